@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.sshd import sshd
+
 
 @functools.cache
 def has_gpu():
@@ -90,10 +92,20 @@ def private_folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
-@pytest.fixture(scope="session")
-def clockwork(tmp_path_factory):
+def clockwork_in(folder):
     """A path for `--python`, whose worker has made-up times."""
-    path, worker = tmp_path_factory.mktemp("clockwork") / "python", Path(__file__).with_name("clockwork.py")
+    path, worker = folder / "python", Path(__file__).with_name("clockwork.py")
     path.write_text(f'#!/bin/sh\nNUMBA_CUDA_LOW_OCCUPANCY_WARNINGS=0 exec "{sys.executable}" -P -u "{worker}" "$@"\n')
     path.chmod(0o755)
     return str(path)
+
+
+@pytest.fixture(scope="session")
+def clockwork(tmp_path_factory):
+    return clockwork_in(tmp_path_factory.mktemp("clockwork"))
+
+
+@pytest.fixture(scope="session")
+def login(tmp_path_factory):
+    with sshd(tmp_path_factory.mktemp("sshd")) as words:
+        yield words

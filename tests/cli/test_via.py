@@ -3,59 +3,26 @@
 import json
 import os
 import shlex
-import shutil
 import signal
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.cli.test_tune import STUDIES, until
+from tests.sshd import is_alive
 from workbench.cli import commands, headless
 from workbench.model.profile import Profile
 from workbench.ui.app import choose_feeds
 from workbench.worker.protocol import Settings
 
-SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 ONE_RUN = "--set", "n=512", "--set", "a=0", "--set", "b=0"
 ENDLESS = "import os, time\nprint('worker', os.getpid(), flush=True)\ntime.sleep(600)"
 
 
-@pytest.fixture(scope="module")
-def ssh(tmp_path_factory):
-    """Gives the command that logs in with a key. The server prints a banner on stdout, as a login script may."""
-    if not SSHD or not shutil.which("ssh"):
-        pytest.skip("needs OpenSSH's client and server")
-    folder = tmp_path_factory.mktemp("sshd")
-    for name in "host", "known", "stranger":
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (folder / "hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
-    (folder / "config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/known.pub\n"
-        "PidFile none\nStrictModes no\nUsePAM no\nAuthenticationMethods publickey\nPermitUserRC no\n"
-        f"SetEnv XDG_CACHE_HOME={folder} XDG_STATE_HOME={folder} TURNS=4\n"
-        "ForceCommand printf 'Welcome to the cluster.\\nNo line break: '; eval \"exec $SSH_ORIGINAL_COMMAND\"\n"
-    )
-    with subprocess.Popen([SSHD, "-D", "-e", "-f", folder / "config"], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            if "listening" not in (said := server.stderr.readline()):
-                pytest.skip(f"sshd cannot start here: {said}")
-            options = "IdentitiesOnly=yes", "IdentityAgent=none", f"UserKnownHostsFile={folder}/hosts"
-            words = ["ssh", "-F", "none", "-p", str(port), *(f"-o{option}" for option in options)]
-            yield lambda key="known": shlex.join([*words, "-i", str(folder / key), "127.0.0.1"])
-        finally:
-            server.terminate()
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+@pytest.fixture
+def ssh(login):
+    return lambda key="known": shlex.join(login(key))
 
 
 def test_a_script_runs_over_ssh_in_the_same_folder_and_its_arguments_stay_text(call, ssh):
