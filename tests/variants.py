@@ -12,7 +12,8 @@ CARD = replace(profiles.DEVICE, card="one")
 def kernel(name="relax", time_ns=134_000, parts=None, counts=(), **changes):
     """`parts` are its memory-only and math-only times, and `counts` replace some of its figures."""
     one = steady(name, time_ns)
-    figures = {"inst_executed": Figure(1e6, "estimated")} | {k: Figure(v, "counted") for k, v in dict(counts).items()}
+    counts = {"gld_excess_sectors": 0} | dict(counts)
+    figures = {"inst_executed": Figure(1e6, "estimated")} | {k: Figure(v, "counted") for k, v in counts.items()}
     memory_ns, math_ns = parts or (0.8 * time_ns, 0.9 * time_ns)
     times_ns = {"whole": time_ns, "memory": memory_ns, "math": math_ns, "empty": 2000}
     return replace(

@@ -50,6 +50,13 @@ def test_the_manuals_table_gives_65_percent(gpuwb, tmp_path):
     assert workbench.load(path).program.set_index("metric").value["gld_efficiency"] == approx(0.65)
 
 
+def test_transactions_of_an_unknown_size_are_not_called_sectors(gpuwb):
+    report = words(gpuwb("nvprof_metrics.txt"))
+    assert "25% efficient, 1,000 transactions" in report
+    assert "load transactions 4,000 over all calls" in report
+    assert "load sectors" not in report
+
+
 def test_the_legacy_log_says_which_kernel_wastes_traffic(gpuwb):
     report = words(gpuwb("legacy.log"))
     assert "sum_aos_4i loads 8,890,368 bytes and sum_soa_4i 2,222,080: 4.0× the traffic and 6.9× the time" in report

@@ -139,6 +139,18 @@ def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, 
     assert [trial.reason for trial in found.trials if trial.point == (1,)] == ["it had not finished after 6 s"]
 
 
+def test_a_configuration_stuck_in_python_does_not_keep_the_others_from_the_gpu(search, monkeypatch, tmp_path):
+    monkeypatch.setenv("MARKS", str(tmp_path))
+    [found] = search("holding", until=lambda found: tried(found) == 2, jobs=2).searches
+    assert {trial.point for trial in found.trials if trial.time_ns} == {(0,), (2,)}
+
+
+def test_running_out_of_memory_is_tried_again_alone_but_not_an_error_that_speaks_of_it(search, monkeypatch, tmp_path):
+    monkeypatch.setenv("MARKS", str(tmp_path))
+    [found] = search("greedy", jobs=2).searches
+    assert [trial.reason for trial in found.trials if not trial.time_ns] == ["ValueError: too much shared memory"]
+
+
 def test_a_storage_that_fails_midway_is_named_without_its_own_words(search, monkeypatch):
     def fail(*_):
         raise RuntimeError("postgresql://me:secret@host")

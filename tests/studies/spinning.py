@@ -85,3 +85,28 @@ def stalling(role):
         mark.touch()
         time.sleep(600)
     return doubled(512, turns(0 if role == "start" else 2, 1))
+
+
+@workbench.study(options={"role": ["start", "stuck", "waits"]})
+def holding(role):
+    """One configuration never ends, once it has launched. Only then does the other begin."""
+    mark = Path(os.environ["MARKS"], "stuck")
+    while role == "waits" and not mark.exists():
+        time.sleep(0.01)
+    out = doubled(512, 1)
+    if role == "stuck":
+        mark.touch()
+        time.sleep(600)
+    return out
+
+
+@workbench.study(options={"error": ["none", "memory", "words"]})
+def greedy(error):
+    """Each error is raised only the first time."""
+    mark = Path(os.environ["MARKS"], error)
+    if error != "none" and not mark.exists():
+        mark.touch()
+        if error == "words":
+            raise ValueError("too much shared memory")
+        cuda.device_array(2**50, np.uint8)
+    return doubled(128, 1)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.differences import NEGLIGIBLE, Difference, Figures
+from workbench.model.metrics import in_sectors
 from workbench.model.numbers import format_value
 from workbench.model.profile import WARP_SIZE, Kernel, Variant
 
@@ -63,14 +64,13 @@ def _costs(suspect: _Suspect, one: Figures, two: Figures) -> tuple[float, float]
 
 def _said(suspect: _Suspect, before: float, after: float, figures: Figures) -> str:
     about = "~" * (figures[suspect.metrics[0]].origin == "estimated")
+    phrase = suspect.phrase if in_sectors(figures) else suspect.phrase.replace("sectors", "transactions")
     if not before or not after:
-        return (
-            suspect.phrase.format("no") if before else suspect.phrase.replace("{} ", "") + ", which the baseline lacks"
-        )
+        return phrase.format("no") if before else phrase.replace("{} ", "") + ", which the baseline lacks"
     ratio = after / before
     if ratio >= 1.5:
-        return suspect.phrase.format(f"{about}{ratio:,.{int(ratio < 10)}f}× as many")
-    return suspect.phrase.format(f"{about}{format_value(abs(ratio - 1), 'ratio')} {'more' if ratio > 1 else 'fewer'}")
+        return phrase.format(f"{about}{ratio:,.{int(ratio < 10)}f}× as many")
+    return phrase.format(f"{about}{format_value(abs(ratio - 1), 'ratio')} {'more' if ratio > 1 else 'fewer'}")
 
 
 def _sides_that_changed(quick: Kernel, slow: Kernel, needed: float) -> set[Variant] | None:

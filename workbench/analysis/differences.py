@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.program import default_weight, summarise
-from workbench.model.metrics import METRICS, Metric, metrics_with
+from workbench.model.metrics import METRICS, Metric, as_counted, metrics_with
 from workbench.model.profile import Figure
 
 Figures = Mapping[str, Figure]
@@ -57,11 +57,11 @@ def differences(baseline: Side, other: Side, one: Figures, two: Figures) -> list
         return NEGLIGIBLE * max((each[name].value for each in (one, two) if name in each), default=0)
 
     floors = {"count": scale("inst_executed"), "bytes": scale("footprint_bytes"), "ratio": SMALL_SHARE}
-    found = []
+    found, shared = [], one.keys() & two.keys()
     for metric in (LAUNCHES, BLOCKS, *map(METRICS.__getitem__, _TABLE), *foreign):
-        if metric.name in one and metric.name in two:
+        if metric.name in shared:
             low, high = sorted((one[metric.name].value, two[metric.name].value))
             floor = floors.get(metric.unit, 0) if metric.combine not in (None, "total") else 0
             if high and (size := math.log((high + floor) / (low + floor or NEGLIGIBLE * high))) >= math.log(LEAST):
-                found.append(Difference(metric, one[metric.name], two[metric.name], size))
+                found.append(Difference(as_counted(metric, shared), one[metric.name], two[metric.name], size))
     return sorted(found, key=lambda difference: -difference.size)

@@ -33,9 +33,9 @@ class Pace:
     calls: float = 1  # that it adds up
 
     @classmethod
-    def of(cls, timing: Timing, calls: float = 1) -> "Pace":
-        """Too few samples for an interval leave it as wide as their range, and at least a tenth of the time."""
-        few_ns = max(timing.max_ns - timing.min_ns, 0.1 * timing.median_ns)
+    def of(cls, timing: Timing, calls: float = 1, least_doubt: float = 0.1) -> "Pace":
+        """Too few samples for an interval leave it as wide as their range, and at least this share of the time."""
+        few_ns = max(timing.max_ns - timing.min_ns, least_doubt * timing.median_ns)
         return cls(
             timing.median_ns, few_ns if timing.uncertainty is None else timing.uncertainty * timing.median_ns, calls
         )

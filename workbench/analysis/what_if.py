@@ -1,19 +1,17 @@
 """What a what-if showed."""
 
-from workbench.analysis.statistics import TICK_NS
+from workbench.analysis import speed
 from workbench.model.profile import Change, WhatIf
-
-LEAST_CHANGE = 0.01
 
 
 def time_ratio(what_if: WhatIf) -> float | None:
-    """The time with the change over the time without. Exactly 1 if the timings cannot tell them apart."""
-    before, after = what_if.before, what_if.after
-    if not before or not after:
+    """The time with the change over the time without. Exactly 1 unless it is surely faster or slower."""
+    if not what_if.before or not what_if.after:
         return None
-    doubt = sum(timing.spread if timing.uncertainty is None else timing.uncertainty for timing in (before, after))
-    ratio = after.median_ns / before.median_ns
-    return 1 if abs(ratio - 1) <= max(doubt, TICK_NS / before.median_ns, LEAST_CHANGE) else ratio
+    # Only a kernel of many milliseconds gets too few samples for an interval, and its time barely varies.
+    before, after = (speed.Pace.of(timing, least_doubt=0) for timing in (what_if.before, what_if.after))
+    ratio = speed.ratio(before, after, "in turn")
+    return ratio.value if ratio.outcome in ("faster", "slower") else 1
 
 
 def described(change: Change) -> str:

@@ -1,7 +1,6 @@
 """A profile's tables, as pandas DataFrames. pandas is imported when the first is asked for."""
 
 import functools
-import io
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -16,6 +15,8 @@ from workbench.model.files import merge, save
 from workbench.model.metrics import metrics_with
 from workbench.model.profile import Profile
 from workbench.report.json import Document, json_report
+from workbench.report.layout import rendered
+from workbench.report.text import text_report
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -47,14 +48,7 @@ class Results:
         save(self._profile, Path(path).expanduser())
 
     def __repr__(self) -> str:
-        from rich.console import Console
-
-        from workbench.report.text import text_report
-
-        Console(file=(text := io.StringIO()), width=_COLUMNS, force_jupyter=False, color_system=None).print(
-            text_report(self._profile, _COLUMNS, self._weight, recording=self._recorded)
-        )
-        return text.getvalue()
+        return rendered(text_report(self._profile, _COLUMNS, self._weight, recording=self._recorded), _COLUMNS)
 
     @property
     def runs(self) -> "DataFrame":

@@ -1,13 +1,12 @@
 """Writes results to stdout."""
 
-import io
 import os
 import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 
 from workbench.analysis.contest import of_operands
 from workbench.analysis.diagnosis import diagnose
@@ -24,7 +23,7 @@ from workbench.report.contest import NOTHING_TO_COMPARE, contest_report, gate_su
 from workbench.report.csv import csv_report, table
 from workbench.report.doctor import doctor_json, doctor_text
 from workbench.report.json import dumps, json_report
-from workbench.report.layout import text
+from workbench.report.layout import rendered, text
 from workbench.report.occupancy import Question, occupancy_csv, occupancy_json, occupancy_text
 from workbench.report.search import conclusion, search_name, searches_report
 from workbench.report.text import text_report
@@ -92,10 +91,7 @@ def _width() -> int:
 
 
 def _render(report: RenderableType) -> str:
-    """A line that is to be pasted may be longer than the width."""
-    file = io.StringIO()
-    Console(file=file, width=_width(), force_terminal=sys.stdout.isatty() or None).print(report, crop=False)
-    return "".join(line.rstrip(" ") + "\n" for line in file.getvalue().splitlines())
+    return rendered(report, _width(), sys.stdout.isatty() or None)
 
 
 def _write(output: str) -> None:

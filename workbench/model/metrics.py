@@ -1,8 +1,8 @@
 """The one table of metrics. The screen, the reports, the help and the importers all read it."""
 
 import functools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
 Unit = Literal["ns", "count", "bytes", "bytes/s", "flop/s", "ratio", "number"]
@@ -244,6 +244,19 @@ ALIASES: dict[str, tuple[str | Mapping[str, float], ...]] = {
 # fmt: on
 
 METRICS = {metric.name: metric for metric in _TABLE}
+
+
+def in_sectors(figures: Container[str]) -> bool:
+    """Whether these figures' transactions are surely sectors: only gpuwb's own counts come with their excess."""
+    return "gld_excess_sectors" in figures or "gst_excess_sectors" in figures
+
+
+def as_counted(metric: Metric, figures: Container[str]) -> Metric:
+    """The metric, in words that are true of the one among these figures."""
+    if metric.name not in LOADS + STORES or in_sectors(figures):
+        return metric
+    meaning = "As the profiler counted them: 32-byte sectors from Volta on, but up to 128 bytes each on earlier GPUs."
+    return replace(metric, label=metric.label.replace("sectors", "transactions"), meaning=meaning)
 
 
 @functools.lru_cache(2**14)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from workbench.analysis.occupancy import kernel_occupancy
 from workbench.analysis.peaks import peaks
 from workbench.analysis.what_if import described, outcome, time_ratio
-from workbench.model.metrics import METRICS, MIX, metrics_with
+from workbench.model.metrics import METRICS, MIX, in_sectors, metrics_with
 from workbench.model.numbers import format_figure, format_value
 from workbench.model.profile import DeviceInfo, Kernel, Resources, Timing, WhatIf
 
@@ -146,8 +146,9 @@ def _uses(resources: Resources) -> str:
 
 
 def _memory(kernel: Kernel, device: DeviceInfo) -> Iterator[Fact]:
+    noun = "sectors" if in_sectors(kernel.metrics) else "transactions"
     for label, kind in ("loads", "gld"), ("stores", "gst"):
-        words = {"efficiency": "efficient", "transactions": "sectors", "excess_sectors": "excess"}
+        words = {"efficiency": "efficient", "transactions": noun, "excess_sectors": "excess"}
         moved = f"{size:,.0f} bytes moved" if (size := kernel.value(f"{kind}_bytes")) else ""
         yield (
             label,

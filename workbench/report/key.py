@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.analysis.wall import ended
-from workbench.model.metrics import METRICS
+from workbench.model.metrics import METRICS, as_counted
 from workbench.model.profile import Run, Variant
 from workbench.report.kernel import VARIANT_LABELS
 from workbench.report.region import REGION_TERMS
@@ -41,7 +41,8 @@ def key(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     yield from ((VARIANT_LABELS[variant], meaning) for variant, meaning in _VARIANTS.items() if variant in variants)
     if any("math_bound_ns" in kernel.metrics and not kernel.ablation for kernel in kernels):
         yield from ((METRICS[name].label, METRICS[name].meaning) for name in ("memory_bound_ns", "math_bound_ns"))
-    yield from ((METRICS[name].label, METRICS[name].meaning) for name in _METRICS if name in present)
+    used = (as_counted(METRICS[name], present) for name in _METRICS if name in present)
+    yield from ((metric.label, metric.meaning) for metric in used)
     if any(kernel.timings for kernel in kernels):
         yield "ceiling", "The most that gpuwb's own simplest kernels reached on this GPU."
         yield "up to", "The most of a kernel's time that acting on a finding could gain. Gains do not add."

@@ -1,8 +1,9 @@
 """Rich tables that take every string as plain text, never as markup."""
 
+import io
 from collections.abc import Iterable, Sequence
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -15,6 +16,13 @@ Cell = str | Text
 
 def text(content: Cell, style: str = "") -> Text:
     return content if isinstance(content, Text) else Text(printable(content), style)
+
+
+def rendered(report: RenderableType, width: int, colour: bool | None = False) -> str:
+    """A line that is to be pasted may be longer than the width. With `colour` None, FORCE_COLOR decides."""
+    file = io.StringIO()
+    Console(file=file, width=width, force_terminal=colour, force_jupyter=False).print(report, crop=False)
+    return "".join(line.rstrip(" ") + "\n" for line in file.getvalue().splitlines())
 
 
 def rule(title: str, width: int) -> Text:

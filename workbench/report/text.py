@@ -16,7 +16,7 @@ from workbench.analysis.program import (
     summarise,
     time_is_shared,
 )
-from workbench.model.metrics import METRICS, MIX, Unit
+from workbench.model.metrics import METRICS, MIX, Unit, as_counted
 from workbench.model.numbers import ABSENT, format_figure, format_value
 from workbench.model.profile import Figure, Profile, Run
 from workbench.report.contest import races_section
@@ -117,7 +117,8 @@ def _runs_table(runs: Sequence[Run], programs: Sequence[Program]) -> RenderableT
         )
         for run, program in zip(runs, programs, strict=True)
     ]
-    return columns(("run", *(METRICS[metric].label for metric in metrics), "limit", ""), rows, "~>>><<")
+    labels = (as_counted(METRICS[metric], known).label for metric in metrics)
+    return columns(("run", *labels, "limit", ""), rows, "~>>><<")
 
 
 def _program_section(run: Run, program: Program) -> Iterator[RenderableType]:
@@ -132,7 +133,7 @@ def _program_section(run: Run, program: Program) -> Iterator[RenderableType]:
             if name in ("gld_efficiency", "gst_efficiency") and (excess := _excess(program, name[:3])):
                 ratios.append(("", "", "", excess))
     totals = [
-        (table[name].label, f"{_total(program, name)} over all calls{_coverage(figure)}")
+        (as_counted(table[name], program.figures).label, f"{_total(program, name)} over all calls{_coverage(figure)}")
         for name in dict.fromkeys((*_TOTALS, *(name for name in imported if name not in weighted)))
         if (figure := program.figures.get(name)) and figure.value
     ]

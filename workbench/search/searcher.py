@@ -30,7 +30,6 @@ MOST_PROBLEMS = 64
 # A kernel counts as hung after this long and so many times the starting point's time, or else after --timeout.
 HUNG_S, HUNG_TIMES = 5.0, 200
 STUCK_TIMES = 10  # likewise for the study's own Python, besides twice --timeout
-_STUCK = "it had not finished"
 Result = TypeVar("Result")
 
 
@@ -147,9 +146,7 @@ class Searcher:
         while not self._stopping and time.monotonic() - self._started_s < (self._search.budget_s or math.inf):
             if (point := await self._stored(self._ledger.next)) is None:
                 break
-            done = await self._try(session, point)
-            # The other workers may have taken the memory, or one that is stuck may have kept this one from the GPU.
-            if (cause := (done.error or "").partition("\n")[0]).startswith(_STUCK) or "memory" in cause.lower():
+            if (await self._try(session, point)).crowded:
                 self._crowded.append(point)
 
     async def _try(self, session: Session, point: "Point") -> Done:
@@ -208,7 +205,7 @@ async def _ask(session: Session, request: Try | Final, limit_s: float | None) ->
     try:
         return await asyncio.wait_for(session.ask(request), limit_s)
     except TimeoutError:
-        return Done(f"{_STUCK} after {limit_s:.0f} s")
+        return Done(f"it had not finished after {limit_s:.0f} s", crowded=True)
 
 
 def _cores() -> int:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 import optuna
-import platformdirs
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock
@@ -19,11 +18,11 @@ from workbench.analysis.tuning import SMALL
 from workbench.model.errors import UsageError
 from workbench.model.profile import Cache, Search, Trial
 from workbench.model.study import Value
+from workbench.worker.state import state_file
 
 Point = tuple[int, ...]
 
 ABANDONED_LOCK_S = 5
-KEPT_FILES = 20
 _JOURNAL_OPENING = b'{"op_code"'
 
 
@@ -124,15 +123,8 @@ def _axis(values: tuple[Value, ...]) -> BaseDistribution:
 
 
 def _own_file(key: str, fresh: bool) -> str:
-    folder = platformdirs.user_state_path("gpuwb")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = folder / f"search-{key}.log"
-        path.write_bytes(b"") if fresh else path.touch()  # a damaged journal could not be opened to be cleared
-        for old in sorted(folder.glob("search-*.log"), key=lambda path: path.stat().st_mtime)[:-KEPT_FILES]:
-            old.unlink(missing_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot keep the search in {folder}: {error.strerror}. Name a file with --storage") from error
+    path = state_file("search", f"{key}.log", "Name a file with --storage")
+    path.write_bytes(b"") if fresh else path.touch()  # a damaged journal could not be opened to be cleared
     return str(path)
 
 

@@ -22,6 +22,7 @@ from workbench.worker.protocol import Event, RunGrew, Scope
 
 TICK_S, UPDATE_S = 0.05, 0.5
 UPDATE_SHARE = 0.01  # of the program's time, at most
+GIVE_WAY_S = 2.0  # a study that leaves the GPU idle for so long gives up its turn, until its next launch
 INSIST_S = 2.0  # a program that catches the interruption is interrupted again
 _SIGNAL = signal.SIGRTMIN + 7  # one that programs leave alone
 
@@ -44,7 +45,8 @@ class Execution(Observer):
         self._to_skip, self._profiling, self._has_profiled = scope.skip_launches, True, False
         self._paused_ns: int | None = None
         self.progress = 0  # grows while the GPU finishes work or unrecorded launches are made
-        self._running = self._raised = self._full = self._elsewhere = False
+        self._running = self._raised = self._full = self._elsewhere = self._gave_way = False
+        self._last_used = 0, self._started_s  # the progress, and when it was first seen
         self._begin()
         self._collect(keep=False)
         self._switch()
@@ -112,6 +114,8 @@ class Execution(Observer):
     def admits(self) -> bool:
         if self.stop_reason and self._running:
             raise Stopped
+        if self._gave_way:
+            self._take_turn()
         self._asked_s = time.monotonic()
         self._switch()
         self._to_skip, self.progress = self._to_skip - 1, self.progress + 1
@@ -138,13 +142,18 @@ class Execution(Observer):
 
     @contextlib.contextmanager
     def copying(self) -> Iterator[None]:
-        if self.turns:
-            self.turns.share(True)
+        self._take_turn()
         with (
             self._noting(Activity.CAPTURING),
             self.timer.tracer.hiding_copies() if self.timer else contextlib.nullcontext(),
         ):
             yield
+        self._take_turn()  # a long copy can look like idleness
+
+    def _take_turn(self) -> None:
+        self._gave_way = False
+        if self.turns:
+            self.turns.share(True)
 
     def profiling(self, on: bool) -> None:
         """What came before the program's first `profile_start` is dropped."""
@@ -180,7 +189,7 @@ class Execution(Observer):
                 self._paused_ns = None if due else self._now_ns()
             if due and self._opened_s is None:
                 self._opened_s = time.monotonic()
-            self.recorder.asking = not due or bool(self.stop_reason)
+            self.recorder.asking = not due or bool(self.stop_reason) or self._gave_way
 
     def _collect(self, keep: bool, idle: bool = True) -> None:
         if not self.timer:
@@ -212,11 +221,20 @@ class Execution(Observer):
             if now_s > update_s:
                 with contextlib.suppress(DeviceError), self._lock:
                     self._collect(keep=self._paused_ns is None, idle=False)
+                    self._give_way_if_idle(now_s)
                     if now_s > report_s:  # reports are rarer where the rows are many
                         used_s = time.thread_time()
                         self._update()
                         report_s = now_s + (time.thread_time() - used_s) / UPDATE_SHARE
                 update_s = now_s + UPDATE_S
+
+    def _give_way_if_idle(self, now_s: float) -> None:
+        """A study that is busy or stuck in Python would keep a search's other workers from timing."""
+        if not (self.turns and self.turns.sharing and self.timer) or self.progress != self._last_used[0]:
+            self._last_used = self.progress, now_s
+        elif now_s - self._last_used[1] > GIVE_WAY_S and not self.timer.gpu.is_busy():
+            self.turns.share(False)
+            self._gave_way = self.recorder.asking = True
 
     def _update(self) -> None:
         self._full |= self.trace.timeline.events > MOST_EVENTS

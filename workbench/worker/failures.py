@@ -22,6 +22,12 @@ def user_traceback(error: BaseException) -> traceback.TracebackException:
     return summary
 
 
+def lacked_memory(error: BaseException) -> bool:
+    """The driver's errors have one type, and say which they are by the name of their code. PyTorch has its own."""
+    kind = type(error).__name__
+    return isinstance(error, MemoryError) or kind == "OutOfMemoryError" or "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
+
+
 def describe(error: BaseException) -> str:
     """The cause on the first line. Later lines of a message are kept only from the compiler: NumPy's hold data."""
     message = str(error.code if isinstance(error, SystemExit) else error)

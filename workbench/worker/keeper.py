@@ -6,15 +6,13 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-import platformdirs
-
 from workbench.model.errors import WorkbenchError
 from workbench.model.files import save
 from workbench.model.profile import Profile
+from workbench.worker.state import state_file
 
 EVERY_S = 5.0
 SAVING_SHARE = 0.02  # of the time, at most
-KEPT_FILES = 20
 
 
 class Keeper:
@@ -47,15 +45,5 @@ def _has_results(profile: Profile) -> bool:
 
 
 def _new_path(target: str) -> Path:
-    """The oldest files make way. Only the user can read the folder, since profiles hold source."""
-    folder = platformdirs.user_state_path("gpuwb")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for old in sorted(folder.glob("autosave-*.gpuwb"))[: 1 - KEPT_FILES]:
-            old.unlink(missing_ok=True)
-    except OSError as error:
-        raise WorkbenchError(f"cannot save in {folder}: {error.strerror}") from error
-    return (
-        folder
-        / f"autosave-{datetime.now():%Y%m%d-%H%M%S-%f}-{re.sub(r'[^A-Za-z0-9]+', '-', target).strip('-')[:40]}.gpuwb"
-    )
+    name = re.sub(r"[^A-Za-z0-9]+", "-", target).strip("-")[:40]
+    return state_file("autosave", f"{datetime.now():%Y%m%d-%H%M%S-%f}-{name}.gpuwb", "Name a file with -o")

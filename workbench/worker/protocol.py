@@ -171,6 +171,7 @@ class Done(Message, frozen=True):
     usage: bool = False  # the request was at fault, rather than the target
     fatal: bool = False  # the worker is about to exit
     stale: bool = False  # it holds code that has run or been edited, so a new worker must get the request
+    crowded: bool = False  # it ran out of memory or time, which other workers may have taken
     live: tuple[str, ...] = ()  # the runs whose launches the worker holds
     race: Race | None = None  # the answer to `Compare`
     trials: tuple[Trial, ...] = ()  # to `Try` and `Final`

@@ -24,7 +24,7 @@ from workbench.worker.channel import Channel, flush, leave
 from workbench.worker.devices import open_device
 from workbench.worker.execution import Execution, Stopped
 from workbench.worker.experiments import Experiments
-from workbench.worker.failures import describe, user_traceback
+from workbench.worker.failures import describe, lacked_memory, user_traceback
 from workbench.worker.protocol import Done, Progress, RunChanged, Settings
 from workbench.worker.races import Held, run_race
 from workbench.worker.trials import Referee
@@ -179,7 +179,7 @@ class Server:
                     else referee.final(search, request.trials)
                 )
             except (Exception, SystemExit) as error:
-                return Done(describe(error))
+                return Done(describe(error), crowded=lacked_memory(error))
 
     def _run_target(self, target: Target, execution: Execution) -> tuple[dict[str, Any], object]:
         """How it ended, as fields of its run, and what it returned."""
