@@ -91,7 +91,7 @@ def overhead(launches=40_000, pairs=3):
 def long(cases=(("numba", 1000), ("numba", LONG), ("cupy", LONG), ("cupy", 10 * LONG))):
     from workbench.model.files import load, save
 
-    rows = []
+    rows = [["numba, without gpuwb", f"{LONG // 100:,}", "", f"{loop(LONG // 100)[1]:.0f}", *[""] * 4]]
     with tempfile.TemporaryDirectory() as folder:
         for library, launches in cases:
             path = Path(folder, "loop.gpuwb")

@@ -125,7 +125,7 @@ def traced_run(*chunks, wall_ns=None, ended=True, names=("relax", "reduce"), **c
         shape = Shape((number + 1, 1, 1), (256, 1, 1))
         kernels.append(Kernel(str(number), names[number % len(names)], len(own_ns), shape=shape, metrics=metrics))
     if ended:
-        timeline = replace(timeline, split_ns=split_ns(events, wall_ns), kernel_streams=len(np.unique(streams)))
+        timeline = replace(timeline, split_ns=split_ns([events], wall_ns), kernel_streams=len(np.unique(streams)))
         changes = {"busy_ns": covered_ns(starts_ns, durations_ns)} | changes
     return run(**{"kernels": tuple(kernels), "timeline": timeline, "unfinished": not ended} | changes)
 

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.profiles import DEVICE
+from workbench.analysis import overlap
+from workbench.analysis.digest import digest
 from workbench.analysis.overlap import covered_ns, shared_ns
 from workbench.devices.gpu.cupti import COPY, KERNEL
 from workbench.measure.runs import gather_rows, join
@@ -13,7 +17,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.files import load, save
 from workbench.model.names import short_name
 from workbench.model.profile import Copies, Profile, Run, Timeline
-from workbench.model.timeline import Activity, unpack
+from workbench.model.timeline import EVENT, Activity, pack, unpack
 
 NAMES = ["_Z4axpyPfi", "plain"]
 
@@ -58,6 +62,22 @@ def test_shares_equal_those_found_instant_by_instant(spans):
     running = (np.arange(60) >= starts[:, None]) & (np.arange(60) < (starts + durations)[:, None])
     assert covered_ns(starts, durations) == running.any(axis=0).sum()
     assert shared_ns(starts, durations) == pytest.approx((running / running.sum(axis=0).clip(1)).sum(axis=1))
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(0, 200), st.integers(1, 20), st.integers(-7, 2), st.integers(0, 2)), max_size=6),
+        max_size=8,
+    )
+)
+def test_figures_are_the_same_however_the_events_are_cut_up(parts):
+    parts = [np.array([(start * 500, time * 500, *rest) for start, time, *rest in part], EVENT) for part in parts]
+    chunks, whole = tuple(map(pack, parts)), np.concatenate([np.empty(0, EVENT), *parts])
+    with mock.patch.object(overlap, "STRETCH", 1):
+        found = list(overlap.stretches(chunks))
+        assert digest.__wrapped__(chunks) == digest.__wrapped__((pack(whole),))
+    assert sorted(event for part in found for event in part.tolist()) == sorted(whole.tolist())
+    assert overlap.split_ns(found, 10**6) == overlap.split_ns([whole], 10**6)
 
 
 def test_a_timeline_is_saved_whole_and_a_damaged_one_is_refused(tmp_path):

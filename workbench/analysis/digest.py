@@ -1,13 +1,14 @@
 """What the whole-program figures need from all of a run's events. NumPy is imported here."""
 
 import functools
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.analysis.overlap import covered_ns
-from workbench.model.timeline import HOST, Activity, unpack
+from workbench.analysis.overlap import covered_ns, is_kernel, stretches
+from workbench.model.timeline import HOST
 
 LAUNCH_WAIT_NS = 200_000  # after a longer wait, the host was doing more than launching the next kernel
 QUEUED_NS = 2000  # the GPU itself can leave this long between kernels that were already queued
@@ -28,26 +29,26 @@ class Digest:
 
 @functools.lru_cache(maxsize=64)
 def digest(chunks: tuple[bytes, ...]) -> Digest:
-    events = unpack(chunks)
-    order = np.argsort(events["start_ns"], kind="stable")
-    starts, durations, what, streams = (events[name][order] for name in ("start_ns", "duration_ns", "what", "stream"))
-    del events, order
-    on_gpu, is_kernel = streams != HOST, (what >= 0) | (what == Activity.OTHER_KERNEL)
-    work_ns = covered_ns(starts[on_gpu], durations[on_gpu])
-    overlap_ns = int(durations[on_gpu].sum()) - work_ns
-    gaps = starts[1:] - np.maximum.accumulate(starts + durations)[:-1]
-    waits = gaps[is_kernel[1:] & (gaps > QUEUED_NS) & (gaps < LAUNCH_WAIT_NS)]
-    streams_ns = np.bincount(streams[is_kernel].clip(0), durations[is_kernel])
-    rows = what >= 0
-    return Digest(
-        _covered_by_kernel(starts[rows], durations[rows], what[rows]) if overlap_ns else {},
-        work_ns,
-        overlap_ns,
-        tuple(sorted((int(time_ns) for time_ns in streams_ns[streams_ns > 0]), reverse=True)),
-        int(is_kernel.sum()),
-        len(waits),
-        int(waits.sum()),
-    )
+    by_kernel: Counter[str] = Counter()
+    by_stream: Counter[int] = Counter()
+    work_ns = overlap_ns = launches = waits = waits_ns = 0
+    reached_ns = -LAUNCH_WAIT_NS
+    for events in stretches(chunks):
+        starts, durations, what, streams = (events[name] for name in ("start_ns", "duration_ns", "what", "stream"))
+        on_gpu, kernels = streams != HOST, is_kernel(events)
+        work_ns += (covered := covered_ns(starts[on_gpu], durations[on_gpu]))
+        overlap_ns += int(durations[on_gpu].sum()) - covered
+        ends = np.maximum.accumulate(starts + durations)
+        gaps, reached_ns = starts - np.append(reached_ns, ends[:-1]), ends[-1]
+        brief = gaps[kernels & (gaps > QUEUED_NS) & (gaps < LAUNCH_WAIT_NS)]
+        launches, waits, waits_ns = launches + int(kernels.sum()), waits + len(brief), waits_ns + int(brief.sum())
+        by_stream.update(
+            dict(enumerate(np.bincount(streams[kernels].clip(0), durations[kernels]).astype(int).tolist()))
+        )
+        rows = what >= 0
+        by_kernel.update(_covered_by_kernel(starts[rows], durations[rows], what[rows]))
+    streams_ns = tuple(sorted(filter(None, by_stream.values()), reverse=True))
+    return Digest(dict(by_kernel) if overlap_ns else {}, work_ns, overlap_ns, streams_ns, launches, waits, waits_ns)
 
 
 def grouped(keys: NDArray[np.int32]) -> dict[int, NDArray[np.intp]]:
@@ -60,4 +61,7 @@ def grouped(keys: NDArray[np.int32]) -> dict[int, NDArray[np.intp]]:
 
 
 def _covered_by_kernel(starts: Numbers, durations: Numbers, what: NDArray[np.int32]) -> dict[str, int]:
+    if covered_ns(starts, durations) == durations.sum():  # nothing overlaps, and there may be thousands of kernels
+        totals_ns = np.bincount(what, durations)
+        return {str(kernel): int(totals_ns[kernel]) for kernel in np.flatnonzero(totals_ns)}
     return {str(kernel): covered_ns(starts[calls], durations[calls]) for kernel, calls in grouped(what).items()}

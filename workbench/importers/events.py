@@ -62,7 +62,7 @@ def with_timeline(run: Run, calls: Calls, durations_ns: Values, ids: Places, dev
         if (some := events["what"] == activity).any()
     }
     starts, durations, kernel_ids, kernel_streams = (events[name][events["what"] >= 0] for name in EVENT.names or ())
-    split = split_ns(events, wall_ns)
+    split = split_ns([events], wall_ns)
     del split["compiling"], split["capturing"]
     timeline = Timeline(
         (pack(events),), len(events), wall_ns, moved, split, len(np.flatnonzero(np.bincount(kernel_streams)))

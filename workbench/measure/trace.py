@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.analysis.overlap import covered_ns, shared_ns, split_ns
+from workbench.analysis.overlap import covered_ns, is_kernel, shared_ns, split_ns, stretches
 from workbench.devices.gpu.cupti import COPY_KINDS, Records
 from workbench.model.profile import Copies, Direction, Resources, Run, Shape, Timeline
-from workbench.model.timeline import EVENT, HOST, Activity, Events, pack, unpack
+from workbench.model.timeline import EVENT, HOST, Activity, Events, pack
 
 Key = tuple[str, Shape]  # a kernel's entry name and launch shape
 
@@ -77,19 +77,23 @@ class Trace:
 
     def finish(self, run: Run) -> Run:
         """Adds the figures that need all the events."""
-        events = unpack(self.timeline.chunks)
-        timeline = replace(self.timeline, split_ns=split_ns(events, self.timeline.wall_ns))
-        is_kernel = (events["what"] >= 0) | (events["what"] == Activity.OTHER_KERNEL)
-        if not is_kernel.any():
-            return replace(run, timeline=timeline)
-        starts, durations, what, streams = (events[name][is_kernel] for name in EVENT.names or ())
-        del events
-        parts_ns = np.bincount(what.clip(-1) + 1, shared_ns(starts, durations), len(self.rows) + 1)[1:]
+        chunks, parts_ns, busy_ns = self.timeline.chunks, np.zeros(len(self.rows) + 1), 0
+        streams: set[int] = set()
+        edges_ns: list[int] = []
+        for events in stretches(chunks):
+            if len(kernels := events.compress(is_kernel(events))):
+                starts, durations = kernels["start_ns"], kernels["duration_ns"]
+                parts_ns += np.bincount(kernels["what"].clip(-1) + 1, shared_ns(starts, durations), len(parts_ns))
+                busy_ns += covered_ns(starts, durations)
+                streams.update(np.unique(kernels["stream"]).tolist())
+                edges_ns += int(starts[0]), int((starts + durations).max())
+        split = split_ns(stretches(chunks), self.timeline.wall_ns)
+        run = replace(run, timeline=replace(self.timeline, split_ns=split, kernel_streams=len(streams)))
+        if not edges_ns:
+            return run
         for traced in self.rows.values():
-            traced.busy_ns = float(parts_ns[traced.id])
-        timeline = replace(timeline, kernel_streams=int(np.count_nonzero(np.bincount(streams))))
-        span_ns = int((starts + durations).max() - starts.min())
-        return replace(run, timeline=timeline, busy_ns=covered_ns(starts, durations), span_ns=span_ns)
+            traced.busy_ns = float(parts_ns[traced.id + 1])
+        return replace(run, busy_ns=busy_ns, span_ns=edges_ns[-1] - edges_ns[0])
 
     def _group(self, kernels: Records, names: list[str]) -> NDArray[np.int32]:
         """Adds the calls to their rows, and gives each one's `what`."""
