@@ -1,6 +1,7 @@
 """The commands. Each reads its arguments and hands over to `present`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -247,6 +248,44 @@ def tune(
     profile = recorded_search(target) if device == "recording" else None
     job = Job(profile, (target,), settings, overrides, arguments or (), plan=plan)
     raise typer.Exit(present(job, View(format, output=output, mouse=not no_mouse)))
+
+
+@app.command()
+def learn(
+    lesson: Annotated[
+        str | None, typer.Argument(metavar="[LESSON]", help="A lesson's number or name, or a .toml file.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Start the steps at this value. Repeatable.")
+    ] = None,
+    record: Annotated[
+        bool, typer.Option("--record", help="Run every step at all its values, and save that beside the lesson.")
+    ] = False,
+    copy: Annotated[
+        Path | None, typer.Option("--copy", metavar="FOLDER", help="Copy the lesson's files, to write another.")
+    ] = None,
+    format: Annotated[
+        Literal["text", "json"] | None, typer.Option("--format", help="Print the lesson, with its answers, and exit.")
+    ] = None,
+    device: Annotated[
+        str,
+        typer.Option(
+            "--device", metavar="N|recording", show_default=False, help="The default is GPU 0, if there is a driver."
+        ),
+    ] = DEFAULTS.device,
+    python: options.PythonOption = None,
+    timeout: TimeoutOption = DEFAULTS.timeout_s,
+    no_mouse: NoMouseOption = False,
+) -> None:
+    """Guided demonstrations: predict, see the experiment, and read why."""
+    from workbench.cli import learn as lessons
+
+    settings = options.read_settings(device, DEFAULTS.model, timeout, False, None, python, None)
+    if device == "emulator":
+        raise WorkbenchError("a lesson needs a GPU or --device recording, since the emulator has no clock")
+    recorded = device == "recording" or (device == "auto" and not driver_present())
+    overrides, view = options.read_overrides(assignments or ()), View(format, mouse=not no_mouse)
+    raise typer.Exit(lessons.learn(lesson, None if recorded else settings, overrides, view, record, copy))
 
 
 @app.command()

@@ -73,6 +73,8 @@ class _Status:
 
 
 async def _work(session: Session, job: Job, notes: list[str]) -> None:
+    if job.task:
+        await job.task(session)
     if job.lineup:
         session.profile = job.lineup.saved
         for label, target in job.lineup.targets.items():

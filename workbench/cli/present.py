@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ from workbench.worker.protocol import Settings
 
 if TYPE_CHECKING:
     from workbench.search.searcher import Plan
+    from workbench.worker.session import Session
 
 TARGET_FAILED = 1
 BAD_USAGE = 2
@@ -39,6 +40,7 @@ class Job:
     arguments: Sequence[str] = ()
     lineup: Lineup | None = None  # to compare
     plan: "Plan | None" = None  # to search the target's options
+    task: "Callable[[Session], Awaitable[object]] | None" = None  # in place of targets
 
 
 @dataclass(frozen=True)

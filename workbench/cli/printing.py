@@ -33,9 +33,9 @@ MIN_COLUMNS, MAX_COLUMNS = 80, 140
 
 def print_profile(profile: Profile, format: Format, weight: Weight | None, recording: bool, *, lines: bool) -> None:
     if format == "text":
-        _write(_render(text_report(profile, _width(), weight, recording=recording, lines=lines)))
+        write(render(text_report(profile, columns(), weight, recording=recording, lines=lines)))
     else:
-        _write((json_report if format == "json" else csv_report)(profile, weight, recording=recording, lines=lines))
+        write((json_report if format == "json" else csv_report)(profile, weight, recording=recording, lines=lines))
 
 
 def print_comparison(
@@ -47,11 +47,11 @@ def print_comparison(
         raise UsageError(NOTHING_TO_COMPARE)
     judged = gate(contest, limit) if limit else None
     if format == "text":
-        _write(_render(contest_report(contest, _width(), judged, recording=not lineup.operands[0].target)))
+        write(render(contest_report(contest, columns(), judged, recording=not lineup.operands[0].target)))
     elif format == "json":
-        _write(dumps(documents.contest_document(contest, judged)))
+        write(dumps(documents.contest_document(contest, judged)))
     else:
-        _write(table(documents.COMPARISON_COLUMNS, documents.contest_rows(contest, judged)))
+        write(table(documents.COMPARISON_COLUMNS, documents.contest_rows(contest, judged)))
     if judged and format != "text":
         say(gate_summary(judged))
     return judged.result if judged else "pass"
@@ -59,42 +59,40 @@ def print_comparison(
 
 def print_searches(profile: Profile, format: Format, recording: bool) -> None:
     if format == "text":
-        _write(_render(searches_report(profile, _width())))
+        write(render(searches_report(profile, columns())))
     elif format == "json":
-        _write(dumps({"searches": [documents.search_document(each, recording) for each in profile.searches]}))
+        write(dumps({"searches": [documents.search_document(each, recording) for each in profile.searches]}))
     else:
-        _write(
+        write(
             table(documents.SEARCH_COLUMNS, (row for each in profile.searches for row in documents.search_rows(each)))
         )
 
 
 def print_conclusions(searches: Sequence[Search]) -> None:
-    _write(
-        _render(Group(*(line for each in searches for line in (text(search_name(each), "bold"), *conclusion(each)))))
-    )
+    write(render(Group(*(line for each in searches for line in (text(search_name(each), "bold"), *conclusion(each))))))
 
 
 def print_occupancy(question: Question, format: Format) -> None:
     if format == "text":
-        _write(_render(occupancy_text(question, _width())))
+        write(render(occupancy_text(question, columns())))
     else:
-        _write((occupancy_json if format == "json" else occupancy_csv)(question))
+        write((occupancy_json if format == "json" else occupancy_csv)(question))
 
 
 def print_doctor(findings: Findings, format: Format) -> None:
     diagnosis = diagnose(findings)
-    _write(_render(doctor_text(diagnosis, _width())) if format == "text" else doctor_json(diagnosis, findings))
+    write(render(doctor_text(diagnosis, columns())) if format == "text" else doctor_json(diagnosis, findings))
 
 
-def _width() -> int:
+def columns() -> int:
     return min(max(shutil.get_terminal_size().columns, MIN_COLUMNS), MAX_COLUMNS)
 
 
-def _render(report: RenderableType) -> str:
-    return rendered(report, _width(), sys.stdout.isatty() or None)
+def render(report: RenderableType) -> str:
+    return rendered(report, columns(), sys.stdout.isatty() or None)
 
 
-def _write(output: str) -> None:
+def write(output: str) -> None:
     try:
         sys.stdout.buffer.write(output.encode(sys.stdout.encoding, "replace"))
         sys.stdout.buffer.flush()

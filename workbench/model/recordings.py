@@ -10,9 +10,14 @@ from workbench.model.profile import Profile
 
 RECORDED = ("monte-carlo", "black-scholes", "aos-soa")
 
-# The wheel holds them inside the package, and a checkout beside it.
-_PACKAGE = Path(__file__).parent.parent
-FOLDER = _PACKAGE / "profiles" if (_PACKAGE / "profiles").is_dir() else _PACKAGE.parent / "profiles"
+
+def bundled(folder: str) -> Path:
+    """The wheel holds it inside the package, and a checkout beside it."""
+    package = Path(__file__).parent.parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+FOLDER = bundled("profiles")
 
 
 def recording(sample: str) -> Profile:

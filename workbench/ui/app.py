@@ -48,13 +48,22 @@ def run_workbench(
         greeting = f"These are recordings. Press d to run the samples here, on the {feeds[1].name}."
     searched = plan or (profile and profile.searches and not targets)
     app = Workbench(feeds, weight, keeper, greeting, "compare" if lineup else "tune" if searched else "overview")
+
+    def conclude_searches() -> None:
+        searches = [search for feed in feeds if plan or isinstance(feed, Live) for search in feed.profile.searches]
+        if searches := [search for search in searches if search.trials]:
+            conclude(searches)
+
+    return run_app(app, mouse, conclude_searches)
+
+
+def run_app(app: Workbench, mouse: bool, closed: Callable[[], None] = lambda: None) -> int:
+    """Returns the exit status. `closed` may print, before any causes of failure."""
     gc.freeze()  # a full collection would walk all that has been imported, and hold up a key
     sys.setswitchinterval(0.0005)  # as would each wait for a thread that is saving or adding up
     stopped_by = asyncio.run(_run(app, mouse))
     status, causes = outcome(app)
-    searches = [search for feed in feeds if plan or isinstance(feed, Live) for search in feed.profile.searches]
-    if searches := [search for search in searches if search.trials]:
-        conclude(searches)
+    closed()
     for cause in causes:
         print(f"gpuwb: {printable(cause, lines=True)}", file=sys.stderr)
     return 128 + stopped_by if stopped_by else status

@@ -62,6 +62,7 @@ class Job:
     edited: bool = False  # asked for on the screen, rather than on the command line
     plan: "Plan | None" = None
     heats: Sequence[tuple[Entrant, ...]] | None = None  # None for those of the lineup
+    task: Callable[[Session], Awaitable[list[Run]]] | None = None  # makes the target's runs in its own way
 
 
 class Live:
@@ -155,6 +156,10 @@ class Live:
             self._jobs.insert(1, job)
         self._queued.set()
 
+    def forget_queue(self) -> None:
+        """Drop the jobs that have not started."""
+        del self._jobs[self._running is not None :]
+
     def stop(self) -> None:
         """Interrupt the program, and analyse what it has launched; or have a search go on to its finalists."""
         if not self.lineup:  # its other programs are still wanted
@@ -185,6 +190,7 @@ class Live:
                     self.refusals[job.target] = refusal
                     self.broken |= {job.target} if isinstance(error, TargetError) else set()
             del self._jobs[: None if self.failure else 1]
+            self._running = None
             finished(job, runs, refusal)
 
     async def _run(self, job: Job) -> list[Run]:
@@ -200,6 +206,8 @@ class Live:
             self.failure = str(error)
             return []
         try:
+            if job.task:
+                return await job.task(self.session)
             if job.plan:
                 await self._search(job, job.plan)
                 return []

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -111,9 +111,12 @@ class Shell(App[None]):
             self.screen.show(view)
         elif self.screen is self._title_bar.screen:
             self._title_bar.page = self._page.id or ""
-            self._key_bar.hints = key_hints(view, self._page.hints(view), len(self.feeds) > 1)
+            self._key_bar.hints = self.hints(view)
             for part in self._title_bar, self._page, self._news_bar, self._key_bar:
                 part.show(view)
+
+    def hints(self, view: View) -> Mapping[str, str]:
+        return key_hints(view, self._page.hints(view), len(self.feeds) > 1)
 
     def _tick(self) -> None:
         view, feed = self.view, self.feed

@@ -40,7 +40,7 @@ class Workbench(Shell):
         ("r", "rerun"),
         ("t", "try"),
         ("x", "cancel"),
-        ("escape", "page('overview')"),
+        ("escape", "back"),
         ("o", "transcript"),
         ("p", "pause"),
         ("d", "device"),
@@ -139,6 +139,9 @@ class Workbench(Shell):
         self._page.display, page.display, self._page = False, True, page
         self.show(replace(self.view, comparing=comparing, anchor=None))
         self.set_focus(page.query(Panel).first())
+
+    async def action_back(self) -> None:
+        await self.action_page("overview")
 
     async def action_compare(self) -> None:
         from workbench.ui.contests import contest_of

@@ -109,7 +109,7 @@ TOP_FINDING = Topic(
     _EXPLANATION,
     inputs=lambda view, entry: entry.kernel,
 )
-_FINDINGS = Topic(
+FINDINGS = Topic(
     "Findings",
     about_kernel(_draw),
     _EXPLANATION,
@@ -122,4 +122,4 @@ class Findings(Panel):
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.finding_line")]
 
     def __init__(self) -> None:
-        super().__init__(_FINDINGS)
+        super().__init__(FINDINGS)

@@ -1,0 +1,168 @@
+"""A lesson's file, and the runs that each of its steps needs."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Annotated, Literal, cast
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from workbench.analysis.program import Weight
+from workbench.learn.figures import check_condition, check_text
+from workbench.model.errors import UsageError
+from workbench.model.profile import Profile, Run
+from workbench.model.recordings import RECORDED, bundled
+from workbench.model.study import read_value, typed
+
+BUNDLED = ("whole-program", "monte-carlo", "memory-or-math", "load-time", "coalescing")
+FOLDER = bundled("lessons")
+MAX_BYTES, MOST_VALUES, MOST_EXHIBITS = 2**20, 64, 3
+LETTERS = "abcd"
+
+Setting = bool | int | float | str
+Settings = Mapping[str, Setting]
+PanelName = Literal[
+    "ablation", "clocks", "compared", "differences", "findings", "line", "mix", "occupancy", "peaks", "program",
+    "roofline", "source", "times", "traffic", "verdict", "ablations",
+]  # fmt: skip
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Exhibit(_Table, frozen=True, kw_only=True):
+    panel: PanelName
+    run: str = ""  # the first, unless it is named
+    start: str = ""  # the panel begins at the first line that has this text
+    weight: Weight | None = None
+
+
+class Choice(_Table, frozen=True, kw_only=True):
+    text: str
+    when: tuple[str, ...] = ()  # the first choice whose conditions all hold is the right one
+    then: str
+
+
+class Step(_Table, frozen=True, kw_only=True):
+    title: str
+    target: str
+    say: str
+    code: str = ""
+    ask: str
+    fixed: dict[str, Setting] = field(default_factory=dict, name="set")
+    vary: dict[str, Annotated[tuple[Setting, ...], Meta(min_length=1)]] = {}
+    runs: Annotated[dict[str, dict[str, Setting]], Meta(min_length=1, max_length=4)] = field(
+        default_factory=lambda: {"run": {}}
+    )
+    kernel: str = ""  # each run's largest, unless it is named
+    show: Annotated[tuple[Exhibit, ...], Meta(min_length=1, max_length=MOST_EXHIBITS)]
+    choices: Annotated[tuple[Choice, ...], Meta(min_length=2, max_length=len(LETTERS))] = field(name="choice")
+    moral: str = ""
+
+    @property
+    def grid(self) -> list[dict[str, Setting]]:
+        """Every combination of the values that a recording holds. The first is where the step starts."""
+        return [dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values())]
+
+    def values(self, given: Mapping[str, str]) -> Settings:
+        """The first of the grid, but for those that are given, as typed."""
+        chosen = {name: read_value(name, given[name], self.vary[name]) for name in self.vary if name in given}
+        return self.grid[0] | cast(dict[str, Setting], chosen)
+
+    def unrecorded(self, lesson: "Lesson", values: Settings) -> str:
+        if values in self.grid:
+            return f"{lesson.recording.name} lacks the runs of “{self.title}”. On a GPU, --record makes them."
+        listed = "; ".join(f"{name} = {', '.join(map(typed, each))}" for name, each in self.vary.items())
+        return f"Other values need a GPU. The recording of “{self.title}” has {listed}."
+
+    def settings(self, values: Settings) -> dict[str, Settings]:
+        """Each run's, by its label."""
+        return {label: {**self.fixed, **values, **own} for label, own in self.runs.items()}
+
+    def find(self, profile: Profile, settings: Settings) -> Run | None:
+        """The run with these settings, and the study's defaults for the rest."""
+        for run in profile.runs:
+            if run.target == PurePath(self.target).name and settings.keys() <= run.params.keys():
+                with contextlib.suppress(UsageError):
+                    wanted = {name: read_value(name, typed(settings[name]), run.choices[name]) for name in settings}
+                    if run.params == {name: values[0] for name, values in run.choices.items()} | wanted:
+                        return run
+        return None
+
+
+class _File(_Table, frozen=True, kw_only=True):
+    title: str
+    about: str = ""
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1)] = field(name="step")
+
+
+@dataclass(frozen=True)
+class Lesson:
+    path: Path
+    title: str
+    about: str
+    steps: tuple[Step, ...]
+
+    @property
+    def recording(self) -> Path:
+        return self.path.with_suffix(".gpuwb")
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.path.parent == FOLDER
+
+    def target(self, step: Step) -> str:
+        """A study's file is found from the lesson's."""
+        return step.target if step.target in RECORDED else str(self.path.absolute().parent / step.target)
+
+
+def read_lesson(name: str) -> Lesson:
+    """A bundled one by its name or number, or else a file."""
+    name = dict(zip("123456789", BUNDLED, strict=False)).get(name, name)
+    path = FOLDER / f"{name}.toml" if name in BUNDLED else Path(name)
+    if not path.is_file():
+        raise UsageError(f"{name} is neither a file nor a lesson; the lessons are {', '.join(BUNDLED)}")
+    if path.suffix != ".toml":
+        raise UsageError(f"{name} is not a lesson, which is a .toml file")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB for a lesson")
+        file = msgspec.toml.decode(path.read_text("utf-8-sig"), type=_File)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"cannot read {path}: it is not UTF-8 text") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from error
+    for number, step in enumerate(file.steps, 1):
+        if fault := next(_faults(step), None):
+            raise UsageError(f"{path}, step {number}: {fault}")
+    return Lesson(path, file.title, file.about, file.steps)
+
+
+def _faults(step: Step) -> Iterator[str]:
+    if math.prod(map(len, step.vary.values())) > MOST_VALUES:
+        yield f"vary gives over {MOST_VALUES} combinations"
+    if step.target not in RECORDED and ".py:" not in step.target:
+        yield f"target is {step.target}, but must be file.py:function or a sample: {', '.join(RECORDED)}"
+    for name in step.fixed.keys() & step.vary.keys():
+        yield f"{name} is in both set and vary"
+    for exhibit in step.show:
+        if exhibit.run and exhibit.run not in step.runs:
+            yield f"there is no run {exhibit.run}; the runs are {', '.join(step.runs)}"
+    if not all(choice.when for choice in step.choices[:-1]):
+        yield "only the last choice may leave out when"
+    known = {*step.fixed, *step.vary}
+    every = known.union(*step.runs.values())
+    for text in step.say, step.ask, *(choice.text for choice in step.choices):
+        yield from check_text(text, known, figures=False)
+    for text in step.moral, *(choice.then for choice in step.choices):
+        yield from check_text(text, every, figures=True)
+    for choice in step.choices:
+        for condition in choice.when:
+            yield from check_condition(condition, every)

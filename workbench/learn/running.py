@@ -1,0 +1,33 @@
+"""Makes the runs that a lesson's steps ask for."""
+
+from workbench.analysis.comparison import Side
+from workbench.analysis.contest import of_sides
+from workbench.learn.lesson import Lesson, Settings, Step
+from workbench.model.errors import UsageError
+from workbench.model.profile import Run
+from workbench.model.study import typed
+from workbench.worker.racing import hold_races
+from workbench.worker.session import Session
+
+
+async def perform(session: Session, lesson: Lesson, step: Step, values: Settings, again: bool = False) -> list[Run]:
+    """Times the runs in turn too. Those that an earlier step made are kept, unless they are wanted `again`."""
+    target, runs = lesson.target(step), []
+    try:
+        for settings in step.settings(values).values():
+            run = step.find(session.profile, settings)
+            if again or not run or run.id not in session.live:
+                listed = (await session.plan(target, {}, ())).choices
+                if session.device and session.device.emulated:
+                    raise UsageError("a lesson needs a GPU or a recording, since the emulator has no clock")
+                overrides = {name: choices[0] for name, choices in listed.items()} | dict(settings)
+                [run] = await session.run(
+                    target, {name: [typed(value)] for name, value in overrides.items()}, keep=True
+                )
+            runs.append(run)
+        held = {race.entrants for race in session.profile.races}
+        heats = of_sides(session.profile, [*map(Side, runs)]).heats
+        await hold_races(session, [heat for heat in heats if heat not in held])
+    finally:
+        session.announce(None)
+    return runs

@@ -1,0 +1,74 @@
+"""The workbench's panels, as a lesson's step shows them."""
+
+from dataclasses import replace
+
+from rich.text import Text
+
+from workbench.learn.answer import Answer
+from workbench.learn.figures import chosen_kernel
+from workbench.learn.lesson import Exhibit, PanelName, Step
+from workbench.ui.listing import Key
+from workbench.ui.panel import Drawing, Subject, Topic
+from workbench.ui.panels import overlays, pairs
+from workbench.ui.panels.ablation import ABLATION
+from workbench.ui.panels.clocks import CLOCKS
+from workbench.ui.panels.findings import FINDINGS
+from workbench.ui.panels.line import LINE
+from workbench.ui.panels.occupancy import OCCUPANCY
+from workbench.ui.panels.peaks import PEAKS
+from workbench.ui.panels.program import PROGRAM
+from workbench.ui.panels.python import PYTHON
+from workbench.ui.panels.roofline import ROOFLINE
+from workbench.ui.panels.shares import INSTRUCTION_MIX
+from workbench.ui.panels.traffic import TRAFFIC
+from workbench.ui.view import View
+
+_OF_ONE: dict[PanelName, Topic] = {
+    "ablation": ABLATION,
+    "clocks": CLOCKS,
+    "findings": FINDINGS,
+    "line": LINE,
+    "mix": INSTRUCTION_MIX,
+    "occupancy": OCCUPANCY,
+    "peaks": PEAKS,
+    "program": PROGRAM,
+    "roofline": ROOFLINE,
+    "source": PYTHON,
+    "traffic": TRAFFIC,
+}
+_OF_ALL: dict[PanelName, Topic] = {
+    "ablations": overlays.ABLATIONS,
+    "compared": pairs.PAIRS,
+    "differences": overlays.DIFFERENCES,
+    "times": overlays.TIMES,
+    "verdict": pairs.VERDICT,
+}
+
+
+def topic_of(exhibit: Exhibit, step: Step) -> Topic:
+    """Where the step has several runs, its title says which it shows."""
+    topic, labels = (_OF_ONE | _OF_ALL)[exhibit.panel], list(step.runs)
+
+    def draw(subject: Subject) -> Drawing:
+        drawing = topic.draw(subject)
+        lines = (line if isinstance(line, Text) else line() for line in drawing.lines)
+        start = next((row for row, line in enumerate(lines) if exhibit.start in line.plain), 0)
+        if exhibit.panel in _OF_ALL and exhibit.panel != "compared" and len(labels) == 2:
+            drawing = replace(drawing, detail=f"A is {labels[0]}, B is {labels[1]}")
+        caption = drawing.caption * (exhibit.panel not in ("clocks", "compared", "line", "program"))  # theirs name keys
+        return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)
+
+    named = exhibit.panel in _OF_ONE and len(labels) > 1
+    return replace(topic, title=f"{exhibit.run or labels[0]}: " * named + topic.title, draw=draw)
+
+
+def pointed(view: View, step: Step, answer: Answer, exhibit: Exhibit | None = None) -> View:
+    """With the cursor on the step's kernel, and its runs marked if they are to be compared."""
+    runs = list(answer.runs.values())
+    run = answer.runs[exhibit.run] if exhibit and exhibit.run else runs[0]
+    kernel = chosen_kernel(run, step.kernel)
+    marks: tuple[Key, ...] = ()
+    if len(runs) > 1 and not (exhibit and exhibit.panel in _OF_ONE):
+        marks = tuple((each.target, each.id, kernel.id) for each in runs for kernel in each.kernels)
+    weight = exhibit.weight if exhibit else None
+    return replace(view, cursor=(run.target, run.id, kernel.id if kernel else None), marks=marks, chosen_weight=weight)

@@ -1,0 +1,164 @@
+"""A lesson's step: first its question, and then the experiment's panels above the answer. Or the list of lessons."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+
+from workbench.learn.answer import Answer
+from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Exhibit, Lesson, Settings, Step
+from workbench.ui import lesson_text
+from workbench.ui.exhibits import pointed, topic_of
+from workbench.ui.ink import wrap
+from workbench.ui.pages.page import Page
+from workbench.ui.panel import Drawing, Panel, Topic
+from workbench.ui.view import View
+
+_HELP = (
+    "Each step asks for a prediction, and then shows a real experiment. The right answer and its explanation are "
+    "worked out from that experiment's figures, so another GPU or parameter can change them.\n\n"
+    "a to d: predict. enter shows the result without a prediction, and then goes on.\n"
+    "← →: the previous or next step.\n"
+    "+ -: the next or previous value of the step's parameter. e takes any value on a GPU, and r runs it again.\n"
+    "v: on a small screen, the step's other panels.\n"
+    "1 to 8: the whole workbench, on this experiment. esc comes back.\n\n"
+    "The keys below are those of the workbench."
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the class has got to."""
+
+    lesson: Lesson
+    number: int | None = None  # of the step, from 0. None in the list of lessons
+    values: Settings = field(default_factory=dict)
+    revealed: bool = False
+    guess: int | None = None
+    turn: int = 0  # among the panels that a small screen shows one at a time
+
+    @property
+    def step(self) -> Step:
+        return self.lesson.steps[self.number or 0]
+
+
+class _Slot(Panel):
+    """A panel whose topic changes."""
+
+    def __init__(self, id: str | None = None) -> None:
+        self.held = Topic("", lambda _: Drawing(()))
+        super().__init__(self.held, id=id)
+
+    @property
+    def topic(self) -> Topic:
+        return self.held
+
+
+class LessonPage(Page):
+    DEFAULT_CSS = "#exhibits { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *((letter, f"app.predict({place})") for place, letter in enumerate(LETTERS)),
+        *((str(number), f"app.open_lesson({number - 1})") for number in range(1, 10)),
+        Binding("enter,space", "app.go_on", priority=True),
+        ("right,l,n", "app.turn_to(1)"),
+        ("left,h", "app.turn_to(-1)"),
+        ("down,j", "app.browse(1)"),
+        ("up,k", "app.browse(-1)"),
+        ("plus,equals_sign", "app.vary(1)"),
+        ("minus", "app.vary(-1)"),
+        ("e", "app.type_values"),
+        ("r", "app.repeat"),
+        ("v", "app.other_panels"),
+        ("escape", "app.list_lessons"),
+    ]
+
+    def __init__(self, lessons: Sequence[Lesson]) -> None:
+        super().__init__(id="lesson")
+        self._lessons = lessons
+        self._question, self._answer = _Slot("question"), _Slot("answer")
+        self._row = Horizontal(*(_Slot() for _ in range(MOST_EXHIBITS)), id="exhibits")
+        self._arranged: object = None
+        self._exhibits: Sequence[Exhibit] = ()
+        self.place = Place(lessons[0])
+        self.answer: Answer | str = ""  # or why there is none yet
+
+    def compose(self) -> ComposeResult:
+        yield from (self._question, self._row, self._answer)
+
+    def show(self, view: View) -> None:
+        if self._arranged != (state := (self.place, self.answer, view.roomy, self.app.size)):
+            self._arranged = state
+            self._arrange(view)
+        for slot in self._question, self._answer:
+            slot.show(view)
+        if isinstance(self.answer, Answer):
+            for slot, exhibit in zip(self._row.query(_Slot), self._exhibits, strict=False):
+                slot.show(pointed(view, self.place.step, self.answer, exhibit))
+
+    def _groups(self, view: View) -> list[list[Exhibit]]:
+        """What is on show together. A small screen has room for one panel, or for the same panel of two runs."""
+        groups: list[list[Exhibit]] = []
+        for exhibit in self.place.step.show:
+            last = groups[-1] if groups else []
+            twin = len(last) == 1 and last[0].panel == exhibit.panel and last[0].run != exhibit.run
+            if last and (view.roomy or twin):
+                last.append(exhibit)
+            else:
+                groups.append([exhibit])
+        return groups
+
+    def _arrange(self, view: View) -> None:
+        place, answer, (width, height) = self.place, self.answer, self.app.size
+        step, values = place.step, place.values
+        groups = self._groups(view) if place.revealed and isinstance(answer, Answer) and answer.ran else [[]]
+        self._exhibits = groups[place.turn % len(groups)]
+        for at, slot in enumerate(self._row.query(_Slot)):
+            slot.display = at < len(self._exhibits)
+            if slot.display:
+                slot.held = topic_of(self._exhibits[at], step)
+
+        def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> Topic:
+            def draw(room: int) -> Drawing:
+                return Drawing(lines(room), detail, caption)
+
+            return Topic(title, lambda subject: draw(subject.width), _HELP, follows=lambda _: place)
+
+        def said(room: int) -> list[Text]:
+            if isinstance(answer, str):
+                return wrap(answer, room)
+            return lesson_text.explained(step, values, answer, place.guess, room)
+
+        def asking(room: int) -> list[Text]:
+            if place.number is None:
+                return [Text(), *lesson_text.menu(self._lessons, room, self._lessons.index(place.lesson))]
+            return [Text(), *lesson_text.question(step, values, room), Text()]
+
+        caption = lesson_text.parameters(values) if place.number is not None else ""
+        titles = ("Lessons", "") if place.number is None else (place.lesson.title, step.title)
+        self._question.held = words(titles[0], asking, titles[1], caption)
+        self._answer.held = words(step.title, said, caption=caption)
+        self._question.display = not self._exhibits or view.roomy
+        self._row.display, self._answer.display = bool(self._exhibits), place.revealed
+        self._question.styles.height = min(len(asking(width - 4)) + 2, height // 2) if self._exhibits else "1fr"
+        self._answer.styles.height = min(len(said(width - 4)) + 2, height // 2)
+        if self.display:
+            self.refocus()
+
+    def refocus(self) -> None:
+        (self._row.query(_Slot).first() if self._exhibits else self._question).focus()
+
+    def hints(self, view: View) -> Mapping[str, str]:
+        place, last = self.place, {"?": "explain", "q": "quit"}
+        if place.number is None:
+            return {"↑↓": "choose", "enter": "start", **last}
+        varied = {"+-": ", ".join(place.step.vary), "e": "edit"} if place.step.vary else {}
+        if not place.revealed:
+            letters = f"a-{LETTERS[len(place.step.choices) - 1]}"
+            return {letters: "predict", "enter": "just show", **varied, "←→": "step", **last}
+        more = {"v": "more"} if len(self._groups(view)) > 1 else {}
+        again = {} if view.status.recording else {"r": "again"}
+        return {"enter": "next", **more, **varied, "1-8": "workbench", **again, "←→": "step", **last}
