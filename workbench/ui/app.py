@@ -120,7 +120,8 @@ async def _run(app: Workbench, mouse: bool) -> int | None:
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop, number)
     terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
-    sys.__stderr__ = io.TextIOWrapper(terminal, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
+    # A server's locale says nothing of the terminal at the other end, and the screen cannot be drawn in any other code.
+    sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]
     try:
         await app.run_async(mouse=mouse)
     finally:

@@ -97,7 +97,7 @@ def absent(subject: Subject, kernel: Kernel, experiment: str) -> list[Text]:
     pending = subject.view.arriving(subject.entry, experiment)
     unknown = "An imported file does not hold this. gpuwb run finds it." if subject.entry.imported else "Not measured."
     reason = kernel.missing.get(experiment) or ("Measuring…" if pending else unknown)
-    return wrap(reason[:1].upper() + reason[1:], subject.width, QUIET)
+    return wrap(reason[:1].upper() + reason[1:] + "." * reason[-1].isalnum(), subject.width, QUIET)
 
 
 def figure(view: View, entry: Entry, name: str) -> str:
@@ -146,6 +146,8 @@ class Panel(Canvas, can_focus=True):
         return Subject(self.view, shown[min(self.side, len(shown) - 1)], self.size.width - 4, self.size.height - 2)
 
     def redraw(self) -> None:
+        if not self.size:  # hidden, or not yet laid out
+            return
         if self.topic.whole and len(self.view.program) > _MANY_KERNELS:
             self._draw_aside()
         elif not self.topic.plots or not self.subject.entry.kernel:
@@ -159,7 +161,7 @@ class Panel(Canvas, can_focus=True):
         view, entry = self.view, self.subject.entry
         inputs = self.topic.inputs(view, entry) if entry.kernel else view
         key = entry.key[:2] if self.topic.whole else entry.key
-        return (key, self.topic.follows(view)), self.topic, self.size, view.status.waiting, inputs
+        return (key, self.topic.follows(view)), self.topic, self.size, view.roomy, view.status.waiting, inputs
 
     async def _draw_when_due(self) -> None:
         await asyncio.to_thread(importlib.import_module, "plotext")  # the first import would hold up the keys
