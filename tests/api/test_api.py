@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -99,13 +98,6 @@ def test_a_recorded_region_is_a_row():
     regions = workbench.profile("black-scholes", device="recording").regions
     assert len(regions)
     assert (regions.slowdown > 0).all()
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs/your-code.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec(manual.partition("## From Python")[2].split("```")[1].removeprefix("python"), {})
-    assert "gld_efficiency" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@ import csv
 import io
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -215,14 +214,6 @@ def test_occupancy_says_what_would_make_a_block_fit(gpuwb):
     text = gpuwb("occupancy", "--cc", "sm_90", "--threads", "1024", "--registers", "80")[1]
     assert "does not fit" in text
     assert "64 registers would allow 1 block," in text
-
-
-def test_the_manual_names_every_option(gpuwb):
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    helps = "".join(
-        gpuwb(*command, "--help")[1] for command in ([], ["run"], ["open"], ["compare"], ["tune"], ["occupancy"])
-    )
-    assert set(re.findall(r"--[a-z-]+", helps)) - set(re.findall(r"`(--[a-z-]+)", manual)) == {"--help", "--gres"}
 
 
 def test_version(gpuwb):

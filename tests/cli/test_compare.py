@@ -193,3 +193,10 @@ def test_kernels_that_are_left_out_of_a_program_are_left_out_of_its_saved_baseli
     status, out, _ = call("compare", "base.gpuwb", "two.py", *timed, *gated, "--", "4")
     assert status == 0, out
     assert [[each.name for each in one.kernels] for one in load(Path("both.gpuwb")).runs] == [["double"]] * 2
+
+
+def test_a_file_whose_name_is_not_utf8_is_named_in_json(call):
+    for name in "a\udcff.gpuwb", "b.gpuwb":
+        save(profile(run()), Path(name))
+    printed = json.loads(call("compare", "a\udcff.gpuwb", "b.gpuwb", "--format", "json")[1])
+    assert printed["comparisons"][0]["baseline"]["run"] == "a\\xff.gpuwb:heat.py"

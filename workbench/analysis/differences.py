@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.program import default_weight, summarise
+from workbench.analysis.speed import NEARLY_ALL
 from workbench.model.metrics import METRICS, Metric, as_counted, metrics_with
 from workbench.model.profile import Figure
 
 Figures = Mapping[str, Figure]
 
 LEAST = 1.02  # of the larger figure over the smaller
-NEARLY_ALL = 0.98  # of a run, which a whole-program figure must cover
 NEGLIGIBLE = 0.01  # of the instructions or of the footprint: a rise from nothing to this much ranks as a doubling
 SMALL_SHARE = 0.05  # likewise, for a ratio
 

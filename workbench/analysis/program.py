@@ -18,7 +18,7 @@ _OF_INSTRUCTIONS = {
     *("ipc", "peak_ipc_share", "flop_per_s", "peak_flop_share"),
 }
 _OF_EVERY_CALL = ("trace", "occupancy")  # the other experiments replay one call
-_LEAST_OVERLAP = 0.005  # of the traced time
+LEAST_OVERLAP = 0.005  # of the traced time; less may be only rounding
 
 SHARED_TIME = "Kernels overlap, so each instant is divided equally among those running."
 
@@ -78,7 +78,7 @@ def _durations(kernels: Sequence[Kernel]) -> list[Figure | None]:
 def time_is_shared(kernels: Sequence[Kernel]) -> bool:
     """Whether `SHARED_TIME` needs saying."""
     shared_ns = math.fsum(figure.value for figure in _durations(kernels) if figure)
-    return shared_ns < (1 - _LEAST_OVERLAP) * math.fsum(kernel.value("total_time_ns") or 0 for kernel in kernels)
+    return shared_ns < (1 - LEAST_OVERLAP) * math.fsum(kernel.value("total_time_ns") or 0 for kernel in kernels)
 
 
 def time_shares(kernels: Sequence[Kernel]) -> tuple[float | None, ...]:

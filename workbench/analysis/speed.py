@@ -20,7 +20,7 @@ ALLOWANCES: dict[Basis, tuple[float, float]] = {
     "traced": (0.08, 1000),  # one execution, or another profiler's figure: clocks and caches were not controlled
 }
 SAME = 0.03  # times known to differ by less are the same
-NEARLY_ALL = 0.98
+NEARLY_ALL = 0.98  # of a run: a figure that covers so much stands for the whole
 WARM_UP_NS = 4000  # by which a kernel's first call can raise the mean of two
 
 

@@ -14,7 +14,7 @@ from workbench.model.errors import UsageError
 from workbench.model.files import merge, save
 from workbench.model.metrics import metrics_with
 from workbench.model.profile import Profile
-from workbench.report.json import Document, json_report
+from workbench.report.json import Document, dumps, run_document
 from workbench.report.layout import rendered
 from workbench.report.text import text_report
 
@@ -122,30 +122,32 @@ class Results:
     @property
     def timeline(self) -> "DataFrame":
         """A row for each kernel call and copy, and for each spell of compiling, whose stream is -1."""
+        import numpy as np
         import pandas as pd
 
         from workbench.model.timeline import Activity, unpack
 
-        tables = []
+        labels: list[tuple[str, str, str | None, str | None]] = []
+        parts, places = [unpack(())], [np.empty(0, int)]
         for run in self._profile.runs:
-            events = pd.DataFrame(unpack(run.timeline.chunks if run.timeline else ()))
-            what = events.pop("what").astype("category")
-            kernels = {kernel.id: kernel.name for kernel in run.kernels}
-            names = {code: kernels.get(str(code)) for code in what.cat.categories}
-            kinds = {code: "kernel" if code >= 0 else Activity(code).name.lower() for code in names}
-            ids = {code: str(code) if code >= 0 else None for code in names}
-            columns: Document = {
-                "run": run.name,
-                "what": what.map(kinds),
-                "kernel": what.map(names),
-                "id": what.map(ids),
-            }
-            tables.append(events.assign(**columns)[[*columns, *events]].sort_values("start_ns", kind="stable"))
-        return pd.concat(tables, ignore_index=True)
+            events = unpack(run.timeline.chunks if run.timeline else ())
+            parts.append(events[np.argsort(events["start_ns"], kind="stable")])
+            codes, which = np.unique(parts[-1]["what"], return_inverse=True)
+            places.append(which + len(labels))
+            names = {kernel.id: kernel.name for kernel in run.kernels}
+            labels += (
+                (run.name, "kernel", names.get(str(code)), str(code))
+                if code >= 0
+                else (run.name, Activity(code).name.lower(), None, None)
+                for code in codes.tolist()
+            )
+        named = pd.DataFrame(labels, columns=["run", "what", "kernel", "id"]).take(np.concatenate(places))
+        return named.reset_index(drop=True).join(pd.DataFrame(np.concatenate(parts)).drop(columns="what"))
 
     @functools.cached_property
     def _runs(self) -> list[Document]:
-        return list(json.loads(json_report(self._profile, self._weight, recording=self._recorded))["runs"])
+        runs = [run_document(run, self._profile, self._weight, self._recorded, False) for run in self._profile.runs]
+        return list(json.loads(dumps({"runs": runs}))["runs"])
 
     @property
     def _kernels(self) -> Iterable[tuple[Document, Document]]:

@@ -12,6 +12,7 @@ from workbench.cli.options import split_name
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
 from workbench.model.files import merge, select
+from workbench.model.names import decoded_path
 from workbench.model.operands import Lineup, Operand
 from workbench.model.profile import Profile
 from workbench.model.recordings import recording
@@ -72,7 +73,7 @@ def _scoped(profile: Profile, scope: Scope) -> Profile:
 
 def _apart(paths: Sequence[str]) -> list[str]:
     """Each path's name, with as few of its folders as tell it from the others, or else with a number."""
-    parts = [PurePath(path).parts[PurePath(path).is_absolute() :] for path in paths]
+    parts = [path.parts[path.is_absolute() :] for path in map(PurePath, map(decoded_path, paths))]
     names = []
     for place, own in enumerate(parts):
         others = [each for each in parts if each != own]

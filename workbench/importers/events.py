@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from workbench.analysis.overlap import covered_ns, shared_ns, split_ns
+from workbench.analysis.program import LEAST_OVERLAP
 from workbench.importers.numbers import Places, Values
 from workbench.importers.records import Calls
 from workbench.model.profile import Copies, Direction, Figure, Run, Timeline
@@ -21,7 +22,6 @@ _DIRECTIONS: dict[Direction, Activity] = {
     "to_host": Activity.TO_HOST,
     "on_device": Activity.ON_DEVICE,
 }
-_LEAST_OVERLAP = 0.005  # of the time
 _MOST_SIZE_ERROR = 0.01  # of the bytes
 _LONGEST_NS = 2**53
 
@@ -88,4 +88,4 @@ def _is_too_coarse(events: Events) -> bool:
     ordered = events[np.argsort(events["stream"], kind="stable")]
     starts, durations, streams = ordered["start_ns"], ordered["duration_ns"], ordered["stream"]
     overlaps_ns = ((starts + durations)[:-1] - starts[1:]).clip(0) * (streams[:-1] == streams[1:])
-    return bool(overlaps_ns.sum() > _LEAST_OVERLAP * durations.sum())
+    return bool(overlaps_ns.sum() > LEAST_OVERLAP * durations.sum())

@@ -18,6 +18,7 @@ from workbench.importers.records import Recorded, listed
 from workbench.importers.source import AS_WINDOWS, Source, Unreadable
 from workbench.model.consistency import problems
 from workbench.model.errors import WorkbenchError
+from workbench.model.names import decoded_path
 from workbench.model.profile import Profile, Run
 
 MAX_BYTES = 2**30
@@ -38,7 +39,7 @@ def import_file(path: Path) -> Profile:
             _read(path, file, recorded)
         if not recorded:
             raise WorkbenchError(f"{path} {_UNKNOWN}")
-        profile = Profile(tuple(_runs(recorded, os.fsencode(path.name).decode(errors="backslashreplace"))))
+        profile = Profile(tuple(_runs(recorded, decoded_path(path.name))))
         if problem := next(problems(profile), None):
             raise Unreadable(f"its figures cannot be right: {problem}")
     except OSError as error:

@@ -1,6 +1,7 @@
 """Readable names for C++ and Numba kernels."""
 
 import functools
+import os
 import re
 
 from pycxxfilt import itanium_demangle
@@ -51,3 +52,8 @@ def short_name(full: str) -> str:
     telling = filter(_TELLING.search, re.findall(r"\w+", parts[1]))
     best = next((word for word in telling if not word.endswith(("UnaryFunctor", "BinaryFunctor", "Wrapper"))), None)
     return f"{parts[0]}<{best}>" if best else parts[0]
+
+
+def decoded_path(path: str) -> str:
+    """Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them."""
+    return os.fsencode(path).decode(errors="backslashreplace")

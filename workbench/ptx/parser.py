@@ -231,7 +231,9 @@ class _Parser:
 
     def name(self, name: str) -> Register | Symbol:
         family = name.rstrip("0123456789") + "<"
-        suffix = next((found for scope in reversed(self.scopes) if (found := scope.get(name) or scope.get(family))), "")
+        suffix = ""
+        for scope in self.scopes:  # the innermost has the last word
+            suffix = scope.get(name) or scope.get(family) or suffix
         if kind := self.declared.get(name + suffix) or (name[-1].isdigit() and self.declared.get(family + suffix)):
             self.registers[name + suffix] = kind
             return Register(name + suffix)

@@ -1,10 +1,11 @@
 """What a profile keeps of a kernel's code: no array data and no absolute path."""
 
 import ast
+import functools
 import linecache
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
@@ -84,20 +85,26 @@ def _short_names(paths: Set[str]) -> dict[str, str]:
 def _functions_at(path: str, numbers: Set[int]) -> dict[int, str]:
     """The text of the innermost function round each of these lines. The rest of the file may hold secrets or data."""
     lines = linecache.getlines(path)
-    try:
-        tree = ast.parse("".join(lines))
-    except SyntaxError:  # not Python, or changed since it was compiled
+    if (spans := _function_spans(tuple(lines))) is None:
         return {}
-    spans = [
-        range(min([node.lineno, *(part.lineno for part in node.decorator_list)]), _end(node, lines) + 1)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-    ]
     wanted = {min((span for span in spans if at in span), key=len, default=range(at, at + 1)) for at in numbers}
     return {at: lines[at - 1].rstrip("\n") for at in sorted(set().union(*wanted)) if at <= len(lines)}
 
 
-def _end(function: ast.FunctionDef, lines: list[str]) -> int:
+@functools.lru_cache(16)  # one file may hold hundreds of kernels
+def _function_spans(lines: tuple[str, ...]) -> list[range] | None:
+    try:
+        tree = ast.parse("".join(lines))
+    except SyntaxError:  # not Python, or changed since it was compiled
+        return None
+    return [
+        range(min([node.lineno, *(part.lineno for part in node.decorator_list)]), _end(node, lines) + 1)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef)
+    ]
+
+
+def _end(function: ast.FunctionDef, lines: Sequence[str]) -> int:
     """Its last line, with the comments that follow at the depth of its body, since one may end a region."""
     end = function.end_lineno or function.lineno
     for number, line in enumerate(lines[end:], end + 1):

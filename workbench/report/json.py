@@ -41,7 +41,7 @@ from workbench.report.wall import no_timeline, unrecorded_ns
 def json_report(profile: Profile, weight: Weight | None = None, *, recording: bool = False, lines: bool = False) -> str:
     """`lines` adds every event of the timelines."""
     document = known(
-        runs=[_run(with_json_params(run), profile, weight, recording, lines) for run in profile.runs],
+        runs=[run_document(run, profile, weight, recording, lines) for run in profile.runs],
         comparisons=comparisons(recorded(profile)) or None,
         searches=[search_document(search, recording) for search in profile.searches] or None,
     )
@@ -49,7 +49,8 @@ def json_report(profile: Profile, weight: Weight | None = None, *, recording: bo
 
 
 def dumps(document: Document) -> str:
-    return json.dumps(_tidy(document), indent=2, allow_nan=False) + "\n"
+    """The standard library escapes all but ASCII, which suits any terminal, but it indents slowly."""
+    return msgspec.json.format(json.dumps(_tidy(document), allow_nan=False), indent=2) + "\n"
 
 
 def whole(value: float) -> float:
@@ -69,7 +70,8 @@ def _fields(record: msgspec.Struct | None) -> Document | None:
     return None if record is None else known(**msgspec.structs.asdict(record))
 
 
-def _run(run: Run, profile: Profile, weight: Weight | None, recording: bool, lines: bool) -> Document:
+def run_document(run: Run, profile: Profile, weight: Weight | None, recording: bool, lines: bool) -> Document:
+    run = with_json_params(run)
     program, best = summarise(run.kernels, weight or default_weight(run.kernels)), best_gains(run)
     return {
         "name": run.name,

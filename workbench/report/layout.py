@@ -1,17 +1,22 @@
-"""Rich tables that take every string as plain text, never as markup."""
+"""Tables that take every string as plain text, never as markup."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.measure import Measurement
 from rich.padding import Padding
-from rich.table import Table
+from rich.segment import Segment
 from rich.text import Text
 
 from workbench.model.numbers import ABSENT
 from workbench.report.numbers import printable
 
 Cell = str | Text
+
+_GAP, _NARROWEST = 2, 8  # columns
 
 
 def text(content: Cell, style: str = "") -> Text:
@@ -31,33 +36,64 @@ def rule(title: str, width: int) -> Text:
 
 
 def indent(content: RenderableType) -> Padding:
-    return Padding(content, (0, 0, 0, 2), expand=False)
+    return Padding(content, (0, 0, 0, 2))
 
 
-def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> Table:
+class _Grid:
+    """Rich's own table takes five times as long, and a report may hold thousands."""
+
+    def __init__(self, rows: Sequence[Sequence[Text]], align: str) -> None:
+        self._rows, self._align = rows, align
+        self._widths = [
+            max(cell_len(line) for cell in column for line in cell.plain.split("\n"))
+            for column in zip(*rows, strict=True)
+        ]
+        self._width = sum(self._widths) + _GAP * (len(self._widths) - 1)
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(0, self._width)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        widths = self._fitted(options.max_width)
+        for row in self._rows:
+            cells = [
+                cell.wrap(console, width, overflow="fold") if cell.cell_len > width or "\n" in cell.plain else [cell]
+                for cell, width in zip(row, widths, strict=True)
+            ]
+            for line in zip_longest(*cells, fillvalue=Text()):
+                owed = 0  # spaces
+                for part, width, align in zip(line, widths, self._align, strict=True):
+                    spare = width - part.cell_len
+                    if part:
+                        yield Segment(" " * (owed + spare * (align == ">")))
+                        yield from part.render(console) if part.spans else _plain(part, console)
+                    owed = _GAP + (spare * (align != ">") if part else owed + width)
+                yield Segment.line()
+
+    def _fitted(self, room: int) -> list[int]:
+        """The widest column that may wrap gives way. Failing that the others wrap too, since nothing may be cut."""
+        widths = [min(width, room) for width in self._widths]
+        for _ in range(sum(widths) + _GAP * (len(widths) - 1) - room):
+            may = [at for at, width in enumerate(widths) if self._align[at] == "~" and width > _NARROWEST]
+            widths[max(may or range(len(widths)), key=widths.__getitem__)] -= 1
+        return widths
+
+
+def _plain(part: Text, console: Console) -> list[Segment]:
+    return [Segment(part.plain, console.get_style(part.style))]
+
+
+def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> RenderableType:
     """A table without the columns in which every figure is absent.
 
     `align` has a character for each column: `<` left, `>` right, or `~` left and wrapped when room is short.
     """
     shown = [index for index in range(len(headings)) if any(row[index] not in (ABSENT, "") for row in rows)]
-    table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headings))
-    for index in shown:
-        table.add_column(
-            text(headings[index]),
-            justify="right" if align[index] == ">" else "left",
-            no_wrap=align[index] != "~",
-            overflow="fold",
-        )
-    for row in rows:
-        table.add_row(*(text(row[index]) for index in shown))
-    return table
+    head = [[text(headings[index], "dim") for index in shown]] if any(headings) else []
+    cells = [*head, *([text(row[index]) for index in shown] for row in rows)]
+    return _Grid(cells if shown else [], "".join(align[index] for index in shown))
 
 
-def labelled(rows: Iterable[tuple[str, Cell]]) -> Table:
+def labelled(rows: Iterable[tuple[str, Cell]]) -> RenderableType:
     """Labels, each with text that wraps beside it."""
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, content in rows:
-        table.add_row(text(label), text(content))
-    return table
+    return _Grid([(text(label, "dim"), text(content)) for label, content in rows], "<~")

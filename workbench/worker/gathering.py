@@ -19,7 +19,7 @@ def new_run(
 ) -> Run:
     """It has the id of any earlier run with the same target and parameters, so as to replace it."""
     same = (run.id for run in profile.runs if (run.target, run.params) == (target, params))
-    unused = (str(number) for number in itertools.count() if not find_run(profile, str(number)))
+    unused = itertools.filterfalse({run.id for run in profile.runs}.__contains__, map(str, itertools.count()))
     changed = [f"{name}={typed(value)}" for name, value in params.items() if value != choices[name][0]]
     date = datetime.now(UTC).isoformat(timespec="seconds")
     return Run(next(itertools.chain(same, unused)), target, " ".join([target, *changed]), device, date, params, choices)
