@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import textual.screen
 from msgspec.structs import replace
 
 from workbench.analysis.program import Weight
@@ -61,6 +62,7 @@ def run_app(app: Workbench, mouse: bool, closed: Callable[[], None] = lambda: No
     """Returns the exit status. `closed` may print, before any causes of failure."""
     gc.freeze()  # a full collection would walk all that has been imported, and hold up a key
     sys.setswitchinterval(0.0005)  # as would each wait for a thread that is saving or adding up
+    textual.screen.UPDATE_PERIOD = 0.004  # type: ignore[misc]  # the longest that a change waits to be sent
     stopped_by = asyncio.run(_run(app, mouse))
     status, causes = outcome(app)
     closed()

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from os.path import commonprefix
 
+from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 from textual.geometry import Region
@@ -29,19 +31,36 @@ class Canvas(Widget):
         """Call `paint` with the lines for `self.view`."""
 
     def on_resize(self) -> None:
-        self._strips.clear()
         self.redraw()
 
     def paint(self, lines: Sequence[Text]) -> None:
-        changed = [y for y, (old, new) in enumerate(zip_longest(self._lines, lines)) if old != new]
+        width, changed = self.size.width, []
+        for y, (old, new) in enumerate(zip_longest(self._lines, lines)):
+            if old != new:
+                self._strips.pop(y, None)
+                changed.append(Region(0, y, _reach(old, new) or width, 1))
         self._lines = lines
-        for y in changed:
-            self._strips.pop(y, None)
         if changed:
-            self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+            self.refresh(*changed)
 
-    def render_line(self, y: int) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """It has no border or padding, so Textual's own styling would only double the time that a page takes."""
+        return [self._strip(y).crop_extend(crop.x, crop.right, Style()) for y in crop.line_range]
+
+    def _strip(self, y: int) -> Strip:
         if y not in self._strips:
             segments = self._lines[y].render(self.app.console) if y < len(self._lines) else ()
-            self._strips[y] = Strip(segments).apply_style(Style()).simplify()
-        return self._strips[y].adjust_cell_length(self.size.width, Style())
+            strip = Strip(segments).apply_style(Style()).simplify()
+            for line_filter in self.get_line_filters():
+                strip = strip.apply_filter(line_filter, self.styles.background)
+            self._strips[y] = strip
+        return self._strips[y]
+
+
+def _reach(old: Text | None, new: Text | None) -> int | None:
+    """The column from which two lines are alike again, if they line up. Textual always sends a line from its start."""
+    if not (old and new and len(old) == len(new) and old.cell_len == new.cell_len):
+        return None
+    alike = len(commonprefix([old.plain[::-1], new.plain[::-1]]))  # noqa: RUF071 (these are not paths)
+    restyled = (span.end for span in {*old.spans} ^ {*new.spans})
+    return cell_len(new.plain[: max([len(new) - alike, *restyled])])

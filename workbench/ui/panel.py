@@ -29,7 +29,7 @@ _MANY_KERNELS = 100
 _DRAWING_SHARE = 0.03  # of the time, at most, that goes on keeping up with so many
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Drawing:
     lines: Sequence[Line]
     detail: str = ""  # follows the title
@@ -105,6 +105,11 @@ def figure(view: View, entry: Entry, name: str) -> str:
     return PENDING if known is None and view.arriving(entry, metric.experiment) else format_figure(known, metric.unit)
 
 
+async def load_plotext() -> None:
+    """In another thread, since the first import would hold up the keys."""
+    await asyncio.to_thread(importlib.import_module, "plotext")
+
+
 class Panel(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("up,k", "slide(-1)"),
@@ -135,6 +140,7 @@ class Panel(Canvas, can_focus=True):
         self._asked: object = None  # what the user had chosen when it was last drawn in another thread
         self._rested_s = 0.0
         self._followed: tuple[object, ...] = ()
+        self._framed: tuple[object, ...] = ()
 
     @property
     def topic(self) -> Topic:
@@ -164,7 +170,7 @@ class Panel(Canvas, can_focus=True):
         return (key, self.topic.follows(view)), self.topic, self.size, view.roomy, view.status.waiting, inputs
 
     async def _draw_when_due(self) -> None:
-        await asyncio.to_thread(importlib.import_module, "plotext")  # the first import would hold up the keys
+        await load_plotext()
         self._due = False
         self._draw()
         self._frame()
@@ -214,6 +220,9 @@ class Panel(Canvas, can_focus=True):
             return
         drawing, hidden = self._drawing, max(len(self._drawing.lines) - height, 0)
         self.top = hidden if self.topic.tail and self._at_end else min(max(self.top, 0), hidden)
+        if self._framed == (framed := (drawing, self.topic, self.size, self.top, self.has_focus)):
+            return
+        self._framed = framed
         # The focused panel has a heavier frame, so that it stands out without colour.
         corners, rule, side, style = ("┏┓┗┛", "━", "┃", ACCENT) if self.has_focus else ("╭╮╰╯", "─", "│", QUIET)
         title = Text.assemble((f" {self.topic.title} ", "bold"), printable(drawing.detail and f"· {drawing.detail} "))
@@ -230,7 +239,8 @@ class Panel(Canvas, can_focus=True):
         self.paint(lines)
 
     def watch_has_focus(self, _has_focus: bool) -> None:
-        self._frame()
+        if all(node.display for node in self.ancestors):  # a page that is being left can wait until it returns
+            self._frame()
 
     async def action_slide(self, step: int, pages: bool = False) -> None:
         """Move the cursor, if there is one. Past the last item, scroll on to the end of its lines."""

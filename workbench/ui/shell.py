@@ -8,14 +8,17 @@ from functools import partial
 
 from textual import events
 from textual.app import App, ComposeResult
+from textual.filter import LineFilter
 
 from workbench.analysis.program import Weight
 from workbench.model.profile import Profile, Run
 from workbench.ui.bars import KeyBar, NewsBar, TitleBar, key_hints
 from workbench.ui.feeds import Feed, Job, Live, Recording
+from workbench.ui.light import Darker
 from workbench.ui.listing import Listing
 from workbench.ui.pages import PAGES, page_class
 from workbench.ui.pages.page import Page
+from workbench.ui.panel import load_plotext
 from workbench.ui.rerun import Rerun
 from workbench.ui.saver import Saver
 from workbench.ui.sheets import Sheet
@@ -25,6 +28,7 @@ from workbench.worker.keeper import Keeper
 TICK_S = 0.25
 IDLE_S = 300
 _WIDE_COLUMNS, _TALL_ROWS = 150, 36
+_CRAMPED_BELOW_ROWS = 22
 _IDLE = "Paused after five minutes without a key. Press any key to go on."
 
 
@@ -33,7 +37,7 @@ class Shell(App[None]):
     AUTO_FOCUS = "Panel"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (_WIDE_COLUMNS, "wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "short"), (_TALL_ROWS, "tall")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "cramped"), (_CRAMPED_BELOW_ROWS, "short"), (_TALL_ROWS, "tall")]  # noqa: RUF012
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class Shell(App[None]):
         greeting: str = "",
         page: str = "overview",
     ) -> None:
+        self._darker = Darker()
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours and background, be they light or dark
         self.animation_level = "none"
@@ -59,6 +64,9 @@ class Shell(App[None]):
         self._saving = ""  # what was last said about that
         self._last_key_s = time.monotonic()
 
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *[self._darker] * self._darker.enabled]
+
     def compose(self) -> ComposeResult:
         yield from (self._title_bar, self._page, self._news_bar, self._key_bar)
 
@@ -72,6 +80,7 @@ class Shell(App[None]):
         for name in PAGES:
             await asyncio.to_thread(page_class, name)
             await self._mounted_page(name)
+        await load_plotext()
 
     async def _mounted_page(self, name: str) -> Page:
         async with self._mounting:

@@ -36,6 +36,7 @@ class Overview(Page):
     #overview { layout: grid; grid-size: 2 3; grid-rows: 10 1fr 6; }
     #lists { column-span: 2; }
     #ablation { row-span: 2; }
+    .cramped #overview { grid-rows: 4fr 3fr 3fr; }
     .tall #overview { grid-rows: 2fr 1fr 8; }
     .wide.tall #overview {
         grid-columns: 1fr 30%;

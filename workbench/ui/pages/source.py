@@ -31,7 +31,7 @@ class SourcePage(DetailPage):
         #python, #line, #clocks { column-span: 1; row-span: 1; }
         #clocks { column-span: 2; }
     }
-    .wide.short #source.clocked #python { column-span: 2; }
+    .wide.short #source.clocked #python, .wide.cramped #source.clocked #python { column-span: 2; }
     .wide.tall #source.clocked Container { grid-size: 2 3; grid-rows: 3fr 2fr 15; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
