@@ -184,6 +184,38 @@ def test_a_textbook_kernel_gets_its_textbook_findings(examine, name, kinds, line
         assert advice in found[kinds[0]].advice
 
 
+def test_a_general_power_is_flagged_and_multiplying_removes_most_instructions(on_arrays):
+    def called(out, a):
+        out[cuda.grid(1)] = math.pow(a[cuda.grid(1)] + 2, 2)
+
+    def real(out, a):
+        out[cuda.grid(1)] = (a[cuda.grid(1)] + 2) ** 2.0
+
+    def whole(out, a):
+        out[cuda.grid(1)] = (a[cuda.grid(1)] + 2) ** 2
+
+    *slow, quick = (on_arrays(function, np.float64) for function in (called, real, whole))
+    assert "power" not in quick
+    for found in slow:
+        assert "power" in found and quick.kernel.value("inst_executed") < 0.4 * found.kernel.value("inst_executed")
+
+
+def test_advice_on_coalescing_suits_the_way_that_threads_are_laid_out(examine):
+    @cuda.jit
+    def by_rows(out, a):
+        for column in range(a.shape[1]):
+            out[cuda.grid(1)] += a[cuda.grid(1), column]
+
+    @cuda.jit
+    def swapped(a):
+        row, column = cuda.grid(2)
+        a[row, column] += 1
+
+    square = np.ones((64, 64))
+    assert "each row to a warp" in examine(by_rows, 2, 32, (np.zeros(64), square))["sectors"].advice
+    assert "column, row = cuda.grid(2)" in examine(swapped, (2, 8), (32, 8), (square,))["sectors"].advice
+
+
 def test_unsigned_indices_remove_the_finding_and_instructions(examine):
     def product(index):
         @cuda.jit

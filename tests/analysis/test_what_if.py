@@ -10,7 +10,7 @@ from workbench.model.profile import Change, WhatIf
     [
         ([100_000] * 12, [97_000] * 12, 0.97),
         ([100_000] * 12, [99_000] * 12, 1),
-        ([2_000] * 12, [1_900] * 12, 1),  # where the code lies can change a call by 200 ns
+        ([2_784] * 12, [2_528] * 12, 1),  # one kernel on an H100, with its arrays in two places
         ([10**8] * 2, [9 * 10**7] * 2, 0.9),  # there is time for few samples of a long kernel
         ([8 * 10**7, 12 * 10**7], [9 * 10**7] * 2, 1),
     ],

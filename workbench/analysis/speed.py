@@ -14,7 +14,7 @@ Outcome = Literal["faster", "slower", "same", "too close to call"]
 # What more samples cannot remove: a share of the time, and nanoseconds for each call. The same kernel's time depends
 # on where its code and arrays happen to lie, more so in another process, and more again on another card.
 ALLOWANCES: dict[Basis, tuple[float, float]] = {
-    "in turn": (0.01, 200),
+    "in turn": (0.01, 300),
     "same card": (0.015, 400),
     "other card": (0.05, 500),
     "traced": (0.08, 1000),  # one execution, or another profiler's figure: clocks and caches were not controlled

@@ -74,10 +74,14 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, doubt: str | None =
             f"Memory and math take about as long: speeding up one gains at most {max(gain.values()):.0%}.",
         )
     if math > memory:
-        return "math", f"Math is the limit: even free memory would gain only {gain['memory']:.0%}."
+        return "math", f"Math is the limit: even free memory would gain {_little(gain['memory'])}."
     shared = memory > CLOSE * times_ns.get("global", memory)
     where = f" Shared accesses take {1 - times_ns['global'] / memory:.0%} of its time." if shared else ""
-    return "memory", f"Memory is the limit: even free math would gain only {gain['math']:.0%}.{where}"
+    return "memory", f"Memory is the limit: even free math would gain {_little(gain['math'])}.{where}"
+
+
+def _little(share: float) -> str:
+    return f"only {share:.0%}" if share > 0.005 else "nothing"
 
 
 def _larger_side(times_ns: Times) -> str:

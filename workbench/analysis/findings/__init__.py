@@ -17,7 +17,8 @@ LARGE_GAIN = 0.25  # a kernel with this much to gain in all is busy rather than 
 _RULES = (
     *(launch.small_grid, launch.launch_bound, launch.partial_warps),
     *(memory.wasted_sectors, memory.bank_conflicts, memory.reuse, memory.atomics, memory.local_arrays),
-    *(float64.accidental_float64, arithmetic.divergence, arithmetic.transcendentals, arithmetic.compute_bound),
+    *(float64.accidental_float64, arithmetic.divergence, arithmetic.transcendentals, arithmetic.powers),
+    arithmetic.compute_bound,
     *(integers.wraparound, integers.division, integers.wide_values),
     *(resources.occupancy, resources.spills, resources.faster_options),
 )

@@ -11,9 +11,11 @@ from workbench.model.numbers import format_value
 
 HEAVY = 0.3  # of the instructions
 FAST_MATH_SAVES = 0.5  # of a line's instructions
+POWER_SAVES = 0.75
 SLOW_ISSUE = 0.5  # of the peak IPC
 
 _FAST_MATH = r"\b(add|sub|mul)\.ftz\.f32|\b(div|sqrt)\.approx"
+_SMALL_POWER = re.compile(r"^[^#]*(\bpow\(.*, *[234](\.0*)? *\)|\*\* *[234]\.0*(?![0-9]))")
 _FUNCTIONS = ("exp", "log", "sin", "cos", "tan", "pow", "sqrt")
 
 
@@ -63,6 +65,23 @@ def transcendentals(case: Case) -> Iterator[Finding]:
         case.fewer_instructions(FAST_MATH_SAVES * share),
         "math",
     )
+
+
+def powers(case: Case) -> Iterator[Finding]:
+    """Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`."""
+    shares = {line: case.instructions(line) for line in case.lines if _SMALL_POWER.search(case.source(line))}
+    if (share := sum(shares.values())) >= HEAVY:
+        line = max(shares, key=shares.__getitem__)
+        yield case.finding(
+            "power",
+            "A small power goes through the general routine",
+            f"Lines that raise to a whole power with pow take ~{percent(share)} of the instructions."
+            + others(shares, line),
+            "Multiply it out, as in d * d, or write d ** 2 with an integer.",
+            line,
+            case.fewer_instructions(POWER_SAVES * share),
+            "math",
+        )
 
 
 def compute_bound(case: Case) -> Iterator[Finding]:

@@ -126,12 +126,14 @@ class Case:
             yield Limit(1 - share, f"an empty kernel takes {percent(share)} of the time")
 
     def side_limit(self, side: Side, lines: Iterable[Line] = ()) -> Limit:
-        """What removing a whole side gained. That says nothing of `lines` whose loads math-only had to keep."""
+        """What removing a whole side gained. Loads of `lines` that math-only kept may add memory-only's time."""
         ablation, rest = self.kernel.ablation, "math" if side == "memory" else "memory"
         if ablation and ablation.verdict != "undecided" and (gain := gains(ablation).get(side)) is not None:
             kept = {fate.line for fate in ablation.lines if fate.real_loads}
             if kept.isdisjoint(lines):
                 return Limit(gain, f"{rest} alone takes {percent(1 - gain)} of the time")
+            if side == "memory" and (alone := ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]):
+                return Limit(min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time")
         return Limit(1)
 
     def fewer_instructions(self, share: float, addressing: float = 0) -> Limit:

@@ -61,10 +61,15 @@ def _layout(case: Case, site: Site) -> str:
             "Sort or group the indices, so that neighbouring threads reach neighbouring elements. "
             "Where each thread walks a run of its own, give each run to a warp."
         )
-    return (
-        "Make neighbouring threads (threadIdx.x) reach neighbouring elements: swap the indices, or give each field "
-        "an array of its own. For a transpose, pass tiles through cuda.shared.array."
-    )
+    shape, aim = case.kernel.shape, "Make neighbouring threads (threadIdx.x) reach neighbouring elements"
+    if shape and shape.block[1] > 1:
+        return (
+            f"{aim}: swap the indices, as in column, row = cuda.grid(2) and then array[row, column]. "
+            "For a transpose, pass tiles through cuda.shared.array."
+        )
+    if shape and site.requests >= LOADS_IN_A_LOOP * shape.warps:
+        return f"{aim}: where each thread walks a row, give each row to a warp instead, or store the array transposed."
+    return f"{aim}: swap the indices, or give each field an array of its own."
 
 
 def bank_conflicts(case: Case) -> Iterator[Finding]:
