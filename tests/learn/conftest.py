@@ -44,7 +44,7 @@ ask = "It is…"
 show = [{ panel = "compared" }]
 moral = "Work takes time."
 choice = [
-    { text = "Slower", when = ["often.outcome is slower"], then = "{often.gld_requests / once.gld_requests} the loads." },
+    { text = "Slower", when = ["often.outcome is slower"], then = "{often.gld_requests / gld_requests} the loads." },
     { text = "Not slower", then = "It took {often.slowdown} the time." },
 ]
 """

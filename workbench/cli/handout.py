@@ -58,16 +58,13 @@ def print_text(lesson: Lesson, worked: Worked, profile: Profile, recording: bool
 
 
 def _panels(step: Step, answer: Answer, profile: Profile) -> Iterator[Text]:
-    from workbench.ui.exhibits import pointed, topic_of
-    from workbench.ui.listing import Listing
+    from workbench.ui.exhibits import Stage
     from workbench.ui.panel import Subject
     from workbench.ui.view import Status, View
 
+    stage = Stage(profile, step, answer)
     for exhibit in step.show if answer.ran else ():
-        view, topic = (
-            pointed(View(Listing(profile), Status(playhead=0)), step, answer, exhibit),
-            topic_of(exhibit, step),
-        )
+        view, topic = stage.view(View(status=Status(playhead=0)), exhibit), stage.topic(exhibit)
         drawing = topic.draw(Subject(view, view.selected, columns() - 2, _PANEL_ROWS))
         yield from (Text(), Text.assemble(text(topic.title, "bold"), text(drawing.detail and f" · {drawing.detail}")))
         for line in (*[drawing.heading] * bool(drawing.heading), *drawing.lines[: 2 * _PANEL_ROWS]):

@@ -82,6 +82,7 @@ FIGURES: dict[str, tuple[Shown, Callable[[_About], object]]] = {
     "limiter": ("text", lambda it: (found := kernel_occupancy(it.kernel, it.run.device)) and found.limiter),
     "verdict": ("text", lambda it: it.kernel.verdict),
     "sentence": ("text", lambda it: it.kernel.ablation and it.kernel.ablation.sentence),
+    "whole_ns": ("ns", lambda it: it.kernel.ablation and it.kernel.ablation.times_ns.get("whole")),
     "memory_gain": ("ratio", lambda it: it.kernel.ablation and gains(it.kernel.ablation).get("memory")),
     "math_gain": ("ratio", lambda it: it.kernel.ablation and gains(it.kernel.ablation).get("math")),
     "finding": ("text", lambda it: it.finding),
@@ -132,11 +133,12 @@ class Evidence:
 
     def _noted(self, expression: str) -> Reading | None:
         try:
-            first, *divisors = (self._read(name.strip()) for name in expression.split("/"))
+            paths = [path.strip() for path in expression.split("/")]
+            first, *divisors = map(self._read, paths)
+            unit: Shown = "times" if len({path.rpartition(".")[2] for path in paths}) == 1 else "number"
             for divisor in divisors:
                 if not (all(isinstance(each.value, int | float) for each in (first, divisor)) and divisor.value):
                     raise Unknown("it divides by zero, or by text")
-                unit: Shown = "times" if first.unit == divisor.unit else "number"
                 first = Reading(first.value / divisor.value, unit, first.estimated or divisor.estimated)
         except Unknown as reason:
             self.absent[expression] = str(reason)

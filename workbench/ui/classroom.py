@@ -182,5 +182,5 @@ class Classroom(Workbench):
                 self._try_values(step.values({name: text for name, [text] in texts.items()}))
 
         if self.place.number is not None and step.vary:
-            run = Run("", step.title, "", DeviceInfo(), params=dict(values), choices=dict(step.vary))
+            run = Run("", PurePath(step.target).name, "", DeviceInfo(), params=dict(values), choices=dict(step.vary))
             self.push_screen(EditDialog(run), typed)

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from msgspec import structs
 from rich.text import Text
 
 from workbench.learn.answer import Answer
 from workbench.learn.figures import chosen_kernel
 from workbench.learn.lesson import Exhibit, PanelName, Step
-from workbench.ui.listing import Key
+from workbench.model.profile import Profile
+from workbench.report.numbers import format_params
+from workbench.ui.listing import Key, Listing
 from workbench.ui.panel import Drawing, Subject, Topic
 from workbench.ui.panels import overlays, pairs
 from workbench.ui.panels.ablation import ABLATION
@@ -43,23 +46,42 @@ _OF_ALL: dict[PanelName, Topic] = {
     "times": overlays.TIMES,
     "verdict": pairs.VERDICT,
 }
+_WITH_KEYS = ("clocks", "compared", "line", "program")  # their captions name keys that a lesson uses otherwise
 
 
-def topic_of(exhibit: Exhibit, step: Step) -> Topic:
-    """Where the step has several runs, its title says which it shows."""
-    topic, labels = (_OF_ONE | _OF_ALL)[exhibit.panel], list(step.runs)
+class Stage:
+    """A step's runs alone, each named by what sets it apart from the others."""
 
-    def draw(subject: Subject) -> Drawing:
-        drawing = topic.draw(subject)
-        lines = (line if isinstance(line, Text) else line() for line in drawing.lines)
-        start = next((row for row, line in enumerate(lines) if exhibit.start in line.plain), 0)
-        if exhibit.panel in _OF_ALL and exhibit.panel != "compared" and len(labels) == 2:
-            drawing = replace(drawing, detail=f"A is {labels[0]}, B is {labels[1]}")
-        caption = drawing.caption * (exhibit.panel not in ("clocks", "compared", "line", "program"))  # theirs name keys
-        return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)
+    def __init__(self, profile: Profile, step: Step, answer: Answer) -> None:
+        self._step, self._answer, runs = step, answer, answer.runs.values()
+        first = next(iter(runs))
+        differing = [name for name, value in first.params.items() if any(run.params[name] != value for run in runs)]
+        self._names = {
+            label: format_params({name: run.params[name] for name in differing}) for label, run in answer.runs.items()
+        }
+        named = {
+            run.id: structs.replace(run, name=f"{run.target} {self._names[label]}".strip())
+            for label, run in answer.runs.items()
+        }
+        self._listing = Listing(structs.replace(profile, runs=tuple(named.values())))
 
-    named = exhibit.panel in _OF_ONE and len(labels) > 1
-    return replace(topic, title=f"{exhibit.run or labels[0]}: " * named + topic.title, draw=draw)
+    def topic(self, exhibit: Exhibit) -> Topic:
+        topic, names = (_OF_ONE | _OF_ALL)[exhibit.panel], list(self._names.values())
+
+        def draw(subject: Subject) -> Drawing:
+            drawing = topic.draw(subject)
+            lines = (line if isinstance(line, Text) else line() for line in drawing.lines)
+            start = next((row for row, line in enumerate(lines) if exhibit.start in line.plain), 0)
+            if exhibit.panel in ("ablations", "differences", "times") and len(names) == 2:
+                drawing = replace(drawing, detail=f"A: {names[0]} · B: {names[1]}")
+            caption = drawing.caption * (exhibit.panel not in _WITH_KEYS)
+            return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)
+
+        name = self._names.get(exhibit.run, names[0]) * (exhibit.panel in _OF_ONE)
+        return replace(topic, title=" · ".join(filter(None, (name, topic.title))), draw=draw)
+
+    def view(self, view: View, exhibit: Exhibit) -> View:
+        return replace(pointed(view, self._step, self._answer, exhibit), listing=self._listing)
 
 
 def pointed(view: View, step: Step, answer: Answer, exhibit: Exhibit | None = None) -> View:

@@ -1,5 +1,6 @@
 """A lesson's words, for the screen and for a handout."""
 
+import re
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -12,6 +13,8 @@ from workbench.report.numbers import printable
 from workbench.ui.ink import ACCENT, WARNING, wrap
 
 _WIDEST = 100
+_BEFORE_UNIT = re.compile(r"(?<=[0-9]) (?=([nµm]?s|[kMGT]?B)\b)")
+_TIE = "‿"  # keeps a number with its unit while lines are broken
 
 
 def _hanging(mark: str, lines: Sequence[Text]) -> list[Text]:
@@ -50,7 +53,8 @@ def explained(step: Step, values: Settings, answer: Answer, guess: int | None, w
         else:
             heading = Text.assemble((f"✗ Not {LETTERS[guess]}, but ", WARNING), (right, f"bold {ACCENT}"))
     width = min(width, _WIDEST)
-    return [*wrap(heading, width), *wrap(answer.explanation, width)]
+    lines = wrap(_BEFORE_UNIT.sub(_TIE, answer.explanation), width)
+    return [*wrap(heading, width), *(Text(line.plain.replace(_TIE, " ")) for line in lines)]
 
 
 def parameters(values: Settings) -> str:

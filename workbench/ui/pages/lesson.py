@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 from workbench.learn.answer import Answer
 from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Exhibit, Lesson, Settings, Step
 from workbench.ui import lesson_text
-from workbench.ui.exhibits import pointed, topic_of
+from workbench.ui.exhibits import Stage
 from workbench.ui.ink import wrap
 from workbench.ui.pages.page import Page
 from workbench.ui.panel import Drawing, Panel, Topic
@@ -22,8 +22,8 @@ _HELP = (
     "Each step asks for a prediction, and then shows a real experiment. The right answer and its explanation are "
     "worked out from that experiment's figures, so another GPU or parameter can change them.\n\n"
     "a to d: predict. enter shows the result without a prediction, and then goes on.\n"
-    "← →: the previous or next step.\n"
-    "+ -: the next or previous value of the step's parameter. e takes any value on a GPU, and r runs it again.\n"
+    "arrows: ← and → go to the previous or next step.\n"
+    "plus, minus: another value of the step's parameter. On a GPU, e takes any value and r runs it again.\n"
     "v: on a small screen, the step's other panels.\n"
     "1 to 8: the whole workbench, on this experiment. esc comes back.\n\n"
     "The keys below are those of the workbench."
@@ -79,15 +79,16 @@ class LessonPage(Page):
     def __init__(self, lessons: Sequence[Lesson]) -> None:
         super().__init__(id="lesson")
         self._lessons = lessons
-        self._question, self._answer = _Slot("question"), _Slot("answer")
+        self._question, self._compared, self._answer = _Slot("question"), _Slot("compared"), _Slot("answer")
         self._row = Horizontal(*(_Slot() for _ in range(MOST_EXHIBITS)), id="exhibits")
         self._arranged: object = None
-        self._exhibits: Sequence[Exhibit] = ()
+        self._exhibits: dict[_Slot, Exhibit] = {}
+        self._stage: Stage | None = None
         self.place = Place(lessons[0])
         self.answer: Answer | str = ""  # or why there is none yet
 
     def compose(self) -> ComposeResult:
-        yield from (self._question, self._row, self._answer)
+        yield from (self._question, self._compared, self._row, self._answer)
 
     def show(self, view: View) -> None:
         if self._arranged != (state := (self.place, self.answer, view.roomy, self.app.size)):
@@ -95,31 +96,36 @@ class LessonPage(Page):
             self._arrange(view)
         for slot in self._question, self._answer:
             slot.show(view)
-        if isinstance(self.answer, Answer):
-            for slot, exhibit in zip(self._row.query(_Slot), self._exhibits, strict=False):
-                slot.show(pointed(view, self.place.step, self.answer, exhibit))
+        for slot, exhibit in self._exhibits.items():
+            assert self._stage
+            slot.show(self._stage.view(view, exhibit))
 
     def _groups(self, view: View) -> list[list[Exhibit]]:
         """What is on show together. A small screen has room for one panel, or for the same panel of two runs."""
         groups: list[list[Exhibit]] = []
-        for exhibit in self.place.step.show:
+        for exhibit in (each for each in self.place.step.show if each.panel != "compared"):
             last = groups[-1] if groups else []
             twin = len(last) == 1 and last[0].panel == exhibit.panel and last[0].run != exhibit.run
             if last and (view.roomy or twin):
                 last.append(exhibit)
             else:
                 groups.append([exhibit])
-        return groups
+        return groups or [[]]
 
     def _arrange(self, view: View) -> None:
         place, answer, (width, height) = self.place, self.answer, self.app.size
         step, values = place.step, place.values
-        groups = self._groups(view) if place.revealed and isinstance(answer, Answer) and answer.ran else [[]]
-        self._exhibits = groups[place.turn % len(groups)]
-        for at, slot in enumerate(self._row.query(_Slot)):
-            slot.display = at < len(self._exhibits)
-            if slot.display:
-                slot.held = topic_of(self._exhibits[at], step)
+        slots, groups, self._exhibits = list(self._row.query(_Slot)), self._groups(view), {}
+        if place.revealed and isinstance(answer, Answer) and answer.ran:
+            self._exhibits |= ((self._compared, exhibit) for exhibit in step.show if exhibit.panel == "compared")
+            self._exhibits |= zip(slots, groups[place.turn % len(groups)], strict=False)
+            self._stage = Stage(view.listing.profile, step, answer)
+            for slot, exhibit in self._exhibits.items():
+                slot.held = self._stage.topic(exhibit)
+            rows = len(answer.runs) + max(len(run.kernels) * (len(run.kernels) > 1) for run in answer.runs.values())
+            self._compared.styles.height = min(rows + 3, height // 3) if groups[0] else "1fr"
+        for slot in self._compared, *slots:
+            slot.display = slot in self._exhibits
 
         def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> Topic:
             def draw(room: int) -> Drawing:
@@ -142,14 +148,15 @@ class LessonPage(Page):
         self._question.held = words(titles[0], asking, titles[1], caption)
         self._answer.held = words(step.title, said, caption=caption)
         self._question.display = not self._exhibits or view.roomy
-        self._row.display, self._answer.display = bool(self._exhibits), place.revealed
+        self._row.display, self._answer.display = slots[0].display, place.revealed
         self._question.styles.height = min(len(asking(width - 4)) + 2, height // 2) if self._exhibits else "1fr"
         self._answer.styles.height = min(len(said(width - 4)) + 2, height // 2)
         if self.display:
             self.refocus()
 
     def refocus(self) -> None:
-        (self._row.query(_Slot).first() if self._exhibits else self._question).focus()
+        slots = self._row.query(_Slot).first(), self._compared
+        next((slot for slot in slots if slot in self._exhibits), self._question).focus()
 
     def hints(self, view: View) -> Mapping[str, str]:
         place, last = self.place, {"?": "explain", "q": "quit"}
@@ -159,6 +166,6 @@ class LessonPage(Page):
         if not place.revealed:
             letters = f"a-{LETTERS[len(place.step.choices) - 1]}"
             return {letters: "predict", "enter": "just show", **varied, "←→": "step", **last}
-        more = {"v": "more"} if len(self._groups(view)) > 1 else {}
+        more = {"v": "more"} if self._exhibits and len(self._groups(view)) > 1 else {}
         again = {} if view.status.recording else {"r": "again"}
         return {"enter": "next", **more, **varied, "1-8": "workbench", **again, "←→": "step", **last}

@@ -1,0 +1,125 @@
+import json
+import re
+import typing
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from tests.cli.conftest import call, timed  # noqa: F401
+from workbench.learn.answer import answer
+from workbench.learn.figures import FIGURES
+from workbench.learn.lesson import BUNDLED, Choice, PanelName, read_lesson
+from workbench.model.errors import UsageError
+from workbench.model.files import load
+
+# ruff: noqa: F811
+
+
+def answers(name):
+    lesson = read_lesson(name)
+    profile = load(lesson.recording)
+    return {step.title: [(step, answer(step, values, profile)) for values in step.grid] for step in lesson.steps}
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_recording_answers_every_step_at_every_value(name):
+    for found in answers(name).values():
+        assert len(found) > 1
+        for _, each in found:
+            assert each.choice is not None and each.figures
+            assert not re.search("unknown|throttled|[{}–]", each.explanation)
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "expected"),
+    [
+        ("whole-program", "The plain mean", ["Clearly higher", "About the same", "Clearly lower"]),
+        ("monte-carlo", "What to fix first", ["Its grid is too small"] * 3),
+        ("monte-carlo", "Four streams", ["Hardly at all", "To about a half", "To a third or a quarter"]),
+        ("load-time", "A clock on each side", ["A few, wherever the data is"] * 3),
+        ("load-time", "The real wait", ["Over 400", "100 to 400", "Under 100"]),
+        ("coalescing", "Does it cost time?", [*["About as long"] * 3, "Up to four times as long"]),
+        ("coalescing", "Wide loads", ["Nothing", "About a tenth", "Nothing"]),
+    ],
+)
+def test_the_right_choice_follows_the_figures(name, title, expected):
+    assert [step.choices[each.choice].text for step, each in answers(name)[title]] == expected
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_explanations_for_other_gpus_name_figures_that_exist(name):
+    lesson = read_lesson(name)
+    profile = load(lesson.recording)
+    for step in lesson.steps:
+        for choice in step.choices:
+            forced = replace(step, choices=(replace(choice, when=()),))
+            assert "unknown" not in answer(forced, step.grid[0], profile).explanation
+
+
+def test_an_unknown_figure_gives_no_answer_rather_than_the_last():
+    lesson = read_lesson("coalescing")
+    choices = Choice(text="x", when=("dram_bytes > 0",), then="x"), Choice(text="y", then="y")
+    step = replace(lesson.steps[0], choices=choices)
+    found = answer(step, step.grid[0], load(lesson.recording))
+    assert (found.choice, found.explanation) == (None, "dram_bytes is unknown: it was not measured.")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("uses {gld_efficiency}", "uses {gld_eficiency}", "step 1: there is no figure 'gld_eficiency'; is it gld_eff"),
+        ("{stride} apart", "{time_ns} apart", "comes before the run"),
+        ("> 99%", "= 1", "cannot read the condition"),
+        ('"traffic"', '"trafic"', "trafic"),
+        ('"traffic"', '"traffic", run = "x"', "there is no run x"),
+        ("moral =", "morale =", "unknown field `morale`"),
+        ('title = "A loop"', "title = A loop", "line"),
+        ("[8, 1]", f"{list(range(65))}", "over 64"),
+        ('when = ["gld_efficiency > 99%"], ', "", "only the last choice"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_the_cause(lesson_file, old, new, cause):
+    lesson_file.write_text(lesson_file.read_text().replace(old, new))
+    with pytest.raises(UsageError, match=re.escape(cause)):
+        read_lesson(str(lesson_file))
+
+
+def test_a_file_saved_on_windows_reads_the_same(lesson_file):
+    clean = read_lesson(str(lesson_file))
+    lesson_file.write_text(lesson_file.read_text(), "utf-8-sig", newline="\r\n")
+    assert read_lesson(str(lesson_file)) == clean
+
+
+def test_a_lesson_is_recorded_and_then_needs_no_gpu(call, timed, lesson_file):
+    assert "has no recording" in call("learn", lesson_file, "--device", "recording")[2]
+    assert call("learn", lesson_file, "--record", "--device", "0", *timed)[0] == 0
+    status, out, _ = call("learn", lesson_file, "--device", "recording", "--set", "stride=1", "--format", "json")
+    steps = json.loads(out)["steps"]
+    assert (status, [step["answer"] for step in steps]) == (0, ["a", "a"])
+    assert steps[0]["explanation"] == "All 16 sectors are used."
+    status, _, error = call("learn", lesson_file, "--device", "recording", "--set", "stride=2")
+    assert status == 2 and "has stride = 8, 1" in error
+
+    kept = lesson_file.with_suffix(".gpuwb").read_bytes()
+    lesson_file.write_text(lesson_file.read_text().replace("[8, 1]", "[100]"))
+    status, _, error = call("learn", lesson_file, "--record", "--device", "0", *timed)
+    assert status == 1 and "that stride is too long" in error
+    assert lesson_file.with_suffix(".gpuwb").read_bytes() == kept
+
+
+def test_a_copy_works_as_it_is_and_is_not_replaced(call):
+    assert call("learn", "5", "--copy", "mine")[0] == 0
+    assert {path.name for path in Path("mine").iterdir()} == {"coalescing.toml", "coalescing.gpuwb", "wide_loads.py"}
+    original = call("learn", "5", "--device", "recording")
+    assert call("learn", "mine/coalescing.toml", "--device", "recording") == original
+    assert "16 sectors where 4 would do" in original[1] and "recorded" in original[1]
+    assert "will not be replaced" in call("learn", "5", "--copy", "mine")[2]
+
+
+def test_the_manual_lists_every_figure_and_panel_and_its_example_runs(call):
+    manual = (Path(__file__).parents[2] / "docs" / "lessons.md").read_text()
+    assert [name for name in (*FIGURES, *typing.get_args(PanelName), *BUNDLED) if f"`{name}`" not in manual] == []
+    Path("example.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
+    Path("example.gpuwb").write_bytes(read_lesson("memory-or-math").recording.read_bytes())
+    assert re.search(r"a: Yes\nIt is 1\.\d\d× as fast", call("learn", "example.toml", "--device", "recording")[1])
