@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from tests.profiles import DEVICE, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, watching
+from tests.variants import raced, searched
 from workbench.model.files import load, save
 from workbench.model.profile import Figure, Kernel
 from workbench.model.recordings import RECORDED, recording, recordings
-from workbench.ui.pages import PAGES
 from workbench.ui.panel import Panel
 
 
@@ -127,17 +127,31 @@ async def test_a_click_selects_a_kernel():
         await user.sees("▸ +reduce")
 
 
-@pytest.mark.parametrize("shown", [run(), emulated_run()], ids=["gpu", "emulator"])
-@pytest.mark.parametrize("page", range(1, len(PAGES) + 1))
+@pytest.mark.parametrize(
+    ("shown", "page"),
+    [
+        *((profile(one), page) for one in (run(), emulated_run()) for page in "123456"),
+        (raced(), "7"),
+        (searched(), "8"),
+    ],
+)
 async def test_every_panel_explains_itself(shown, page):
-    async with watching(profile(shown)) as user:
-        await user.press(str(page))
+    async with watching(shown) as user:
+        await user.press(page)
         panels = [widget for widget in user.app.screen.focus_chain if isinstance(widget, Panel)]
         assert len(panels) >= 2
         for panel in panels:
             await user.press("question_mark")
             await user.sees(re.escape(f"{panel.topic.title} · explained"), re.escape(panel.topic.explanation[:30]))
             await user.press("escape", "tab")
+
+
+async def test_a_page_with_nothing_to_show_says_why_and_has_no_empty_frames():
+    async with watching(profile()) as user:
+        for page, reason in ("7", "Nothing to compare yet"), ("8", "holds no search"):
+            await user.press(page)
+            await user.sees(reason)
+            await user.sees_no("╭")
 
 
 async def test_runs_from_different_devices_say_which():

@@ -14,20 +14,24 @@ from workbench.ui.view import View
 _PROGRESS_WIDTH = 12
 _MESSAGE_LINES = 4
 _DEVICE_WIDTH = 58
+_TABS = {name: f" {number} {name.capitalize()} " for number, name in enumerate(PAGES, 1)}
 
 
 class TitleBar(Canvas):
     page = ""
 
+    @property
+    def _names_fit(self) -> bool:
+        return sum(map(len, _TABS.values())) + _DEVICE_WIDTH <= self.size.width
+
     def _tabs(self) -> dict[str, str]:
         """Where names would crowd out the device, only the current page has one."""
-        tabs = {name: f" {number} {name.capitalize()} " for number, name in enumerate(PAGES, 1)}
-        if sum(map(len, tabs.values())) + _DEVICE_WIDTH <= self.size.width:
-            return tabs
+        if self._names_fit:
+            return _TABS
         current = list(PAGES).index(self.page) + 1 if self.page else 0
         return {
             name: tab if number == current else f"{number} " if number < current else f" {number}"
-            for number, (name, tab) in enumerate(tabs.items(), 1)
+            for number, (name, tab) in enumerate(_TABS.items(), 1)
         }
 
     def redraw(self) -> None:
@@ -38,7 +42,8 @@ class TitleBar(Canvas):
         state = Text.assemble(word and " · ", (word, style), " ")
         device = Text.assemble((" gpuwb", f"bold {ACCENT}"), _device(self.view))
         room = max(self.size.width - tabs.cell_len - state.cell_len, 1)
-        if device.cell_len > room:  # the device matters more than the program's name
+        # The device matters more than the program's name, which must not come and go with the page.
+        if device.cell_len > room - (0 if self._names_fit else max(map(len, PAGES)) - len(self.page)):
             device = Text(_device(self.view).removeprefix(" ·"))
         device.truncate(room, overflow="ellipsis")
         self.paint([spread(device + state, tabs, self.size.width)])

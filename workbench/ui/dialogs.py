@@ -35,8 +35,8 @@ class Dialog(ModalScreen[Answer]):
         box.border_title, box.border_subtitle = Text(printable(title)), Text(keys)
         return box
 
-    def field(self, text: str) -> Input:
-        field = Input(text, compact=True)
+    def field(self, text: str, if_empty: str = "") -> Input:
+        field = Input(text, if_empty, compact=True)
         field.cursor_blink = False  # blinking would be sent for as long as the dialog is open
         return field
 
@@ -58,7 +58,7 @@ class EditDialog(Dialog[dict[str, list[str]]]):
                     yield Static(Text(printable(name)), classes="name")
                     yield self.field(typed(value))
                     choices = ", ".join(map(typed, self._run.choices.get(name, ())))
-                    yield Static(Text(printable(choices), QUIET), classes="choices")
+                    yield Static(Text(printable(choices and f"listed: {choices}"), QUIET), classes="choices")
             yield Static(id="warning")
 
     def on_input_submitted(self) -> None:
@@ -85,8 +85,8 @@ class TuneDialog(Dialog[tuple[dict[str, list[str]], float | None]]):
             for name, text in (*fields, ("budget, seconds", f"{self._budget_s:g}" if self._budget_s else "")):
                 with Horizontal(classes="values"):
                     yield Static(Text(printable(name)), classes="name")
-                    yield self.field(text)
-            yield Static(Text("Each option's first value is the starting point. The budget may be empty.", QUIET))
+                    yield self.field(text, "optional" * (name not in self._values))
+            yield Static(Text("Put commas between values. Each option's first is the starting point.", QUIET))
             yield Static(id="warning")
 
     def on_input_submitted(self) -> None:

@@ -1,13 +1,14 @@
 """Styles and small pieces of text. Only the terminal's own colours are used, so any palette and background will do."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
 from workbench.model.profile import Verdict
-from workbench.report.numbers import bar, printable
+from workbench.report.numbers import LEVELS, bar, printable
 
 ACCENT, QUIET, WARNING, ERROR = "cyan", "dim", "bold yellow", "bold red"
 VERDICT_STYLES: dict[Verdict, str] = {
@@ -19,7 +20,7 @@ VERDICT_STYLES: dict[Verdict, str] = {
     "undecided": QUIET,
 }
 
-_LEVELS = "▁▂▃▄▅▆▇"
+_LEVELS = LEVELS[1:-1]  # the tallest would touch the row above
 _LEAST_RANGE = 0.02  # of the median, each way: below this the timer's steps would look like wild swings
 _CONSOLE = Console()  # only measures text
 
@@ -51,6 +52,12 @@ def spread(left: Text, right: Text, width: int, filler: str = " ", style: str = 
         left = left.copy()
         left.truncate(max(room, 1), overflow="ellipsis")
     return Text.assemble(left, (filler * (room - left.cell_len), style), right)
+
+
+def beside(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
+    """Each column but the last is cut or padded to a width."""
+    rows = zip_longest(*columns, fillvalue=Text())
+    return [Text().join([*(spread(part, Text(), width) for part in parts), last]) for *parts, last in rows]
 
 
 def meter(fraction: float, width: int) -> Text:

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from workbench.model.metrics import METRICS
 from workbench.ui.bars import KeyBar
 from workbench.ui.canvas import Canvas
-from workbench.ui.ink import ACCENT, wrap
+from workbench.ui.ink import ACCENT, beside, wrap
 from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages import PAGES
 from workbench.ui.panel import Drawing, Panel, Subject, Topic
@@ -20,8 +20,8 @@ from workbench.ui.view import View
 
 KEYS = {
     "↑ ↓": "select a kernel, a line or a finding, or scroll a panel",
-    "→ ←": "show or hide a sample's other runs; on the other pages, the next or previous kernel",
-    "] [": "the next or previous sample",
+    "→ ←": "show or hide a study's other runs; on the other pages, the next or previous kernel",
+    "] [": "the next or previous sample or file",
     "enter": "open the selected kernel or a finding's line, or enlarge the focused panel",
     "tab": "focus the next panel",
     f"1-{len(PAGES)}": f"go to a page: {', '.join(map(str.capitalize, PAGES))}",
@@ -41,7 +41,7 @@ KEYS = {
     "s": "save the profile",
     "q": "quit",
 }
-_PROSE_WIDTH = 100
+_PROSE_WIDTH, _BESIDE_FROM, _GAP = 100, 140, 6  # columns
 
 
 class Sheet(ModalScreen[None]):
@@ -81,16 +81,28 @@ class Sheet(ModalScreen[None]):
 
 def explanation(topic: Topic) -> Topic:
     def draw(subject: Subject) -> Drawing:
-        width = min(subject.width, _PROSE_WIDTH)
-        prose = Text(topic.explanation)
-        prose.highlight_regex(r"(?m)^[\w ,±]{1,12}(?=: )", "bold")
-        meanings = [(METRICS[name].label, METRICS[name].meaning) for name in topic.metrics]
-        lines = [*wrap(prose, width), Text(), *_glossary(meanings, width, "bold")]
-        return Drawing(
-            [*lines, Text(), Text("Keys", "bold"), *_glossary([*KEYS.items()], width, f"bold {ACCENT}")], "explained"
-        )
+        wide = subject.width >= _BESIDE_FROM
+        width = min(subject.width // 2 if wide else subject.width, _PROSE_WIDTH)
+        lines = [line for paragraph in topic.explanation.split("\n") for line in _paragraph(paragraph, width)]
+        if meanings := [(METRICS[name].label, METRICS[name].meaning) for name in topic.metrics]:
+            lines += [Text(), *_glossary(meanings, width, "bold")]
+        room = subject.width - width - _GAP if wide else width
+        keys = [Text("Keys", "bold"), *_glossary([*KEYS.items()], room, f"bold {ACCENT}")]
+        if wide:
+            return Drawing(beside((lines, keys), width + _GAP), "explained")
+        return Drawing([*lines, Text(), *keys], "explained", "the keys are at the end")
 
     return Topic(topic.title, draw, inputs=lambda view, entry: None)
+
+
+def _paragraph(words: str, width: int) -> list[Text]:
+    """One that defines a term hangs from it."""
+    prose = Text(words)
+    if not prose.highlight_regex(r"^[\w ,±Δ✗■]{1,18}(?=: )", "bold"):
+        return wrap(prose, width)
+    first, *_ = wrap(prose, width)
+    rest = words[len(first) :].lstrip()
+    return [first, *(Text("  ") + line for line in wrap(rest, width - 2) if rest)]
 
 
 def _glossary(terms: Sequence[tuple[str, str]], width: int, style: str) -> list[Text]:

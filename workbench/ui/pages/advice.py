@@ -20,6 +20,7 @@ class AdvicePage(DetailPage):
     DEFAULT_CSS = """
     #evidence { layout: horizontal; height: 7; }
     .tall #evidence { height: 12; }
+    .narrow #stalls { min-width: 46; }
     #excerpt { display: none; }
     .wide.tall #excerpt { display: block; }
     .wide #advice {
@@ -43,5 +44,5 @@ class AdvicePage(DetailPage):
 
     def hints(self, view: View) -> Mapping[str, str]:
         rest = {key: action for key, action in super().hints(view).items() if key != "enter"}
-        change = {} if view.selected.imported else {"t": "try a change"}
+        change = {} if view.status.recording or view.selected.imported else {"t": "try a change"}
         return {"enter": "its line" if view.finding and view.finding.line else "zoom", **change, **rest}

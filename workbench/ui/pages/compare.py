@@ -38,7 +38,6 @@ class ComparePage(Page):
     BINDINGS: ClassVar[list[BindingType]] = [("left,h", "detail(-1)"), ("right,l", "detail(1)")]
 
     _detail = 0
-    _view = View()
 
     def compose(self) -> ComposeResult:
         yield Panel(PAIRS, id="pairs")
@@ -53,11 +52,12 @@ class ComparePage(Page):
         return [name for name in _DETAILS if name != "sweep" or contest_of(view).sweeps]
 
     def show(self, view: View) -> None:
-        self._view, names = view, self._details(view)
+        names, any_pairs = self._details(view), bool(contest_of(view).pairs)
         self.set_class("sweep" in names, "swept")
         shown = names if view.roomy else [names[self._detail % len(names)]]
         for name, selector in _DETAILS.items():
-            self.reveal(selector, name in shown)
+            self.reveal(selector, any_pairs and name in shown)
+        self.reveal("#verdict", any_pairs)
         super().show(view)
 
     async def action_detail(self, step: int) -> None:
@@ -65,6 +65,8 @@ class ComparePage(Page):
         await self.app.run_action("move(0)")  # which draws the hints again too
 
     def hints(self, view: View) -> Mapping[str, str]:
+        if not contest_of(view).pairs:
+            return {"esc": "back"}
         names = self._details(view)
         details = {} if view.roomy else {"←→": names[(self._detail + 1) % len(names)]}
         return {"↑↓": "pair", **details, "tab": "panel", "enter": "zoom", "esc": "back"}

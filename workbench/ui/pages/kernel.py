@@ -26,7 +26,7 @@ class KernelPage(DetailPage):
         Container { layout: grid; grid-size: 2; grid-rows: 1fr; overflow: hidden auto; scrollbar-size-vertical: 0; }
         .second { display: none; }
     }
-    .tall #kernel.emulated Container { grid-rows: 8 1fr; }
+    .tall #kernel.untimed Container { grid-rows: 8 1fr; }
     #kernel.comparing {
         Container { grid-rows: 10; }
         .second { display: block; }
@@ -47,13 +47,9 @@ class KernelPage(DetailPage):
                     yield Panel(topic, emulated=emulated, imported=imported, side=side)
 
     def show(self, view: View) -> None:
-        if not self.has_class(
-            layout := "comparing"
-            if len(view.shown) > 1
-            else "emulated"
-            if view.emulated or view.selected.imported
-            else "timed"
-        ):
+        untimed = view.emulated or view.selected.imported
+        layout = "comparing" if len(view.shown) > 1 else "untimed" if untimed else "timed"
+        if not self.has_class(layout):
             self.set_classes(layout)
         super().show(view)
 

@@ -17,6 +17,8 @@ class Page(Widget):
     SCOPED_CSS = False  # rules depend on the screen's classes: narrow or wide, short or tall
     DEFAULT_CSS = "Page { height: 1fr; }"
 
+    view = View()  # the last that it showed
+
     def hints(self, view: View) -> Mapping[str, str]:
         """The page's own keys for the key bar, most useful first."""
         return {}
@@ -30,6 +32,7 @@ class Page(Widget):
                     self.query(Panel).first().focus()
 
     def show(self, view: View) -> None:
+        self.view = view
         for canvas in self.query(Canvas):
             canvas.show(view)
 

@@ -33,7 +33,7 @@ class ProgramPage(Page):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._reader, self._view, self._busy = Reader(), View(), False
+        self._reader, self._busy = Reader(), False
         self._timeline, self._calls = Timeline(self._reader), Calls(self._reader)
         self._summary = Container(id="summary")
 
@@ -51,7 +51,7 @@ class ProgramPage(Page):
         return {"+-": "zoom", "←→": "move", "n b": "next, back", "f": "fit", **runs, "tab": "panel", "enter": "enlarge"}
 
     def show(self, view: View) -> None:
-        self._view, run = view, view.selected.run
+        run = view.selected.run
         if run and run.timeline and not self._busy and self._reader.lacks(run):
             if run.timeline.events < _AT_ONCE:
                 self._reader.read(run)
@@ -63,7 +63,7 @@ class ProgramPage(Page):
 
     def on_resize(self) -> None:
         """The calls and the timeline take the rows that they want, if there is room. The summary has the rest."""
-        height, run = self.size.height, self._view.selected.run
+        height, run = self.size.height, self.view.selected.run
         calls = min(3 + max(len(run.kernels) if run else 0, 1), height // (3 if run and run.timeline else 2))
         timeline = min(self._timeline.rows_wanted(), height - calls - max(_LEAST_SUMMARY, height // 4))
         self._calls.styles.height = calls
@@ -77,10 +77,10 @@ class ProgramPage(Page):
     async def _read(self, run: Run) -> None:
         await asyncio.to_thread(self._reader.read, run)
         self._busy = False
-        self.show(self._view)
+        self.show(self.view)
 
     async def action_other_run(self, step: int) -> None:
-        listing, key = self._view.listing, self._view.selected.key
+        listing, key = self.view.listing, self.view.selected.key
         firsts, keys = [group[0].key for group in listing.groups], list(listing.entries)
         if firsts:
             wanted = firsts[([first[:2] for first in firsts].index(key[:2]) + step) % len(firsts)]

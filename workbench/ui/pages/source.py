@@ -57,7 +57,7 @@ class SourcePage(DetailPage):
         clocked = bool(view.regions) if view.roomy else view.showing_clocks
         self.set_class(clocked, "clocked")
         self.reveal("#clocks", clocked)
-        self.reveal("#ptx, #line, #machine", view.roomy or not clocked)
+        self.reveal("#ptx, #line, #machine", (view.roomy or not clocked) and not view.selected.imported)
         super().show(view)
 
     def hints(self, view: View) -> Mapping[str, str]:
@@ -67,4 +67,5 @@ class SourcePage(DetailPage):
             return {"enter": "time these lines", "esc": "cancel", "↑↓": "extend"}
         unseen = sum(not region.refusal for region in view.regions) > (view.roomy or view.showing_clocks)
         first = {"n": "next region"} if unseen else {"a": "next access"}
-        return {**first, "v": "time lines", "a": "next access", "tab": "panel", **super().hints(view), "↑↓": "line"}
+        second = {"↑↓": "line"} if view.status.recording or view.emulated else {"v": "time lines"}
+        return {**first, **second, "a": "next access", "tab": "panel", **super().hints(view), "↑↓": "line"}

@@ -33,6 +33,11 @@ class TunePage(Page):
         yield Panel(TRIALS, id="trials")
         yield Panel(HEAT_MAP, id="heat")
 
+    def show(self, view: View) -> None:
+        self.reveal("#trials, #heat", view.search is not None)
+        super().show(view)
+
     def hints(self, view: View) -> Mapping[str, str]:
         start = {} if view.status.recording or view.status.searching else {"t": "search"}
-        return {**start, "tab": "panel", "enter": "zoom", "←→": "heat map", "esc": "back"}
+        panels = {"tab": "panel", "enter": "zoom", "←→": "heat map"} if view.search else {}
+        return {**start, **panels, "esc": "back"}

@@ -30,7 +30,7 @@ def _draw(subject: Subject, kernel: Kernel, *, full: bool) -> Drawing:
     sentence = wrap(ablation.sentence, width)
     savings = _savings(ablation, width)
     lines: list[Line] = [*_bars(subject, ablation, full or subject.height >= 12)]
-    gap = [Text()] if full or len(lines) + len(sentence) + len(savings) + 1 <= subject.height else []
+    gap = [Text()] if len(lines) + len(sentence) + len(savings) + 1 <= subject.height else []
     lines += [*gap, *sentence, *savings] if lines else sentence
     for note in ablation.notes:
         lines += wrap(note, width, QUIET)

@@ -16,7 +16,7 @@ from workbench.ui.panel import Drawing, Panel, Subject, Topic, no_kernel
 from workbench.ui.panels.whole_run import Reader, Reading
 from workbench.ui.view import View
 
-_WIDTHS = {"calls": 8, "min": 8, "mean": 8, "max": 8, "replay": 8, "total": 8, "share": 7, "gain": 7}
+_WIDTHS = {"calls": 8, "min": 9, "mean": 9, "max": 9, "replay": 9, "total": 9, "share": 7, "gain": 7}
 _GUTTER, _LEAST_NAME, _MOST_NAME, _BAR, _LEAST_FINDING = 4, 16, 48, 12, 20
 
 _EXPLANATION = f"""\
@@ -36,13 +36,13 @@ def _draw(subject: Subject, reading: Reading) -> Drawing:
         return Drawing(wrap(no_kernel(subject.view, entry)[0], subject.width, QUIET))
     timed, chosen = any(rows.shares), rows.places[entry.kernel.id]
     widths = dict(_WIDTHS) if timed else {"calls": _WIDTHS["calls"]}
+    if entry.imported:
+        widths.pop("replay", None)
     for heading in "total", "replay", "min":
         if sum(widths.values()) + _GUTTER + _LEAST_NAME > subject.width:
             widths.pop(heading, None)
     room = subject.width - _GUTTER - sum(widths.values())
     name_width = min(room, _MOST_NAME, max(rows.longest_name, len("kernel")) + 1)
-    if room - name_width >= len(widths):
-        widths, room = {heading: width + 1 for heading, width in widths.items()}, room - len(widths)
     bar_width = _BAR if timed and room - name_width > _BAR else 0
     finding_width = room - name_width - bar_width - 2
 

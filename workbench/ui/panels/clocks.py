@@ -1,12 +1,10 @@
 """The clocks round the lines at the cursor."""
 
-from itertools import zip_longest
-
 from rich.text import Text
 
 from workbench.model.profile import Kernel
 from workbench.report.region import REGION_TERMS, region_code, region_figures, region_name
-from workbench.ui.ink import QUIET, spread, wrap
+from workbench.ui.ink import QUIET, beside, wrap
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel
 
 _FIGURES_WIDTH, _BESIDE_FROM = 78, 140  # columns
@@ -17,14 +15,13 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     view, regions = subject.view, subject.view.regions
     if not (region := view.region or next(iter(regions), None)):
         return Drawing(wrap("v starts selecting lines, and enter times them.", subject.width, QUIET))
-    beside = subject.width >= _BESIDE_FROM
+    wide = subject.width >= _BESIDE_FROM
     rows = min(max((subject.height - _WITHOUT_HISTOGRAMS - 3 * bool(region.turns)) // 2, 1), 4)
-    lines = region_figures(region, _FIGURES_WIDTH if beside else subject.width, rows)
+    lines = region_figures(region, _FIGURES_WIDTH if wide else subject.width, rows)
     if code := region_code(region):
         code.insert(0, Text("Machine code, by Python line", "bold"))
-    if beside:
-        pairs = zip_longest(lines, code, fillvalue=Text())
-        lines = [spread(left, Text(), _FIGURES_WIDTH + 4) + right for left, right in pairs]
+    if wide:
+        lines = beside((lines, code), _FIGURES_WIDTH + 4)
     elif code:
         lines += [Text(), *code]
     caption = [f"region {regions.index(region) + 1} of {len(regions)} · n next"] * (len(regions) > 1)

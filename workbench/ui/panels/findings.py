@@ -48,7 +48,8 @@ def _body(finding: Finding, code: Code | None, width: int) -> list[Text]:
 
 
 def described(finding: Finding, width: int) -> list[Text]:
-    return [_title(finding, width), *_body(finding, None, width)]
+    whole = _title(finding, len(finding.title) + len(_gain(finding)))
+    return [*(wrap(whole, width) if whole.cell_len > width else [_title(finding, width)]), *_body(finding, None, width)]
 
 
 def _nothing(subject: Subject, kernel: Kernel) -> Drawing:

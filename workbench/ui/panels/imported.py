@@ -5,26 +5,13 @@ from rich.text import Text
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Kernel
 from workbench.report.facts import BUSY, shown
-from workbench.ui.ink import QUIET, meter, wrap
+from workbench.ui.ink import QUIET, wrap
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel
 from workbench.ui.panels.ablation import ABLATION
 from workbench.ui.panels.findings import described
+from workbench.ui.panels.shares import gauges
 
 _TIMES = ("mean_time_ns", "min_time_ns", "max_time_ns", "total_time_ns")
-
-
-def gauges(kernel: Kernel, names: tuple[str, ...], width: int) -> list[Text]:
-    """For those of these ratios that the kernel has."""
-    known = {METRICS[name].label: name for name in names if name in kernel.metrics}
-    indent = max(map(len, known), default=0) + 1
-    return [
-        Text.assemble(
-            label.ljust(indent),
-            meter(kernel.value(name) or 0, width - indent - 7),
-            (f"{shown(kernel, name):>7}", "bold"),
-        )
-        for label, name in known.items()
-    ]
 
 
 def _draw_notes(subject: Subject) -> Drawing:

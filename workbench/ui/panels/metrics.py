@@ -1,7 +1,6 @@
 """All of a kernel's figures in groups, each with its origin, and the reasons for those that it lacks."""
 
 import re
-from itertools import zip_longest
 
 from rich.cells import chop_cells
 from rich.text import Text
@@ -10,7 +9,7 @@ from workbench.model.metrics import METRICS, foreign_metric
 from workbench.model.numbers import format_figure
 from workbench.model.profile import Kernel
 from workbench.report.numbers import printable
-from workbench.ui.ink import ACCENT, QUIET, fit, spread, wrap
+from workbench.ui.ink import ACCENT, QUIET, beside, fit, spread, wrap
 from workbench.ui.panel import PENDING, Drawing, Subject, Topic, about_kernel, figure
 from workbench.ui.panels.replay import change_lines, replay_lines
 
@@ -51,8 +50,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         elif names:
             rows = [_row(subject, kernel, name, cells) for name in names]
             half = -(-len(rows) // columns)
-            pairs = zip_longest(rows[:half], rows[half:], fillvalue=Text())
-            lines += [Text(title, f"bold {ACCENT}"), *(spread(a, Text(), width // columns) + b for a, b in pairs)]
+            lines += [Text(title, f"bold {ACCENT}"), *beside((rows[:half], rows[half:]), width // columns)]
     lines += _foreign(kernel, width)
     for reason, labels in lacking.items():
         lines += [*wrap(f"Absent: {', '.join(labels)}", width), *wrap(reason, width, QUIET)]

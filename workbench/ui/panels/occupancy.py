@@ -8,9 +8,9 @@ from workbench.analysis.occupancy import Limiter, architecture, curves, kernel_o
 from workbench.model.numbers import format_value
 from workbench.model.profile import Kernel
 from workbench.report.plot import Mark, Series, line_plot, unframed
-from workbench.ui.ink import QUIET, meter, spread, wrap
+from workbench.ui.ink import QUIET, beside, meter, wrap
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
-from workbench.ui.panels.imported import gauges
+from workbench.ui.panels.shares import gauges
 
 _LIMITERS: dict[Limiter, str] = {
     "registers": "registers",
@@ -18,7 +18,7 @@ _LIMITERS: dict[Limiter, str] = {
     "warps": "warp slots",
     "blocks": "block slots",
 }
-_LEAST_CURVE_WIDTH = 24
+_LEAST_CURVE_WIDTH, _LEAST_CURVE_HEIGHT = 24, 5
 
 
 def _draw(subject: Subject, kernel: Kernel) -> Drawing:
@@ -48,7 +48,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         lines.append(Text(f"{use}{' ' * (width > 36)}→{blocks:>3} block{'s' * (blocks != 1)}"))
         lines[-1].stylize("bold" if binds else QUIET)
     if shape.blocks < device.sm_count:
-        lines += wrap(f"The grid uses only {shape.blocks} of the {device.sm_count} SMs.", width, "yellow")
+        lines += wrap(f"The grid uses only {shape.blocks} of {device.sm_count} SMs.", width, "yellow")
     if resources.spill_bytes:
         lines += wrap(f"Each thread spills {format_value(resources.spill_bytes, 'bytes')}.", width, "yellow")
 
@@ -59,15 +59,18 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         ("shared kB a block", [(size / 1000, value) for size, value in lines_of.shared_bytes], shared_bytes / 1000),
     )
     across = len(settings) if width >= len(settings) * _LEAST_CURVE_WIDTH else 1
-    plot_width, plot_height = width // across, min(max(subject.height - len(lines) - 1, 5), 14)
+    room = subject.height - len(lines) - 1
+    plot_width, plot_height = width // across, min(max(room, _LEAST_CURVE_HEIGHT), 14)
+    if below := room < _LEAST_CURVE_HEIGHT:  # half a curve would show nothing
+        lines += [Text()] * (room + 1)
     plots = [
         [Text(f"by {label}", QUIET), *_plot(curve, now, share, plot_width, plot_height)]
         for label, curve, now in settings
     ]
     for start in range(0, len(plots), across):
-        for row in zip(*plots[start : start + across], strict=False):
-            lines.append(Text().join(spread(part, Text(), plot_width) for part in row))
-    return Drawing(lines, f"limited by {_LIMITERS[result.limiter]}" if share < 1 else "full", "● is this launch")
+        lines += beside(plots[start : start + across], plot_width)
+    detail = f"limited by {_LIMITERS[result.limiter]}" if share < 1 else "full"
+    return Drawing(lines, detail, "curves below" if below else "● is this launch")
 
 
 def _plot(curve: Sequence[tuple[float, float]], now: float, share: float, width: int, height: int) -> list[Text]:

@@ -10,9 +10,10 @@ from workbench.model.profile import Kernel
 from workbench.report.facts import BUSY
 from workbench.ui.ink import meter, spread, wrap
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
-from workbench.ui.panels.imported import gauges
+from workbench.ui.panels.shares import gauges
 
 _ROOMY = 18  # lines
+_FEW_WAVES = 0.1
 
 
 def _draw(subject: Subject, kernel: Kernel) -> Drawing:
@@ -28,7 +29,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         share = Text(f"{shown(name):>7}", "bold")
         if roomy:
             return [spread(Text(f"{label:<12}{amount}"), share, width), meter(kernel.value(name) or 0, width), Text()]
-        return [Text.assemble(f"{label:<11}", meter(kernel.value(name) or 0, width - 18), share)]
+        return [Text.assemble(f"{label:<11}", meter(kernel.value(name) or 0, width - 19), " ", share)]
 
     lines: list[Text] = []
     if entry.imported:
@@ -45,8 +46,11 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         grid = f"{shape.blocks:,} block{'s' * (shape.blocks != 1)} for {device.sm_count} SMs"
         lines += gauge(METRICS["sm_share"].label, grid, "sm_share")
         fit = kernel_occupancy(kernel, device)
+        waves = f"{shown('waves')} wave{'s' * (shown('waves') != '1')}"
+        if 0 < (kernel.value("waves") or 0) < _FEW_WAVES:
+            waves = f"under {_FEW_WAVES} of a wave"
         each = f" of {fit.blocks_per_sm * device.sm_count:,} blocks" if fit else ""
-        lines += wrap(f"{f'{grid}: ' * (not roomy)}{shown('waves')} wave{'s' * (shown('waves') != '1')}{each}.", width)
+        lines += wrap(f"{'The grid is' if roomy else f'{grid}:'} {waves}{each}.", width)
     if (ratio := kernel.value("inst_per_byte")) and peak:
         side = "above" if ratio > peak.balance else "below"
         balance = f", {side} the device's balance of {format_value(peak.balance, 'number')}."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from workbench.analysis.program import (
@@ -69,11 +70,14 @@ def _draw(subject: Subject) -> Drawing:
     lines: list[Line] = [*_weights(programs, view.weight, headlines, width, excesses=headlines)]
     lines += _remarks(program, headlines, width)
     names = _names(view)
+    longest = min(max(map(cell_len, names)) + 1, _NAME_WIDTH)
     if any(program.shares):
         lines += [Text(), Text("Share of traced time", "bold"), *verdicts]
         lines += wrap(SHARED_TIME, width, QUIET) if time_is_shared(kernels) else []
         order = sorted(range(len(kernels)), key=lambda index: -(program.shares[index] or 0))
-        lines += [partial(_share, names[index], kernels[index], program.shares[index], width) for index in order]
+        lines += [
+            partial(_share, names[index], kernels[index], program.shares[index], longest, width) for index in order
+        ]
     if span := _span(run):
         lines += wrap(f"First kernel to last: {span}", width, QUIET)
     others = weighted[len(headlines) :]
@@ -81,8 +85,8 @@ def _draw(subject: Subject) -> Drawing:
         if name in others[:1]:
             lines += [Text(), Text("Other ratios", "bold"), *_weights(programs, view.weight, others, width)]
             lines += _remarks(program, others, width)
-        if (figure := program.figures.get(name)) and (name in headlines or len(kernels) > 1):
-            lines += _contributions(program.metrics[name], figure, names, view.weight, width)
+        if (figure := program.figures.get(name)) and len(kernels) > 1:
+            lines += _contributions(program.metrics[name], figure, names, view.weight, min(width - 24, longest))
     lines += [Text(), Text("Totals over all calls", "bold")]
     for name, figure in program.figures.items():
         if figure.weight is None:
@@ -155,8 +159,8 @@ def _names(view: View) -> list[str]:
     return [kernel.name + tag for kernel, tag in zip(view.program, tags(view.program), strict=True)]
 
 
-def _share(name: str, kernel: Kernel, share: float | None, width: int) -> Text:
-    name_width = min(width - 28, _NAME_WIDTH)
+def _share(name: str, kernel: Kernel, share: float | None, longest: int, width: int) -> Text:
+    name_width = min(width - 28, longest)
     style = VERDICT_STYLES[kernel.verdict or "undecided"]
     return Text.assemble(
         fit(name, name_width),
@@ -171,9 +175,9 @@ def _span(run: Run | None) -> str:
     return f"{format_value(run.span_ns, 'ns')}, {format_value(run.busy_ns / run.span_ns, 'ratio')} busy"
 
 
-def _contributions(metric: Metric, figure: ProgramFigure, names: list[str], weight: Weight, width: int) -> list[Line]:
+def _contributions(metric: Metric, figure: ProgramFigure, names: list[str], weight: Weight, room: int) -> list[Line]:
     def line(name: str, part: Contribution | None) -> Text:
-        start = fit(name, min(width - 24, _NAME_WIDTH))
+        start = fit(name, room)
         if part is None:
             return Text.assemble(start, ("   unknown, so left out", QUIET))
         value, product = (

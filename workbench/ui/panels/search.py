@@ -118,7 +118,7 @@ HEAT_MAP = _topic(
     "Heat map",
     _maps,
     "Two options at a time. Each cell is the best time that was found with those two values, whatever the other "
-    "options and the cap, over the best time of all. The darker the shade, the nearer the best: ██ is within 2%, ▓▓ "
+    "options and the cap, over the best time of all. The fuller the shade, the nearer the best: ██ is within 2%, ▓▓ "
     "10% and ▒▒ 50%. ✗ is a cell in which everything tried was wrong or failed, and · one in which nothing was tried. "
     "A label that ends in … stands for several neighbouring values. ← and → choose the options.\n\n"
     "The emulator has no times, and marks with ✓ what gave the right results, and with ? what could not be compared.",

@@ -1,15 +1,16 @@
-"""Ranked bars: the kinds of instruction that a kernel executes, and what its warps wait for."""
+"""Shares as bars: any ratios, the kinds of instruction that a kernel executes, and what its warps wait for."""
 
 from collections.abc import Mapping
 
 from rich.text import Text
 
-from workbench.model.metrics import MIX
+from workbench.model.metrics import METRICS, MIX
 from workbench.model.numbers import format_figure
 from workbench.model.profile import Figure, Kernel, Origin
 from workbench.report.facts import STALLS as STATES
+from workbench.report.facts import shown
 from workbench.report.numbers import bar
-from workbench.ui.ink import ACCENT, QUIET, fit
+from workbench.ui.ink import ACCENT, QUIET, fit, meter
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
 
 
@@ -23,6 +24,20 @@ def _bars(shares: Mapping[str, float], origin: Origin, width: int) -> list[Text]
             (bar(share / ranked[0][1], width - label_width - 8), ACCENT),
         )
         for label, share in ranked
+    ]
+
+
+def gauges(kernel: Kernel, names: tuple[str, ...], width: int) -> list[Text]:
+    """For those of these ratios that the kernel has."""
+    known = {METRICS[name].label: name for name in names if name in kernel.metrics}
+    indent = max(map(len, known), default=0) + 1
+    return [
+        Text.assemble(
+            label.ljust(indent),
+            meter(kernel.value(name) or 0, width - indent - 7),
+            (f"{shown(kernel, name):>7}", "bold"),
+        )
+        for label, name in known.items()
     ]
 
 
