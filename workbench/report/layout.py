@@ -40,7 +40,7 @@ def indent(content: RenderableType) -> Padding:
 
 
 class _Grid:
-    """Rich's own table takes five times as long, and a report may hold thousands."""
+    """Rich's own table would take most of the time of a report, which may hold thousands."""
 
     def __init__(self, rows: Sequence[Sequence[Text]], align: str) -> None:
         self._rows, self._align = rows, align
@@ -66,7 +66,10 @@ class _Grid:
                     spare = width - part.cell_len
                     if part:
                         yield Segment(" " * (owed + spare * (align == ">")))
-                        yield from part.render(console) if part.spans else _plain(part, console)
+                        if part.spans:
+                            yield from part.render(console)
+                        else:  # `render` would drop its style
+                            yield Segment(part.plain, console.get_style(part.style))
                     owed = _GAP + (spare * (align != ">") if part else owed + width)
                 yield Segment.line()
 
@@ -77,10 +80,6 @@ class _Grid:
             may = [at for at, width in enumerate(widths) if self._align[at] == "~" and width > _NARROWEST]
             widths[max(may or range(len(widths)), key=widths.__getitem__)] -= 1
         return widths
-
-
-def _plain(part: Text, console: Console) -> list[Segment]:
-    return [Segment(part.plain, console.get_style(part.style))]
 
 
 def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> RenderableType:
