@@ -1,16 +1,16 @@
-"""How quickly the screen answers, measured on a pseudo-terminal round the real command.
+"""How quickly the screen answers, what it sends and what it holds, on a pseudo-terminal round the real command.
 
-    python benchmarks/screen.py [--dump] [SAMPLE...]
-
-With a GPU it measures the live screen; without one, the recordings. Then it measures the pages of a long kernel.
+With a GPU it measures the live screen; without one, the recordings.
 """
 
 import argparse
 import codecs
+import contextlib
 import fcntl
 import os
 import re
 import select
+import shlex
 import statistics
 import struct
 import subprocess
@@ -18,13 +18,15 @@ import sys
 import tempfile
 import termios
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from sample_kernels import SAMPLES
 from workbench.model.files import load
 from workbench.model.machine import driver_present
 from workbench.ui.pages import PAGES
+from workbench.worker.session import LIVE_PERIOD_S
 
 SIZES = (80, 24), (160, 48)
 STARTS = 5
@@ -32,13 +34,39 @@ UP, DOWN = "\x1b[A", "\x1b[B"
 # Every one of these changes the screen. They end where they began.
 KEYS = (DOWN, " ", DOWN, "w", "u", UP, UP, "2", "\t", "1", "?", "q", "w", "w") * 3
 PAGE_KEYS = ("3", DOWN, "a", UP, "4", "5", "2", "1") * 3
+EACH_PAGE = (*(str(number) for number in range(len(PAGES), 0, -1)),)
 LONG_KERNEL_LINES = 150
+HOUR_ROUNDS = round(3600 / LIVE_PERIOD_S)  # of live timing
+GPUWB = sys.executable, "-m", "workbench"
+ALL_SHOWN = r"(?s)^(?!.*x (?:stop|cancel))(?=.*· (?:live|playback)).*\d [nµm]s.*q quit"
 A_TIME = r"▸.*\d [nµm]s"  # in the selected row
 
 _TOKEN = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\].*?(?:\x07|\x1b\\)|([^\x1b]+)", re.DOTALL)
 _STUDY_ALONE = """import time, workbench.model.study as s, sample_kernels.{} as m
 next(item for item in vars(m).values() if isinstance(item, s.Study))()
 print(time.monotonic())"""
+# gpuwb with no rest between rounds of live timing. It adds a byte to a file for each, and draws every so many.
+_HURRIED = """import asyncio, sys, textual.app, workbench.cli, workbench.ui.shell, workbench.worker.session as s
+s.LIVE_PERIOD_S, s.LIVE_DUTY, s.CROWDED_DUTY, workbench.ui.shell.IDLE_S = 0, 1, 1, 1e9
+log, every, sample = open(sys.argv[1], "ab", 0), int(sys.argv[2]), s.Session.sample
+async def counted(session, runs):
+    await sample(session, runs)
+    log.write(b".")
+    if not log.tell() % every:
+        app, drawn = textual.app.active_app.get(), asyncio.Event()
+        app._tick()
+        app.call_after_refresh(drawn.set)
+        await drawn.wait()
+s.Session.sample = counted
+workbench.cli.main(sys.argv[3:])"""
+_FLOOD = """import itertools, numpy as np
+from numba import cuda
+@cuda.jit
+def double(a):
+    a[cuda.grid(1)] *= 2
+double[2, 64](cuda.to_device(np.ones(128, "f4")))
+for step in itertools.count():
+    print("step", step, "residual", 1 / (step + 1))"""
 # An installed program has its bytecode cached.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
@@ -46,7 +74,13 @@ _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PY
 class Terminal:
     """Runs gpuwb, and keeps the text on its screen. Textual needs only cursor positioning and line breaks."""
 
-    def __init__(self, arguments: Sequence[str], size: tuple[int, int] = SIZES[0]) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        size: tuple[int, int] = SIZES[0],
+        ssh: Sequence[str] = (),
+        program: Sequence[str] = GPUWB,
+    ) -> None:
         self.fd, child = os.openpty()
         self.received = 0  # bytes
         self._decoder, self._pending = codecs.getincrementaldecoder("utf-8")("replace"), ""
@@ -54,7 +88,7 @@ class Terminal:
         self.resize(size)
         self.started_s = time.monotonic()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "workbench", *arguments],
+            [*ssh, shlex.join([*program, *arguments])] if ssh else [*program, *arguments],
             stdin=child,
             stdout=child,
             stderr=child,
@@ -131,29 +165,45 @@ class Terminal:
             self.read(0.1)
         return time.monotonic() - self.started_s
 
-    def watch(self, duration_s: float) -> None:
-        until_s = time.monotonic() + duration_s
+    def watch(self, duration_s: float) -> float:
+        """Gives the bytes a second that were sent."""
+        until_s, before = time.monotonic() + duration_s, self.received
         while (left_s := until_s - time.monotonic()) > 0:
             self.read(left_s)
+        return (self.received - before) / duration_s
 
     def settle(self, quiet_s: float = 0.3) -> None:
         while self.read(quiet_s):
             pass
 
 
-def first_frame_s() -> list[float]:
+@dataclass(frozen=True)
+class Bench:
+    quick: bool = False
+    dump: bool = False
+    ssh: Sequence[str] = ()  # the words that log in
+    clockwork: str = ""  # a Python whose worker has made-up times
+
+    @property
+    def live(self) -> list[str]:
+        """A small live run."""
+        made_up = ["run", "aos-soa", "--set", "n=4096", "--python", self.clockwork]
+        return made_up if self.clockwork else ["run", "black-scholes"]
+
+
+def first_frame(bench: Bench) -> None:
     times_s = []
     for _ in range(STARTS + 1):
-        with Terminal([]) as terminal:
+        with Terminal([], ssh=bench.ssh) as terminal:
             times_s.append(terminal.wait_for(r"(?s)Kernels.*q quit"))
-    return times_s[1:]  # the first start compiles the bytecode
+    report("first frame", times_s[1:], " (target 600 ms)")  # the first start compiles the bytecode
 
 
 def key_times_s(terminal: Terminal, keys: Sequence[str]) -> tuple[list[float], list[float]]:
     """On a paused screen, the time from each key until the screen changes, and until its plots have followed."""
     first_s, last_s = [], []
     for key in keys:
-        terminal.settle()
+        terminal.settle(0 if first_s else 0.3)
         before, pressed_s, changes_s = terminal.text, time.monotonic(), []
         terminal.press(key)
         while terminal.read(0.3 if changes_s else 5):
@@ -165,25 +215,50 @@ def key_times_s(terminal: Terminal, keys: Sequence[str]) -> tuple[list[float], l
     return first_s, last_s
 
 
-def cursor_times_s(terminal: Terminal) -> list[float]:
-    """While the screen keeps updating, the time from an arrow key until the cursor has moved."""
+def busy_key_times_s(terminal: Terminal, keys: Sequence[str], mark: str) -> list[float]:
+    """While the screen keeps updating, the time from each key until the pattern `mark` has moved or changed."""
+
+    def place() -> object:
+        return (found := re.search(mark, terminal.text)) and (found.start(), found[0])
+
     times_s = []
-    for key in (DOWN, UP) * 20:
+    for key in keys:
         terminal.watch(0.11)  # out of step with the screen's own updates
-        before, pressed_s = terminal.text.find("▸"), time.monotonic()
+        before, pressed_s = place(), time.monotonic()
         terminal.press(key)
-        terminal.wait_for(f"(?s)^(?!.{{{before}}}▸).*▸", timeout_s=10)
+        while place() in (before, None):
+            if time.monotonic() > pressed_s + 10:
+                raise TimeoutError(f"{key!r} was not answered:\n{terminal.text}")
+            terminal.read(0.1)
         times_s.append(time.monotonic() - pressed_s)
     return times_s
 
 
-def first_timing(sample: str) -> None:
-    started_s = time.monotonic()
-    alone = subprocess.check_output([sys.executable, "-c", _STUDY_ALONE.format(SAMPLES[sample])], env=_ENVIRONMENT)
-    alone_s = float(alone.split()[-1]) - started_s
-    with Terminal(["run", sample]) as terminal:
-        shown_s = terminal.wait_for(A_TIME)
-    print(f"first live timing, {sample}: {shown_s:.2f} s, {shown_s - alone_s:+.2f} s on the study alone (target +1 s)")
+def page_rates(terminal: Terminal, duration_s: float) -> dict[str, float]:
+    """The bytes a second that each page sends once it has been drawn."""
+    rates = {}
+    for key, name in zip(EACH_PAGE, reversed(PAGES), strict=True):
+        terminal.press(key)
+        terminal.watch(0.25)
+        rates[name] = terminal.watch(duration_s)
+    return rates
+
+
+def first_timing(bench: Bench) -> None:
+    if not driver_present():
+        print("first live timing: not measured, since there is no NVIDIA driver")
+        return
+    for sample in ["black-scholes"] if bench.quick else SAMPLES:
+        started_s = time.monotonic()
+        study = _STUDY_ALONE.format(SAMPLES[sample])
+        alone_s = (
+            float(subprocess.check_output([sys.executable, "-c", study], env=_ENVIRONMENT).split()[-1]) - started_s
+        )
+        with Terminal(["run", sample], ssh=bench.ssh) as terminal:
+            shown_s = terminal.wait_for(A_TIME)
+        print(
+            f"first live timing, {sample}: {shown_s:.2f} s, {shown_s - alone_s:+.2f} s on the study alone (target +1)"
+        )
 
 
 def report(name: str, times_s: Sequence[float], target: str = "") -> None:
@@ -197,7 +272,7 @@ def report_keys(terminal: Terminal, keys: Sequence[str], label: str) -> None:
     report(f"key to finished plots {label}", last_s)
 
 
-def long_kernel(folder: Path) -> None:
+def long_kernel(bench: Bench, folder: Path) -> None:
     """Every line makes an access of its own. It is counted on the emulator."""
     script, output = folder / "long.py", folder / "long.gpuwb"
     body = "".join(f"    x += math.sqrt(a[(i * {n + 3}) % a.size] + x)\n" for n in range(LONG_KERNEL_LINES))
@@ -207,54 +282,110 @@ def long_kernel(folder: Path) -> None:
         "long[4, 64](cuda.device_array(256, 'f4'), cuda.to_device(np.ones(4096, 'f4')))\n"
     )
     arguments = ["run", str(script), "--device", "emulator", "--format", "json", "-o", str(output)]
-    subprocess.run([sys.executable, "-m", "workbench", *arguments], check=True, capture_output=True)
+    subprocess.run([*GPUWB, *arguments], check=True, capture_output=True)
     (code,) = load(output).code.values()
     for size in SIZES:
-        with Terminal(["open", str(output)], size) as terminal:
+        with Terminal(["open", str(output)], size, bench.ssh) as terminal:
             terminal.wait_for("q quit")
             report_keys(terminal, PAGE_KEYS, f"for {len(code.machine):,} instructions, {size[0]}x{size[1]}")
 
 
-def explore(dump: bool) -> None:
-    with Terminal([]) as terminal:
-        terminal.wait_for(r"(?s)^(?!.*x (?:stop|cancel))(?=.*p pause).*\d [nµm]s", timeout_s=400)
-        print(f"all samples shown: {time.monotonic() - terminal.started_s:.1f} s")
+def pages(bench: Bench) -> None:
+    small = bench.clockwork or (bench.quick and driver_present())
+    with Terminal(bench.live if small else [], ssh=bench.ssh) as terminal:
+        print(f"all runs shown: {terminal.wait_for(ALL_SHOWN, timeout_s=40 if small else 400):.1f} s")
         for size in SIZES:
             label = f"{size[0]}x{size[1]}"
             terminal.resize(size)
-            terminal.watch(3)
-            if dump:
+            terminal.watch(0.5 if bench.quick else 3)
+            if bench.dump:
                 print(terminal.text)
-            report(f"arrow to repaint while updating, {label}", cursor_times_s(terminal), " (target 50 ms)")
+            arrows_s = busy_key_times_s(terminal, (DOWN, UP) * (5 if bench.quick else 20), "▸")
+            report(f"arrow to repaint while updating, {label}", arrows_s, " (target 50 ms)")
+            rates = page_rates(terminal, 1 if bench.quick else 3)
+            each = ", ".join(f"{name} {rates[name] / 1000:.1f}" for name in PAGES)
+            print(f"kB/s while updating, {label}: {each} (target 30)")
             terminal.press("p")
             terminal.wait_for("paused")
-            report_keys(terminal, KEYS, f"while paused, {label}")
-            report_keys(terminal, PAGE_KEYS, f"on every page, {label}")
-            sent = 0
-            for page in range(len(PAGES), 0, -1):
-                terminal.press(str(page))
-                terminal.settle()
-                sent -= terminal.received
-                terminal.watch(1)
-                sent += terminal.received
-            print(f"sent in 1 s on each page while paused, {label}: {sent} bytes (target 0)")
+            report_keys(terminal, EACH_PAGE if bench.quick else EACH_PAGE * 2 + PAGE_KEYS + KEYS, f"paused, {label}")
+            most = max(page_rates(terminal, 0.3 if bench.quick else 1).values())
+            print(f"bytes/s while paused, {label}: at most {most:.0f} on any page (target 0)")
             terminal.press("p")
+
+
+def flood(bench: Bench, folder: Path) -> None:
+    """The program prints as fast as it can."""
+    (script := folder / "flood.py").write_text(_FLOOD)
+    for size in SIZES:
+        label = f"in a flood of output, {size[0]}x{size[1]}"
+        with Terminal(["run", str(script), "-o", str(folder / "flood.gpuwb")], size, bench.ssh) as terminal:
+            terminal.wait_for(r"(?s)double.*step \d+")
+            terminal.watch(1)
+            print(f"kB/s {label}: {terminal.watch(2) / 1000:.1f}")
+            times_s = busy_key_times_s(terminal, EACH_PAGE * 4, r"┏ \w+")
+            report(f"page key to repaint {label}", times_s, " (target 50 ms)")
+
+
+def resident_bytes(pid: int | str) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def hour_of_timing(arguments: Sequence[str], folder: Path, draw_every: int) -> Iterator[tuple[int, int]]:
+    """The resident bytes of the front end and of the worker, after each ten minutes' rounds."""
+    (log := folder / "rounds").write_bytes(b"")
+    with Terminal(arguments, program=[sys.executable, "-c", _HURRIED, str(log), str(draw_every)]) as terminal:
+        terminal.wait_for(ALL_SHOWN)
+        pid, first = terminal.process.pid, log.stat().st_size
+        [worker] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        for sixth in range(1, 7):
+            while log.stat().st_size - first < HOUR_ROUNDS * sixth // 6:
+                if not terminal.read(30):
+                    raise TimeoutError(f"live timing stopped:\n{terminal.text}")
+            yield resident_bytes(pid), resident_bytes(worker)
+
+
+def memory(bench: Bench, folder: Path) -> None:
+    if not (bench.clockwork or driver_present()):
+        print("memory: not measured, since there is no NVIDIA driver. --clockwork needs none")
+        return
+    sizes = zip(*hour_of_timing(bench.live, folder, draw_every=1), strict=True)
+    for name, resident in zip(("front end", "worker"), sizes, strict=True):
+        megabytes = ", ".join(f"{size / 1e6:.1f}" for size in resident)
+        print(f"MB in the {name}, after each sixth of {HOUR_ROUNDS:,} rounds of live timing: {megabytes}")
+
+
+PARTS = {
+    "first-frame": lambda bench, _: first_frame(bench),
+    "first-timing": lambda bench, _: first_timing(bench),
+    "pages": lambda bench, _: pages(bench),
+    "flood": flood,
+    "long-kernel": long_kernel,
+    "memory": memory,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("samples", nargs="*", default=list(SAMPLES), help="whose first live timing to measure")
+    parser.add_argument("--only", nargs="+", choices=PARTS, help="the parts to measure")
+    parser.add_argument("--quick", action="store_true", help="the first three parts, on one sample, in under a minute")
+    parser.add_argument("--ssh", action="store_true", help="go through an sshd on loopback")
+    parser.add_argument("--clockwork", action="store_true", help="be live without a GPU, on the tests' made-up times")
     parser.add_argument("--dump", action="store_true", help="also print the screen at each size")
     options = parser.parse_args()
-    report("first frame", first_frame_s(), " (target 600 ms)")
-    if driver_present():
-        for sample in options.samples:
-            first_timing(sample)
-    else:
-        print("first live timing: not measured, since there is no NVIDIA driver")
-    explore(options.dump)
-    with tempfile.TemporaryDirectory() as folder:
-        long_kernel(Path(folder))
+    with contextlib.ExitStack() as stack:
+        folder, ssh, clockwork = Path(stack.enter_context(tempfile.TemporaryDirectory())), [], ""
+        sys.path.append(str(Path(__file__).parents[1]))
+        if options.ssh:
+            from tests.sshd import sshd
+
+            ssh = stack.enter_context(sshd(folder))("known", "-t")
+        if options.clockwork:
+            from tests.conftest import clockwork_in
+
+            clockwork = clockwork_in(folder)
+            print("The worker's times are made up.")
+        for name in options.only or list(PARTS)[: 3 if options.quick else None]:
+            PARTS[name](Bench(options.quick, options.dump, ssh, clockwork), folder)
 
 
 if __name__ == "__main__":

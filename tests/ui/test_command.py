@@ -3,18 +3,14 @@
 import contextlib
 import os
 import re
-import shlex
-import shutil
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from benchmarks.screen import A_TIME, Terminal
 from tests.profiles import profile
+from tests.ui.tmux import SCALE, wait
 from workbench.model.files import load, save
 from workbench.ui import app
 
@@ -22,26 +18,6 @@ pytest.importorskip("numba")
 
 NARROWED = "--set", "fields=4", "--set", "read=all", "--set", "layout=aos"
 ENDLESS = "import os, sys, time\nopen(sys.argv[1], 'w').write(str(os.getpid()))\nprint('begun')\ntime.sleep(600)\n"
-SCALE = """\
-import os, sys, time
-import numpy as np
-from numba import cuda
-
-@cuda.jit
-def scale(out, values):
-    i = cuda.grid(1)
-    # gpuwb: begin load
-    value = values[4 * i]
-    # gpuwb: end
-    out[i] = 2 * value
-
-out, values = cuda.device_array(128, "f4"), cuda.to_device(np.ones(512, "f4"))
-for count in 1, 2, 3:
-    scale[2, 64](out, values)
-    print(f"\\rlaunched {count}", end="")
-print()
-time.sleep(0 if os.path.exists("hurry") else float(sys.argv[1]))
-"""
 
 
 def status_of(terminal):
@@ -112,52 +88,6 @@ def test_a_failed_script_shows_its_cause_and_ends_with_status_1(tmp_path):
         assert status_of(terminal) == 1
 
 
-class Tmux:
-    """A private server. Its pane outlasts the command, and then shows the exit status."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def __call__(self, *arguments):
-        server = ["tmux", "-u", "-S", self.folder / "tmux", "-f", os.devnull]
-        return subprocess.check_output([*server, *arguments], text=True, cwd=self.folder)
-
-    def start(self, *arguments):
-        command = shlex.join([sys.executable, "-m", "workbench", "run", "--device", "emulator", *arguments])
-        shell = f"sh -c {shlex.quote(f'echo $$ > pid; exec {command}')}; echo status $?; cat"
-        self("new-session", "-d", "-x", "80", "-y", "24", "-e", f"XDG_STATE_HOME={self.folder}", "sh", "-c", shell)
-
-    def press(self, *keys):
-        self("send-keys", *keys)
-
-    def sees(self, pattern):
-        return wait(
-            lambda: re.search(pattern, self("capture-pane", "-pJ"), re.DOTALL), lambda: self("capture-pane", "-p")
-        )
-
-    def saved(self):
-        return list(self.folder.glob("gpuwb/*.gpuwb"))
-
-
-def wait(condition, evidence=str):
-    deadline_s = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline_s, f"waited in vain:\n{evidence()}"
-        time.sleep(0.05)
-    return found
-
-
-@pytest.fixture
-def tmux(tmp_path):
-    if not shutil.which("tmux"):
-        pytest.skip("needs tmux")
-    (tmp_path / "scale.py").write_text(SCALE)
-    server = Tmux(tmp_path)
-    yield server
-    with contextlib.suppress(subprocess.CalledProcessError):  # the test may have ended it
-        server("kill-server")
-
-
 def test_in_tmux_a_student_finds_the_wasteful_line_and_tries_a_register_cap(tmux):
     tmux.start("aos-soa", *NARROWED)
     tmux.sees("finished.*≥ ~.*excess sectors.*d device")
@@ -197,7 +127,7 @@ def test_in_tmux_a_run_that_is_cut_short_is_saved(tmux, way):
     if way == "hang-up":
         tmux("kill-server")
     else:
-        tmux.press("C-c") if way == "ctrl-c" else os.kill(int((tmux.folder / "pid").read_text()), signal.SIGTERM)
+        tmux.press("C-c") if way == "ctrl-c" else os.kill(tmux.pid, signal.SIGTERM)
         printed, status = tmux.sees(r"gpuwb open (\S+)\s+status (\d+)").groups()
         assert ([printed], status) == (list(map(str, tmux.saved())), "0" if way == "ctrl-c" else "143")
     [ended] = wait(lambda: [run for path in tmux.saved() for run in load(path).runs if run.error])

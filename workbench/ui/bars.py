@@ -89,7 +89,8 @@ class NewsBar(Canvas):
 
     def redraw(self) -> None:
         status, width = self.view.status, self.app.size.width - 2
-        lines = wrap(self.message, width)[:_MESSAGE_LINES] if self.message else []
+        most = min(_MESSAGE_LINES, max(self.app.size.height // 6, 1))
+        lines = wrap(self.message, width)[:most] if self.message else []
         if self.view.pause and not lines:
             lines.append(Text(self.view.pause, WARNING))
         elif warning := _warning(self.view):

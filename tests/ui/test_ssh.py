@@ -1,0 +1,108 @@
+"""The screen through a real sshd, as on somebody else's server. Live times are the clockwork's, which are made up."""
+
+import os
+import re
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Terminal, hour_of_timing
+from tests.sshd import is_alive
+from tests.ui.tmux import wait
+from workbench.model.files import load
+
+BOLD_DIM_UNDERLINE_REVERSE_DEFAULT = {0, 1, 2, 4, 7, 39, 49}
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN, BRIGHT_YELLOW = 31, 32, 33, 34, 35, 36, 93
+TOUR = (
+    *(("2", "┏ Times.*█"), ("3", "┏ Source.*▸"), ("4", "┏ Findings.*▸"), ("5", "┏ Roofline.*●")),
+    *(("6", "┏ Timeline.*▼"), ("7", "┏ Compared.*▸"), ("8", "Heat map.*██"), ("1", "┏ Kernels")),
+    *(("Space", "▸● pair_energies"), ("Tab", "╭ Kernels.*┏ Time per launch")),
+    *(("?", "explained"), ("q", "q quit"), ("s", "Save as.*gpuwb")),
+)
+ONE_WARP = """\
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def clear(a):
+    a[cuda.threadIdx.x] = 0
+
+clear[1, 32](cuda.to_device(np.ones(32, "f4")))
+"""
+
+
+@pytest.fixture
+def remote(tmux, login):
+    def start(environment, *arguments):
+        command = ["env", *environment.split(), f"XDG_STATE_HOME={tmux.folder}", *GPUWB, *map(str, arguments)]
+        tmux.open([*login("known", "-t"), shlex.join(command)])
+        return tmux
+
+    return start
+
+
+def test_the_frames_fill_each_size_that_the_window_is_given(remote):
+    tmux = remote("", "--device", "recording")
+    tmux.sees("Kernels.*Time per launch.*Memory or math.*Whole program")
+    for columns, rows, shown in (160, 48, "Top finding"), (60, 20, "µs┤"), (40, 12, "Kernels"), (80, 24, "Advice: "):
+        tmux("resize-window", "-x", str(columns), "-y", str(rows))
+        top_frame = rf"[^\n]*\n┏[^\n]{{{columns - 2}}}[┓╮]\n"
+        tmux.sees(rf"\A(?=.*{shown})(?={top_frame})([^\n]*\n){{{rows - 1}}}[^\n]*q quit", "-p")
+
+
+@pytest.mark.parametrize(
+    ("environment", "colours"),
+    [
+        ("TERM=xterm-256color COLORTERM=truecolor", {RED, GREEN, YELLOW, MAGENTA, CYAN, BRIGHT_YELLOW}),
+        ("TERM=xterm COLORFGBG=0;15 LANG=C", {RED, GREEN, BLUE, MAGENTA}),
+        ("NO_COLOR=1 LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0", set()),
+    ],
+    ids=["any", "light", "no colour, and ASCII for a locale"],
+)
+def test_every_page_is_readable_with_only_the_terminals_own_colours(remote, environment, colours):
+    tmux = remote(environment, "--device", "recording")
+    tmux.sees("┏ Kernels.*▸ +pair_energies.*╭ Time per launch.*µs┤[^\n]*[▖▗▘▝▀▄]")
+    for key, shown in TOUR:
+        tmux.press(key)
+        tmux.sees(shown)
+    wait(lambda: b"Save as" in (tmux.folder / "sent").read_bytes())
+    styles = re.findall(rb"\x1b\[([\d;]+)m", (tmux.folder / "sent").read_bytes())
+    codes = {int(code) for style in styles for code in style.split(b";")} - BOLD_DIM_UNDERLINE_REVERSE_DEFAULT
+    assert (codes <= colours, bool(codes)) == (True, bool(colours)), codes
+
+
+def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_path):
+    script = tmp_path / "scale.py"
+    script.write_text(f"import os\nprint('processes', os.getppid(), os.getpid())\n{script.read_text()}")
+    tmux = remote("", "run", script, "--device", "emulator", "--", "600")
+    processes = tmux.sees(r"scale +3 .*processes (\d+) (\d+).*launched 3").groups()
+    assert all(map(is_alive, processes))
+    assert Path(f"/proc/{tmux.pid}/comm").read_text() == "ssh\n"
+    os.kill(tmux.pid, signal.SIGKILL)
+    wait(lambda: not any(map(is_alive, processes)))
+    [[run]] = (load(path).runs for path in tmux.saved())
+    assert ([(kernel.name, kernel.calls) for kernel in run.kernels], bool(run.error)) == ([("scale", 3)], True)
+
+
+def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, clockwork):
+    """A page's first drawing is no part of that, so each waits for a stretch that is longer than an update's."""
+    arguments = ["run", "aos-soa", "--set", "n=4096", "--set", "fields=4", "--set", "read=all", "--python", clockwork]
+    with Terminal(arguments, ssh=login("known", "-t")) as terminal:
+        terminal.wait_for(ALL_SHOWN)
+        for size in SIZES:
+            terminal.resize(size)
+            for state, most in ("live", 30_000), ("paused", 0):
+                for page in EACH_PAGE:
+                    terminal.press(page)
+                    terminal.wait_for(rf"\A.*· {state} .* {page} [A-Z]")
+                    terminal.settle(0.06)
+                    wait(lambda most=most: terminal.watch(0.35) <= most, lambda: terminal.text)
+                terminal.press("p")
+
+
+def test_an_hour_of_live_timing_does_not_grow_memory(clockwork, tmp_path):
+    (tmp_path / "clear.py").write_text(ONE_WARP)
+    first, *_, last = hour_of_timing(["run", str(tmp_path / "clear.py"), "--python", clockwork], tmp_path, 50)
+    assert [after - before < 2e6 for before, after in zip(first, last, strict=True)] == [True, True], (first, last)
