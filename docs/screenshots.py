@@ -1,4 +1,4 @@
-"""Draws the manual's screenshots from the recordings in profiles/: python docs/screenshots.py"""
+"""Draws the manual's screenshots from the recordings in profiles/ and lessons/: python docs/screenshots.py"""
 
 import asyncio
 import io
@@ -8,8 +8,10 @@ from pathlib import Path
 import resvg_py
 from PIL import Image
 
-from workbench.model.profile import Profile
+from workbench.learn.lesson import read_lesson
+from workbench.model.files import load
 from workbench.model.recordings import recordings
+from workbench.ui.classroom import Classroom
 from workbench.ui.feeds import Recording
 from workbench.ui.workbench import Workbench
 
@@ -24,13 +26,13 @@ SHOTS = (
     ("program-160x48", (160, 48), ("6", "greater_than_sign")),
     ("compare-160x48", (160, 48), ("]", "7")),
     ("tune-160x48", (160, 48), ("]", "8")),
+    ("lesson-80x24", (80, 24), ("b",)),
 )
 SLOW_PANELS_S = 1.0
 COLOURS = 32  # keeps the files small
 
 
-async def screenshot(profile: Profile, size: tuple[int, int], keys: Sequence[str]) -> Image.Image:
-    app = Workbench([Recording(lambda: profile)])
+async def screenshot(app: Workbench, size: tuple[int, int], keys: Sequence[str]) -> Image.Image:
     async with app.run_test(size=size) as pilot:
         await pilot.pause(SLOW_PANELS_S)
         await pilot.press(*keys)
@@ -40,8 +42,14 @@ async def screenshot(profile: Profile, size: tuple[int, int], keys: Sequence[str
     return Image.open(io.BytesIO(png)).quantize(COLOURS)
 
 
+def classroom() -> Classroom:
+    lesson = read_lesson("coalescing")
+    return Classroom([lesson], Recording(lambda: load(lesson.recording)), {})
+
+
 if __name__ == "__main__":
     for name, size, keys in SHOTS:
         path = Path(__file__).with_name(f"{name}.png")
-        asyncio.run(screenshot(recordings(), size, keys)).save(path, optimize=True)
+        app = classroom() if name.startswith("lesson") else Workbench([Recording(recordings)])
+        asyncio.run(screenshot(app, size, keys)).save(path, optimize=True)
         print(path)

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.profiles import emulated_run, profile
+from tests.profiles import emulated_run, profile, script_run, traced_run
 from tests.variants import CARD, kernel, raced, run, study_run
 from workbench.analysis.comparison import Side
 from workbench.analysis.contest import of_operands, recorded, variants
@@ -206,3 +206,9 @@ def test_a_kernel_picked_from_a_failed_run_does_not_pass():
     operands = [Operand(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
     found = gate(of_operands(profile(run(id="a"), run(id="b", error="it broke")), operands), 0.05)
     assert (found.result, found.checks[0].reason) == ("undecided", "heat.py failed")
+
+
+def test_copies_that_were_removed_are_pointed_out():
+    [found] = contest([script_run()], [traced_run([(0, 10**7, 0, 0)])]).pairs
+    assert [*found.warnings] == ["the ratio leaves out copies, which took 0 ns against 10.0 ms"]
+    assert not [*contest([script_run()], [script_run()]).pairs[0].warnings]

@@ -70,6 +70,8 @@ def _said(suspect: _Suspect, before: float, after: float, figures: Figures) -> s
     ratio = after / before
     if ratio >= 1.5:
         return phrase.format(f"{about}{ratio:,.{int(ratio < 10)}f}× as many")
+    if ratio < 0.005:
+        return phrase.format("almost no")
     return phrase.format(f"{about}{format_value(abs(ratio - 1), 'ratio')} {'more' if ratio > 1 else 'fewer'}")
 
 

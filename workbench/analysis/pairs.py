@@ -8,6 +8,7 @@ from workbench.analysis.comparison import Side, Speed, agreement, own_time_ns, s
 from workbench.analysis.differences import Difference, Figures, differences, figures
 from workbench.analysis.matching import gpu_model, matched_kernels, problem_differences
 from workbench.analysis.program import largest_first
+from workbench.model.numbers import format_value
 from workbench.model.profile import Agreement, Kernel, Profile, Run
 from workbench.model.study import typed
 
@@ -155,6 +156,17 @@ class Pair:
             yield "the files do not name their GPU, so it is taken to be the same"
         if self.speed and any(run.disturbed for run in runs):
             yield "the GPU was shared or throttled"
+        if self.speed and not self.baseline.kernel:
+            yield from _other_copies(runs)
+
+
+def _other_copies(runs: Sequence[Run]) -> Iterator[str]:
+    """It goes by their bytes, since the time of a copy varies widely."""
+    copies = [run.timeline.copies.values() for run in runs if run.timeline]
+    sizes, times_ns = ([sum(getattr(one, name) for one in each) for each in copies] for name in ("bytes", "time_ns"))
+    if len(copies) == 2 and max(sizes) > 2 * min(sizes) and 10 * max(times_ns) > max(run.busy_ns or 0 for run in runs):
+        before, after = (format_value(time_ns, "ns") for time_ns in times_ns)
+        yield f"the ratio leaves out copies, which took {after} against {before}"
 
 
 def kernel_pairs(profile: Profile, before: Run, old: Sequence[Kernel], after: Run, new: Sequence[Kernel]) -> list[Pair]:

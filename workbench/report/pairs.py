@@ -109,9 +109,10 @@ def headline(pair: Pair) -> Text:
         return Text.assemble(("No verdict on speed", "bold"), text(f": {pair.unranked}.{taken}"))
     outcome = found.ratio.outcome
     said = {"same": "B is the same", "too close to call": "Too close to call"}
+    inverse = f" That is {times(1 / found.ratio.value)} as fast." * (found.ratio.value < 0.2)
     return Text.assemble(
         (said.get(outcome, f"B is {outcome}"), _OUTCOMES[outcome][1].replace("dim", "") or "bold"),
-        f": {times(found.ratio.value)} the time ({interval(found.ratio)}), {after} {unit} against {before}.",
+        f": {times(found.ratio.value)} the time ({interval(found.ratio)}), {after} {unit} against {before}.{inverse}",
     )
 
 

@@ -108,7 +108,9 @@ def reuse(case: Case) -> Iterator[Finding]:
         f"and a block loads each byte {case.shown('gld_reuse')} times over."
     )
     advice = "Load each tile once into cuda.shared.array, call cuda.syncthreads(), and loop over the tile."
-    if 4 * case.lines[line]["gst_requests"] > case.lines[line]["gld_requests"]:
+    here = {(site.kind, site.array) for site in case.kernel.sites if site.line == line}
+    updates = any(("load", array) in here for kind, array in here if kind == "store")
+    if updates and 4 * case.lines[line]["gst_requests"] > case.lines[line]["gld_requests"]:
         advice = "Keep a running result in a variable, and store it once after the loop."
     most = min(Limit(1 - 1 / times), case.side_limit("memory", [line]), *case.floors())
     yield case.finding("reuse", "A block loads the same data many times", evidence, advice, line, most, "memory")
