@@ -138,24 +138,27 @@ def regions():
         [region] = row.kernel.regions
         turns = region.turns or [1] * len(region.ready_cycles)
         cycles = (statistics.median(np.divide(each, turns)) for each in (region.issue_cycles, region.ready_cycles))
-        return region, *cycles, row.subject.launch
+        return region, *cycles
 
     for cycles in (200, 1000, 10_000, 100_000):
-        region, _, ready, launch = read((spin, 1, 32, (np.zeros(32, np.int64), cycles)))
-        own = launch.device.read(launch.buffers[0].start, 8).view(np.int64)[0]
+        lengths = np.zeros((5, 32), np.int64)
+        for out in lengths:  # Numba's own binary, without gpuwb's clocks
+            spin[1, 32](out, cycles)
+        own = int(np.median(lengths))
+        region, _, ready = read((spin, 1, 32, (np.zeros(32, np.int64), cycles)))
         rows.append([cycles, own, f"{ready:.0f}", f"{ready - own:+.0f}", region.clock_cycles, *region.warnings])
     show("A spin, in cycles", ["asked", "by its own clock", "region", "error", "clocks' cost"], rows)
 
     rows = []
     for links in (16, 64, 256, 1024):
-        region, _, ready, _ = read((chain(links), 1, 32, (np.zeros(32, np.float32),)))
+        region, _, ready = read((chain(links), 1, 32, (np.zeros(32, np.float32),)))
         rows.append([links, FMA_CYCLES * links, f"{ready:.0f}", f"{ready - FMA_CYCLES * links:+.0f}", *region.warnings])
     show("A chain of multiply-adds, in cycles", ["links", "known", "region", "error"], rows)
 
     rows, l2_cells = [], gpu().info.l2_bytes // 4
     for name, cells, warming in (("L1", 2**12, 2**6), ("L2", 2**20, 2**14), ("DRAM", 8 * l2_cells, 0)):
         stride = 64 if warming else 2**16 + 64
-        region, issue, ready, _ = read((chase, 1, 1, (np.zeros(1), ring(cells, stride), warming, 1000)))
+        region, issue, ready = read((chase, 1, 1, (np.zeros(1), ring(cells, stride), warming, 1000)))
         rows.append([name, f"{issue:.0f}", f"{ready:.0f}", f"{region.slowdown:.2f}", *region.warnings])
     show("A dependent load, in cycles", ["from", "issue", "ready", "slowdown"], rows)
 

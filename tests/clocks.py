@@ -21,13 +21,15 @@ def clock(context):
 
 @cuda.jit
 def spin(out, cycles):
-    i = cuda.grid(1)
+    """It gives its own whole length, which is more than `cycles` by the loop's entry, last turn and exit."""
+    before = clock()
     # gpuwb: begin spin
     start = now = clock()
     while now - start < cycles:
         now = clock()
     # gpuwb: end
-    out[i] = now - start
+    length = clock() - before
+    out[cuda.grid(1)] = length
 
 
 def chain(links):
