@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.profiles import emulated_run, run
-from workbench.model.numbers import format_figure, format_value
+from workbench.model.numbers import format_figure, format_value, listed, plural
 from workbench.model.profile import Figure, Shape
 from workbench.report.numbers import bar, device_label, format_params, format_shape, printable
 
@@ -11,7 +11,7 @@ EXAMPLES = {
     "ns": {134_200: "134 µs", 999_700: "1.00 ms", 32: "32 ns", 1600: "1.60 µs", 7.2e12: "7,200 s", 0: "0 ns"},
     "bytes/s": {2.504e12: "2.50 TB/s", 1.3e9: "1.30 GB/s"},
     "bytes": {512: "512 B", 335_544_320: "336 MB"},
-    "count": {409_600: "409,600", 6_291_456: "6.29M", 0.0042: "0.00420", float("nan"): "–"},
+    "count": {409_600: "409,600", 6_291_456: "6.29M", 0.0042: "0.00420", float("nan"): "–", None: "–"},
     "ratio": {0.77: "77%", 0.997: "99.7%", 0.99999: ">99.9%", 1: "100%", 0.0648: "6.5%", 1e-7: "<0.01%", 0: "0%"},
 }
 
@@ -34,6 +34,12 @@ def test_less_than_all_is_never_shown_as_all(ratio):
 def test_estimates_and_absent_figures_are_marked():
     figures = Figure(41_000, "estimated"), Figure(41_000, "measured"), None
     assert [format_figure(figure, "ns") for figure in figures] == ["~41.0 µs", "41.0 µs", "–"]
+
+
+def test_counts_and_lists_read_as_english():
+    counts = [plural(1, "pass"), plural(2, "pass"), plural(0, "launch"), plural(4096, "block")]
+    assert counts == ["1 pass", "2 passes", "0 launches", "4,096 blocks"]
+    assert [listed("ab", 2), listed("abcd", 2)] == ["a, b", "a, b and 2 more"]
 
 
 def test_shapes_and_parameters_read_as_they_are_typed():

@@ -11,7 +11,7 @@ def test_any_numbers_plot_within_any_size(values, width, height):
     for plot in (
         line_plot([Series(values, values[::-1])], width, height),
         line_plot([Series(values)], width, height, x_format=None, y_limits=(0, 1)),
-        histogram(values, width, height, x_label="time"),
+        histogram(values, width, height),
     ):
         assert not plot or [len(line) for line in plot.plain.split("\n")] == [width] * height
 

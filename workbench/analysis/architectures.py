@@ -6,6 +6,10 @@ from typing import Any
 from workbench.model.errors import WorkbenchError
 
 KIB = 1024
+# From compute capability 3.0 on.
+MAX_GRID = (2**31 - 1, 2**16 - 1, 2**16 - 1)
+MAX_BLOCK = (1024, 1024, 64)
+PLAIN_SHARED_BYTES = 48 * KIB  # for a block. A kernel must ask the driver for more, and Numba does not
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class Architecture:
     max_warps_per_sm: int
     max_blocks_per_sm: int
     shared_bytes_per_sm: int  # with the largest split in favour of shared memory
-    max_shared_bytes_per_block: int  # a kernel has to opt in to more than 48 KiB
+    max_shared_bytes_per_block: int  # for a kernel that asks
     shared_unit_bytes: int  # a block's shared memory is rounded up to this
     reserved_shared_bytes: int = 0  # what the driver adds to each block
     max_threads_per_block: int = 1024

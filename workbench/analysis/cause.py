@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from workbench.analysis.comparison import Side
 from workbench.analysis.differences import NEGLIGIBLE, Difference, Figures
 from workbench.model.metrics import in_sectors
-from workbench.model.numbers import format_value
+from workbench.model.numbers import format_value, plural
 from workbench.model.profile import WARP_SIZE, Kernel, Variant
 
 UNEXPLAINED = "No figure explains the difference. Tune by measurement."
@@ -126,7 +126,7 @@ def program_cause(baseline: Side, other: Side, figures: Sequence[Figures], ratio
     if baseline.run.busy_ns and other.run.busy_ns and max(one, two) >= 1.05 and explains(two, one):
         return f"Likely cause: {two:.1f} of its kernels run at once on average, against {one:.1f}."
     if explains(baseline.calls, other.calls):
-        said = f"it makes {other.calls:,} launch{'es' * (other.calls != 1)}, against {baseline.calls:,}"
+        said = f"it makes {plural(other.calls, 'launch')}, against {baseline.calls:,}"
         shares = [each["sm_share"].value for each in reversed(figures) if "sm_share" in each]
         if len(shares) == 2 and explains(*shares):
             said += ", and " + _CAPACITIES["sm_share"].format(*(format_value(share, "ratio") for share in shares))

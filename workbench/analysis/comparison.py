@@ -86,10 +86,8 @@ def _replayed(side: Side, cache: Cache) -> Pace | None:
     if side.kernel:
         return Pace.of(side.kernel.timings[cache])
     paces = [(kernel.calls, Pace.of(kernel.timings[cache])) for kernel in steady]
-    time_ns, doubt_ns = (
-        sum(n * pace.time_ns for n, pace in paces),
-        math.hypot(*(n * pace.doubt_ns for n, pace in paces)),
-    )
+    time_ns = sum(n * pace.time_ns for n, pace in paces)
+    doubt_ns = math.hypot(*(n * pace.doubt_ns for n, pace in paces))
     return Pace(time_ns, doubt_ns, side.calls) if replays_stand_for(side.run) else None
 
 

@@ -3,13 +3,12 @@
 import re
 import shlex
 
-from workbench.model.checkup import CUDA_13_PACKAGES, Ability, Check, Diagnosis, Findings, Fix
+from workbench.model.checkup import COMPILER, CUDA_13_PACKAGES, Ability, Check, Diagnosis, Findings, Fix
 
 MAXWELL, TURING = (5, 0), (7, 5)  # the oldest GPUs that CUDA 12 and CUDA 13 compile for
 NUMPY_LIMIT = (2, 5)  # the first that numba-cuda cannot compile with
 NUMBA_CUDA = (0, 30)
 
-_COMPILER = ("nvvm", "nvrtc", "nvJitLink", "ptxas", "nvdisasm")
 _DRIVER = Fix(
     "Install NVIDIA's driver, release 580 or later (525 or later will do for CUDA 12). On WSL, install it in Windows. "
     'Start a container with --gpus all. If the GPU is in another machine, add --via "ssh HOST" or '
@@ -148,10 +147,10 @@ def _numpy(findings: Findings) -> Check | None:
 def _compiler(findings: Findings) -> Check | None:
     if "numba-cuda" not in findings.packages:
         return None
-    if errors := [f"{name}: {findings.failed[name].split('. ')[0]}" for name in _COMPILER if name in findings.failed]:
+    if errors := [f"{name}: {findings.failed[name].split('. ')[0]}" for name in COMPILER if name in findings.failed]:
         return Check("Compiler", "problem", "; ".join(errors), _repair(findings))
     found = findings.found
-    detail = ", ".join(found[name] if name in found[name] else f"{name} {found[name]}" for name in _COMPILER)
+    detail = ", ".join(found[name] if name in found[name] else f"{name} {found[name]}" for name in COMPILER)
     if (reason := _why_cuda_12(findings)) and _version(found["ptxas"]) >= (13,) and _libraries(findings).state == "ok":
         stale = [each for each in CUDA_13_PACKAGES if each in findings.packages]
         fix = _install(findings, _pip(findings, "uninstall", *stale)) if stale else _install(findings)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.analysis.overlap import covered_ns, is_kernel, stretches
-from workbench.model.timeline import HOST
+from workbench.analysis.overlap import covered_ns, stretches
+from workbench.model.timeline import HOST, is_kernel
 
 LAUNCH_WAIT_NS = 200_000  # after a longer wait, the host was doing more than launching the next kernel
 QUEUED_NS = 2000  # the GPU itself can leave this long between kernels that were already queued
@@ -35,7 +35,7 @@ def digest(chunks: tuple[bytes, ...]) -> Digest:
     reached_ns = -LAUNCH_WAIT_NS
     for events in stretches(chunks):
         starts, durations, what, streams = (events[name] for name in ("start_ns", "duration_ns", "what", "stream"))
-        on_gpu, kernels = streams != HOST, is_kernel(events)
+        on_gpu, kernels = streams != HOST, is_kernel(what)
         work_ns += (covered := covered_ns(starts[on_gpu], durations[on_gpu]))
         overlap_ns += int(durations[on_gpu].sum()) - covered
         ends = np.maximum.accumulate(starts + durations)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.analysis.digest import Numbers, grouped
-from workbench.model.timeline import HOST, Activity, unpack
+from workbench.model.timeline import HOST, is_kernel, unpack
 
 ALL = -2  # the lane of every stream together
 
@@ -150,5 +150,5 @@ class Lanes:
 
 
 def _kernels_span_ns(track: _Track) -> tuple[int, int] | None:
-    is_kernel = (track.what >= 0) | (track.what == Activity.OTHER_KERNEL)
-    return (int(track.starts[is_kernel.argmax()]), int(track.ends[is_kernel].max())) if is_kernel.any() else None
+    kernels = is_kernel(track.what)
+    return (int(track.starts[kernels.argmax()]), int(track.ends[kernels].max())) if kernels.any() else None

@@ -3,21 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.analysis.architectures import KIB, Architecture, architecture
+from workbench.analysis.architectures import KIB, Architecture
+from workbench.analysis.architectures import architecture as architecture
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import WARP_SIZE, DeviceInfo, Kernel
-
-__all__ = [
-    "Curves",
-    "Limiter",
-    "Occupancy",
-    "architecture",
-    "curves",
-    "kernel_occupancy",
-    "occupancy",
-    "register_limit",
-    "shared_for_blocks",
-]
 
 Limiter = Literal["registers", "shared", "warps", "blocks"]
 Curve = tuple[tuple[int, float], ...]  # a setting, and the occupancy that it gives

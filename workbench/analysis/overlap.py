@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.model.profile import Spent
-from workbench.model.timeline import EVENT, Activity, Events, unpack
+from workbench.model.timeline import COPIES, EVENT, Activity, Events, unpack
 
 STRETCH = 2**16  # events
 _NEVER = np.iinfo(np.int64).max
@@ -14,7 +14,7 @@ _NEVER = np.iinfo(np.int64).max
 # An instant goes to the first of these that has an event then.
 _CLAIMS: dict[Spent, tuple[Activity, ...]] = {
     "kernels": (Activity.OTHER_KERNEL,),
-    "copies": (Activity.TO_DEVICE, Activity.TO_HOST, Activity.ON_DEVICE),
+    "copies": tuple(COPIES.values()),
     "compiling": (Activity.COMPILING,),
     "capturing": (Activity.CAPTURING,),
 }
@@ -39,11 +39,6 @@ def stretches(chunks: Sequence[bytes]) -> Iterator[Events]:
             yield events[:cut]
         held, count = [events[cut:]], len(events) - cut
         due = max(STRETCH, 2 * count)
-
-
-def is_kernel(events: Events) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = (events["what"] >= 0) | (events["what"] == Activity.OTHER_KERNEL)
-    return found
 
 
 def covered_ns(starts_ns: NDArray[np.int64], durations_ns: NDArray[np.int64]) -> int:

@@ -80,9 +80,7 @@ def is_steady(kernel: Kernel) -> bool:
 def replays_stand_for(run: Run) -> bool:
     """Whether its busy time is the sum of its steady kernels' calls. Otherwise only a trace can give it."""
     times_ns = [(is_steady(kernel), kernel.value("total_time_ns") or 0) for kernel in run.kernels]
-    total_ns, steady_ns = (
-        sum(time_ns for _, time_ns in times_ns),
-        sum(time_ns for steady, time_ns in times_ns if steady),
-    )
+    total_ns = sum(time_ns for _, time_ns in times_ns)
+    steady_ns = sum(time_ns for steady, time_ns in times_ns if steady)
     busy_ns = run.busy_ns or 0
     return busy_ns > 0 and min(busy_ns, steady_ns) >= NEARLY_ALL * max(busy_ns, total_ns)

@@ -1,5 +1,6 @@
 """What a search has found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workbench.analysis.speed import Pace, Ratio, ratio
@@ -22,6 +23,10 @@ def is_start(trial: Trial) -> bool:
 def ranked(search: Search) -> list[Trial]:
     """The fastest first; then those without a time, in the order tried."""
     return sorted(search.trials, key=lambda trial: (trial.time_ns is None, trial.time_ns or 0))
+
+
+def least_ns(trials: Iterable[Trial]) -> float | None:
+    return min((trial.time_ns for trial in trials if trial.time_ns), default=None)
 
 
 def tried(search: Search) -> int:

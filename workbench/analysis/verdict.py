@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from workbench.model.numbers import plural
 from workbench.model.profile import Ablation, DeviceInfo, Shape, Variant, Verdict
 
 Times = Mapping[Variant, float]
@@ -51,8 +52,7 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, doubt: str | None =
             "give each thread more work, or fuse kernels."
         )
     if not fills_device(shape, device):
-        blocks = f"{shape.blocks:,} block{'s' * (shape.blocks != 1)}"
-        work = blocks if shape.blocks < device.sm_count else f"{shape.warps:,} warps"
+        work = plural(shape.blocks, "block") if shape.blocks < device.sm_count else f"{shape.warps:,} warps"
         side = "" if doubt else _larger_side(times_ns)
         return "latency", f"{work} cannot fill {device.sm_count} SMs, so most of the GPU waits.{side}"
     if doubt:

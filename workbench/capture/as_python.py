@@ -5,12 +5,9 @@ import concurrent.futures.thread
 import contextlib
 import functools
 import gc
-import hashlib
 import io
-import logging
 import os
 import runpy
-import site
 import sys
 import threading
 import time
@@ -24,9 +21,7 @@ from unittest import mock
 
 from workbench.model.errors import UsageError
 
-_INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1]))
 _IDLE = concurrent.futures.thread._worker.__code__
-_DEFINITIONS = (types.ModuleType, types.FunctionType, type)  # which a destructor may still need
 
 
 class _AbruptExit(SystemExit):
@@ -60,11 +55,11 @@ def _end_child(error: BaseException | None) -> NoReturn:
     code = error.code if isinstance(error, SystemExit) else error and "".join(traceback.format_exception(error))
     if not isinstance(code, int | None):
         print(code, file=sys.stderr)
-    _flush_files()
+    flush_files()
     os._exit(code or 0 if isinstance(code, int | None) else 1)
 
 
-def _flush_files() -> None:
+def flush_files() -> None:
     """Text is flushed before what lies under it. A compressed file is whole only once it is closed."""
     files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
     for file in sorted(files, key=lambda file: (not isinstance(file, io.TextIOBase), not _is_packed(file))):
@@ -141,63 +136,3 @@ def _working(earlier: set[threading.Thread]) -> bool:
         for thread in set(threading.enumerate()) - earlier
         if not thread.daemon and thread.ident in frames
     )
-
-
-class Loaded:
-    """The code, other than installed packages, that this process has imported since this was made."""
-
-    def __init__(self) -> None:
-        self._earlier = set(sys.modules) - {"__main__"}
-        self._modified: dict[Path, float | None] = {}
-        self._finished = False
-
-    def note(self) -> None:
-        for _, path in self._modules():
-            self._modified.setdefault(path, _modified(path))
-
-    def finish(self, folder: Path) -> None:
-        """Drop the variables of a script and of the modules beside it, to write open files and free arrays."""
-        self._finished = True
-        logging.shutdown()
-        for module in self.forget(folder):
-            for key in reversed(list(variables := vars(module))):
-                if not key.startswith("__") and not isinstance(variables[key], _DEFINITIONS):
-                    del variables[key]
-        gc.collect()
-        _flush_files()
-
-    def forget(self, folder: Path) -> list[types.ModuleType]:
-        """Another target may have modules of the same names as those imported from this folder. The newest is first."""
-        found, roots = [], import_roots(folder)
-        for name, path in reversed(list(self._modules())):
-            top, path = name.partition(".")[0], path.resolve()
-            if top == "__main__" or any(
-                path == root / f"{top}.py" or path.is_relative_to(root / top) for root in roots
-            ):
-                found.append(sys.modules[name] if name == "__main__" else sys.modules.pop(name))
-        return found
-
-    def digest(self, file: str | None, arguments: Sequence[str]) -> str:
-        """Of this file and those noted so far, wherever they lie, and of the arguments."""
-        contents = sorted(path.read_bytes() for path in {*self._modified, Path(file or "")} if path.is_file())
-        return hashlib.sha256(repr([contents, arguments]).encode()).hexdigest()
-
-    def _modules(self) -> Iterator[tuple[str, Path]]:
-        for name, module in list(sys.modules.items()):
-            file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
-            if (
-                name.partition(".")[0] not in self._earlier
-                and isinstance(file, str)
-                and not file.startswith(_INSTALLED)
-            ):
-                yield name, Path(file)
-
-    def is_stale(self, beside: bool) -> bool:
-        """A new process is cleaner after a script, unless the next target is to be timed `beside` it."""
-        return (self._finished and not beside) or any(
-            _modified(path) != before for path, before in self._modified.items()
-        )
-
-
-def _modified(path: Path) -> float | None:
-    return path.stat().st_mtime if path.exists() else None

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from workbench.importers.events import copy_activity, with_timeline
 from workbench.importers.naming import Figures, named
 from workbench.importers.numbers import ABSENT, Places, Values
-from workbench.importers.records import CUT_NAMES, Calls, Launch, Recorded, listed
+from workbench.importers.records import CUT_NAMES, Calls, Launch, Recorded
 from workbench.importers.source import Unreadable
 from workbench.importers.units import unit
 from workbench.model.errors import without_folders
 from workbench.model.metrics import METRICS, foreign_metric
-from workbench.model.names import demangled, short_name
-from workbench.model.numbers import format_value
+from workbench.model.names import name_and_signature
+from workbench.model.numbers import format_value, listed
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Resources, Run
 
 MOST_WARNINGS = 8
@@ -32,7 +32,7 @@ def runs_of(recorded: Recorded) -> Iterator[Run]:
     if not (calls := recorded.calls):
         yield from recorded.runs if any(run.kernels for run in recorded.runs) else ()
         return
-    figures = {each.name: each for each in named(calls.columns, len(calls.which))}
+    figures = named(calls.columns, len(calls.which))
     _check_whole_ns(calls, figures)
     totals_ns, zeros, others = _totals_ns(calls, figures), list(_drop_zeros(figures)), left_out(recorded)
     places: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -95,7 +95,7 @@ def left_out(recorded: Recorded) -> str:
     found, calls = {}, recorded.calls
     if calls:
         times = [each for each in calls.columns if each.cells.name in _TIMES[:2] and each.cells.rows is None]
-        totals_ns = _totals_ns(calls, {each.name: each for each in named(times, len(calls.which))})
+        totals_ns = _totals_ns(calls, named(times, len(calls.which)))
         counts = np.bincount(calls.which, calls.counts, len(calls.launches))
         times_ns = np.bincount(calls.which, np.nan_to_num(totals_ns), len(calls.launches))
         sums: dict[str, Values] = defaultdict(lambda: np.zeros(2))
@@ -245,11 +245,11 @@ def _kernel(
     texts = {name: without_folders(text[:_LONGEST_TEXT]) for name, text in texts.items() if name not in metrics}
     notes = [f"Only some of its calls give {listed(partial)}."] * bool(partial)
     notes += (f"The profiler warns: {text}" for name, text in texts.items() if name.startswith(("WRN ", "ERR ")))
-    name = short_name(full := demangled(launch.name))
+    name, signature = name_and_signature(launch.name)
     return replace(
         kernel,
         name=name,
-        signature="" if full == name else full,
+        signature=signature,
         resources=resources,
         metrics=metrics,
         notes=tuple(notes),

@@ -9,19 +9,14 @@ from workbench.analysis.overlap import covered_ns, shared_ns, split_ns
 from workbench.analysis.program import LEAST_OVERLAP
 from workbench.importers.numbers import Places, Values
 from workbench.importers.records import Calls
-from workbench.model.profile import Copies, Direction, Figure, Run, Timeline
-from workbench.model.timeline import EVENT, Activity, Events, pack
+from workbench.model.profile import Copies, Figure, Run, Timeline
+from workbench.model.timeline import COPIES, EVENT, Activity, Events, pack
 
 _COPY = re.compile(
     r"\[(?:CUDA )?(?:Unified Memory )?mem(?:cpy|set)\b.*\]"
     r"|(?:CUDA )?mem(?:copy|cpy(?:[hda]to[hda]\w*)?|set(?:\d+\w*)?)(?: .*)?",
     re.IGNORECASE,
 )
-_DIRECTIONS: dict[Direction, Activity] = {
-    "to_device": Activity.TO_DEVICE,
-    "to_host": Activity.TO_HOST,
-    "on_device": Activity.ON_DEVICE,
-}
 _MOST_SIZE_ERROR = 0.01  # of the bytes
 _LONGEST_NS = 2**53
 
@@ -58,7 +53,7 @@ def with_timeline(run: Run, calls: Calls, durations_ns: Values, ids: Places, dev
         direction: Copies(
             int(some.sum()), _total_bytes(sizes[some], calls.size_error_bytes), int(events["duration_ns"][some].sum())
         )
-        for direction, activity in _DIRECTIONS.items()
+        for direction, activity in COPIES.items()
         if (some := events["what"] == activity).any()
     }
     starts, durations, kernel_ids, kernel_streams = (events[name][events["what"] >= 0] for name in EVENT.names or ())

@@ -10,11 +10,12 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from workbench.importers.headings import Heading
+from workbench.importers.launches import roles
 from workbench.importers.log import Format, Handler, Log, unpadded
 from workbench.importers.records import Calls, Tool
 from workbench.importers.source import Unreadable
 from workbench.importers.tables import BATCH, Gatherer, Table
-from workbench.importers.wide import Layout, calls_of, read_calls, roles
+from workbench.importers.wide import Layout, calls_of, read_calls
 from workbench.model.profile import DeviceInfo
 
 TOOL = Tool("the legacy profiler", "CUDA_PROFILE=1 CUDA_PROFILE_LOG=kernels.log PROGRAM")

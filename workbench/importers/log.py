@@ -8,7 +8,7 @@ from workbench.importers.headings import Heading, read_heading
 from workbench.importers.records import Calls, Recorded, Tool
 from workbench.importers.source import Source
 
-Handler = Callable[[], None]  # reads on from the line that it was chosen for
+Handler = Callable[[], object]  # reads on from the line that it was chosen for
 
 _WARNING = re.compile(
     r"==(?:\d+== |={6} )((?:warning|error)\b.*)|==(warning|error)== (.*)|^[\s\"]*(nv_warning\b.*)", re.IGNORECASE

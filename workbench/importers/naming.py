@@ -39,7 +39,7 @@ def own_name(title: str) -> bool:
     return folded(title) in _KNOWN or folded(name_and_unit(title)[0]) in _KNOWN
 
 
-def named(columns: Sequence[Column], count: int) -> list[Figures]:
+def named(columns: Sequence[Column], count: int) -> dict[str, Figures]:
     """Those that the table lacks keep their names, as do the parts of a sum."""
     gathered: dict[str, dict[str, Figures]] = {}
     for column in columns:
@@ -50,7 +50,7 @@ def named(columns: Sequence[Column], count: int) -> list[Figures]:
         unit = column.unit if not np.isnan(column.values).all() else next(iter(units), column.unit)
         if unit not in units:
             units[unit] = Figures(name, unit, np.full(count, np.nan))
-        rows = np.arange(count) if column.cells.rows is None else column.cells.rows
+        rows = column.cells.held
         units[unit].values[rows] = np.where(np.isnan(column.values), units[unit].values[rows], column.values)
         units[unit].columns.append(column)
     found, used = [], set()
@@ -65,7 +65,7 @@ def named(columns: Sequence[Column], count: int) -> list[Figures]:
                 each.name += f" in {each.unit or 'no unit'}"
             each.unit = each.unit or ("count" if _COUNT.search(each.name) else "number")
             found.append(each)
-    return found
+    return {each.name: each for each in found}
 
 
 def _spelled(metric: Metric, gathered: Mapping[str, Mapping[str, Figures]]) -> Iterator[tuple[Figures, Figures | None]]:
@@ -101,6 +101,5 @@ def _converted(figures: Figures, metric: Metric) -> Values | None:
     values = figures.values.copy()
     for column in map(Column.check, figures.columns):
         if unit == "ratio" and is_bare:
-            rows = slice(None) if column.cells.rows is None else column.cells.rows
-            values[rows] = as_ratios(column.cells, column.values, ~np.isnan(column.values))
+            values[column.cells.held] = as_ratios(column.cells, column.values, ~np.isnan(column.values))
     return values

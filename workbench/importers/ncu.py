@@ -8,10 +8,10 @@ from datetime import datetime
 import numpy as np
 
 from workbench.importers.headings import folded
+from workbench.importers.launches import axes, shape_of, with_resources
 from workbench.importers.long import Pivot
 from workbench.importers.numbers import Column, Values
-from workbench.importers.records import Calls, Launch, Recorded, Tool
-from workbench.importers.wide import axes, shape_of, with_resources
+from workbench.importers.records import Calls, Recorded, Tool
 from workbench.model.profile import DeviceInfo
 
 TOOL = Tool("Nsight Compute", "ncu --csv --print-units base --set full --log-file kernels.csv PROGRAM")
@@ -55,7 +55,7 @@ def finish(run: Recorded, calls: Calls | None) -> None:
         name = folded(column.cells.name)
         if role := _LAUNCH.get(name):
             values = numbers.setdefault(role, np.full(count, np.nan))
-            values[slice(None) if column.cells.rows is None else column.cells.rows] = column.values
+            values[column.cells.held] = column.values
         elif name.startswith(_ATTRIBUTE) or name in ("#sms", "launchsmcount"):
             attributes[name.removeprefix(_ATTRIBUTE)] = column
     launches = []
@@ -65,7 +65,7 @@ def finish(run: Recorded, calls: Calls | None) -> None:
             with_resources(launch._replace(shape=launch.shape or shape_of(axes(own, "grid"), axes(own, "block"))), own)
         )
         if launch.device not in run.devices:
-            run.devices[launch.device] = _device(launch, attributes, row)
+            run.devices[launch.device] = _device(attributes, row)
     run.remarks = {
         after: remarks
         for place, after in zip(calls.which, launches, strict=True)
@@ -81,7 +81,7 @@ def finish(run: Recorded, calls: Calls | None) -> None:
     run.calls = replace(calls, launches=launches, which=np.arange(count), columns=columns)
 
 
-def _device(launch: Launch, attributes: Mapping[str, Column], row: int) -> DeviceInfo:
+def _device(attributes: Mapping[str, Column], row: int) -> DeviceInfo:
     def place(column: Column) -> int | None:
         return row if column.cells.rows is None else next(iter(np.flatnonzero(column.cells.rows == row).tolist()), None)
 

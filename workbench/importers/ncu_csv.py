@@ -3,13 +3,14 @@
 from functools import partial
 
 from workbench.importers.headings import Heading
+from workbench.importers.launches import describe, key_cells, roles
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.long import Pivot
 from workbench.importers.ncu import TOOL, add_figure, finish, note_date
 from workbench.importers.numbers import Reader
 from workbench.importers.records import Launch
 from workbench.importers.tables import Row, Table
-from workbench.importers.wide import Layout, describe, key_cells, read_calls, roles
+from workbench.importers.wide import Layout, read_calls
 
 _NOT_FIGURES = ("", "id", "processname", "hostname", "kernelname", "kerneltime", "context")
 _SUMMARY = ("minimum", "maximum", "average")

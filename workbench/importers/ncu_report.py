@@ -38,13 +38,8 @@ def _add(run: Recorded, pivot: Pivot, action: Any) -> None:
     row = pivot.row(launch, len(pivot.launches), 0)
     for name, metric in metrics.items():
         value = metric.value()
-        pivot.add(
-            row,
-            name,
-            metric.unit() or "",
-            f"{value:.15e}" if isinstance(value, float) else "" if value is None else str(value),
-            0,
-        )
+        text = f"{value:.15e}" if isinstance(value, float) else "" if value is None else str(value)
+        pivot.add(row, name, metric.unit() or "", text, 0)
     for rule in () if launch in run.remarks else action.rule_results_as_dicts():
         if message := rule.get("rule_message"):
             title = f"{_REMARKS.get(int(message['type']), 'INF')} {rule['rule_identifier']}"

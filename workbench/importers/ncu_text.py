@@ -5,12 +5,13 @@ import re
 from functools import partial
 
 from workbench.importers.headings import Heading, spans
+from workbench.importers.launches import dimensions, shape_of
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.long import Pivot
 from workbench.importers.ncu import TOOL, add_figure, finish, note_date
-from workbench.importers.records import Launch, Recorded, listed
+from workbench.importers.records import Launch, Recorded
 from workbench.importers.source import Unreadable
-from workbench.importers.wide import dimensions, shape_of
+from workbench.model.numbers import listed
 
 _CONNECTED = re.compile(r"==PROF== Connected to process", re.IGNORECASE)
 _PROCESS = re.compile(r"\s*\[(\d+)\] [^@]+@\S+\s*")
@@ -23,14 +24,10 @@ _REMARK = re.compile(r"\s+(OPT|WRN|INF|ERR|OK)\s{2,}(.*)")
 
 def _recognise(log: Log, line: str, _: Heading | None) -> Handler | None:
     if _CONNECTED.search(line):
-        return partial(_connected, log)
+        return partial(log.unfilled, TOOL)
     if _PROCESS.fullmatch(line) or _KERNEL.search(line):
         return partial(_read, log, line)
     return None
-
-
-def _connected(log: Log) -> None:
-    log.unfilled(TOOL)
 
 
 def _read(log: Log, line: str) -> None:

@@ -42,9 +42,8 @@ def _recognise(log: Log, line: str, heading: Heading | None) -> Handler | None:
         return partial(_kernels, log, heading, "instances")
     if is_summary and heading.has("operation") and heading.place("count", "operations") is not None:
         return partial(_copies, log, heading)
-    if heading.has("share", "totaltime") and heading.place("numcalls", "calls") is not None:
-        return partial(_other, log, "API calls")
-    if heading.has("corrid", "tid"):
+    counts_calls = heading.has("share", "totaltime") and heading.place("numcalls", "calls") is not None
+    if counts_calls or heading.has("corrid", "tid"):
         return partial(_other, log, "API calls")
     if heading.has("total", "operation") or heading.has("apiname", "kernelname"):
         return partial(_other, log, "other reports")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from workbench.importers.launches import dimensions, shape_of, with_resources
 from workbench.importers.numbers import Cells, Column
 from workbench.importers.records import Calls, Launch, Recorded, Tool
 from workbench.importers.source import Unreadable
 from workbench.importers.tables import BATCH, MOST_ROWS, check_size
-from workbench.importers.wide import dimensions, shape_of, with_resources
 from workbench.model.profile import DeviceInfo
 
 TOOL = Tool("Nsight Systems", "nsys export --type sqlite REPORT.nsys-rep")
@@ -34,6 +34,7 @@ _OTHERS = {
     "NVTX_EVENTS": "NVTX ranges",
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": "whole graphs, whose kernels need nsys profile --cuda-graph-trace=node",
 }
+_GPU = "computeMajor computeMinor smCount clockRate totalMemory l2CacheSize memoryBandwidth"
 _WARNING, _ERROR = 2, 3  # severities
 
 
@@ -69,16 +70,7 @@ def _read(database: sqlite3.Connection, run: Recorded) -> None:
     numbers = {each["gpuId"]: each["cudaId"] for each in records("TARGET_INFO_CUDA_DEVICE")}
     for gpu in records("TARGET_INFO_GPU"):
         number = numbers.get(gpu["id"]) if numbers else gpu.get("cuDevice", gpu["id"])
-        sizes = (
-            "computeMajor",
-            "computeMinor",
-            "smCount",
-            "clockRate",
-            "totalMemory",
-            "l2CacheSize",
-            "memoryBandwidth",
-        )
-        major, minor, sms, clock_hz, memory, l2, rate = (int(gpu.get(name) or 0) for name in sizes)
+        major, minor, sms, clock_hz, memory, l2, rate = (int(gpu.get(name) or 0) for name in _GPU.split())
         run.devices[str(number)] = DeviceInfo(
             str(gpu["name"] or ""), (major, minor), sms, clock_hz // 10**6, memory, l2, rate
         )

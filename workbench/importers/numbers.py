@@ -60,6 +60,11 @@ class Cells:
     rows: Places | None = None  # if only some of the table's rows have one
     title: str = ""  # the file's name for it, if that is not `name`
 
+    @property
+    def held(self) -> Places | slice:
+        """The index of its rows in the table."""
+        return slice(None) if self.rows is None else self.rows
+
     @functools.cached_property
     def outlines(self) -> tuple[list[str], Places]:
         """The distinct ones, and which each cell has."""

@@ -8,12 +8,13 @@ from operator import methodcaller
 
 from workbench.importers.headings import MOST_ALIGNED, Heading, folded
 from workbench.importers.kilobyte import is_binary
+from workbench.importers.launches import roles
 from workbench.importers.log import Format, Handler, Log, unpadded
 from workbench.importers.long import Pivot
 from workbench.importers.records import API_CALL, CUT_NAMES, Calls, Launch, Tool
 from workbench.importers.source import Unreadable
 from workbench.importers.tables import Row, Table
-from workbench.importers.wide import SUMMARY, TRACE, Layout, picked, read_calls, roles
+from workbench.importers.wide import SUMMARY, TRACE, Layout, picked, read_calls
 
 TOOL = Tool("nvprof", "nvprof --csv --log-file times.csv PROGRAM, or with --metrics all as well")
 

@@ -11,25 +11,19 @@ from typing import NamedTuple, cast, get_args
 from msgspec.structs import replace
 
 from workbench.importers.headings import Heading
+from workbench.importers.launches import dimensions
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.numbers import Cells, Reader, joined
 from workbench.importers.records import Tool
 from workbench.importers.source import Unreadable
 from workbench.importers.tables import Table, check_size
-from workbench.importers.wide import dimensions
-from workbench.model.metrics import METRICS
+from workbench.model.metrics import METRICS, VARIANT_METRICS
 from workbench.model.profile import Ablation, DeviceInfo, Figure, Kernel, Run, Sampled, Shape, Variant, Verdict
 
 TOOL = Tool("gpuwb's CSV", "gpuwb open PROFILE.gpuwb --format csv")
 
 _NOTE = "CSV gives back kernels and their figures. Source, samples, the device's limits and the timeline need a .gpuwb."
 _SHAPE = re.compile(r"\[(\d+|\([\d, ]+\)), (\d+|\([\d, ]+\))\](?: \+ ([\d,]{1,12}) B shared)?")
-_VARIANTS: dict[Variant, str] = {
-    "whole": "time_ns",
-    "memory": "memory_only_ns",
-    "math": "math_only_ns",
-    "empty": "empty_launch_ns",
-}
 _TEXTS = ("run", "device", "scope", "kernel", "kernelid", "shape", "verdict", "metric", "unit", "origin", "note")
 
 
@@ -167,7 +161,8 @@ def _kernel(rows: list[_Row]) -> Kernel:
         call, share, alike = (row.value for row in sampled if row)
         kernel = replace(kernel, sampled=Sampled(int(call), share, int(alike)))
     if first.verdict in get_args(Verdict) and kernel.notes:  # its sentence is the first note
-        times_ns = {variant: time_ns for variant, name in _VARIANTS.items() if (time_ns := kernel.value(name))}
+        names: dict[Variant, str] = {"whole": "time_ns", **VARIANT_METRICS}
+        times_ns = {variant: time_ns for variant, name in names.items() if (time_ns := kernel.value(name))}
         ablation = Ablation(cast(Verdict, first.verdict), kernel.notes[0], times_ns)
         kernel = replace(kernel, ablation=ablation, notes=kernel.notes[1:])
     return kernel

@@ -14,11 +14,12 @@ from workbench.importers import legacy, ncu, ncu_csv, ncu_report, ncu_text, nsys
 from workbench.importers.assembly import heard, no_kernels, runs_of
 from workbench.importers.join import completed, join
 from workbench.importers.log import Log
-from workbench.importers.records import Recorded, listed
+from workbench.importers.records import Recorded
 from workbench.importers.source import AS_WINDOWS, Source, Unreadable
 from workbench.model.consistency import problems
 from workbench.model.errors import WorkbenchError
 from workbench.model.names import decoded_path
+from workbench.model.numbers import listed
 from workbench.model.profile import Profile, Run
 
 MAX_BYTES = 2**30

@@ -1,7 +1,6 @@
 """What an importer hands over, before it becomes a run."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -63,8 +62,3 @@ class Recorded:
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, None] = field(default_factory=dict)  # what is not kernels, and not in `calls`
     remarks: dict[Launch, dict[str, str]] = field(default_factory=dict)  # the tool's advice on a kernel, by its title
-
-
-def listed(names: Iterable[str], most: int = 4) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from workbench.model.errors import COLOURS
+
 LONGEST_LINE = 2**17  # characters; the csv module allows no longer cell
 _BLOCK = 2**20
 _ONE_CELL = re.compile(r'^"([^"\n]*+(?:""[^"\n]*+)*+)";*$', re.MULTILINE)
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -42,7 +43,7 @@ class Source(Iterator[str]):
                 self._in_one_column = any('"",""' in line[1] for line in _ONE_CELL.finditer(text))
             if self._in_one_column:
                 text = _ONE_CELL.sub(lambda line: line[1].replace('""', '"'), text)
-            lines = (_COLOURS.sub("", text) if "\x1b" in text else text).split("\n")
+            lines = (COLOURS.sub("", text) if "\x1b" in text else text).split("\n")
             self._lines, self._at = self._lines[self._at :], 0
             if len(longest := max(lines, key=len)) > LONGEST_LINE:
                 number = self.number + len(self._lines) + lines.index(longest) + 1
@@ -61,8 +62,10 @@ class Source(Iterator[str]):
         self.skip(1)
         return lines[0]
 
-    def damaged(self, what: str = "a row of its table") -> Unreadable:
+    def damaged(self) -> Unreadable:
         """About the last line taken."""
         if self.peek(1) or not self.unterminated:
-            return Unreadable(f"it is not {what}; the file is damaged, or other output broke into it", self.number)
-        return Unreadable(f"the file is cut off in {what}", self.number)
+            return Unreadable(
+                "it is not a row of its table; the file is damaged, or other output broke into it", self.number
+            )
+        return Unreadable("the file is cut off in a row of its table", self.number)

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from workbench.importers.headings import Heading, name_and_unit
 from workbench.importers.log import Log
 from workbench.importers.numbers import Cells, Places, Tie, joined
-from workbench.importers.records import MOST_KERNELS, listed
+from workbench.importers.records import MOST_KERNELS
 from workbench.importers.source import Unreadable
+from workbench.model.numbers import listed
 
 Row = Sequence[str]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from workbench.importers.headings import MOST_ALIGNED, Heading, folded, name_and_unit, spaced
+from workbench.importers.launches import roles
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.naming import own_name
 from workbench.importers.numbers import ABSENT
@@ -14,7 +15,7 @@ from workbench.importers.source import Unreadable
 from workbench.importers.tables import Table
 from workbench.importers.typed_checks import check_figures, without_totals
 from workbench.importers.units import known_unit
-from workbench.importers.wide import TOTALS, Layout, read_calls, roles
+from workbench.importers.wide import TOTALS, Layout, read_calls
 
 TOOL = Tool("a table", "type a heading such as kernel,duration,gld_efficiency and rows such as scale,10ms,88%")
 

@@ -40,7 +40,7 @@ def without_totals(calls: Calls) -> Calls:
 
 
 def check_figures(calls: Calls) -> None:
-    figures = {each.name: each for each in named(calls.columns, len(calls.which))}
+    figures = named(calls.columns, len(calls.which))
     kernels = np.array([not launch.kind for launch in calls.launches])[calls.which]
     if figures.keys() >= set(_TIMES):
         totals_ns, means_ns = (figures[name].values for name in _TIMES)

@@ -1,36 +1,17 @@
 """Tables with a row for each call or kernel, and a column for each figure."""
 
-import math
-import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from workbench.importers.headings import Heading
-from workbench.importers.numbers import ABSENT, Cells, Column, Reader, Tie, Values, joined
+from workbench.importers.launches import NUMBERS, describe, key_cells, roles
+from workbench.importers.numbers import Cells, Column, Reader, Tie, Values
 from workbench.importers.records import Calls, Launch, Recorded
 from workbench.importers.tables import Row, Rows, Table
-from workbench.importers.units import unit
 from workbench.model.numbers import format_value
-from workbench.model.profile import Dim3, Shape
 
-# The columns that describe a launch, under every tool's folded names for them.
-_AXES = {
-    "grid": ("grid", "grd", "gridsize", "gridxyz"),
-    "block": ("block", "blk", "blocksize", "blockxyz", "threadblocksize"),
-}
-_ROLES = {
-    **{name + axis: role + axis for role, names in _AXES.items() for name in names for axis in ("", "x", "y", "z")},
-    **dict.fromkeys(("registersperthread", "regs", "reg/trd", "regperthread"), "registers"),
-    **dict.fromkeys(("staticsmem", "ssmem", "stcsmem", "stasmemperblock"), "static"),
-    **dict.fromkeys(("dynamicsmem", "dsmem", "dymsmem", "dynsmemperblock"), "dynamic"),
-    **dict.fromkeys(("stream", "strm", "streamid"), "stream"),
-    **dict.fromkeys(("type", "category"), "kind"),
-    **dict.fromkeys(("run", "variant", "version"), "run"),
-    **{"device": "device", "cc": "cc", "processid": "process"},
-}
 # The columns of a summary of times.
 SUMMARY = {
     **dict.fromkeys(("calls", "instances", "invocations", "count"), "calls"),
@@ -45,10 +26,6 @@ TOTALS = "totals"  # a kind of row, whose figures are those of the others
 
 _NOT_FIGURES = ("calls", "start", "size", "share", "average")  # an average only shows the decimal mark
 _UNREAD = "rate"  # a copy's, which only `Layout.binary` wants
-_SHARED = {"static": "static shared memory", "dynamic": "dynamic shared memory"}
-_RESOURCES = ("registers", *_SHARED)
-_NUMBERS = {*_RESOURCES, *(role + axis for role in _AXES for axis in "xyz")}
-_SHARED_UNIT_BYTES = 128
 _WHOLE_SHARE = 1.01
 
 
@@ -61,10 +38,6 @@ class Layout:
     units: Mapping[str, str] = field(default_factory=dict)  # by meaning, where the table gives none
     kinds: Callable[[Launch], str] = lambda _: ""  # gives `Launch.kind`, which it finds as the table spells it
     tidy: Callable[[Sequence[Row]], Sequence[Row]] | None = None
-
-
-def roles(heading: Heading) -> dict[str, int]:
-    return {_ROLES[name]: place for place, name in reversed(list(enumerate(heading.names))) if name in _ROLES}
 
 
 def picked(heading: Heading, meanings: Mapping[str, str]) -> dict[int, str]:
@@ -88,7 +61,7 @@ def calls_of(run: Recorded, rows: Rows, units: Mapping[str, str], layout: Layout
     devices = keys["device"].words if "device" in keys else ()
     binary = layout.binary(devices, {meaning: rows.cells[place] for place, meaning in layout.figures.items()})
     figures = {place: meaning for place, meaning in layout.figures.items() if meaning != _UNREAD}
-    numbers = [*(rows.cells[place] for place in figures), *(keys[role] for role in keys if role in _NUMBERS)]
+    numbers = [*(rows.cells[place] for place in figures), *(keys[role] for role in keys if role in NUMBERS)]
     reader = Reader(numbers, layout.tie, binary)
     launches = [launch._replace(kind=layout.kinds(launch)) for launch in describe(rows.keys, keys, reader)]
     is_total = np.array([launch.kind == TOTALS for launch in launches])[rows.which]
@@ -135,74 +108,6 @@ def counts_of(column: Column) -> Values:
 def check_is_time(column: Column) -> None:
     if column.check().unit != "ns" and (numbers := ~np.isnan(column.values)).any():
         raise column.cells.fault(numbers, "which needs a unit of time, such as 10ms, or (ms) in the heading")
-
-
-def key_cells(keys: Sequence[Row], lines: Sequence[int], units: Mapping[str, str]) -> dict[str, Cells]:
-    return {role: Cells(role, units[role], joined([key[at] for key in keys]), lines) for at, role in enumerate(units)}
-
-
-def describe(keys: Sequence[Row], cells: Mapping[str, Cells], reader: Reader) -> list[Launch]:
-    numbers = {role: reader.read(cells[role], whole=True).values.tolist() for role in cells if role in _NUMBERS}
-    for role in _SHARED.keys() & numbers.keys():
-        if unit(cells[role].unit)[1] >= 10**6:  # 0.001 MB is anything from 500 to 1,499 bytes
-            numbers[role] = [math.nan] * len(keys)
-    launches = []
-    for place, key in enumerate(keys):
-        own = {role: values[place] for role, values in numbers.items()}
-        text = defaultdict(str, zip(cells, map(str.strip, key), strict=True))
-        shape = shape_of(*(dimensions(text[role]) or axes(own, role) for role in _AXES))
-        vague = [role for role in cells if role.startswith(tuple(_AXES)) and not shape]
-        vague += (role for role in _SHARED if role in own and math.isnan(own[role]) and text[role].strip("0.,"))
-        launch = Launch(
-            text["name"],
-            shape,
-            device=text["device"],
-            capability=text["cc"],
-            process=", ".join(f"{role} {text[role]}" for role in ("process", "run") if text[role]),
-            stream=text["stream"],
-            kind=text["kind"],
-            texts=tuple(
-                (_SHARED.get(role, role), f"{text[role]} {cells[role].unit}".strip())
-                for role in vague
-                if not ABSENT.fullmatch(text[role])
-            ),
-        )
-        launches.append(with_resources(launch, own))
-    return launches
-
-
-def with_resources(launch: Launch, numbers: Mapping[str, float]) -> Launch:
-    """By role. Sizes are often rounded to three figures, which could tip a block over a unit of shared memory."""
-    known = {role: round(value) for role, value in numbers.items() if role in _RESOURCES and value < 2**31}
-    for role in known.keys() - {"registers"}:
-        nearest = round(known[role] / _SHARED_UNIT_BYTES) * _SHARED_UNIT_BYTES
-        if known[role] > 1000 and known[role] == round(nearest, -1):
-            known[role] = nearest
-    if "dynamic" in numbers.keys() - known.keys():  # part of the shared memory would give too high an occupancy
-        known.pop("static", None)
-    shape = launch.shape and Shape(launch.shape.grid, launch.shape.block, known.get("dynamic", 0))
-    return launch._replace(shape=shape, registers=known.get("registers"), static_shared_bytes=known.get("static"))
-
-
-def axes(numbers: Mapping[str, float], role: str) -> Dim3 | None:
-    """From a number for each axis, or else from their product."""
-    names = [role + axis for axis in "xyz" if role + axis in numbers] if f"{role}x" in numbers else [role]
-    return dimensions(" ".join(f"{numbers.get(name, 0):.0f}" for name in names))
-
-
-def dimensions(text: str) -> Dim3 | None:
-    """`(64, 2, 1)`, `64 2 1`, `64x2`, or a total such as `4,096`."""
-    if re.fullmatch(r"\d{1,3}(?:[,.]\d{3})+", text):
-        text = re.sub(r"\D", "", text)
-    words = re.findall(r"[0-9]+", text) if re.fullmatch(r"[\d\s(),x×]{1,60}", text) else []
-    if not 1 <= len(words) <= 3 or not all(0 < int(word) < 2**32 for word in words):
-        return None
-    x, y, z, *_ = *map(int, words), 1, 1
-    return x, y, z
-
-
-def shape_of(grid: Dim3 | None, block: Dim3 | None) -> Shape | None:
-    return Shape(grid, block) if grid and block else None
 
 
 def _missing_share(calls: Calls, shares: Values) -> str | None:

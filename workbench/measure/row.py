@@ -25,14 +25,14 @@ from workbench.measure.subject import Subject, sources_of
 from workbench.measure.timing import Timer
 from workbench.measure.what_if import try_changes
 from workbench.model.errors import Unsupported, WorkbenchError, without_folders
-from workbench.model.profile import Cache, Change, Code, DeviceInfo, Figure, Kernel, Lines, Sampled, Timing, Variant
+from workbench.model.metrics import VARIANT_METRICS
+from workbench.model.profile import Cache, Change, Code, DeviceInfo, Figure, Kernel, Lines, Sampled, Timing
 from workbench.ptx.scrub import without_numbers
 
 REPLAYED = ("replay", "counting", "ablation", "disassembly", "lifetimes")
 NEAR, NEAR_NS = 1.3, 1000  # a replay within this ratio or this distance stands for the traced calls
 LIVE_SAMPLES, LIVE_NS = 4, 10e6  # at most, for each kernel in each round
 _CACHES: tuple[Cache, ...] = ("cold", "warm")
-_VARIANT_METRICS: dict[Variant, str] = {"memory": "memory_only_ns", "math": "math_only_ns", "empty": "empty_launch_ns"}
 
 
 class Row:
@@ -154,14 +154,8 @@ class Row:
                 experiment = Experiment(subject, self.counts or self.kernel.missing["counting"])
                 ablation = experiment.time(timer, cache, timing.median_ns)
                 self._change(ablation=ablation)
-                times_ns = ablation.times_ns
-                self._add(
-                    {
-                        name: Figure(times_ns[key], "measured")
-                        for key, name in _VARIANT_METRICS.items()
-                        if key in times_ns
-                    }
-                )
+                timed = ((name, ablation.times_ns.get(variant)) for variant, name in VARIANT_METRICS.items())
+                self._add({name: Figure(time_ns, "measured") for name, time_ns in timed if time_ns is not None})
 
     def _nearer(self, timings: Mapping[Cache, Timing]) -> Cache:
         """Where the two hardly differ, cold: then the throughput is a true bound on DRAM traffic."""

@@ -12,7 +12,7 @@ from workbench.measure.representative import ENOUGH, JITTER_NS, choose
 from workbench.measure.row import Row
 from workbench.measure.trace import Trace, Traced
 from workbench.model.errors import DeviceError
-from workbench.model.names import demangled, short_name
+from workbench.model.names import name_and_signature
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Sampled, Shape
 
 MOST_ANALYSED = 32
@@ -54,8 +54,8 @@ class Joined:
             metrics["busy_time_ns"] = Figure(traced.busy_ns, "derived")
         kernel = Kernel(str(traced.id), "", traced.calls, "", self.shape, traced.resources, metrics=metrics)
         if item is None:
-            name = short_name(full := demangled(self.entry))
-            return replace(kernel, name=name, signature="" if full == name else full)
+            name, signature = name_and_signature(self.entry)
+            return replace(kernel, name=name, signature=signature)
         known = {"host_calls": item.host_calls, "host_arrays": dict(item.host_arrays), "resources": item.resources}
         return replace(kernel, name=item.name, signature=item.signature, calls=traced.calls or item.calls, **known)
 

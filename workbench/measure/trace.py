@@ -8,19 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.analysis.overlap import covered_ns, is_kernel, shared_ns, split_ns, stretches
+from workbench.analysis.overlap import covered_ns, shared_ns, split_ns, stretches
 from workbench.devices.gpu.cupti import COPY_KINDS, Records
-from workbench.model.profile import Copies, Direction, Resources, Run, Shape, Timeline
-from workbench.model.timeline import EVENT, HOST, Activity, Events, pack
+from workbench.model.profile import Copies, Resources, Run, Shape, Timeline
+from workbench.model.timeline import COPIES, EVENT, HOST, Activity, Events, is_kernel, pack
 
 Key = tuple[str, Shape]  # a kernel's entry name and launch shape
 
 _MIXERS = np.frombuffer(hashlib.sha512().digest(), np.int64) | 1  # arbitrary: they hash a name and seven sizes
-_DIRECTIONS: dict[Direction, Activity] = {
-    "to_device": Activity.TO_DEVICE,
-    "to_host": Activity.TO_HOST,
-    "on_device": Activity.ON_DEVICE,
-}
 
 
 @dataclass
@@ -61,7 +56,7 @@ class Trace:
         on_host = [self._on_host.pop(0) for _ in range(len(self._on_host))]
         directions, totals = self._directions(copies), dict(self.timeline.copies)
         parts = self._events(kernels, self._group(kernels, names)), self._events(copies, directions)
-        for name, activity in _DIRECTIONS.items():
+        for name, activity in COPIES.items():
             if len(some := copies.compress(directions == activity)):
                 so_far = totals.get(name, Copies(0, 0, 0))
                 size, time_ns = int(some["bytes"].sum()), int((some["end"] - some["start"]).sum())
@@ -81,7 +76,7 @@ class Trace:
         streams: set[int] = set()
         edges_ns: list[int] = []
         for events in stretches(chunks):
-            if len(kernels := events.compress(is_kernel(events))):
+            if len(kernels := events.compress(is_kernel(events["what"]))):
                 starts, durations = kernels["start_ns"], kernels["duration_ns"]
                 parts_ns += np.bincount(kernels["what"].clip(-1) + 1, shared_ns(starts, durations), len(parts_ns))
                 busy_ns += covered_ns(starts, durations)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 State = Literal["ok", "note", "problem", "unknown"]
 
+COMPILER = ("nvvm", "nvrtc", "nvJitLink", "ptxas", "nvdisasm")  # its parts, each with a probe
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "NUMBA_ENABLE_CUDASIM")
 # CUDA 12's packages have other names, so installing them would leave these to be found first.
 CUDA_13_PACKAGES = (

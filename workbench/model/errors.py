@@ -5,12 +5,12 @@ import re
 # From the root to the last slash before a quote, a colon, another path or the line's end: names may hold spaces.
 _FOLDERS = re.compile(r"""(?:file://|(?<![\w.)\]/:]))/(?![\s/])(?:(?![\s=]/)[^"'\n:])*/""")
 _WINDOWS_FOLDERS = re.compile(r"""\b[A-Za-z]:\\(?:[^"'\n:]*\\)?""")  # in imported files
-_STYLES = re.compile(r"\x1b\[[0-9;]*m")
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def without_folders(text: str) -> str:
     """A message that is fit to be saved in a profile."""
-    return _WINDOWS_FOLDERS.sub("", _FOLDERS.sub("", _STYLES.sub("", text)))
+    return _WINDOWS_FOLDERS.sub("", _FOLDERS.sub("", COLOURS.sub("", text)))
 
 
 class WorkbenchError(Exception):

@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
+from workbench.model.profile import Variant
+
 Unit = Literal["ns", "count", "bytes", "bytes/s", "flop/s", "ratio", "number"]
 Experiment = Literal[
     "trace", "replay", "ablation", "counting", "occupancy", "disassembly", "lifetimes", "hardware", "import"
@@ -244,6 +246,7 @@ ALIASES: dict[str, tuple[str | Mapping[str, float], ...]] = {
 # fmt: on
 
 METRICS = {metric.name: metric for metric in _TABLE}
+VARIANT_METRICS: dict[Variant, str] = {"memory": "memory_only_ns", "math": "math_only_ns", "empty": "empty_launch_ns"}
 
 
 def in_sectors(figures: Container[str]) -> bool:

@@ -54,6 +54,12 @@ def short_name(full: str) -> str:
     return f"{parts[0]}<{best}>" if best else parts[0]
 
 
+def name_and_signature(symbol: str) -> tuple[str, str]:
+    """The signature is the whole name, where that says more."""
+    name = short_name(full := demangled(symbol))
+    return name, "" if full == name else full
+
+
 def decoded_path(path: str) -> str:
     """Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them."""
     return os.fsencode(path).decode(errors="backslashreplace")

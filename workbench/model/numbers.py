@@ -1,6 +1,7 @@
 """The one number formatter, shared by the findings, the screen and the text report."""
 
 import math
+from collections.abc import Iterable
 
 from workbench.model.metrics import Unit
 from workbench.model.profile import Figure
@@ -19,9 +20,9 @@ _SUFFIXES: dict[Unit, tuple[str, ...]] = {
 _EXACT_BELOW: dict[Unit, int] = {"ns": 1000, "bytes": 1000, "count": 1_000_000, "number": 1000}
 
 
-def format_value(value: float, unit: Unit) -> str:
+def format_value(value: float | None, unit: Unit) -> str:
     """Three significant figures and decimal prefixes: `134 µs`, `2.50 TB/s`, `77%`. Small counts are exact."""
-    if not math.isfinite(value):
+    if value is None or not math.isfinite(value):
         return ABSENT
     if value < 0:
         return "-" + format_value(-value, unit)
@@ -59,3 +60,14 @@ def format_figure(figure: Figure | None, unit: Unit) -> str:
     if figure is None:
         return ABSENT
     return ("~" if figure.origin == "estimated" else "") + format_value(figure.value, unit)
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 pass`, `2 passes` or `4,096 blocks`."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """`a, b and 7 more`."""
+    names = list(names)
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

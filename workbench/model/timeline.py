@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import MOST_EVENTS
+from workbench.model.profile import MOST_EVENTS, Direction
 
 EVENT = np.dtype([("start_ns", "<i8"), ("duration_ns", "<i8"), ("what", "<i4"), ("stream", "<i4")])
 Events = NDArray[np.void]
@@ -25,6 +25,18 @@ class Activity(IntEnum):
     COMPILING = -5
     CAPTURING = -6  # gpuwb copying a launch's arrays
     UNRECORDED = -7
+
+
+COPIES: dict[Direction, Activity] = {
+    "to_device": Activity.TO_DEVICE,
+    "to_host": Activity.TO_HOST,
+    "on_device": Activity.ON_DEVICE,
+}
+
+
+def is_kernel(what: NDArray[np.int32]) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = (what >= 0) | (what == Activity.OTHER_KERNEL)
+    return found
 
 
 def pack(events: Events) -> bytes:

@@ -6,6 +6,7 @@ MEMORY = frozenset({"ld", "ldu", "st", "atom", "red"})
 ENDS_THREAD = frozenset({"ret", "exit", "trap"})
 JUMPS = ENDS_THREAD | {"bra"}
 ORDERING = frozenset({"bar", "barrier", "membar", "fence", "nanosleep"})
+TAKES_CARRY = ("addc", "subc", "madc")
 CLOCKS = ("%clock", "%globaltimer")
 
 # Instructions whose only effect is on registers. The passes refuse whatever is in none of these sets.

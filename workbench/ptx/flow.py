@@ -1,7 +1,7 @@
 """Basic blocks, post-dominators, control dependence and loops."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,7 +69,7 @@ class Flow:
     def loops(self) -> list[set[int]]:
         """The blocks of each loop, inner loops included."""
         successors = [*self.successors, []]
-        rank = {number: position for position, number in enumerate(_postorder(0, successors))}
+        rank = {number: position for position, number in enumerate(postorder(0, successors))}
         loops = []
         for head in rank:
             # An edge to a block that finishes later in a depth-first search closes a cycle.
@@ -114,23 +114,25 @@ def _split(body: Sequence[Statement]) -> list[Block]:
     return blocks
 
 
-def _postorder(root: int, edges: Sequence[Sequence[int]]) -> list[int]:
-    order, seen, stack = [], {root}, [(root, iter(edges[root]))]
+def postorder(root: int, edges: Sequence[Sequence[int]], within: Set[int] | None = None) -> list[int]:
+    """The nodes that `root` leads to, as a depth-first search finishes them."""
+    order, stack = [], [(root, iter(edges[root]))]
+    unseen = set(range(len(edges)) if within is None else within) - {root}
     while stack:
         node, remaining = stack[-1]
-        following = next((other for other in remaining if other not in seen), None)
+        following = next((other for other in remaining if other in unseen), None)
         if following is None:
             order.append(node)
             stack.pop()
         else:
-            seen.add(following)
+            unseen.remove(following)
             stack.append((following, iter(edges[following])))
     return order
 
 
 def _dominators(root: int, forward: Sequence[Sequence[int]], backward: Sequence[Sequence[int]]) -> dict[int, int]:
     """Immediate dominators, by intersecting the paths to the root until nothing changes."""
-    order = _postorder(root, forward)
+    order = postorder(root, forward)
     rank = {node: position for position, node in enumerate(order)}
     parent = {root: root}
     changed = True

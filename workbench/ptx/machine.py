@@ -77,9 +77,8 @@ class MachineCode:
 
     def successors(self, number: int) -> list[int]:
         last = self.blocks[number].instructions[-1]
-        goes_on = (last.predicated or last.opcode not in _ENDS_BLOCK or "," in last.text) and number + 1 < len(
-            self.blocks
-        )
+        falls_through = last.predicated or last.opcode not in _ENDS_BLOCK or "," in last.text
+        goes_on = falls_through and number + 1 < len(self.blocks)
         jumps = last.opcode == "BRA" and last.target in self._numbers
         return ([number + 1] if goes_on else []) + ([self._numbers[last.target]] if jumps else [])
 

@@ -11,10 +11,9 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from workbench.model.profile import Code, Line, Listed
-from workbench.ptx.syntax import Instruction, Label, Location, Module
+from workbench.ptx.syntax import Instruction, Label, Location, Module, is_users_file, with_callers
 from workbench.ptx.writer import write_instruction
 
-_LIBRARY = re.compile(r"/numba(_cuda)?/(cuda|core|cpython|np|misc)/|/nvidia/cu\w+/|^$|\.(h|hpp|cuh?)$")
 _NUMBER = re.compile(r"(?<=[ {(])-?\d[\w.]*(?:[+-]\d+)?")  # an operand, but not an offset within brackets
 
 
@@ -24,9 +23,11 @@ class Sources:
     def __init__(self, module: Module) -> None:
         self.module = module
         instructions = (item for function in module.functions.values() for item in function.instructions)
-        self.locations = {step for location in {item.location for item in instructions} for step in _chain(location)}
+        self.locations = {
+            step for location in {item.location for item in instructions} for step in with_callers(location)
+        }
         self.names = _short_names({location.file for location in self.locations})
-        self._own = {path for path in self.names if not _LIBRARY.search(path)}
+        self._own = set(filter(is_users_file, self.names))
 
     def line(self, location: Location | None) -> Line | None:
         """The innermost line that is the user's own."""
@@ -34,7 +35,7 @@ class Sources:
 
     def lines(self, location: Location | None) -> Iterator[Line]:
         """The user's own lines, from the innermost to that in the kernel itself."""
-        return (Line(self.names[step.file], step.line) for step in _chain(location) if step.file in self._own)
+        return (Line(self.names[step.file], step.line) for step in with_callers(location) if step.file in self._own)
 
     def named(self, file: str) -> list[str]:
         """The user's files whose paths end as `file` does, or that it resolves to."""
@@ -65,12 +66,6 @@ class Sources:
 def without_numbers(listing: Iterable[Listed]) -> tuple[Listed, ...]:
     """The compiler turns elements of a global array into operands, which nothing tells apart from other numbers."""
     return tuple(replace(item, text=_NUMBER.sub("#", item.text)) for item in listing)
-
-
-def _chain(location: Location | None) -> Iterator[Location]:
-    while location:
-        yield location
-        location = location.caller
 
 
 def _short_names(paths: Set[str]) -> dict[str, str]:

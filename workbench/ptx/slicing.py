@@ -23,7 +23,7 @@ class Slicer:
         for instruction in program.function.instructions:
             for name in effects.written(instruction):
                 self.definitions[name].append(instruction)
-            if carry and instruction.opcode in ("addc", "subc", "madc"):
+            if carry and instruction.opcode in effects.TAKES_CARRY:
                 self.carry_from[instruction] = carry
             if "cc" in instruction.modifiers:
                 carry = instruction

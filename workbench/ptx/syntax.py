@@ -1,5 +1,6 @@
 """PTX as data. Nested scopes are flattened, so a name means one thing within a function."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -10,6 +11,7 @@ TYPE_BYTES = {
     **{"b128": 16, "f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "tf32": 4, "f64": 8},
 }
 SPACES = ("global", "shared", "local", "const", "param")
+_LIBRARY = re.compile(r"/numba(_cuda)?/(cuda|core|cpython|np|misc)/|/nvidia/cu\w+/|^$|\.(h|hpp|cuh?)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +145,17 @@ class Module:
     target: str  # "sm_90a"
     variables: tuple[Variable, ...]
     functions: dict[str, Function]
+
+
+def with_callers(location: Location | None) -> Iterator[Location]:
+    """From the innermost outwards."""
+    while location:
+        yield location
+        location = location.caller
+
+
+def is_users_file(path: str) -> bool:
+    return not _LIBRARY.search(path)
 
 
 def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:

@@ -12,7 +12,7 @@ from workbench.analysis.speed import Ratio
 from workbench.analysis.sweeps import Sweep
 from workbench.analysis.tuning import ranked, tried, winner
 from workbench.model.files import json_value
-from workbench.model.profile import Figure, Search, Trial
+from workbench.model.profile import Figure, Run, Search, Trial
 from workbench.model.study import Params
 from workbench.report import overlays
 from workbench.report.numbers import format_params, format_shape
@@ -56,8 +56,8 @@ def _ratio(ratio: Ratio) -> Document:
     return {"value": ratio.value, "low": ratio.low, "high": ratio.high, "doubt": ratio.doubt, "basis": ratio.basis}
 
 
-def _origin(side: Side) -> str:
-    return "imported" if side.run.imported_from else "measured"
+def _origin(run: Run) -> str:
+    return "imported" if run.imported_from else "measured"
 
 
 def _pair(pair: Pair, with_source: bool = True) -> Document:
@@ -67,7 +67,7 @@ def _pair(pair: Pair, with_source: bool = True) -> Document:
         sides.append(
             _side(side)
             | known(
-                time_ns=time_ns and {"value": time_ns, "origin": _origin(side)},
+                time_ns=time_ns and {"value": time_ns, "origin": _origin(side.run)},
                 samples_ns=found.samples_ns[place] if found and found.samples_ns else None,
                 ablation=ablation and {"verdict": ablation.verdict, "times_ns": ablation.times_ns},
             )
@@ -102,7 +102,7 @@ def _sweep(sweep: Sweep) -> Document:
                 known(
                     value=point.value,
                     run=point.run.name,
-                    time_ns=point.time_ns and {"value": point.time_ns, "origin": _origin(Side(point.run))},
+                    time_ns=point.time_ns and {"value": point.time_ns, "origin": _origin(point.run)},
                     footprint_bytes=_figure(point.footprint_bytes),
                     bytes_per_s=_figure(point.bytes_per_s),
                 )
@@ -199,15 +199,9 @@ def _pair_rows(pair: Pair) -> Iterator[Row]:
     found, (before_ns, after_ns) = pair.speed, pair.times_ns
     row: Row = {"scope": "comparison", **_names(pair.other, pair.baseline)}
     time: Row = {"metric": "time_ns", "baseline_value": before_ns, "value": after_ns, "unit": "ns"}
-    time |= {"origin": after_ns and _origin(pair.other), **_interval(found.ratio if found else None)}
-    yield (
-        row
-        | time
-        | {
-            "verdict": found.ratio.outcome if found else "not ranked",
-            "note": found.ratio.basis if found else pair.unranked,
-        }
-    )
+    time |= {"origin": after_ns and _origin(pair.other.run), **_interval(found.ratio if found else None)}
+    verdict, note = (found.ratio.outcome, found.ratio.basis) if found else ("not ranked", pair.unranked)
+    yield row | time | {"verdict": verdict, "note": note}
     if pair.agreement:
         yield row | {"metric": "results", "verdict": pair.agreement.verdict, "note": pair.agreement.sentence}
     if pair.cause:
@@ -234,12 +228,7 @@ def contest_rows(contest: Contest, gate: Gate | None = None) -> Iterator[Row]:
         for point in (point for curve in sweep.curves for point in curve.points):
             row: Row = {"scope": "sweep", **_names(Side(point.run)), "note": sweep.parameter}
             if point.time_ns:
-                yield row | {
-                    "metric": "time_ns",
-                    "value": point.time_ns,
-                    "unit": "ns",
-                    "origin": _origin(Side(point.run)),
-                }
+                yield row | {"metric": "time_ns", "value": point.time_ns, "unit": "ns", "origin": _origin(point.run)}
             for name, unit in ("footprint_bytes", "bytes"), ("bytes_per_s", "bytes/s"):
                 if figure := getattr(point, name):
                     yield row | {"metric": name, "value": figure.value, "unit": unit, "origin": figure.origin}

@@ -6,7 +6,7 @@ from workbench.analysis.occupancy import kernel_occupancy
 from workbench.analysis.peaks import peaks
 from workbench.analysis.what_if import described, outcome, time_ratio
 from workbench.model.metrics import METRICS, MIX, in_sectors, metrics_with
-from workbench.model.numbers import format_figure, format_value
+from workbench.model.numbers import format_figure, format_value, plural
 from workbench.model.profile import DeviceInfo, Kernel, Resources, Timing, WhatIf
 
 Fact = tuple[str, str]
@@ -100,8 +100,7 @@ def replayed(kernel: Kernel, device: DeviceInfo) -> str:
 
 
 def _times(kernel: Kernel, device: DeviceInfo) -> Iterator[Fact]:
-    calls = f"{kernel.calls:,} call{'s' * (kernel.calls != 1)}"
-    traced = _phrases(kernel, total_time_ns=f"{{}} in {calls}")
+    traced = _phrases(kernel, total_time_ns=f"{{}} in {plural(kernel.calls, 'call')}")
     if kernel.calls > 1:
         least_ns, most_ns = kernel.value("min_time_ns"), kernel.value("max_time_ns")
         spread = _range(least_ns, most_ns) if least_ns and most_ns else ""
@@ -125,9 +124,7 @@ def _timing(timing: Timing) -> str:
 
 def _launch(kernel: Kernel, device: DeviceInfo) -> Iterator[Fact]:
     if shape := kernel.shape:
-        blocks = f"{shape.blocks:,} block{'s' * (shape.blocks != 1)}" + f" on {device.sm_count} SMs" * bool(
-            device.sm_count
-        )
+        blocks = plural(shape.blocks, "block") + f" on {device.sm_count} SMs" * bool(device.sm_count)
         waves = kernel.value("waves") or 1
         phrase = "{} wave" + "s" * (waves != 1)
         yield "grid", _joined(blocks, _phrases(kernel, waves=phrase) if waves >= 0.1 else "under 0.1 waves")

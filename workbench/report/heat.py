@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from workbench.analysis.tuning import least_ns
 from workbench.model.profile import Search, Trial
 from workbench.report.numbers import format_param, printable
 
@@ -57,7 +58,7 @@ def _fitted(label: str, width: int) -> str:
 
 
 def _cell(trials: Sequence[Trial], best_ns: float) -> tuple[str, str]:
-    if time_ns := min((trial.time_ns for trial in trials if trial.time_ns), default=0):
+    if time_ns := least_ns(trials):
         ratio = time_ns / best_ns
         shade, style = next((shade, style) for limit, shade, style in _SHADES if ratio <= limit)
         return shade + ("best" if ratio == 1 else ">999" if ratio > 999 else f"{ratio:#.3g}".rstrip(".")), style
@@ -79,7 +80,7 @@ def heat_map(search: Search, shown: Axes, width: int, height: int) -> list[Text]
     for trial in search.trials:
         place = row_of[trial.point[down]], 0 if across is None else column_of[trial.point[across]]
         cells.setdefault(place, []).append(trial)
-    best_ns = min((trial.time_ns for trial in search.trials if trial.time_ns), default=1)
+    best_ns = least_ns(search.trials) or 1
 
     lines = (
         [] if across is None else [Text(" " * margin + _fitted(names[across], max(width - margin, 2)).rstrip(), "bold")]

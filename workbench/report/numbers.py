@@ -1,8 +1,9 @@
-"""How numbers, launch shapes, parameters and users' text are shown, on the screen and in reports."""
+"""How launch shapes, parameters, devices, bars and users' text are shown, on the screen and in reports."""
 
 import re
 from collections.abc import Mapping
 
+from workbench.analysis.matching import gpu_model
 from workbench.model.numbers import ABSENT
 from workbench.model.profile import Dim3, Run, Shape
 from workbench.model.study import Value, typed
@@ -42,21 +43,14 @@ def format_params(params: Mapping[str, Value]) -> str:
 
 def device_label(run: Run, recording: bool) -> str:
     """Where a run's figures come from. `recording` is true of any run that was read from a file."""
-    device = run.device
-    parts = [device.name.removeprefix("NVIDIA ")]
+    device, name = run.device, gpu_model(run.device)
     if run.imported_from:
         major, minor = device.compute_capability
-        name = "emulated " * device.emulated + parts[0] or f"sm_{major}{minor}" * bool(major)
-        return printable(
-            " · ".join(filter(None, (f"imported from {' and '.join(run.imported_from)}", name, run.date[:10])))
-        )
-    if device.emulated:
-        parts = [f"emulated {parts[0]}"]
-    elif not recording:
-        parts.append(f"{device.clock_mhz} MHz")
-    if recording:
-        parts.append(f"recorded {run.date[:10]}")
-    return printable(" · ".join(parts))
+        name = name or f"sm_{major}{minor}" * bool(major)
+        parts = [f"imported from {' and '.join(run.imported_from)}", name, run.date[:10]]
+    else:
+        parts = [name, f"recorded {run.date[:10]}" if recording else f"{device.clock_mhz} MHz" * (not device.emulated)]
+    return printable(" · ".join(filter(None, parts)))
 
 
 def bar(fraction: float, width: int) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from workbench.analysis.architectures import KIB, architecture
 from workbench.analysis.occupancy import Limiter, Occupancy, curves, occupancy, register_limit, shared_for_blocks
-from workbench.model.numbers import format_value
+from workbench.model.numbers import format_value, plural
 from workbench.model.profile import WARP_SIZE
 from workbench.report.csv import table
 from workbench.report.json import dumps
@@ -113,7 +113,7 @@ def _advice(question: Question) -> str | None:
         return None
     if after.blocks_per_sm <= fit.blocks_per_sm:
         return None
-    blocks = f"{after.blocks_per_sm} block{'s' * (after.blocks_per_sm != 1)}"
+    blocks = plural(after.blocks_per_sm, "block")
     return f"{change} would allow {blocks}, for {_percent(after.theoretical_occupancy)} occupancy."
 
 

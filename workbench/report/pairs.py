@@ -8,7 +8,7 @@ from workbench.analysis.comparison import Side, Speed
 from workbench.analysis.differences import Figures
 from workbench.analysis.pairs import Pair
 from workbench.analysis.speed import ALLOWANCES, Outcome, Ratio
-from workbench.model.numbers import ABSENT, format_figure, format_value
+from workbench.model.numbers import ABSENT, format_figure, format_value, listed, plural
 from workbench.model.profile import Figure
 from workbench.report.layout import Cell, text
 from workbench.report.names import tags
@@ -63,10 +63,6 @@ def interval(ratio: Ratio) -> str:
     return f"{times(ratio.low)[:-1]}–{times(ratio.high)[:-1]}"
 
 
-def _time(time_ns: float | None) -> str:
-    return ABSENT if time_ns is None else format_value(time_ns, "ns")
-
-
 def _about(*figures: Figure) -> str:
     return "~" * any(figure.origin == "estimated" for figure in figures)
 
@@ -88,7 +84,7 @@ def _counts(pair: Pair, place: int) -> Iterator[str]:
 
 
 def baseline_cells(name: Cell, pair: Pair) -> list[Cell]:
-    return [name, _time(pair.times_ns[0]), "", "", Text("baseline", "dim"), *_counts(pair, 0), ""]
+    return [name, format_value(pair.times_ns[0], "ns"), "", "", Text("baseline", "dim"), *_counts(pair, 0), ""]
 
 
 def cells(name: Cell, pair: Pair) -> list[Cell]:
@@ -98,12 +94,18 @@ def cells(name: Cell, pair: Pair) -> list[Cell]:
         verdict = [times(found.ratio.value), Text(interval(found.ratio), "dim"), Text(*_OUTCOMES[found.ratio.outcome])]
     results = agreement.verdict if agreement and agreement.verdict != "unknown" else ABSENT
     style = "bold red" if results == "differ" else ""
-    return [name, _time(pair.times_ns[1]), *verdict, *_counts(pair, 1), Text(results, style) if style else results]
+    return [
+        name,
+        format_value(pair.times_ns[1], "ns"),
+        *verdict,
+        *_counts(pair, 1),
+        Text(results, style) if style else results,
+    ]
 
 
 def headline(pair: Pair) -> Text:
     unit = "a call" if pair.baseline.kernel else "a run"
-    before, after = map(_time, pair.times_ns)
+    before, after = (format_value(time_ns, "ns") for time_ns in pair.times_ns)
     if not (found := pair.speed):
         taken = f" B takes {after} {unit}, and A {before}." * all(pair.times_ns)
         return Text.assemble(("No verdict on speed", "bold"), text(f": {pair.unranked}.{taken}"))
@@ -120,8 +122,8 @@ def method(pair: Pair, found: Speed) -> str:
     """How it was timed, and what the interval allows for that."""
     basis, cache = found.ratio.basis, f"{found.cache} cache"
     if basis == "in turn":
-        rounds = len(found.samples_ns[0])
-        how = f"Timed in turn, {rounds:,} round{'s' * (rounds != 1)}, {cache if found.cache else 'whole runs'}"
+        rounds = plural(len(found.samples_ns[0]), "round")
+        how = f"Timed in turn, {rounds}, {cache if found.cache else 'whole runs'}"
     elif basis == "traced":
         imported = any(side.run.imported_from for side in pair.sides)
         how = "From imported times" if imported else "From one trace of each"
@@ -137,9 +139,8 @@ def legend(pair: Pair) -> Iterator[Text]:
 
 
 def _listed(sides: Sequence[Side], name: Callable[[Side], str]) -> str:
-    return ", ".join(map(name, sides[:MOST_NAMES])) + f" and {len(sides) - MOST_NAMES:,} more" * (
-        len(sides) > MOST_NAMES
-    )
+    """Only the names that are shown are worked out, since each takes a walk through its run."""
+    return listed((name(side) if place < MOST_NAMES else "" for place, side in enumerate(sides)), MOST_NAMES)
 
 
 def without_counterpart(sides: Sequence[Side]) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 from rich.color import ANSI_COLOR_NAMES
 from rich.text import Text
 
-from workbench.report.numbers import printable
+from workbench.report.numbers import LEVELS, printable
 
 Format = Callable[[float], str]
 Limits = tuple[float, float]
@@ -22,7 +22,6 @@ Point = tuple[float, float]
 
 _FRAME_COLUMNS, _FRAME_ROWS = 2, 2
 _MIN_COLUMNS, _MIN_ROWS = 4, 1
-_COLUMN_TOPS = "▁▂▃▄▅▆▇█"
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,6 @@ def line_plot(
     width: int,
     height: int,
     *,
-    x_label: str = "",
     x_format: Format | None = _plain,
     y_format: Format = _plain,
     x_ticks: Sequence[float] | None = None,
@@ -84,7 +82,7 @@ def line_plot(
     lines = [_finite(zip(range(len(one.y)) if one.x is None else one.x, one.y, strict=True)) for one in series]
     marks = [mark for mark in marks if _finite([(mark.x, mark.y)])]
     points = [*itertools.chain(*lines), *((mark.x, mark.y) for mark in marks)]
-    rows = height - _FRAME_ROWS - bool(x_format) - bool(x_label)
+    rows = height - _FRAME_ROWS - bool(x_format)
     if not points or rows < _MIN_ROWS:
         return Text()
     y_count = 5 if rows >= 9 else min(rows, 2 + rows % 2)
@@ -94,7 +92,7 @@ def line_plot(
         return Text()
     x_axis = _axis([x for x, _ in points], x_format, 5 if columns >= 60 else 3 if columns >= 24 else 2, x_ticks)
 
-    figure = _figure(width, height, x_axis, y_axis, x_label)
+    figure = _figure(width, height, x_axis, y_axis)
     for one, line in zip(series, lines, strict=True):
         if scaled := _thin([(x_axis.position(x), y_axis.position(y)) for x, y in line], columns):
             figure.draw(_signal(figure, scaled, one.marker, one.colour).lines())
@@ -108,7 +106,6 @@ def histogram(
     width: int,
     height: int,
     *,
-    x_label: str = "",
     x_format: Format = _plain,
     x_limits: Limits | None = None,
     colour: str = "cyan",
@@ -119,7 +116,7 @@ def histogram(
     """
     values = [value for value in values if math.isfinite(value)]
     label_width = len(str(len(values)))
-    rows, columns = height - _FRAME_ROWS - 1 - bool(x_label), width - _FRAME_COLUMNS - label_width
+    rows, columns = height - _FRAME_ROWS - 1, width - _FRAME_COLUMNS - label_width
     if not values or rows < _MIN_ROWS or columns < _MIN_COLUMNS:
         return Text()
     x_axis = _axis(x_limits or values, x_format, 3 if columns >= 30 else 2)
@@ -132,9 +129,9 @@ def histogram(
     for column, count in enumerate(counts):
         eighths = math.ceil(count / tallest * rows * 8)
         for row in range(math.ceil(eighths / 8)):
-            symbol = _COLUMN_TOPS[min(eighths - row * 8, 8) - 1]
+            symbol = LEVELS[min(eighths - row * 8, 8)]
             cells.setdefault(symbol, []).append((column / (columns - 1), row / max(rows - 1, 1)))
-    figure = _figure(width, height, x_axis, _Axis((0, 1), {1: str(tallest).rjust(label_width)}), x_label)
+    figure = _figure(width, height, x_axis, _Axis((0, 1), {1: str(tallest).rjust(label_width)}))
     for symbol, points in cells.items():
         figure.draw(_signal(figure, points, symbol, colour))
     return _text(figure)
@@ -176,7 +173,7 @@ def _thin(points: list[Point], columns: int) -> list[Point]:
     return kept
 
 
-def _figure(width: int, height: int, x_axis: _Axis, y_axis: _Axis, x_label: str) -> Any:
+def _figure(width: int, height: int, x_axis: _Axis, y_axis: _Axis) -> Any:
     import plotext
 
     plotext.terminal.limit(False, False)
@@ -191,8 +188,6 @@ def _figure(width: int, height: int, x_axis: _Axis, y_axis: _Axis, x_label: str)
             ruler.ticks([axis.position(tick) for tick in axis.ticks], list(axis.ticks.values()))
         else:
             ruler.frequency(0)
-    if x_label:
-        figure.label(printable(x_label)[:width], "x")
     return figure
 
 

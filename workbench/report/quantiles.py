@@ -1,9 +1,24 @@
-"""A region's clocks as quantiles over its warps, for JSON and CSV."""
+"""A region's clocks as quantiles over its warps."""
+
+import math
+from collections.abc import Sequence
 
 from workbench.model.profile import Region
-from workbench.report.region import quantile, region_cycles
+
+Cycles = dict[str, list[float]]  # for issue and for ready, each warp's in ascending order
 
 _SHARES = {"min": 0, "p5": 0.05, "median": 0.5, "p95": 0.95, "max": 1}
+
+
+def region_cycles(region: Region, per_turn: bool) -> Cycles:
+    turns = region.turns if per_turn else (1,) * len(region.ready_cycles)
+    totals = {"issue": region.issue_cycles, "ready": region.ready_cycles}
+    return {name: sorted(a / b for a, b in zip(each, turns, strict=True)) for name, each in totals.items()}
+
+
+def quantile(ordered: Sequence[float], share: float) -> float:
+    """Always a figure that some warp had."""
+    return ordered[max(math.ceil(share * len(ordered)) - 1, 0)]
 
 
 def region_quantiles(region: Region) -> dict[str, dict[str, float]]:

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group
 from rich.text import Text
 
-from workbench.model.numbers import format_value
+from workbench.model.numbers import format_value, plural
 from workbench.model.profile import Lines, Listed, Region
 from workbench.report.layout import indent, text
 from workbench.report.numbers import LEVELS, printable
+from workbench.report.quantiles import Cycles, quantile, region_cycles
 
 REGION_TERMS = {
     "issue": "Cycles until a region's last instruction had started. For a load, that is before its data arrives.",
@@ -26,13 +27,11 @@ _MANGLED = re.compile(r"_Z\w{24,}?((?:_param_\d+)?)\b")
 _OPCODE = re.compile(r"^(?:@\S+ )?(\S+)")
 _ACCESS = re.compile(r"(ld|st|atom|red)\.(?!param)|(LD|ST)[GSL]?\b|ATOM|RED(?!UX)")
 
-Cycles = dict[str, list[float]]  # for issue and for ready, each warp's in ascending order
 
-
-def region_report(region: Region, width: int, *, machine: bool = True) -> Group:
+def region_report(region: Region, width: int) -> Group:
     """All of a region under its title, in `width` columns."""
     lines = region_figures(region, width - 2)
-    if machine and (code := region_code(region)):
+    if code := region_code(region):
         lines += [Text(), Text("Machine code, by Python line", "dim"), *code]
     return Group(text(f"Clocks round {region_name(region.lines)}", "bold"), indent(Group(*lines)))
 
@@ -100,17 +99,6 @@ def _place(item: Listed, lines: Lines) -> str:
     return printable(f"{item.line.file}:") * (item.line.file != lines.file) + str(item.line.number)
 
 
-def region_cycles(region: Region, per_turn: bool) -> Cycles:
-    turns = region.turns if per_turn else (1,) * len(region.ready_cycles)
-    totals = {"issue": region.issue_cycles, "ready": region.ready_cycles}
-    return {name: sorted(a / b for a, b in zip(each, turns, strict=True)) for name, each in totals.items()}
-
-
-def quantile(ordered: Sequence[float], share: float) -> float:
-    """Always a figure that some warp had."""
-    return ordered[max(math.ceil(share * len(ordered)) - 1, 0)]
-
-
 def _count(cycles: float) -> str:
     return format_value(round(cycles), "count")
 
@@ -166,10 +154,10 @@ def _histograms(cycles: Cycles, width: int, rows: int) -> Iterator[Text]:
 
 def _remarks(region: Region) -> Iterator[str]:
     warps = len(region.ready_cycles)
-    sampled = f"{warps:,} warp{'s' * (warps != 1)} sampled"
+    sampled = f"{plural(warps, 'warp')} sampled"
     if region.turns:
         least, most = min(region.turns), max(region.turns)
-        sampled += f", with {f'{least:,} to ' * (least != most)}{most:,} turn{'s' * (most != 1)}{' each' * (warps > 1)}"
+        sampled += f", with {f'{least:,} to ' * (least != most)}{plural(most, 'turn')}{' each' * (warps > 1)}"
     yield f"{sampled}, at {region.clock_mhz} MHz."
     if region.slowdown is not None:
         yield f"With the clocks in it, the kernel took {region.slowdown:.2f}× its time."

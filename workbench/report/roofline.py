@@ -80,10 +80,8 @@ def _verdict(point: Point, under: Roofs) -> Text:
 
 def _key(under: Roofs, *, strokes: bool) -> Iterator[Text]:
     for precision, stroke in zip(_COLOURS, ("▄▄ ", "·· "), strict=True):
-        rate, ridge = (
-            format_value(under.flop_per_s[precision], "flop/s"),
-            format_value(under.ridge(precision), "number"),
-        )
+        rate = format_value(under.flop_per_s[precision], "flop/s")
+        ridge = format_value(under.ridge(precision), "number")
         yield Text.assemble((stroke * strokes + precision, _COLOURS[precision]), f" {rate}, ridge {ridge}")
     origin = "measured" if under.measured else "theoretical"
     yield Text(f"memory {format_value(under.bytes_per_s, 'bytes/s')}; roofs are {origin}", "dim")

@@ -65,10 +65,6 @@ def _preamble(run: Run) -> Iterator[RenderableType]:
         yield Text("No kernels were recorded.")
 
 
-def _ratio(value: float | None) -> str:
-    return ABSENT if value is None else format_value(value, "ratio")
-
-
 def _kernels_table(rows: Rows, listed: Sequence[int]) -> RenderableType:
     kernels = rows.run.kernels
     timed = any("time_ns" in kernel.metrics for kernel in kernels)
@@ -78,8 +74,8 @@ def _kernels_table(rows: Rows, listed: Sequence[int]) -> RenderableType:
             rows.name(index),
             format_value(kernel.calls, "count"),
             shown(kernel, "time_ns"),
-            _ratio(kernel.timing.spread if kernel.timing else None),
-            _ratio(rows.shares[index]),
+            format_value(kernel.timing.spread if kernel.timing else None, "ratio"),
+            format_value(rows.shares[index], "ratio"),
             *(shown(kernel, metric) for metric in metrics),
             kernel.verdict or (f"~{side}" if (side := likely_side(kernel)) else ABSENT),
         )
@@ -103,7 +99,7 @@ def _rest(rows: Rows, rest: Sequence[int]) -> Iterator[RenderableType]:
             name,
             format_value(len(places), "count"),
             format_value(sum(kernels[index].calls for index in places), "count"),
-            _ratio(sum(rows.shares[index] or 0 for index in places) or None),
+            format_value(sum(rows.shares[index] or 0 for index in places) or None, "ratio"),
         )
         for name, places in groups
     ]

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from workbench.analysis.contest import explanation
 from workbench.analysis.matching import gpu_model
-from workbench.analysis.tuning import is_start, ranked, tried, winner
-from workbench.model.numbers import ABSENT, format_value
+from workbench.analysis.tuning import is_start, least_ns, ranked, tried, winner
+from workbench.model.numbers import ABSENT, format_value, plural
 from workbench.model.profile import Profile, Search, Trial
 from workbench.model.study import typed
 from workbench.report import heat
@@ -42,13 +42,13 @@ def tally(search: Search) -> str:
     if unsure := sum(bool(t.reason) for t in search.trials if t.outcome not in _MARKS and not t.max_registers):
         parts.append(f"{unsure:,} with unchecked results")
     if caps := len(search.trials) - counts.total():
-        parts.append(f"{caps:,} register cap{'s' * (caps != 1)} besides")
-    done = f"{tried(search):,} of {search.size:,} configuration{'s' * (search.size != 1)} in {search.seconds:.0f} s"
+        parts.append(f"{plural(caps, 'register cap')} besides")
+    done = f"{tried(search):,} of {plural(search.size, 'configuration')} in {search.seconds:.0f} s"
     return ", ".join([done, *parts])
 
 
 def standing(search: Search) -> str:
-    best_ns = min((trial.time_ns for trial in search.trials if trial.time_ns), default=None)
+    best_ns = least_ns(search.trials)
     return f"{tried(search):,} of {search.size:,} tried" + (f", best {format_value(best_ns, 'ns')}" if best_ns else "")
 
 
@@ -72,9 +72,9 @@ def conclusion(search: Search) -> Iterator[Text]:
         yield from _without_winner(search)
         return
     trial, start = won.trial, search.finalists[0]
-    time = format_value(trial.time_ns or 0, "ns")
+    time = format_value(trial.time_ns, "ns")
     if ratio := won.against_start:
-        against = f"the starting point's {format_value(start.time_ns or 0, 'ns')}"
+        against = f"the starting point's {format_value(start.time_ns, 'ns')}"
         yield Text.assemble(("Winner", "bold green"), f": {time}, {times(ratio.value)} ({interval(ratio)}) {against}.")
     elif is_start(trial):
         yield Text.assemble(("The starting point stays", "bold"), f": nothing was surely faster than its {time}.")
@@ -118,7 +118,7 @@ def trial_cells(search: Search, trial: Trial, best_ns: float | None) -> list[Cel
 
 def _table(search: Search, trials: Sequence[Trial]) -> RenderableType:
     headings, align = trial_headings(search)
-    best_ns = min((trial.time_ns for trial in trials if trial.time_ns), default=None)
+    best_ns = least_ns(trials)
     return columns(headings, [trial_cells(search, trial, best_ns) for trial in trials], align)
 
 

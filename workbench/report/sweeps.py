@@ -7,7 +7,7 @@ from rich.text import Text
 
 from workbench.analysis.sweeps import Point, Sweep
 from workbench.model.metrics import Unit
-from workbench.model.numbers import ABSENT, format_figure, format_value
+from workbench.model.numbers import format_figure, format_value
 from workbench.report.layout import Cell, text
 from workbench.report.plot import Mark, Series, line_plot, unframed
 
@@ -76,7 +76,7 @@ def table(sweep: Sweep) -> tuple[Sequence[str], list[list[Cell]], str]:
         [
             curve.name * (point is curve.points[0]),
             f"{point.value:,}",
-            ABSENT if point.time_ns is None else format_value(point.time_ns, "ns"),
+            format_value(point.time_ns, "ns"),
             format_figure(point.footprint_bytes, "bytes"),
             format_figure(point.bytes_per_s, "bytes/s"),
         ]

@@ -31,7 +31,7 @@ from workbench.report.search import searches_report
 from workbench.report.wall import state
 
 MOST_TERMS = 4  # of a weighted sum that are written out
-NEARLY_ALL = 0.99  # a coverage at which runs can still be compared
+COMPARABLE = 0.99  # a coverage at which runs can still be compared
 
 # The whole-program figures in the text. JSON and CSV have them all.
 _RATIOS = (
@@ -99,7 +99,7 @@ def _comparable(run: Run, program: Program, metric: str) -> str:
         return format_value(run.busy_ns, "ns")
     if figure is None:
         return ABSENT
-    return _total(program, metric) + " (part)" * (figure.coverage < NEARLY_ALL)
+    return _total(program, metric) + " (part)" * (figure.coverage < COMPARABLE)
 
 
 def _runs_table(runs: Sequence[Run], programs: Sequence[Program]) -> RenderableType:

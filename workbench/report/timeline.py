@@ -81,9 +81,8 @@ class Picture:
         self.seen |= present
         looks = {what: self._look(what) for what in present}
         lines = [self._line("", self._bars(columns, looks, bar_rows, row)) for row in reversed(range(bar_rows))]
-        name = {HOST: "host", ALL: f"all {len(self.lanes.streams):,}"}.get(
-            lane
-        ) or f"{'stream ' if lane < 100 else 'str. '}{lane}"
+        stream = f"{'stream' if lane < 100 else 'str.'} {lane}"
+        name = {HOST: "host", ALL: f"all {len(self.lanes.streams):,}"}.get(lane, stream)
         return [*lines, self._line(name, self._letters(columns, looks))]
 
     def legend(self) -> list[Text]:

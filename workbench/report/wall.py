@@ -72,7 +72,7 @@ def traced_cells(kernel: Kernel, share: float | None, gain: Gain | None) -> dict
         **{name: shown(kernel, f"{name}_time_ns") for name in ("min", "mean", "max")},
         "replay": shown(kernel, "time_ns"),
         "total": shown(kernel, "total_time_ns"),
-        "share": ABSENT if share is None else format_value(share, "ratio"),
+        "share": format_value(share, "ratio"),
         "gain": "≤" + format_value(gain.share, "ratio").lstrip("<").replace(">99.9", "100") if gain else ABSENT,
     }
 
@@ -118,8 +118,7 @@ def copy_facts(timeline: Timeline) -> Iterator[tuple[str, str]]:
     for direction, label in DIRECTIONS.items():
         if copies := timeline.copies.get(direction):
             nouns = ("copy or fill", "copies and fills") if direction == "on_device" else ("copy", "copies")
-            moved = f"{format_value(copies.bytes, 'bytes')} in " * bool(copies.bytes) + format_value(
-                copies.time_ns, "ns"
-            )
+            moved = f"{format_value(copies.bytes, 'bytes')} in " * bool(copies.bytes)
+            moved += format_value(copies.time_ns, "ns")
             rate = f", {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}" if copies.time_ns else ""
             yield label, f"{copies.count:,} {nouns[copies.count != 1]}, {moved}{rate * bool(copies.bytes)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
-from workbench.model.numbers import format_figure
+from workbench.model.numbers import format_figure, plural
 from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Figure, Kernel, Site
 from workbench.report.numbers import printable
 
@@ -18,29 +18,25 @@ def site_name(site: Site) -> str:
     return printable(f"{site.space} {site.kind}{site.array and f' of {site.array}'}")
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def sentence(site: Site) -> Text:
     offsets = [offset for offset in site.lanes if offset is not None]
     width, moved = site.width_bytes, site.lane_transactions
-    what = f"{_counted(width, 'byte')}{' each' * (len(offsets) > 1)}"
+    what = f"{plural(width, 'byte')}{' each' * (len(offsets) > 1)}"
     if len(offsets) > 1 and len(set(offsets)) == 1:
-        what = f"the same {_counted(width, 'byte')}"
+        what = f"the same {plural(width, 'byte')}"
     elif site.stride_bytes == width:
         what += ", side by side"
     elif site.stride_bytes:
-        what += f", {_counted(site.stride_bytes, 'byte')} apart"
-    start = f"{_counted(len(offsets), 'lane')} {_VERBS[site.kind]}{'s' * (len(offsets) == 1)} {what}: "
+        what += f", {plural(site.stride_bytes, 'byte')} apart"
+    start = f"{plural(len(offsets), 'lane')} {_VERBS[site.kind]}{'s' * (len(offsets) == 1)} {what}: "
     if site.space == "global":
         fewest = -(-len(set(offsets)) * width // SECTOR_BYTES)
         wasteful = moved > fewest
-        end = _counted(moved, "sector") + (f" where {fewest} would do." if wasteful else ", the fewest possible.")
+        end = plural(moved, "sector") + (f" where {fewest} would do." if wasteful else ", the fewest possible.")
     else:
         # Wider accesses are served part of a warp at a time, so the fewest passes are known only on average.
         wasteful = moved > (1 if width <= BANK_BYTES else -(-site.needed // max(site.requests, 1)))
-        end = _counted(moved, "pass") + (", a bank conflict." if wasteful else ", with no conflict.")
+        end = plural(moved, "pass") + (", a bank conflict." if wasteful else ", with no conflict.")
     return Text.assemble(start, (end, "bold yellow" if wasteful else "bold green"))
 
 

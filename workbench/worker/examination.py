@@ -15,14 +15,14 @@ from typing import Any
 
 import msgspec
 
-from workbench.model.checkup import PACKAGES, VARIABLES, Findings
+from workbench.model.checkup import COMPILER, PACKAGES, VARIABLES, Findings
 from workbench.model.errors import UsageError
 from workbench.model.machine import driver_present
 from workbench.worker.process import through
 from workbench.worker.protocol import Settings
 
 _MARK = b"gpuwb findings: "  # a login script may print before it
-_WITHOUT_GPU = ("emulator", "nvvm", "nvrtc", "nvJitLink", "ptxas", "nvdisasm", "cupti")
+_WITHOUT_GPU = ("emulator", *COMPILER, "cupti")
 _DRIVER_SETTINGS = Path("/proc/driver/nvidia/params")
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.capture.as_python import Loaded
 from workbench.capture.compiled import adapt_numba, free_unused_memory
+from workbench.capture.imported import Imported
 from workbench.capture.targets import Target, load_target
 from workbench.devices.gpu.device import Gpu
 from workbench.devices.gpu.turns import Turns
@@ -42,7 +42,7 @@ class Server:
         self.budget_bytes = int(MEMORY_SHARE * self.device.info.memory_bytes)
         self.execution: Execution | None = None
         self.targets: dict[tuple[str, ...], Target] = {}
-        self.loaded = Loaded()
+        self.imported = Imported()
         self.abandoned = False  # the session is waiting only for the trace
         self.kept: dict[str, Held] = {}  # oldest first
         self.referee: tuple[object, Referee] | None = None  # with what it is searching
@@ -65,7 +65,7 @@ class Server:
             self.timeout_s = request.timeout_s if isinstance(request, protocol.Try) else self.settings.timeout_s
             try:
                 match request:
-                    case protocol.Plan() if self.loaded.is_stale(request.beside):
+                    case protocol.Plan() if self.imported.is_stale(request.beside):
                         self.channel.send(Done(fatal=True, stale=True))
                         return
                     case protocol.Plan():
@@ -105,7 +105,7 @@ class Server:
                 chosen={name: tuple(values) for name, values in chosen.items()},
                 options=tuple(target.study.options),
                 is_study=target.folder is None,
-                source=self.loaded.digest(inspect.getsourcefile(target.study.function), request.arguments),
+                source=self.imported.digest(inspect.getsourcefile(target.study.function), request.arguments),
             )
         )
 
@@ -113,9 +113,9 @@ class Server:
         if (name, *arguments) not in self.targets:
             for earlier in self.targets.values():
                 if earlier.path:
-                    self.loaded.forget(earlier.path.resolve().parent)
+                    self.imported.forget(earlier.path.resolve().parent)
             self.targets[name, *arguments] = load_target(name, arguments)
-            self.loaded.note()
+            self.imported.note()
         return self.targets[name, *arguments]
 
     def _execute(self, request: protocol.Execute) -> None:
@@ -127,7 +127,7 @@ class Server:
         ending, value = self._run_target(target, execution)
         run, joined = execution.finish()
         run, fault = replace(run, **ending), self._fault()
-        self.loaded.finish(target.folder) if target.folder else self.loaded.note()
+        self.imported.finish(target.folder) if target.folder else self.imported.note()
         free_unused_memory()
         rows = gather_rows(joined, self.device.info, "the GPU faulted" if fault else None)
         self.channel.send(RunChanged(replace(run, kernels=tuple(row.kernel for row in rows), unfinished=not fault)))

@@ -61,6 +61,14 @@ def test_a_fault_inside_numba_is_put_on_the_line_that_called_it(emulator):
     assert "at example.py:12:" in fault(emulator, "call inner;", before)
 
 
+def test_a_fault_in_a_script_without_an_extension_is_put_on_its_own_line(emulator):
+    before = """.file 2 "/somewhere/simulate"
+        .func inner() {
+        .loc 2 70 0
+        trap; }"""
+    assert "at simulate:70:" in fault(emulator, "call inner;", before)
+
+
 def test_a_vector_load_that_the_compiler_widened_past_a_shared_array_is_no_fault(emulator):
     body = "st.shared.u32 [tile+8], 7; ld.shared.v4.u32 {%r2, %r3, %r4, %r5}, [tile]; st.global.u32 [%mine0], %r4;"
     assert run(emulator, body, 2, 1, words(2), before=".shared .align 16 .b8 tile[12];")[0].tolist() == [7, 7]

@@ -4,14 +4,12 @@ from typing import Any
 
 from numba.cuda.cudadrv import runtime
 
-from workbench.analysis.architectures import KIB
-from workbench.analysis.occupancy import architecture, occupancy
+from workbench.analysis.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
+from workbench.analysis.occupancy import occupancy
+from workbench.analysis.peaks import RATES
 from workbench.capture.standin.kernels import Function
 from workbench.model.errors import DeviceError
 from workbench.model.profile import WARP_SIZE, DeviceInfo
-
-# float32 over float64 results per clock, from the CUDA Programming Guide's table of arithmetic throughput
-_FLOAT64_SLOWDOWN = {(7, 5): 32, (8, 0): 2, (8, 6): 64, (8, 9): 64, (9, 0): 2, (12, 0): 64}
 
 
 class DeviceCalls:
@@ -43,7 +41,7 @@ class DeviceCalls:
 
 
 def _attributes(info: DeviceInfo) -> dict[str, int | None]:
-    sm = architecture(info.compute_capability)
+    sm, rates = architecture(info.compute_capability), RATES.get(info.compute_capability)
     present = "CAN_MAP_HOST_MEMORY HOST_REGISTER_SUPPORTED MANAGED_MEMORY CONCURRENT_MANAGED_ACCESS UNIFIED_ADDRESSING"
     absent = (
         "ASYNC_ENGINE_COUNT COMPUTE_MODE CONCURRENT_KERNELS COOPERATIVE_LAUNCH ECC_ENABLED GPU_OVERLAP INTEGRATED "
@@ -57,20 +55,16 @@ def _attributes(info: DeviceInfo) -> dict[str, int | None]:
         "MULTIPROCESSOR_COUNT": info.sm_count,
         "CLOCK_RATE": info.clock_mhz * 1000,
         "L2_CACHE_SIZE": info.l2_bytes,
-        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": _FLOAT64_SLOWDOWN.get(info.compute_capability),
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": rates.float32 // rates.float64 if rates else None,
         "WARP_SIZE": WARP_SIZE,
         "MAX_THREADS_PER_BLOCK": sm.max_threads_per_block,
-        "MAX_BLOCK_DIM_X": sm.max_threads_per_block,
-        "MAX_BLOCK_DIM_Y": sm.max_threads_per_block,
-        "MAX_BLOCK_DIM_Z": 64,
-        "MAX_GRID_DIM_X": 2**31 - 1,
-        "MAX_GRID_DIM_Y": 2**16 - 1,
-        "MAX_GRID_DIM_Z": 2**16 - 1,
+        **{f"MAX_BLOCK_DIM_{axis}": most for axis, most in zip("XYZ", MAX_BLOCK, strict=True)},
+        **{f"MAX_GRID_DIM_{axis}": most for axis, most in zip("XYZ", MAX_GRID, strict=True)},
         "MAX_THREADS_PER_MULTIPROCESSOR": sm.max_warps_per_sm * WARP_SIZE,
         "MAX_BLOCKS_PER_MULTIPROCESSOR": sm.max_blocks_per_sm,
         "MAX_REGISTERS_PER_BLOCK": sm.max_registers_per_block,
         "MAX_REGISTERS_PER_MULTIPROCESSOR": sm.registers_per_sm,
-        "MAX_SHARED_MEMORY_PER_BLOCK": 48 * KIB,
+        "MAX_SHARED_MEMORY_PER_BLOCK": PLAIN_SHARED_BYTES,
         "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": sm.max_shared_bytes_per_block,
         "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": sm.shared_bytes_per_sm,
         "RESERVED_SHARED_MEMORY_PER_BLOCK": sm.reserved_shared_bytes,

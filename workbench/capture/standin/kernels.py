@@ -10,14 +10,13 @@ from cuda.core import LaunchConfig
 from numba import cuda
 from numba.cuda.cudadrv.driver import MemoryPointer, binding
 
-from workbench.analysis.occupancy import architecture, occupancy
+from workbench.analysis.architectures import PLAIN_SHARED_BYTES, architecture
+from workbench.analysis.occupancy import occupancy
 from workbench.capture.compiled import pack_params, running_ptx
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import WARP_SIZE, Shape
 from workbench.ptx.parser import parse
-
-SHARED_BYTES = 48 * 1024  # for a block. A kernel must ask the driver for more, and Numba does not
 
 
 @dataclass(eq=False)
@@ -116,9 +115,9 @@ def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -
 
 
 def launch(device: Emulator, stream: object, config: Any, kernel: Function, *arguments: Any) -> None:
-    if (shared_bytes := kernel.shared + config.shmem_size) > SHARED_BYTES:
+    if (shared_bytes := kernel.shared + config.shmem_size) > PLAIN_SHARED_BYTES:
         raise DeviceError(
             f"the {device.info.name} would refuse this launch: a block asks for {shared_bytes:,} bytes of shared "
-            f"memory, and Numba can have {SHARED_BYTES:,}"
+            f"memory, and Numba can have {PLAIN_SHARED_BYTES:,}"
         )
     device.launch(kernel.loaded, Shape(config.grid, config.block, config.shmem_size), pack_params(arguments))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.analysis.architectures import KIB, architecture
+from workbench.analysis.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
 from workbench.analysis.occupancy import occupancy
 from workbench.devices.emulator.memory import VARIABLE_STEP, GlobalMemory
 from workbench.devices.emulator.operands import literal, words
@@ -20,9 +20,6 @@ from workbench.model.profile import DeviceInfo, Resources, Shape
 from workbench.ptx.parser import parse
 from workbench.ptx.syntax import Immediate, Symbol, Variable, leaves
 
-MAX_GRID = (2**31 - 1, 2**16 - 1, 2**16 - 1)
-MAX_BLOCK = (1024, 1024, 64)
-MAX_STATIC_SHARED_BYTES = 48 * KIB
 MAX_LOCAL_BYTES = 512 * KIB
 _DYNAMIC_SHARED = VARIABLE_STEP  # the address of every `.extern .shared` array
 _POINTER = re.compile(r"(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\s*\+\s*(\d+))?")
@@ -122,7 +119,7 @@ class Kernel:
             return f"its blocks can have at most {most:,} threads, not {threads:,}"
         static_bytes = sum(self._static_shared.values())
         for what, size, limit in (
-            ("static shared memory", static_bytes, MAX_STATIC_SHARED_BYTES),
+            ("static shared memory", static_bytes, PLAIN_SHARED_BYTES),
             ("shared memory", static_bytes + shape.dynamic_shared_bytes, sm.max_shared_bytes_per_block),
             ("local memory", self.local_bytes, MAX_LOCAL_BYTES),
         ):

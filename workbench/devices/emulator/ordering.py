@@ -5,7 +5,7 @@ follows it. So if the earliest block with lanes in it always runs next, lanes th
 again where their paths first join: at the branch's immediate post-dominator, if not before.
 """
 
-from collections.abc import Sequence
+from workbench.ptx.flow import postorder
 
 
 def order_blocks(successors: list[list[int]]) -> list[int]:
@@ -19,7 +19,7 @@ def order_blocks(successors: list[list[int]]) -> list[int]:
 
 def _order(head: int, members: set[int], successors: list[list[int]]) -> list[int]:
     # Kosaraju's algorithm gives the strongly connected components in topological order.
-    reached = _reverse_postorder(head, members, successors)
+    reached = postorder(head, successors, members)[::-1]
     predecessors: dict[int, list[int]] = {block: [] for block in reached}
     for block in reached:
         for successor in members.intersection(successors[block]):
@@ -43,15 +43,3 @@ def _order(head: int, members: set[int], successors: list[list[int]]) -> list[in
         successors.append([first])
         ordered += [*_order(first, component, successors), latch]
     return ordered
-
-
-def _reverse_postorder(head: int, members: set[int], successors: Sequence[Sequence[int]]) -> list[int]:
-    finished, unseen, stack = [], members - {head}, [head]
-    while stack:
-        following = next((block for block in successors[stack[-1]] if block in unseen), None)
-        if following is None:
-            finished.append(stack.pop())
-        else:
-            unseen.remove(following)
-            stack.append(following)
-    return finished[::-1]

@@ -1,6 +1,5 @@
 """A PTX function, decoded once into blocks of steps."""
 
-import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -16,10 +15,20 @@ from workbench.devices.emulator.steps import decode_step, failure, system_call
 from workbench.model.errors import Unsupported
 from workbench.ptx import effects
 from workbench.ptx.flow import Flow
-from workbench.ptx.syntax import Function, Group, Instruction, Label, Location, Module, Statement, Symbol
+from workbench.ptx.syntax import (
+    Function,
+    Group,
+    Instruction,
+    Label,
+    Location,
+    Module,
+    Statement,
+    Symbol,
+    is_users_file,
+    with_callers,
+)
 
 _ENDS_BLOCK = {"call", "ret", "exit", *collectives.OPCODES}
-_LIBRARY_FILE = re.compile(r"/numba/(cuda|core|cpython|np)/|(?<!\.py)(?<!>)$")  # Numba's, or not Python
 
 
 class Call(NamedTuple):
@@ -46,14 +55,8 @@ class Block:
 
 def python_line(*locations: Location | None) -> str:
     """The innermost line of the user's own code, given an instruction's location and then its callers'."""
-    chain = []
-    for location in locations:
-        while location:
-            chain.append(location)
-            location = location.caller
-    found = next(
-        (location for location in chain if not _LIBRARY_FILE.search(location.file)), chain[-1] if chain else None
-    )
+    chain = [step for location in locations for step in with_callers(location)]
+    found = next((step for step in chain if is_users_file(step.file)), chain[-1] if chain else None)
     return f"{PurePath(found.file).name}:{found.line}" if found else "an unknown line (compile with lineinfo=True)"
 
 

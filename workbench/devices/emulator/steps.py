@@ -10,6 +10,7 @@ from workbench.devices.emulator.operations import builder, operation
 from workbench.devices.emulator.state import Group, Guarded, Step
 from workbench.devices.emulator.system_calls import FUNCTIONS
 from workbench.devices.emulator.values import Array, Fault, bits, spread
+from workbench.ptx.effects import TAKES_CARRY
 from workbench.ptx.syntax import Instruction, Register
 
 
@@ -43,7 +44,7 @@ def _compute(instruction: Instruction, operands: Operands) -> Step:
     results = items(instruction.operands[0]) + (CARRY,) * ("cc" in instruction.modifiers)
     sources = [item for operand in instruction.operands[1:] for item in items(operand)]
     readers = [operands.reader(*pair) for pair in zip(sources, found.inputs, strict=True)]
-    if instruction.opcode in ("addc", "subc", "madc"):
+    if instruction.opcode in TAKES_CARRY:
         readers.append(operands.reader(CARRY, "pred"))
     compute, writers = found.compute, [operands.writer(result) for result in results]
 
