@@ -36,7 +36,7 @@ def test_a_recording_answers_every_step_at_every_value(name):
     [
         ("whole-program", "The plain mean", ["Clearly higher", "About the same", "Clearly lower"]),
         ("monte-carlo", "What to fix first", ["Its grid is too small"] * 3),
-        ("monte-carlo", "Four streams", ["Hardly at all", "To about a half", "To a third or a quarter"]),
+        ("monte-carlo", "Four streams", ["Hardly at all", "Up to 2.5 times", "Over 2.5 times"]),
         ("load-time", "A clock on each side", ["A few, wherever the data is"] * 3),
         ("load-time", "The real wait", ["Over 400", "100 to 400", "Under 100"]),
         ("coalescing", "Does it cost time?", [*["About as long"] * 3, "Up to four times as long"]),
@@ -57,12 +57,27 @@ def test_the_explanations_for_other_gpus_name_figures_that_exist(name):
             assert "unknown" not in answer(forced, step.grid[0], profile).explanation
 
 
+def test_a_step_whose_runs_are_the_same_still_prints(call):
+    call("learn", "5", "--copy", ".")
+    file = Path("coalescing.toml")
+    file.write_text(file.read_text().replace('layout = "aos"', 'layout = "soa"'))
+    status, out, _ = call("learn", file, "--device", "recording")
+    assert status == 0 and "a: The same number" in out and "A:  ·" not in out
+
+
 def test_an_unknown_figure_gives_no_answer_rather_than_the_last():
     lesson = read_lesson("coalescing")
     choices = Choice(text="x", when=("dram_bytes > 0",), then="x"), Choice(text="y", then="y")
     step = replace(lesson.steps[0], choices=choices)
     found = answer(step, step.grid[0], load(lesson.recording))
     assert (found.choice, found.explanation) == (None, "dram_bytes is unknown: it was not measured.")
+
+
+def test_a_study_that_launches_nothing_says_so():
+    lesson = read_lesson("coalescing")
+    profile, step = load(lesson.recording), lesson.steps[-1]
+    idle = replace(profile, runs=tuple(replace(run, kernels=()) for run in profile.runs))
+    assert answer(step, step.grid[0], idle).explanation.endswith("dtype=float64 launched no kernel.")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +90,14 @@ def test_an_unknown_figure_gives_no_answer_rather_than_the_last():
         ('"traffic"', '"traffic", run = "x"', "there is no run x"),
         ("moral =", "morale =", "unknown field `morale`"),
         ('title = "A loop"', "title = A loop", "line"),
+        ("> 99%", "> 99", "write 99%"),
+        ("> 99%", "is high", "is a number"),
+        ("is slower", "is Slower", "never 'Slower'; it is faster or slower"),
+        ("is slower", "is slower and calls > 1", "each is one of"),
+        ("{stride} apart", "{stride apart", "a brace has no partner"),
+        ('["often.outcome is slower"]', '"often.outcome is slower"', "in step 2, choice 1, when"),
+        ('"traffic"', '"verdict"', "the panel verdict compares runs"),
+        ("[8, 1]", "[8, 8, 1]", "stride twice"),
         ("[8, 1]", f"{list(range(65))}", "over 64"),
         ('when = ["gld_efficiency > 99%"], ', "", "only the last choice"),
     ],

@@ -67,7 +67,9 @@ def _given(lessons: Sequence[Lesson], overrides: Mapping[str, Sequence[str]]) ->
 def _recorded(lessons: Sequence[Lesson]) -> Profile:
     for lesson in lessons:
         if not lesson.recording.exists():
-            raise UsageError(f"{lesson.path} has no recording, so it needs a GPU. There, --record makes one")
+            raise UsageError(
+                f"{lesson.path} has no recording, {lesson.recording.name}, so it needs a GPU. There, --record makes one"
+            )
     return merge(load(lesson.recording, trusted=lesson.is_bundled) for lesson in lessons)
 
 

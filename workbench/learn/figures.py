@@ -6,17 +6,18 @@ import re
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from workbench.analysis.comparison import Side, own_time_ns
 from workbench.analysis.findings import findings
-from workbench.analysis.occupancy import kernel_occupancy
+from workbench.analysis.occupancy import Limiter, kernel_occupancy
 from workbench.analysis.pairs import Pair
 from workbench.analysis.program import Weight, largest_first, summarise, time_shares
+from workbench.analysis.speed import Outcome
 from workbench.analysis.verdict import gains
 from workbench.model.metrics import METRICS, Unit
 from workbench.model.numbers import ABSENT, format_value
-from workbench.model.profile import Figure, Kernel, Profile, Run
+from workbench.model.profile import Figure, Kernel, Profile, Run, Verdict
 from workbench.model.study import Value, typed
 from workbench.report.quantiles import region_quantiles
 
@@ -25,6 +26,8 @@ Shown = Unit | Literal["times", "text"]
 _PLACE = re.compile(r"\{([^{}]*)\}")
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?%?"
 _CONDITION = re.compile(rf"(.+?)\s*(?:(<=|>=|<|>)\s*({_NUMBER})|\s(is not|is)\s+(\S.*))")
+_OR = re.compile(r"\s+or\s+")
+_WORDS = {"outcome": get_args(Outcome), "verdict": get_args(Verdict), "limiter": get_args(Limiter)}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WEIGHTS: dict[str, Weight] = {"by_time": "duration", "by_sectors": "transactions", "by_calls": "calls"}
 
@@ -125,7 +128,7 @@ class Evidence:
         if not (reading := self._noted(expression)):
             return None
         if verb:
-            return (typed(reading.value) in re.split(r"\s+or\s+", words)) == (verb == "is")
+            return (typed(reading.value) in _OR.split(words)) == (verb == "is")
         if isinstance(reading.value, int | float):
             return bool(_ORDERS[order](reading.value, float(number.rstrip("%")) / (100 if "%" in number else 1)))
         self.absent[expression] = "it is not a number"
@@ -157,6 +160,8 @@ class Evidence:
         if name in METRICS and scope in (*_WEIGHTS, "mean"):
             figure = _combined(run, scope, name)
             return _reading(figure, name, "no kernel has it")
+        if not run.kernels:
+            raise Unknown(f"{run.name} launched no kernel")
         if not (kernel := chosen_kernel(run, scope or self._kernel)):
             raise Unknown(f"there is no run or kernel {scope or self._kernel}")
         if name in METRICS:
@@ -187,6 +192,8 @@ def _reading(figure: Figure | None, metric: str, reason: str) -> Reading:
 
 def check_text(text: str, parameters: Collection[str], figures: bool) -> Iterator[str]:
     """Its faults. Text that comes before the experiment can name only parameters."""
+    if re.search("[{}]", _PLACE.sub("", text)):
+        yield f"a brace has no partner in {text.strip()!r}"
     for expression in map(str.strip, _PLACE.findall(text)):
         if figures:
             yield from _check_names(expression, parameters)
@@ -195,10 +202,22 @@ def check_text(text: str, parameters: Collection[str], figures: bool) -> Iterato
 
 
 def check_condition(condition: str, parameters: Collection[str]) -> Iterator[str]:
-    if match := _CONDITION.fullmatch(condition.strip()):
-        yield from _check_names(match[1], parameters)
-    else:
-        yield f"cannot read the condition {condition!r}; write FIGURE < 2, FIGURE >= 50% or FIGURE is WORD"
+    """Its faults. One that could never hold would silently hand the answer to a later choice."""
+    if re.search(r"\sand\s|[\"']", condition) or not (match := _CONDITION.fullmatch(condition.strip())):
+        yield f"cannot read the condition {condition!r}; each is one of FIGURE < 2, FIGURE >= 50%, FIGURE is WORD"
+        return
+    expression, _, number, _, words = match.groups()
+    yield from _check_names(expression, parameters)
+    if (name := expression.rpartition(".")[2]) in parameters or name not in (*METRICS, *FIGURES):
+        return
+    unit = "number" if "/" in expression else METRICS[name].unit if name in METRICS else FIGURES[name][0]
+    if number and unit == "ratio" and "%" not in number and float(number) > 1:
+        yield f"{name} is a share, so write {number}% in {condition!r}"
+    for word in _OR.split(words) if words else ():
+        if name in _WORDS and word not in _WORDS[name]:
+            yield f"{name} is never {word!r}; it is {' or '.join(_WORDS[name])}"
+        elif unit != "text" and not word.isdigit():
+            yield f"{expression} is a number, so compare it with < or > in {condition!r}"
 
 
 def _check_names(expression: str, parameters: Collection[str]) -> Iterator[str]:

@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal, cast, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -25,9 +26,10 @@ LETTERS = "abcd"
 
 Setting = bool | int | float | str
 Settings = Mapping[str, Setting]
+Comparing = Literal["ablations", "compared", "differences", "times", "verdict"]
 PanelName = Literal[
-    "ablation", "clocks", "compared", "differences", "findings", "line", "mix", "occupancy", "peaks", "program",
-    "roofline", "source", "times", "traffic", "verdict", "ablations",
+    "ablation", "clocks", "findings", "line", "mix", "occupancy", "peaks", "program", "roofline", "source", "traffic",
+    Comparing,
 ]  # fmt: skip
 
 
@@ -138,11 +140,18 @@ def read_lesson(name: str) -> Lesson:
     except UnicodeDecodeError as error:
         raise UsageError(f"cannot read {path}: it is not UTF-8 text") from error
     except (msgspec.DecodeError, RecursionError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from error
+        raise UsageError(f"cannot read {path}: {_counted_from_one(str(error))}") from error
     for number, step in enumerate(file.steps, 1):
         if fault := next(_faults(step), None):
             raise UsageError(f"{path}, step {number}: {fault}")
     return Lesson(path, file.title, file.about, file.steps)
+
+
+def _counted_from_one(error: str) -> str:
+    """`$.step[0].choice[1].when` becomes `step 1, choice 2, when`, as on the screen."""
+    cause, _, place = error.partition(" - at `$.")
+    place = re.sub(r"\[([0-9]+)\]", lambda index: f" {int(index[1]) + 1}", place.replace("[...]", ""))
+    return f"{cause}, in {place.rstrip('`').replace('.', ', ')}" if place else cause
 
 
 def _faults(step: Step) -> Iterator[str]:
@@ -152,7 +161,12 @@ def _faults(step: Step) -> Iterator[str]:
         yield f"target is {step.target}, but must be file.py:function or a sample: {', '.join(RECORDED)}"
     for name in step.fixed.keys() & step.vary.keys():
         yield f"{name} is in both set and vary"
+    for name, values in step.vary.items():
+        if len(set(values)) < len(values):
+            yield f"vary lists a value of {name} twice"
     for exhibit in step.show:
+        if exhibit.panel in get_args(Comparing) and len(step.runs) < 2:
+            yield f"the panel {exhibit.panel} compares runs, so the step needs two or more"
         if exhibit.run and exhibit.run not in step.runs:
             yield f"there is no run {exhibit.run}; the runs are {', '.join(step.runs)}"
     if not all(choice.when for choice in step.choices[:-1]):

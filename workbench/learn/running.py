@@ -2,6 +2,7 @@
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.contest import of_sides
+from workbench.analysis.pairs import cut_short
 from workbench.learn.lesson import Lesson, Settings, Step
 from workbench.model.errors import UsageError
 from workbench.model.profile import Run
@@ -14,17 +15,20 @@ async def perform(session: Session, lesson: Lesson, step: Step, values: Settings
     """Times the runs in turn too. Those that an earlier step made are kept, unless they are wanted `again`."""
     target, runs = lesson.target(step), []
     try:
+        # If the study has been edited, this starts a new worker, so that no run of the old code is still live.
+        listed = (await session.plan(target, {}, ())).choices
+        if session.device and session.device.emulated:
+            raise UsageError("a lesson needs a GPU or a recording, since the emulator has no clock")
         for settings in step.settings(values).values():
             run = step.find(session.profile, settings)
-            if again or not run or run.id not in session.live:
-                listed = (await session.plan(target, {}, ())).choices
-                if session.device and session.device.emulated:
-                    raise UsageError("a lesson needs a GPU or a recording, since the emulator has no clock")
+            if again or not run or run.id not in session.live or cut_short(run):
                 overrides = {name: choices[0] for name, choices in listed.items()} | dict(settings)
                 [run] = await session.run(
                     target, {name: [typed(value)] for name, value in overrides.items()}, keep=True
                 )
             runs.append(run)
+            if cut_short(run):
+                return runs
         held = {race.entrants for race in session.profile.races}
         heats = of_sides(session.profile, [*map(Side, runs)]).heats
         await hold_races(session, [heat for heat in heats if heat not in held])

@@ -15,7 +15,7 @@ from workbench.model.profile import DeviceInfo, Run
 from workbench.ui.bars import TitleBar
 from workbench.ui.exhibits import pointed
 from workbench.ui.feeds import Feed, Job, Live
-from workbench.ui.pages.lesson import LessonPage, Place
+from workbench.ui.pages.lesson import RUNNING, LessonPage, Place
 from workbench.ui.view import View
 from workbench.ui.workbench import Workbench
 
@@ -61,12 +61,13 @@ class Classroom(Workbench):
 
     def show(self, view: View) -> None:
         place, feed = self.place, self.feed
-        busy = isinstance(feed, Live) and feed.busy
-        state = place.lesson, place.number, place.values, busy, self._refusal, id(feed.profile)
+        # Earlier runs must not pass for the result of an experiment that could not be made.
+        obstacle = RUNNING if isinstance(feed, Live) and feed.busy else feed.failure or self._refusal
+        state = place.lesson, place.number, place.values, obstacle, id(feed.profile)
         if place.number is not None and self._judged[:-1] != state:
-            self._judged = (*state, feed.profile)
-            found = None if busy else answer(place.step, place.values, feed.profile)
-            self._lesson.answer = found or ("Running the experiment…" if busy else self._lack())
+            self._judged = (*state, feed.profile)  # held, so that its id is not used again
+            found = None if obstacle else answer(place.step, place.values, feed.profile)
+            self._lesson.answer = found or obstacle or self._lack()
             if found and self._page is self._lesson:
                 view = pointed(View(view.listing), place.step, found)
         found_answer = self._lesson.answer
@@ -82,8 +83,8 @@ class Classroom(Workbench):
 
     def _lack(self) -> str:
         if isinstance(self.feed, Live):
-            return self.feed.failure or self._refusal or "The experiment was not finished. r runs it."
-        return self.feed.failure or self.place.step.unrecorded(self.place.lesson, self.place.values)
+            return "The experiment was not finished. r runs it."
+        return self.place.step.unrecorded(self.place.lesson, self.place.values)
 
     def _finished(self, feed: Live, job: Job, runs: list[Run], refusal: str | None) -> None:
         if job.task:
@@ -138,10 +139,10 @@ class Classroom(Workbench):
     def action_go_on(self) -> None:
         if self.place.number is None:
             self.action_open_lesson(self._lessons.index(self.place.lesson))
-        elif self.place.revealed:
-            self.action_turn_to(1)
-        else:
+        elif not self.place.revealed:
             self._stand(replace(self.place, revealed=True))
+        elif self._lesson.answer != RUNNING:  # an impatient key must not skip the result
+            self.action_turn_to(1)
 
     def action_turn_to(self, step: int) -> None:
         place = self.place
@@ -158,8 +159,9 @@ class Classroom(Workbench):
     def action_other_panels(self) -> None:
         self._stand(replace(self.place, turn=self.place.turn + 1))
 
-    def _try_values(self, values: Settings, again: bool = False) -> None:
-        self._go(replace(self.place, values=values, guess=None), again)
+    def _try_values(self, values: Settings) -> None:
+        if values != self.place.values:
+            self._go(replace(self.place, values=values, guess=None))
 
     def action_vary(self, step: int) -> None:
         grid, values = self.place.step.grid, self.place.values
@@ -168,7 +170,7 @@ class Classroom(Workbench):
 
     def action_repeat(self) -> None:
         if isinstance(self.feed, Live):
-            self._try_values(self.place.values, again=True)
+            self._go(self.place, again=True)
         else:
             self.say("This is a recording. On a GPU, r runs the experiment again.")
 
@@ -178,7 +180,7 @@ class Classroom(Workbench):
         step, values = self.place.step, self.place.values
 
         def typed(texts: dict[str, list[str]] | None) -> None:
-            if texts:
+            if texts and self.place.step is step:  # keys typed before the dialog opened may have left the step
                 self._try_values(step.values({name: text for name, [text] in texts.items()}))
 
         if self.place.number is not None and step.vary:

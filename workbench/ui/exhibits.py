@@ -63,7 +63,8 @@ class Stage:
             run.id: structs.replace(run, name=f"{run.target} {self._names[label]}".strip())
             for label, run in answer.runs.items()
         }
-        self._listing = Listing(structs.replace(profile, runs=tuple(named.values())))
+        races = tuple(race for race in profile.races if all(entrant.run in named for entrant in race.entrants))
+        self._listing = Listing(structs.replace(profile, runs=tuple(named.values()), races=races))
 
     def topic(self, exhibit: Exhibit) -> Topic:
         topic, names = (_OF_ONE | _OF_ALL)[exhibit.panel], list(self._names.values())
@@ -72,7 +73,7 @@ class Stage:
             drawing = topic.draw(subject)
             lines = (line if isinstance(line, Text) else line() for line in drawing.lines)
             start = next((row for row, line in enumerate(lines) if exhibit.start in line.plain), 0)
-            if exhibit.panel in ("ablations", "differences", "times") and len(names) == 2:
+            if exhibit.panel in ("ablations", "differences", "times") and len(names) == 2 and all(names):
                 drawing = replace(drawing, detail=f"A: {names[0]} · B: {names[1]}")
             caption = drawing.caption * (exhibit.panel not in _WITH_KEYS)
             return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)

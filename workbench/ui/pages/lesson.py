@@ -1,12 +1,12 @@
 """A lesson's step: first its question, and then the experiment's panels above the answer. Or the list of lessons."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from workbench.learn.answer import Answer
@@ -18,15 +18,18 @@ from workbench.ui.pages.page import Page
 from workbench.ui.panel import Drawing, Panel, Topic
 from workbench.ui.view import View
 
-_HELP = (
+RUNNING = "Running the experiment…"
+_ABOUT = (
     "Each step asks for a prediction, and then shows a real experiment. The right answer and its explanation are "
-    "worked out from that experiment's figures, so another GPU or parameter can change them.\n\n"
+    "worked out from that experiment's figures, so another GPU or parameter can change them."
+)
+_KEYS = (
+    "\n\nA lesson has keys of its own. Those that are listed last are for the workbench's pages.\n"
     "a to d: predict. enter shows the result without a prediction, and then goes on.\n"
     "arrows: ← and → go to the previous or next step.\n"
     "plus, minus: another value of the step's parameter. On a GPU, e takes any value and r runs it again.\n"
     "v: on a small screen, the step's other panels.\n"
-    "1 to 8: the whole workbench, on this experiment. esc comes back.\n\n"
-    "The keys below are those of the workbench."
+    "1 to 8: the whole workbench, on this experiment. esc comes back."
 )
 
 
@@ -49,6 +52,8 @@ class Place:
 class _Slot(Panel):
     """A panel whose topic changes."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.go_on")]  # with priority, it would overtake earlier keys
+
     def __init__(self, id: str | None = None) -> None:
         self.held = Topic("", lambda _: Drawing(()))
         super().__init__(self.held, id=id)
@@ -63,7 +68,7 @@ class LessonPage(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         *((letter, f"app.predict({place})") for place, letter in enumerate(LETTERS)),
         *((str(number), f"app.open_lesson({number - 1})") for number in range(1, 10)),
-        Binding("enter,space", "app.go_on", priority=True),
+        ("space", "app.go_on"),
         ("right,l,n", "app.turn_to(1)"),
         ("left,h", "app.turn_to(-1)"),
         ("down,j", "app.browse(1)"),
@@ -121,7 +126,8 @@ class LessonPage(Page):
             self._exhibits |= zip(slots, groups[place.turn % len(groups)], strict=False)
             self._stage = Stage(view.listing.profile, step, answer)
             for slot, exhibit in self._exhibits.items():
-                slot.held = self._stage.topic(exhibit)
+                topic = self._stage.topic(exhibit)
+                slot.held = replace(topic, explanation=topic.explanation + _KEYS)
             rows = len(answer.runs) + max(len(run.kernels) * (len(run.kernels) > 1) for run in answer.runs.values())
             self._compared.styles.height = min(rows + 3, height // 3) if groups[0] else "1fr"
         for slot in self._compared, *slots:
@@ -131,7 +137,7 @@ class LessonPage(Page):
             def draw(room: int) -> Drawing:
                 return Drawing(lines(room), detail, caption)
 
-            return Topic(title, lambda subject: draw(subject.width), _HELP, follows=lambda _: place)
+            return Topic(title, lambda subject: draw(subject.width), _ABOUT + _KEYS, follows=lambda _: place)
 
         def said(room: int) -> list[Text]:
             if isinstance(answer, str):
@@ -148,7 +154,9 @@ class LessonPage(Page):
         self._question.held = words(titles[0], asking, titles[1], caption)
         self._answer.held = words(step.title, said, caption=caption)
         self._question.display = not self._exhibits or view.roomy
-        self._row.display, self._answer.display = slots[0].display, place.revealed
+        no_result = answer != RUNNING and not (isinstance(answer, Answer) and answer.ran)  # said before any prediction
+        self._row.display = slots[0].display
+        self._answer.display = place.revealed or (no_result and place.number is not None)
         self._question.styles.height = min(len(asking(width - 4)) + 2, height // 2) if self._exhibits else "1fr"
         self._answer.styles.height = min(len(said(width - 4)) + 2, height // 2)
         if self.display:
@@ -163,9 +171,13 @@ class LessonPage(Page):
         if place.number is None:
             return {"↑↓": "choose", "enter": "start", **last}
         varied = {"+-": ", ".join(place.step.vary), "e": "edit"} if place.step.vary else {}
+        if view.status.progress:
+            varied = {"x": "stop" if view.status.stoppable else "cancel", **varied}
         if not place.revealed:
             letters = f"a-{LETTERS[len(place.step.choices) - 1]}"
             return {letters: "predict", "enter": "just show", **varied, "←→": "step", **last}
+        if self.answer == RUNNING:
+            return {**varied, "←→": "step", **last}
         more = {"v": "more"} if self._exhibits and len(self._groups(view)) > 1 else {}
         again = {} if view.status.recording else {"r": "again"}
         return {"enter": "next", **more, **varied, "1-8": "workbench", **again, "←→": "step", **last}
