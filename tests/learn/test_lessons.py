@@ -137,6 +137,7 @@ def test_a_copy_works_as_it_is_and_is_not_replaced(call):
     original = call("learn", "5", "--device", "recording")
     assert call("learn", "mine/coalescing.toml", "--device", "recording") == original
     assert "16 sectors where 4 would do" in original[1] and "recorded" in original[1]
+    assert "First, use --copy" in call("learn", "5", "--record")[2]
     assert "will not be replaced" in call("learn", "5", "--copy", "mine")[2]
 
 

@@ -81,6 +81,7 @@ def folder(tmp_path_factory):
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
     (folder / "profiles").mkdir()
+    shutil.copytree(ROOT / "lessons", folder / "lessons")
     for source, names in COPIES.items():
         for name in names:
             shutil.copy(ROOT / source, folder / name)

@@ -120,6 +120,8 @@ def _worked(lesson: Lesson, experiments: Experiments, profile: Profile) -> Itera
 
 def _record(lesson: Lesson, settings: protocol.Settings | None) -> int:
     """An earlier recording stays unless every run succeeds."""
+    if lesson.is_bundled:
+        raise UsageError("--record would replace the recording that comes with gpuwb. First, use --copy FOLDER")
     if not settings:
         raise UsageError("--record needs a GPU")
     check_destination(lesson.recording)
