@@ -187,13 +187,13 @@ class Bench:
     @property
     def live(self) -> list[str]:
         """A small live run."""
-        made_up = ["run", "aos-soa", "--set", "n=4096", "--python", self.clockwork]
-        return made_up if self.clockwork else ["run", "black-scholes"]
+        small = ["run", "aos-soa", "--set", "n=4096", "--set", "fields=4", "--set", "read=all"]
+        return [*small, "--python", self.clockwork] if self.clockwork else ["run", "black-scholes"]
 
 
 def first_frame(bench: Bench) -> None:
     times_s = []
-    for _ in range(STARTS + 1):
+    for _ in range(4 if bench.quick else STARTS + 1):
         with Terminal([], ssh=bench.ssh) as terminal:
             times_s.append(terminal.wait_for(r"(?s)Kernels.*q quit"))
     report("first frame", times_s[1:], " (target 600 ms)")  # the first start compiles the bytecode
@@ -302,12 +302,12 @@ def pages(bench: Bench) -> None:
                 print(terminal.text)
             arrows_s = busy_key_times_s(terminal, (DOWN, UP) * (5 if bench.quick else 20), "▸")
             report(f"arrow to repaint while updating, {label}", arrows_s, " (target 50 ms)")
-            rates = page_rates(terminal, 1 if bench.quick else 3)
+            rates = page_rates(terminal, 0.7 if bench.quick else 3)
             each = ", ".join(f"{name} {rates[name] / 1000:.1f}" for name in PAGES)
             print(f"kB/s while updating, {label}: {each} (target 30)")
             terminal.press("p")
             terminal.wait_for("paused")
-            report_keys(terminal, EACH_PAGE if bench.quick else EACH_PAGE * 2 + PAGE_KEYS + KEYS, f"paused, {label}")
+            report_keys(terminal, EACH_PAGE + (PAGE_KEYS + KEYS) * (not (bench.quick or small)), f"paused, {label}")
             most = max(page_rates(terminal, 0.3 if bench.quick else 1).values())
             print(f"bytes/s while paused, {label}: at most {most:.0f} on any page (target 0)")
             terminal.press("p")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Terminal, hour_of_timing
+from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Bench, Terminal, hour_of_timing
 from tests.sshd import is_alive
 from tests.ui.tmux import wait
 from workbench.model.files import load
@@ -88,8 +88,7 @@ def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_pa
 
 def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, clockwork):
     """A page's first drawing is no part of that, so each waits for a stretch that is longer than an update's."""
-    arguments = ["run", "aos-soa", "--set", "n=4096", "--set", "fields=4", "--set", "read=all", "--python", clockwork]
-    with Terminal(arguments, ssh=login("known", "-t")) as terminal:
+    with Terminal(Bench(clockwork=clockwork).live, ssh=login("known", "-t")) as terminal:
         terminal.wait_for(ALL_SHOWN)
         for size in SIZES:
             terminal.resize(size)

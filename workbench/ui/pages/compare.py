@@ -26,14 +26,15 @@ class ComparePage(Page):
     #differences { column-span: 3; }
     .tall #compare { grid-rows: 2fr 10 3fr; }
     .wide.tall #compare {
-        grid-size: 10 3;
+        grid-size: 20 3;
         grid-rows: 15fr 12fr 19fr;
-        #pairs { column-span: 6; }
-        #verdict, #ablations { column-span: 4; }
-        #times, #differences { column-span: 3; }
-        #changes { column-span: 10; }
+        #pairs { column-span: 12; }
+        #verdict, #ablations { column-span: 8; }
+        #times { column-span: 5; }
+        #differences { column-span: 7; }
+        #changes { column-span: 20; }
     }
-    .wide.tall #compare.swept #changes, .wide.tall #compare.swept #sweeps { column-span: 5; }
+    .wide.tall #compare.swept #changes, .wide.tall #compare.swept #sweeps { column-span: 10; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [("left,h", "detail(-1)"), ("right,l", "detail(1)")]
 
@@ -53,7 +54,7 @@ class ComparePage(Page):
 
     def show(self, view: View) -> None:
         names, any_pairs = self._details(view), bool(contest_of(view).pairs)
-        self.set_class("sweep" in names, "swept")
+        self.set_class("sweep" in names, "swept").set_class(not any_pairs, "alone")
         shown = names if view.roomy else [names[self._detail % len(names)]]
         for name, selector in _DETAILS.items():
             self.reveal(selector, any_pairs and name in shown)

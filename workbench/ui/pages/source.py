@@ -55,7 +55,7 @@ class SourcePage(DetailPage):
 
     def show(self, view: View) -> None:
         clocked = bool(view.regions) if view.roomy else view.showing_clocks
-        self.set_class(clocked, "clocked")
+        self.set_class(clocked, "clocked").set_class(view.selected.imported, "alone")
         self.reveal("#clocks", clocked)
         self.reveal("#ptx, #line, #machine", (view.roomy or not clocked) and not view.selected.imported)
         super().show(view)

@@ -34,6 +34,7 @@ class TunePage(Page):
         yield Panel(HEAT_MAP, id="heat")
 
     def show(self, view: View) -> None:
+        self.set_class(view.search is None, "alone")
         self.reveal("#trials, #heat", view.search is not None)
         super().show(view)
 

@@ -32,7 +32,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     if not lines:
         none = "None was recorded." if view.status.recording else "t tries a register cap, or more L1 or shared memory."
         lines = wrap("An imported kernel cannot be rebuilt." if subject.entry.imported else none, width, QUIET)
-    caption = "a recording cannot try more" if view.status.recording else "t tries a change"
+    caption = "as recorded" if view.status.recording else "t tries a change"
     return Drawing(lines, "no times on the emulator" * view.emulated, caption * (not subject.entry.imported))
 
 
