@@ -3,7 +3,6 @@
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
-from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
@@ -12,9 +11,13 @@ from workbench.ui.canvas import _reach
 LINES = st.lists(st.tuples(st.sampled_from("ab界"), st.sampled_from(["", "bold"])), min_size=3, max_size=3)
 
 
+def cells(strip):
+    return [(character, bool(style)) for text, style, _ in strip for character in text]
+
+
 @given(LINES, LINES)
 def test_two_lines_are_alike_beyond_their_reach(old, new):
     lines = Text.assemble(*old, "│"), Text.assemble(*new, "│")
     if (reach := _reach(*lines)) is not None:
-        before, after = (Strip(line.render(Console())).apply_style(Style()).crop(reach).simplify() for line in lines)
-        assert (list(before), before.text[-1]) == (list(after), "│")
+        before, after = (cells(Strip(line.render(Console())).crop(reach)) for line in lines)
+        assert (before, before[-1]) == (after, ("│", False))
