@@ -291,7 +291,7 @@ def long_kernel(bench: Bench, folder: Path) -> None:
 
 
 def pages(bench: Bench) -> None:
-    small = bench.clockwork or (bench.quick and driver_present())
+    small = bench.clockwork
     with Terminal(bench.live if small else [], ssh=bench.ssh) as terminal:
         print(f"all runs shown: {terminal.wait_for(ALL_SHOWN, timeout_s=40 if small else 400):.1f} s")
         for size in SIZES:
@@ -367,7 +367,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=PARTS, help="the parts to measure")
-    parser.add_argument("--quick", action="store_true", help="the first three parts, on one sample, in under a minute")
+    parser.add_argument("--quick", action="store_true", help="the first three parts, with fewer repeats")
     parser.add_argument("--ssh", action="store_true", help="go through an sshd on loopback")
     parser.add_argument("--clockwork", action="store_true", help="be live without a GPU, on the tests' made-up times")
     parser.add_argument("--dump", action="store_true", help="also print the screen at each size")

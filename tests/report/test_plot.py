@@ -27,7 +27,7 @@ def test_thinning_keeps_a_lone_spike():
 def test_plots_use_sixteen_colours_no_background_and_no_braille():
     plot = line_plot([Series([1, 3, 2]), Series([2, 1, 3], colour="bright_red")], 40, 8, marks=[Mark(1, 3)])
     styles = [span.style for span in plot.spans if span.style]
-    assert {style.color.number for style in styles} == {6, 9, 11}
+    assert {style.color.number for style in styles} == {3, 6, 9}
     assert all(style.color.type is ColorType.STANDARD and style.bgcolor is None for style in styles)
     assert "●" in plot.plain
     assert not any("\u2800" <= character <= "\u28ff" for character in plot.plain)

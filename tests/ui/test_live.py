@@ -1,6 +1,7 @@
 """The screen over a session."""
 
 import pytest
+from textual import events
 
 from tests.profiles import kernel, profile, run
 from tests.ui.stories import gpu, watching
@@ -43,6 +44,17 @@ async def test_a_bad_value_is_refused_in_the_dialog():
         await user.enters("many")
         await user.sees("n cannot be 'many'", "Parameters of heat.py")
     assert len(feed.session.asked) == 1
+
+
+async def test_keys_that_arrive_together_are_typed_in_order():
+    feed = gpu(STUDY, STUDY)
+    async with watching(feed) as user:
+        await user.sees("e edit")
+        await user.press("e", "end")
+        for key, character in ("backspace", None), ("7", "7"), ("enter", None):
+            user.app.post_message(events.Key(key, character))
+        await user.until(lambda: len(feed.session.asked) == 2)
+    assert feed.session.asked[-1][1]["n"] == ["1007"]
 
 
 async def test_pausing_leaves_the_gpu_alone():

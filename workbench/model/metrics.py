@@ -65,7 +65,7 @@ _TABLE = (
            "Time of the same grid doing nothing."),
     Metric("bytes_per_s", "throughput", "bytes/s", "higher", "weighted", "replay",
            "Footprint over time: a lower bound on DRAM traffic when the cache is cold.", LOADS + STORES),
-    Metric("peak_bandwidth_share", "of peak", "ratio", "higher", "weighted", "replay",
+    Metric("peak_bandwidth_share", "of peak GB/s", "ratio", "higher", "weighted", "replay",
            "Throughput over the device's theoretical DRAM bandwidth. Data served by L2 can exceed 100%.",
            LOADS + STORES),
     Metric("footprint_bytes", "footprint", "bytes", None, "per_call", "counting",

@@ -41,7 +41,7 @@ class Mark:
     x: float
     y: float
     symbol: str = "●"
-    colour: str = "bright_yellow"
+    colour: str = "yellow"
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ def _plot(placed: Sequence[_Placed], under: Roofs, width: int, height: int) -> l
 
 
 def _colour(one: _Placed) -> str:
-    return "bright_yellow" if one.symbol == _SELECTED else _COLOURS[one.point.precision]
+    return "yellow" if one.symbol == _SELECTED else _COLOURS[one.point.precision]
 
 
 def _name(one: _Placed, symbol: str, width: int) -> Text:

@@ -72,8 +72,10 @@ _COLUMNS = {
     "GB/s": Column("GB/s", 5, _gigabytes),
     "peak": _metric("of peak", 7, "peak_bandwidth_share"),
     "loads": _metric("load sectors", 13, "gld_transactions", "bold"),
+    "ld": _metric("load transac.", 13, "gld_transactions"),  # another profiler's may not be sectors
     "load%": _metric("load eff.", 10, "gld_efficiency"),
     "stores": _metric("store sectors", 14, "gst_transactions"),
+    "st": _metric("store transac.", 14, "gst_transactions"),
     "store%": _metric("store eff.", 11, "gst_efficiency"),
     "Δsectors": _change("Δ sectors", "sectors"),
     "Δinstr": _change("Δ instr", "instructions"),
@@ -91,7 +93,7 @@ _STUDY = "time Δtime limit share peak GB/s ± recent | calls load% occupancy tr
 _PROGRAM = "replay Δtime traced share limit calls peak GB/s | ± total recent load% occupancy"
 _TRACING = "calls total traced share |"
 _COUNTED = "loads Δsectors Δinstr load% occupancy calls store% regs | stores"
-_IMPORTED = "traced share calls limit load% memory compute achieved loads | total occupancy store% stores IPC regs"
+_IMPORTED = "traced share calls limit load% memory compute achieved ld | total occupancy store% st IPC regs"
 
 
 def _is_known(column: str, view: View) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -22,6 +23,14 @@ from workbench.ui.ink import QUIET, WARNING
 Answer = TypeVar("Answer")
 
 
+class _Field(Input):
+    async def on_key(self, event: events.Key) -> None:
+        """Over a slow link keys arrive together, and Textual would act on a backspace after the typing that follows."""
+        for binding in self._bindings.key_to_bindings.get(event.key, ()):
+            if await self.app.run_action(binding.action, self):
+                event.stop().prevent_default()
+
+
 class Dialog(ModalScreen[Answer]):
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -36,7 +45,7 @@ class Dialog(ModalScreen[Answer]):
         return box
 
     def field(self, text: str, if_empty: str = "") -> Input:
-        field = Input(text, if_empty, compact=True)
+        field = _Field(text, if_empty, compact=True)
         field.cursor_blink = False  # blinking would be sent for as long as the dialog is open
         return field
 

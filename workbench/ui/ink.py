@@ -20,6 +20,8 @@ VERDICT_STYLES: dict[Verdict, str] = {
     "undecided": QUIET,
 }
 
+PROSE_WIDTH = 100  # columns: longer lines are hard to read
+
 _LEVELS = LEVELS[1:-1]  # the tallest would touch the row above
 _LEAST_RANGE = 0.02  # of the median, each way: below this the timer's steps would look like wild swings
 _CONSOLE = Console()  # only measures text

@@ -10,9 +10,8 @@ from workbench.learn.figures import format_setting
 from workbench.learn.lesson import LETTERS, Lesson, Settings, Step
 from workbench.report.margin import highlighted
 from workbench.report.numbers import printable
-from workbench.ui.ink import ACCENT, WARNING, wrap
+from workbench.ui.ink import ACCENT, PROSE_WIDTH, WARNING, wrap
 
-_WIDEST = 100
 _BEFORE_UNIT = re.compile(r"(?<=[0-9]) (?=([nµm]?s|[kMGT]?B)\b)")
 _TIE = "‿"  # keeps a number with its unit while lines are broken
 
@@ -25,13 +24,13 @@ def menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> li
     lines = []
     for place, lesson in enumerate(lessons):
         title = wrap(lesson.title, width - 4, "bold reverse" if place == chosen else "bold")
-        entry = [*title, *wrap(lesson.about, min(width, _WIDEST) - 4)]
+        entry = [*title, *wrap(lesson.about, min(width, PROSE_WIDTH) - 4)]
         lines += [*_hanging(f"{'▸' if place == chosen else ' '}{place + 1}", entry), Text()]
     return lines[:-1]
 
 
 def question(step: Step, values: Settings, width: int) -> list[Text]:
-    width = min(width, _WIDEST)
+    width = min(width, PROSE_WIDTH)
     lines = [*wrap(asked(step, values, step.say), width), Text()]
     if code := printable(step.code, lines=True).strip("\n"):
         lines += [*(Text("    ") + highlighted(line) for line in code.split("\n")), Text()]
@@ -52,7 +51,7 @@ def explained(step: Step, values: Settings, answer: Answer, guess: int | None, w
             heading = Text(f"✓ Yes, {right}", "bold green")
         else:
             heading = Text.assemble((f"✗ Not {LETTERS[guess]}, but ", WARNING), (right, f"bold {ACCENT}"))
-    width = min(width, _WIDEST)
+    width = min(width, PROSE_WIDTH)
     lines = wrap(_BEFORE_UNIT.sub(_TIE, answer.explanation), width)
     return [*wrap(heading, width), *(Text(line.plain.replace(_TIE, " ")) for line in lines)]
 

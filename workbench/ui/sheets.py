@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from workbench.model.metrics import METRICS
 from workbench.ui.bars import KeyBar
 from workbench.ui.canvas import Canvas
-from workbench.ui.ink import ACCENT, beside, wrap
+from workbench.ui.ink import ACCENT, PROSE_WIDTH, beside, wrap
 from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages import PAGES
 from workbench.ui.panel import Drawing, Panel, Subject, Topic
@@ -41,7 +41,7 @@ KEYS = {
     "s": "save the profile",
     "q": "quit",
 }
-_PROSE_WIDTH, _BESIDE_FROM, _GAP = 100, 140, 6  # columns
+_BESIDE_FROM, _GAP = 140, 6  # columns
 
 
 class Sheet(ModalScreen[None]):
@@ -82,7 +82,7 @@ class Sheet(ModalScreen[None]):
 def explanation(topic: Topic) -> Topic:
     def draw(subject: Subject) -> Drawing:
         wide = subject.width >= _BESIDE_FROM
-        width = min(subject.width // 2 if wide else subject.width, _PROSE_WIDTH)
+        width = min(subject.width // 2 if wide else subject.width, PROSE_WIDTH)
         lines = [line for paragraph in topic.explanation.split("\n") for line in _paragraph(paragraph, width)]
         if meanings := [(METRICS[name].label, METRICS[name].meaning) for name in topic.metrics]:
             lines += [Text(), *_glossary(meanings, width, "bold")]

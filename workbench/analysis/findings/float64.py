@@ -1,5 +1,6 @@
 """Finds float64 arithmetic in a kernel whose arrays are all 32-bit or less."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -47,7 +48,7 @@ def accidental_float64(case: Case) -> Iterator[Finding]:
         advice += " Pass scalar arguments as np.float32: a Python float is a float64."
     evidence += others((found[0].line for found in literals.values() if found), line)
 
-    share = FLOAT32_SAVES * sum(case.instructions(line) for line in {*wide, *widening})
+    share = FLOAT32_SAVES * math.fsum(case.instructions(line) for line in {*wide, *widening})
     if case.peaks:  # where the float64 units are few, they and not the instruction count set the time
         rates = case.peaks.rates
         share = max(share, 1 - rates.float64 / (rates.ipc * WARP_SIZE * case["mix_float64"]))

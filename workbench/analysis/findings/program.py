@@ -8,7 +8,7 @@ from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
 from workbench.analysis.wall import digest_of, ended, running_ns
-from workbench.model.numbers import format_value
+from workbench.model.numbers import format_value, listed
 from workbench.model.profile import Run
 
 MANY_CALLS = 20
@@ -46,9 +46,9 @@ def _host_arrays(run: Run) -> Iterator[Finding]:
     given, calls = host_calls[names[0]], sum(kernel.calls for kernel in rows)
     running = run.unfinished and not ended(run)
     how_many = f"{counted(given, 'call')} so far" if running else f"{given:,} of its {max(given, calls):,} calls"
-    evidence = f"{names[0]} was given NumPy arrays in {how_many}{': ' * bool(arrays)}{_listed(arrays)}."
+    evidence = f"{names[0]} was given NumPy arrays in {how_many}{': ' * bool(arrays)}{listed(arrays, MOST_NAMED)}."
     if names[1:]:
-        evidence += f" So {'were' if names[2:] else 'was'} {_listed(names[1:])}."
+        evidence += f" So {'were' if names[2:] else 'was'} {listed(names[1:], MOST_NAMED)}."
     evidence += " Numba copies each to the device before the kernel, and back after it."
     if run.timeline and (split_ns := run.timeline.split_ns) and split_ns.get("copies"):
         evidence += f" The run's copies took {_time(split_ns['copies'])}, and its kernels {_time(run.busy_ns or 0)}."
@@ -71,10 +71,6 @@ def _copies(run: Run) -> Iterator[Finding]:
             "Keep data on the device between kernels, copy back only the results, and copy from pinned memory.",
             gain=copies_ns / running_ns(run),
         )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
 
 
 def _launches(run: Run) -> Iterator[Finding]:

@@ -5,16 +5,16 @@ from rich.text import Text
 from workbench.model.numbers import format_figure, format_value
 from workbench.model.profile import Figure, Kernel, Site
 from workbench.report.warp import picture, sentence, site_name, totals
-from workbench.ui.ink import QUIET, wrap, wrapped
+from workbench.ui.ink import PROSE_WIDTH, QUIET, wrap, wrapped
 from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent
 from workbench.ui.panels.findings import described
 from workbench.ui.panels.shares import mix_bars
 
-_ROOMY, _PROSE_WIDTH = 14, 100  # lines, columns
+_ROOMY = 14  # lines
 
 
 def _draw(subject: Subject, kernel: Kernel) -> Drawing:
-    view, width = subject.view, min(subject.width, _PROSE_WIDTH)
+    view, width = subject.view, min(subject.width, PROSE_WIDTH)
     if not view.line or not kernel.lines:
         return Drawing(absent(subject, kernel, "counting"))
     costs = next((cost.metrics for cost in kernel.lines if cost.line == view.line), {})

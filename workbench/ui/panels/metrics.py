@@ -5,7 +5,7 @@ import re
 from rich.cells import chop_cells
 from rich.text import Text
 
-from workbench.model.metrics import METRICS, foreign_metric
+from workbench.model.metrics import METRICS, as_counted, foreign_metric
 from workbench.model.numbers import format_figure
 from workbench.model.profile import Kernel
 from workbench.report.numbers import printable
@@ -76,7 +76,8 @@ def _foreign(kernel: Kernel, width: int) -> list[Text]:
 
 def _row(subject: Subject, kernel: Kernel, name: str, width: int) -> Text:
     """Where the label needs the room, the origin is cut short."""
-    known, value, label = kernel.metrics.get(name), figure(subject.view, subject.entry, name), METRICS[name].label
+    known, value = kernel.metrics.get(name), figure(subject.view, subject.entry, name)
+    label = (as_counted(METRICS[name], kernel.metrics) if kernel.imported else METRICS[name]).label
     origin = known.origin if known else "pending"
     left = spread(Text(label), Text(f" {value} ", "bold"), max(width - 9, len(label) + len(value) + 2))
     return Text.assemble(left, (fit(origin, width - left.cell_len), QUIET))
