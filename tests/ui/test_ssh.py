@@ -14,7 +14,7 @@ from tests.ui.tmux import wait
 from workbench.model.files import load
 
 BOLD_DIM_UNDERLINE_REVERSE_DEFAULT = {0, 1, 2, 4, 7, 39, 49}
-RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN, BRIGHT_YELLOW = 31, 32, 33, 34, 35, 36, 93
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = range(31, 37)
 TOUR = (
     *(("2", "┏ Times.*█"), ("3", "┏ Source.*▸"), ("4", "┏ Findings.*▸"), ("5", "┏ Roofline.*●")),
     *(("6", "┏ Timeline.*▼"), ("7", "┏ Compared.*▸"), ("8", "Heat map.*██"), ("1", "┏ Kernels")),
@@ -46,7 +46,7 @@ def remote(tmux, login):
 def test_the_frames_fill_each_size_that_the_window_is_given(remote):
     tmux = remote("", "--device", "recording")
     tmux.sees("Kernels.*Time per launch.*Memory or math.*Whole program")
-    for columns, rows, shown in (160, 48, "Top finding"), (60, 20, "µs┤"), (40, 12, "Kernels"), (80, 24, "Advice: "):
+    for columns, rows, shown in (160, 48, "Top finding"), (60, 20, "µs┤"), (40, 12, "Kernels"), (80, 24, "Most to"):
         tmux("resize-window", "-x", str(columns), "-y", str(rows))
         top_frame = rf"[^\n]*\n┏[^\n]{{{columns - 2}}}[┓╮]\n"
         tmux.sees(rf"\A(?=.*{shown})(?={top_frame})([^\n]*\n){{{rows - 1}}}[^\n]*q quit", "-p")
@@ -55,7 +55,7 @@ def test_the_frames_fill_each_size_that_the_window_is_given(remote):
 @pytest.mark.parametrize(
     ("environment", "colours"),
     [
-        ("TERM=xterm-256color COLORTERM=truecolor", {RED, GREEN, YELLOW, MAGENTA, CYAN, BRIGHT_YELLOW}),
+        ("TERM=xterm-256color COLORTERM=truecolor", {RED, GREEN, YELLOW, MAGENTA, CYAN}),
         ("TERM=xterm COLORFGBG=0;15 LANG=C", {RED, GREEN, BLUE, MAGENTA}),
         ("NO_COLOR=1 LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0", set()),
     ],
