@@ -348,7 +348,9 @@ def memory(bench: Bench, folder: Path) -> None:
     if not (bench.clockwork or driver_present()):
         print("memory: not measured, since there is no NVIDIA driver. --clockwork needs none")
         return
-    sizes = zip(*hour_of_timing(bench.live, folder, draw_every=1), strict=True)
+    one = ["run", "aos-soa", "--set", "fields=4", "--set", "read=all", "--set", "layout=aos"]
+    arguments = one if bench.quick and not bench.clockwork else bench.live
+    sizes = zip(*hour_of_timing(arguments, folder, draw_every=50 if bench.quick else 1), strict=True)
     for name, resident in zip(("front end", "worker"), sizes, strict=True):
         megabytes = ", ".join(f"{size / 1e6:.1f}" for size in resident)
         print(f"MB in the {name}, after each sixth of {HOUR_ROUNDS:,} rounds of live timing: {megabytes}")

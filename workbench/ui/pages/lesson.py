@@ -132,6 +132,8 @@ class LessonPage(Page):
             self._compared.styles.height = min(rows + 3, height // 3) if groups[0] else "1fr"
         for slot in self._compared, *slots:
             slot.display = slot in self._exhibits
+            if not slot.display:  # or the next step would show these figures for a frame
+                slot.paint(())
 
         def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> Topic:
             def draw(room: int) -> Drawing:
