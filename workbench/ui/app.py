@@ -61,7 +61,8 @@ def run_workbench(
 def run_app(app: Workbench, mouse: bool, closed: Callable[[], None] = lambda: None) -> int:
     """Returns the exit status. `closed` may print, before any causes of failure."""
     gc.freeze()  # a full collection would walk all that has been imported, and hold up a key
-    sys.setswitchinterval(0.0005)  # as would each wait for a thread that is saving or adding up
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)  # the shell makes them between keys
+    sys.setswitchinterval(0.0005)  # a key waits this long for a thread that is saving or adding up
     textual.screen.UPDATE_PERIOD = 0.004  # type: ignore[misc]  # the longest that a change waits to be sent
     stopped_by = asyncio.run(_run(app, mouse))
     status, causes = outcome(app)

@@ -1,6 +1,5 @@
 """The workbench with a lesson in front of it."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -35,6 +34,8 @@ class _TitleBar(TitleBar):
 
 
 class Classroom(Workbench):
+    PAUSES = False  # nothing is being timed
+
     def __init__(self, lessons: Sequence[Lesson], feed: Feed, given: Mapping[str, str]) -> None:
         """`given` are values, as typed, for the steps that vary these parameters."""
         super().__init__([feed])
@@ -76,10 +77,6 @@ class Classroom(Workbench):
         steps = len(place.lesson.steps)
         self._progress_bar.progress = " Learn " if place.number is None else f" Step {place.number + 1} of {steps} "
         super().show(view)
-
-    def _tick(self) -> None:
-        self._last_key_s = time.monotonic()  # nothing is being timed, so a long silence need not pause it
-        super()._tick()
 
     def _lack(self) -> str:
         if isinstance(self.feed, Live):

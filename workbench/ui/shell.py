@@ -1,6 +1,7 @@
 """The Textual app without its keys: it holds the feeds and the view, and keeps the screen up to date with them."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ from workbench.worker.keeper import Keeper
 
 TICK_S = 0.25
 IDLE_S = 300
+# A full collection can take longer than a key may, so one is made only in a lull, after so many lesser ones.
+_COLLECT_AFTER_S, _COLLECT_EVERY = 2, 50
 _WIDE_COLUMNS, _TALL_ROWS = 150, 36
 _CRAMPED_BELOW_ROWS = 22
 _IDLE = "Paused after five minutes without a key. Press any key to go on."
@@ -36,6 +39,7 @@ class Shell(App[None]):
     CSS_PATH = "workbench.tcss"
     AUTO_FOCUS = "Panel"
     ENABLE_COMMAND_PALETTE = False
+    PAUSES = True  # when it is left alone
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (_WIDE_COLUMNS, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "cramped"), (_CRAMPED_BELOW_ROWS, "short"), (_TALL_ROWS, "tall")]  # noqa: RUF012
 
@@ -128,12 +132,10 @@ class Shell(App[None]):
         return key_hints(view, self._page.hints(view), len(self.feeds) > 1)
 
     def _tick(self) -> None:
-        view, feed = self.view, self.feed
-        if (
-            not view.pause
-            and time.monotonic() - self._last_key_s > IDLE_S
-            and (view.status.live or view.status.recording)
-        ):
+        view, feed, quiet_s = self.view, self.feed, time.monotonic() - self._last_key_s
+        if quiet_s > _COLLECT_AFTER_S and gc.get_count()[2] > _COLLECT_EVERY:
+            gc.collect()
+        if self.PAUSES and not view.pause and quiet_s > IDLE_S and (view.status.live or view.status.recording):
             view = replace(view, pause=_IDLE)
             self._news_bar.message = ""
         if isinstance(feed, Recording):

@@ -53,7 +53,7 @@ class ProgramPage(Page):
     def show(self, view: View) -> None:
         run = view.selected.run
         if run and run.timeline and not self._busy and self._reader.lacks(run):
-            if run.timeline.events < _AT_ONCE:
+            if run.timeline.events < _AT_ONCE and self._reader.has_read:  # the first time, it imports NumPy
                 self._reader.read(run)
             else:
                 self._busy = True

@@ -43,6 +43,10 @@ class Reader:
         self._read: tuple[Run, Lanes] | None = None
         self._reading: Reading | None = None
 
+    @property
+    def has_read(self) -> bool:
+        return self._read is not None
+
     def lacks(self, run: Run) -> bool:
         if not run.timeline:
             return False
