@@ -103,5 +103,6 @@ def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, cl
 
 def test_an_hour_of_live_timing_does_not_grow_memory(clockwork, tmp_path):
     (tmp_path / "clear.py").write_text(ONE_WARP)
-    first, *_, last = hour_of_timing(["run", str(tmp_path / "clear.py"), "--python", clockwork], tmp_path, 50)
-    assert [after - before < 2e6 for before, after in zip(first, last, strict=True)] == [True, True], (first, last)
+    sizes = hour_of_timing(["run", str(tmp_path / "clear.py"), "--python", clockwork], tmp_path, draw_every=8)
+    _, _, first, *_, last = sizes  # Textual's caches take some 700 drawings to fill
+    assert [after - before < 1e6 for before, after in zip(first, last, strict=True)] == [True, True], (first, last)
