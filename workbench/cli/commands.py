@@ -76,8 +76,12 @@ def samples(
 
     if output:
         options.check_output(output)
-    recorded = device == "recording" or (device == "auto" and not via and not driver_present())
-    raise typer.Exit(present(Job(recordings() if recorded else None, tuple(SAMPLES), settings), view))
+    raise typer.Exit(present(Job(recordings() if _recorded(device, via) else None, tuple(SAMPLES), settings), view))
+
+
+def _recorded(device: str, via: str | None = None) -> bool:
+    """Whether what comes with gpuwb is shown from its recordings."""
+    return device == "recording" or (device == "auto" and not via and not driver_present())
 
 
 @app.command()
@@ -283,9 +287,8 @@ def learn(
     settings = options.read_settings(device, DEFAULTS.model, timeout, False, None, python, None)
     if device == "emulator":
         raise WorkbenchError("a lesson needs a GPU or --device recording, since the emulator has no clock")
-    recorded = device == "recording" or (device == "auto" and not driver_present())
     overrides, view = options.read_overrides(assignments or ()), View(format, mouse=not no_mouse)
-    raise typer.Exit(lessons.learn(lesson, None if recorded else settings, overrides, view, record, copy))
+    raise typer.Exit(lessons.learn(lesson, None if _recorded(device) else settings, overrides, view, record, copy))
 
 
 @app.command()

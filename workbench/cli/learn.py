@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from workbench.cli.messages import say
-from workbench.cli.present import SIGNALLED, TARGET_FAILED, Job, View, on_terminal
+from workbench.cli.present import SIGNALLED, Job, View, on_terminal, say_failures
 from workbench.learn.answer import Answer, answer
 from workbench.learn.lesson import BUNDLED, Lesson, Settings, Step, read_lesson
 from workbench.learn.running import perform
@@ -47,7 +47,7 @@ def learn(
     profile = _performed(lessons[0], experiments, settings) if settings else _recorded(lessons)
     printer = handout.print_json if view.format == "json" else handout.print_text
     printer(lessons[0], [*_worked(lessons[0], experiments, profile)], profile, recording=not settings)
-    return _failures(profile)
+    return say_failures(profile.runs)
 
 
 def _given(lessons: Sequence[Lesson], overrides: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -104,13 +104,6 @@ def _performed(lesson: Lesson, experiments: Experiments, settings: protocol.Sett
     return outcome.profile
 
 
-def _failures(profile: Profile) -> int:
-    failed = {run.name: run.error.partition("\n")[0] for run in profile.runs if run.error}
-    for name, cause in failed.items():
-        say(f"gpuwb: {name} failed: {cause}")
-    return TARGET_FAILED if failed else 0
-
-
 def _worked(lesson: Lesson, experiments: Experiments, profile: Profile) -> Iterator[tuple[Step, Settings, Answer]]:
     for step, values in experiments:
         if not (found := answer(step, values, profile)):
@@ -126,7 +119,7 @@ def _record(lesson: Lesson, settings: protocol.Settings | None) -> int:
         raise UsageError("--record needs a GPU")
     check_destination(lesson.recording)
     profile = _performed(lesson, [(step, values) for step in lesson.steps for values in step.grid], settings)
-    if status := _failures(profile):
+    if status := say_failures(profile.runs):
         say(f"gpuwb: {lesson.recording} was not written")
         return status
     save(profile, lesson.recording)

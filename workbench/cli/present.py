@@ -14,7 +14,7 @@ from workbench.cli.options import DEFAULTS, Format
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.files import save
 from workbench.model.operands import Lineup
-from workbench.model.profile import Profile, Search
+from workbench.model.profile import Profile, Run, Search
 from workbench.model.recordings import RECORDED
 from workbench.worker.keeper import Keeper
 from workbench.worker.protocol import Settings
@@ -103,7 +103,7 @@ def _run_and_print(job: Job, view: View) -> int:
     outcome = run_job(job, keeper)
     _say_saved(keeper.path)
     runs, errors, status = outcome.profile.runs[len(saved) :], [*outcome.errors], 0
-    failed = {run.name: run.error.partition("\n")[0] for run in runs if run.error is not None}
+    failed = any(run.error is not None for run in runs)
     try:
         if runs or any(search.trials for search in outcome.profile.searches):
             status = _print(outcome.profile, job, view, outcome.notes)
@@ -114,11 +114,18 @@ def _run_and_print(job: Job, view: View) -> int:
     if outcome.signal:
         _say_resumable(outcome.profile.searches, job)
         return SIGNALLED + outcome.signal
-    for name, cause in failed.items():
-        say(f"gpuwb: {name} failed: {cause}")
+    say_failures(runs)
     if not all(isinstance(each, TargetError) for each in errors):
         return BAD_USAGE
     return TARGET_FAILED if failed or errors else status
+
+
+def say_failures(runs: Sequence[Run]) -> int:
+    """Returns the exit status that they call for."""
+    failed = {run.name: run.error.partition("\n")[0] for run in runs if run.error is not None}
+    for name, cause in failed.items():
+        say(f"gpuwb: {name} failed: {cause}")
+    return TARGET_FAILED if failed else 0
 
 
 def _say_saved(path: Path | None) -> None:

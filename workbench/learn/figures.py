@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from workbench.analysis.comparison import Side, own_time_ns
+from workbench.analysis.comparison import Side
 from workbench.analysis.findings import findings
 from workbench.analysis.occupancy import Limiter, kernel_occupancy
 from workbench.analysis.pairs import Pair
@@ -70,7 +70,7 @@ class _About:
 
 # Those that the metric table lacks.
 FIGURES: dict[str, tuple[Shown, Callable[[_About], object]]] = {
-    "run_ns": ("ns", lambda it: it.pair.times_ns[1] if it.pair.speed else own_time_ns(Side(it.run))),
+    "run_ns": ("ns", lambda it: it.pair.times_ns[1]),
     "speedup": ("times", lambda it: it.pair.speed and 1 / it.pair.speed.ratio.value),
     "slowdown": ("times", lambda it: it.pair.speed and it.pair.speed.ratio.value),
     "outcome": ("text", lambda it: it.pair.speed and it.pair.speed.ratio.outcome),

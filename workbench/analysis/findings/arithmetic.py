@@ -8,6 +8,7 @@ from workbench.analysis.findings.case import Case, others, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
 from workbench.model.numbers import format_value
+from workbench.model.profile import Line
 
 HEAVY = 0.3  # of the instructions
 FAST_MATH_SAVES = 0.5  # of a line's instructions
@@ -52,36 +53,28 @@ def transcendentals(case: Case) -> Iterator[Finding]:
         and cost["mix_float32"] > cost["mix_float64"]
         and (cost["mix_transcendental"] or any(f"{name}(" in case.source(line) for name in _FUNCTIONS))
     }
-    if (share := sum(shares.values())) < HEAVY:
-        return
-    line = max(shares, key=shares.__getitem__)
-    yield case.finding(
-        "transcendental",
-        "Precise division and math functions are costly",
-        f"Lines with float32 division, roots, exponentials or the like take ~{percent(share)} of the instructions."
-        + others(shares, line),
-        "Try cuda.jit(fastmath=True), on device functions too, and check the results: it gives up a few bits.",
-        line,
-        case.fewer_instructions(FAST_MATH_SAVES * share),
-        "math",
-    )
+    title = "Precise division and math functions are costly"
+    which = "with float32 division, roots, exponentials or the like"
+    advice = "Try cuda.jit(fastmath=True), on device functions too, and check the results: it gives up a few bits."
+    yield from _costly_lines(case, shares, FAST_MATH_SAVES, "transcendental", title, which, advice)
 
 
 def powers(case: Case) -> Iterator[Finding]:
     """Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`."""
     shares = {line: case.instructions(line) for line in case.lines if _SMALL_POWER.search(case.source(line))}
+    title, which = "A small power goes through the general routine", "that raise to a whole power with pow"
+    advice = "Multiply it out, as in d * d, or write d ** 2 with an integer."
+    yield from _costly_lines(case, shares, POWER_SAVES, "power", title, which, advice)
+
+
+def _costly_lines(
+    case: Case, shares: dict[Line, float], saves: float, kind: str, title: str, which: str, advice: str
+) -> Iterator[Finding]:
+    """If these lines hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
         line = max(shares, key=shares.__getitem__)
-        yield case.finding(
-            "power",
-            "A small power goes through the general routine",
-            f"Lines that raise to a whole power with pow take ~{percent(share)} of the instructions."
-            + others(shares, line),
-            "Multiply it out, as in d * d, or write d ** 2 with an integer.",
-            line,
-            case.fewer_instructions(POWER_SAVES * share),
-            "math",
-        )
+        evidence = f"Lines {which} take ~{percent(share)} of the instructions.{others(shares, line)}"
+        yield case.finding(kind, title, evidence, advice, line, case.fewer_instructions(saves * share), "math")
 
 
 def compute_bound(case: Case) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from workbench.ui import lesson_text
 from workbench.ui.exhibits import Stage
 from workbench.ui.ink import wrap
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Drawing, Panel, Topic
+from workbench.ui.panel import Drawing, Panel, Subject, Topic
 from workbench.ui.view import View
 
 RUNNING = "Running the experiment…"
@@ -136,10 +136,10 @@ class LessonPage(Page):
                 slot.paint(())
 
         def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> Topic:
-            def draw(room: int) -> Drawing:
-                return Drawing(lines(room), detail, caption)
+            def draw(subject: Subject) -> Drawing:
+                return Drawing(lines(subject.width), detail, caption)
 
-            return Topic(title, lambda subject: draw(subject.width), _ABOUT + _KEYS, follows=lambda _: place)
+            return Topic(title, draw, _ABOUT + _KEYS, follows=lambda _: place)
 
         def said(room: int) -> list[Text]:
             if isinstance(answer, str):
