@@ -8,7 +8,6 @@ import os
 import random
 import sys
 import time
-import types
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,14 +15,14 @@ from msgspec.structs import replace
 from workbench.devices.emulator import Emulator
 from workbench.devices.gpu.cupti import COPY, KERNEL
 from workbench.measure import timing
-from workbench.worker import experiments, server
+from workbench.recorder.backend import Backend
 from workbench.worker.__main__ import main
 
 
 class Clockwork:
     """Stands for the GPU, its tracer and its monitor."""
 
-    device_id, launches = 0, 0
+    launches, uuid, has_context, is_exclusive = 0, "clockwork", True, False
 
     def __init__(self, emulator):
         self.emulator, self.names, self.records, self.ahead_ns = emulator, [], [], 0
@@ -78,25 +77,33 @@ class Clockwork:
     def clock_mhz(self):
         return self.info.clock_mhz
 
+    def count_dropped(self):
+        return 0
+
     def nothing(self, *_):
         return None
 
-    join_from_thread = make_current = is_busy = other_processes = throttled = prefer_shared = nothing
+    join_from_thread = make_current = is_busy = other_processes = throttled = prefer_shared = close = nothing
 
 
 class Timer(timing.Timer):
+    has_real_clock, device_id = False, 0
+
     def __init__(self, emulator):
         name = os.environ.get("CLOCKWORK_MODEL", "Clockwork")
         emulator.info = replace(emulator.info, name=name, emulated=False, card="clock")
         self.gpu = self.tracer = self.monitor = Clockwork(emulator)
         self._last_used_s, self._flush = 0, lambda: self.gpu.record("flush", None, 0)
 
+    def is_tracing(self):
+        return True
+
+
+def open_backend(settings, progress):
+    emulator = Emulator(settings.model, progress)
+    return Backend(emulator, Timer(emulator))
+
 
 if __name__ == "__main__":
-    vars(server).update(Gpu=Emulator, Timer=Timer)
-    vars(experiments).update(ceilings=lambda _: None)
-    opened = server.open_device
-    server.open_device = lambda settings, progress: opened(replace(settings, device="emulator"), progress)
     sys.argv[1:5] = []  # the options with which gpuwb starts Python
-    sys.modules["__main__"] = types.ModuleType("__main__")
-    main()
+    main(os.environ.get("CLOCKWORK_BACKEND", "tests.clockwork:open_backend"))

@@ -22,21 +22,26 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def device():
+def backend():
     """The GPU where there is one, and otherwise the emulator. Numba is pointed at it."""
-    from workbench.capture.compiled import adapt_numba
-    from workbench.worker.devices import open_device
+    from workbench.recorder.backend import open_backend
     from workbench.worker.protocol import Settings
 
-    adapt_numba()
-    return open_device(Settings("auto" if has_gpu() else "emulator"), lambda *_: None)[0]
+    backend = open_backend(Settings("auto" if has_gpu() else "emulator"), lambda *_: None)
+    backend.attach_numba()
+    if backend.timer:
+        backend.device.make_current()
+    return backend
 
 
 @pytest.fixture(scope="session")
-def timer(device):
-    from workbench.measure.timing import Timer
+def device(backend):
+    return backend.device
 
-    return Timer(device)
+
+@pytest.fixture(scope="session")
+def timer(backend):
+    return backend.timer
 
 
 @pytest.fixture(scope="session")
@@ -67,19 +72,19 @@ def subject(capture):
 
 
 @pytest.fixture(scope="session")
-def row_of(device, request):
+def row_of(device, timer):
     """Calls a function that launches one kernel, and gives its row as the worker has it once the run has ended."""
-    from workbench.measure.runs import gather_rows
+    from workbench.measure.runs import choose_calls, open_rows
     from workbench.model.profile import Run
-    from workbench.worker.execution import Execution
+    from workbench.recorder.execution import Execution
     from workbench.worker.protocol import Scope
 
     def run(function):
-        timer = request.getfixturevalue("timer") if has_gpu() else None
         execution = Execution(device, timer, Scope(), Run("", "", "", device.info, ""), lambda _: None)
         with execution.watching():
             function()
-        [row] = gather_rows(execution.finish()[1], device.info)
+        finished, joined = execution.finish()
+        [row] = open_rows(choose_calls(joined, finished), device.info)
         return row
 
     return run
@@ -95,7 +100,8 @@ def private_folders(tmp_path_factory, monkeypatch):
 def clockwork_in(folder):
     """A path for `--python`, whose worker has made-up times."""
     path, worker = folder / "python", Path(__file__).with_name("clockwork.py")
-    path.write_text(f'#!/bin/sh\nNUMBA_CUDA_LOW_OCCUPANCY_WARNINGS=0 exec "{sys.executable}" -P -u "{worker}" "$@"\n')
+    search_path = f'PYTHONPATH="{worker.parents[1]}${{PYTHONPATH:+:$PYTHONPATH}}"'
+    path.write_text(f'#!/bin/sh\n{search_path} exec "{sys.executable}" -P -u "{worker}" "$@"\n')
     path.chmod(0o755)
     return str(path)
 

@@ -65,9 +65,9 @@ def gpu():
 
 def row_of(case, timer):
     """A case as the worker would have it once its run had ended."""
-    from workbench.measure.runs import gather_rows
+    from workbench.measure.runs import choose_calls, open_rows
     from workbench.model.profile import Run
-    from workbench.worker.execution import Execution
+    from workbench.recorder.execution import Execution
     from workbench.worker.protocol import Scope
 
     device, launch = gpu(), on_device(case)
@@ -75,7 +75,8 @@ def row_of(case, timer):
     with execution.watching():
         for _ in range(3):
             launch()
-    [row] = gather_rows(execution.finish()[1], device.info)
+    finished, joined = execution.finish()
+    [row] = open_rows(choose_calls(joined, finished), device.info)
     return row
 
 

@@ -11,7 +11,7 @@ from workbench.analysis import overlap
 from workbench.analysis.digest import digest
 from workbench.analysis.overlap import covered_ns, shared_ns
 from workbench.devices.gpu.cupti import COPY, KERNEL
-from workbench.measure.runs import gather_rows, join
+from workbench.measure.runs import choose_calls, join, open_rows
 from workbench.measure.trace import Trace
 from workbench.model.errors import WorkbenchError
 from workbench.model.files import load, save
@@ -43,7 +43,7 @@ def traced_run():
     )
     trace.add(records(KERNEL, [(1400, 1800, 9, 1), (1900, 1950, 7, 0)], **shape), records(COPY, []), NAMES, 2000)
     run = trace.finish(Run("0", "t", "t", DEVICE, "2027-01-01"))
-    return replace(run, kernels=tuple(row.kernel for row in gather_rows(join(trace, []), DEVICE)))
+    return replace(run, kernels=tuple(row.kernel for row in open_rows(choose_calls(join(trace, []), run), DEVICE)))
 
 
 def test_overlap_is_counted_once_and_shared_equally():

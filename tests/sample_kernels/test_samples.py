@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from workbench.capture.targets import load_target
 
 import sample_kernels
 from sample_kernels import SAMPLES, black_scholes, monte_carlo
-from workbench.capture.targets import load_target
 from workbench.model.machine import driver_present
 
 STUDIES = {"monte-carlo": "monte_carlo", "black-scholes": "price_options", "aos-soa": "aos_soa"}

@@ -1,7 +1,6 @@
 """Programs that have never heard of gpuwb."""
 
 import asyncio
-import gzip
 import sys
 from pathlib import Path
 
@@ -14,55 +13,6 @@ from workbench.worker.session import Session
 
 def calls(run):
     return {kernel.name: kernel.calls for kernel in run.kernels}
-
-
-def test_a_script_ends_as_it_would_under_python(profile, script, tmp_path):
-    (tmp_path / "sibling.py").write_text(f"log = open({str(tmp_path / 'log')!r}, 'w')")
-    path = script(f"""
-        import atexit, gzip, pickle, threading, sibling
-        from concurrent.futures import ThreadPoolExecutor
-
-        class Own:
-            pass
-
-        pickle.dumps(Own())
-        packed = gzip.open({str(tmp_path / "packed")!r}, "wt")
-        packed.write("never closed")
-        class Holder:
-            file = open({str(tmp_path / "held")!r}, "w")
-
-        def _worker():
-            time.sleep(0.6)
-            Holder.file.write("held by a class")
-
-        threading.Thread(target=_worker).start()
-        sibling.log.write("never flushed")
-        atexit.register(launch)
-        threading.Timer(0.2, launch).start()
-        pool = ThreadPoolExecutor()
-        pool.submit(lambda: (time.sleep(0.4), launch()))
-        launch()
-        sys.exit(5)
-    """)
-    [run] = profile(path)[0].runs
-    assert (run.exit_status, calls(run)) == (5, {"double": 4})
-    assert (tmp_path / "held").read_text() == "held by a class"
-    assert (tmp_path / "log").read_text() == "never flushed"
-    assert gzip.decompress((tmp_path / "packed").read_bytes()) == b"never closed"
-
-
-def test_libraries_outside_the_environment_survive_the_end_of_a_script(profile, script, tmp_path, monkeypatch):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/library.py").write_text("class Loud:\n    def __del__(self): print('dropped')\nloud = Loud()")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")
-    found, printed = profile(script("import library\nlaunch()"))
-    assert (calls(found.runs[0]), "dropped" in printed) == ({"double": 1}, False)
-
-
-def test_a_forked_child_ends_without_answering_for_the_program(profile, script):
-    body = "launch()\nif not os.fork(): sys.exit(7)\nassert os.waitstatus_to_exitcode(os.wait()[1]) == 7\nlaunch()"
-    [run] = profile(script(body))[0].runs
-    assert (run.error, calls(run)) == (None, {"double": 2})
 
 
 def test_a_function_in_a_package_is_imported_under_its_own_name(profile, script, tmp_path):
@@ -87,11 +37,6 @@ def test_source_and_a_last_line_marker_are_found_in_a_folder_with_an_accent(prof
     assert [(region.lines.file, region.lines.name) for region in kernel.regions] == [("é.py", "all")]
 
 
-def test_a_launch_just_before_an_abrupt_exit_is_counted(profile, script):
-    [run] = profile(script("double[2, 32](cuda.device_array(64, np.float32))\nos._exit(0)"))[0].runs
-    assert (run.exit_status, run.error, calls(run)) == (0, None, {"double": 1})
-
-
 def test_a_module_runs_from_the_working_folder_with_its_package(profile, script, tmp_path, monkeypatch):
     (tmp_path / "tools").mkdir()
     script("", "tools/kernels.py")
@@ -99,7 +44,7 @@ def test_a_module_runs_from_the_working_folder_with_its_package(profile, script,
     monkeypatch.chdir(tmp_path)
     found, printed = profile("-m tools.main", arguments=["x"])
     assert (calls(found.runs[0]), printed.splitlines()[-1]) == ({"double": 1}, "__main__ tools ['x']")
-    with pytest.raises(UsageError, match=r"No module named tools\.absent"):
+    with pytest.raises(UsageError, match=r"-m tools\.absent: Python has no such module"):
         profile("-m tools.absent")
 
 

@@ -16,7 +16,7 @@ from workbench.cli import options
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.recordings import recording
 from workbench.model.study import Study, Value, typed
-from workbench.worker.channel import Channel
+from workbench.worker.channel import ServerChannel
 from workbench.worker.keeper import Keeper
 from workbench.worker.session import Session
 
@@ -53,7 +53,7 @@ def profile(
     `args` go to the script, and `params` give a study's parameters a value or a list of values. The rest are the
     options of `gpuwb run`.
     """
-    if Channel.opened:
+    if ServerChannel.opened:
         raise UsageError('the target itself calls workbench.profile. Put that call under if __name__ == "__main__"')
     check_weight(weight)
     if isinstance(args, str):

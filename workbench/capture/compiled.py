@@ -14,6 +14,8 @@ from numba.cuda import codegen, dispatcher
 from numba.cuda.cudadrv import devicearray, devices, driver
 
 from workbench.capture.line_info import add_line_info
+from workbench.devices.gpu.device import Gpu
+from workbench.devices.interface import Binary, Device, Loaded
 from workbench.model.errors import WorkbenchError
 from workbench.ptx.parser import parse
 from workbench.ptx.writer import write
@@ -30,6 +32,23 @@ def running_ptx(library: Any) -> str:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about linked binaries; their functions stay visible as `.extern`
         return str(library.get_lto_ptx().rstrip("\0"))
+
+
+def export_binary(device: Device, kernel: Loaded, library: Any) -> Binary | None:
+    """The binary that ran on a GPU. A set-up callback of the user's may have set its module's variables."""
+    if not isinstance(device, Gpu):
+        return None
+    variables = parse(running_ptx(library)).variables if has_user_setup(library) else ()
+    # A variable that points to another is set by the driver, to an address of the process that loads it.
+    names = [
+        item.name for item in variables if item.space in ("global", "const") and "(" not in (item.initializer or "")
+    ]
+    return device.export(kernel, bytes(library.get_cubin().code), names)
+
+
+def has_user_setup(library: Any) -> bool:
+    """Whether the user linked code with a set-up callback. Numba's own only warn, or start its allocator's counts."""
+    return any(not callback.__module__.startswith("numba.") for callback in library._setup_functions)
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.devices.interface import Device, Loaded
+from workbench.devices.interface import Binary, Device, Loaded
 from workbench.model.profile import Resources, Shape
 
 MARGIN_BYTES = 1024  # round each buffer, since a kernel that reads just past its array usually gets away with it
@@ -39,6 +39,12 @@ class Launch:
     @property
     def held_bytes(self) -> int:
         return 2 * sum(map(len, self.buffers))
+
+    def as_snapshot(self) -> "Snapshot":
+        compiled_in = frozenset(buffer for buffer, memory in zip(self.buffers, self.memory, strict=True) if not memory)
+        return Snapshot(
+            self.device, self.original, self.params, self.buffers, self.names, self.snapshots, compiled_in, self.dtypes
+        )
 
     def restore(self, buffers: Iterable[int] | None = None) -> None:
         for index in range(len(self.buffers)) if buffers is None else buffers:
@@ -71,12 +77,10 @@ class Snapshot:
     def open(self) -> Launch:
         """Each buffer gets a new place with the same alignment, and the pointers to it are moved."""
         device, moved, snapshots = self.device, {}, []
-        memory = [
-            None if old in self.compiled_in else Allocation(device, len(old) + 3 * MARGIN_BYTES) for old in self.buffers
-        ]
-        for old, new, copy in zip(self.buffers, memory, self.copies, strict=True):
-            start = new.address + MARGIN_BYTES + (old.start - new.address) % MARGIN_BYTES if new else old.start
-            moved[old] = range(start, start + len(old))
+        memory: list[Allocation | None] = []
+        for old, copy in zip(self.buffers, self.copies, strict=True):
+            new, moved[old] = (None, old) if old in self.compiled_in else allocate_like(device, old)
+            memory.append(new)
             snapshots.append(copy if isinstance(copy, Allocation) else Allocation(device, len(old)))
             if not isinstance(copy, Allocation):
                 device.write(snapshots[-1].address, copy.data)
@@ -96,6 +100,7 @@ class Captured:
     resources: Resources
     max_registers: int | None
     ptx: Callable[[], str]  # links the kernel again, so it waits until the run has ended
+    binary: Callable[[], Binary | None]  # None on the emulator
     has_tables: bool  # whether a global NumPy array was compiled into it
     calls: int = 0
     snapshots: dict[int, Snapshot] = field(default_factory=dict)  # by the call's position, from 0
@@ -104,6 +109,14 @@ class Captured:
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
     host_calls: int = 0
     host_arrays: dict[str, int] = field(default_factory=dict)
+    keeps_alive: object = None  # the memory whose addresses are compiled into it
+
+
+def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:
+    """New memory, and a place in it with a buffer's size and alignment and a margin on each side."""
+    memory = Allocation(device, len(buffer) + 3 * MARGIN_BYTES)
+    start = memory.address + MARGIN_BYTES + (buffer.start - memory.address) % MARGIN_BYTES
+    return memory, range(start, start + len(buffer))
 
 
 def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:

@@ -16,7 +16,7 @@ from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devicearray, driver
 
 from workbench.capture.arguments import Arguments, Growth
-from workbench.capture.compiled import has_tables, remembering_functions, running_ptx
+from workbench.capture.compiled import export_binary, has_tables, remembering_functions, running_ptx
 from workbench.capture.launch import Captured
 from workbench.capture.snapshots import Copier
 from workbench.devices.gpu.device import Gpu
@@ -145,6 +145,7 @@ class Recorder:
             resources=original.resources,
             max_registers=library._max_registers,
             ptx=functools.partial(running_ptx, library),
+            binary=functools.partial(export_binary, self.device, original, library),
             has_tables=has_tables(library),
         )
         self.names[captured.entry] = captured.name
@@ -175,6 +176,12 @@ class Recorder:
 
 
 _arguments_of = functools.lru_cache(maxsize=64)(Arguments)
+
+
+def forget_kernels() -> None:
+    """Empty the caches that refer to the program's kernels, and through them to its global variables."""
+    for cache in (_arguments_of, running_ptx, has_tables):
+        cache.cache_clear()
 
 
 def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[object]:

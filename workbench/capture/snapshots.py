@@ -1,6 +1,7 @@
 """Copies a call's buffers, within budgets of device memory, host memory and time."""
 
 import contextlib
+import functools
 import os
 import time
 import weakref
@@ -29,15 +30,19 @@ ESSENTIAL, FREE_S, TIME_SHARE = 4, 1.0, 0.05
 class Copier:
     def __init__(self, device: Device, host_bytes: int | None = None) -> None:
         self.device = device
-        self._left = {
-            "device": int(DEVICE_SHARE * device.info.memory_bytes),
-            "host": int(HOST_SHARE * usable_host_bytes()) if host_bytes is None else host_bytes,
-        }
-        if host_bytes is not None or device.info.emulated:
-            self._left["device"] = 0
+        self._host_bytes = host_bytes
         self._held: weakref.WeakSet[Snapshot] = weakref.WeakSet()
         self._made: Counter[str] = Counter()
         self._started_s, self._spent_s = time.monotonic(), 0.0
+
+    @functools.cached_property
+    def _left(self) -> dict[str, int]:
+        """The bytes that copies may still take. Asking the device initialises CUDA, so it waits for a launch."""
+        info = self.device.info
+        if self._host_bytes is not None:
+            return {"device": 0, "host": self._host_bytes}
+        on_device = 0 if info.emulated else int(DEVICE_SHARE * info.memory_bytes)
+        return {"device": on_device, "host": int(HOST_SHARE * usable_host_bytes())}
 
     @property
     def is_full(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from workbench.model.profile import DeviceInfo, Resources, Shape
@@ -16,8 +17,19 @@ class Loaded(Protocol):
     def resources(self) -> Resources: ...
 
 
+class Binary(Struct, frozen=True):
+    """A kernel as the program's compiler built it, with the state that the program gave it and its context."""
+
+    cubin: bytes
+    resources: Resources
+    carveout: int  # its preference between L1 and shared memory
+    limits: dict[int, int]  # of the context, by `CUlimit`
+    variables: dict[str, bytes]  # of its module, that the host has set
+
+
 class Device(Protocol):
-    info: DeviceInfo
+    @property
+    def info(self) -> DeviceInfo: ...
 
     def allocate(self, size: int) -> int:
         """The address of `size` new bytes, aligned to 256."""
@@ -36,8 +48,18 @@ class Device(Protocol):
     def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
         """Copy within the device, in order with the work on `stream`."""
 
-    def load(self, ptx: str, entry: str, max_registers: int | None = None) -> Loaded:
-        """Make a kernel launchable, for as long as the result is referenced. Threads may call this at once."""
+    def load(
+        self,
+        ptx: str,
+        entry: str,
+        max_registers: int | None = None,
+        name: str | None = None,
+        binary: Binary | None = None,
+    ) -> Loaded:
+        """Make a kernel launchable, for as long as the result is referenced. Threads may call this at once.
+
+        `name` is what messages call it. A GPU loads the `binary`, if one is given, rather than assemble the PTX.
+        """
 
     def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
         """Start a kernel, given the little-endian bytes of each parameter."""

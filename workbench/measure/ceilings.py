@@ -51,4 +51,4 @@ again:
 
 
 def _rate(timer: Timer, start: Start, amount: int) -> float:
-    return amount * 1e9 / min(timer.durations_ns([start] * 5))
+    return amount * 1e9 / min(timer.durations_ns(lambda: [start] * 5))

@@ -38,21 +38,20 @@ _CACHES: tuple[Cache, ...] = ("cold", "warm")
 class Row:
     """`kernel` holds the figures so far. An experiment that cannot be made leaves its reason there."""
 
-    def __init__(self, kernel: Kernel, device: DeviceInfo, captured: Captured | None) -> None:
-        self.kernel, self.device, self.captured = kernel, device, captured
+    def __init__(self, kernel: Kernel, device: DeviceInfo) -> None:
+        self.kernel, self.device = kernel, device
+        self.captured: Captured | None = None
         self.subject: Subject | None = None
         self.counts: Counts | None = None
         self._counter: Counter | None = None
         self._lifetimes: Lifetimes | None = None
         self.traced_ns = 0.0  # of a typical call like the one replayed
         self._add({})
-        if captured is None:
-            self.give_up("Numba did not launch it")
         if device.emulated:
             self._lacks("the emulator does not measure time", "trace", "replay", "ablation", "lifetimes")
 
-    def stand_for(self, launch: Launch, sampled: Sampled, typical_ns: float) -> None:
-        assert self.captured
+    def stand_for(self, captured: Captured, launch: Launch, sampled: Sampled, typical_ns: float) -> None:
+        self.captured = captured
         self.subject, self.traced_ns = Subject(self.captured, launch), typical_ns
         self._change(sampled=sampled)
 

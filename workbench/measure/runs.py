@@ -1,19 +1,20 @@
 """Joins what Numba launched to what the GPU traced, giving a run's rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.capture.launch import Captured, Launch
+from workbench.capture.launch import Captured, Launch, Snapshot
 from workbench.measure.representative import ENOUGH, JITTER_NS, choose
 from workbench.measure.row import Row
 from workbench.measure.trace import Trace, Traced
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
-from workbench.model.profile import DeviceInfo, Figure, Kernel, Sampled, Shape
+from workbench.model.profile import DeviceInfo, Figure, Kernel, Run, Sampled, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
@@ -92,34 +93,61 @@ class Reviewer:
                 self._reviewed[row.traced.id] = row.size, len(item.snapshots)
 
 
-def gather_rows(joined: list[Joined], device: DeviceInfo, obstacle: str | None = None) -> list[Row]:
-    """The largest kernels get memory to be replayed in. The run's GPU work must have ended."""
-    rows = {item.traced.id: Row(item.kernel(ended=True), device, item.captured) for item in joined}
-    rank = 0  # among those that can be replayed
-    for item, captured in _largest_first(joined):
-        row, best = rows[item.traced.id], item.best_call() if rank < MOST_ANALYSED else None
-        if not item.size:
-            row.give_up("none of its calls finished on this GPU", "trace")
-        elif obstacle or rank >= MOST_ANALYSED:
-            row.give_up(obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed")
-        elif not best:
-            row.give_up(captured.refusal)
-        elif launch := _opened(captured, best[0].call - 1):
-            row.stand_for(launch, *best)
-            rank += 1
+class ChosenCall(NamedTuple):
+    """The call of a kernel that will be replayed."""
+
+    captured: Captured
+    snapshot: Snapshot
+    sampled: Sampled
+    typical_ns: float  # of the calls that it stands for
+
+
+class RecordedKernel(NamedTuple):
+    kernel: Kernel  # with its traced figures
+    call: ChosenCall | None
+    refusal: str = ""  # why there is no call
+
+    def without_launch(self, refusal: str) -> "RecordedKernel":
+        return RecordedKernel(self.kernel, None, self.refusal or refusal)
+
+
+def choose_calls(joined: list[Joined], run: Run, obstacle: str | None = None) -> list[RecordedKernel]:
+    """Choose a call of each of the largest kernels, and drop the other snapshots. The GPU's work must have ended."""
+    recorded, chosen = {}, 0
+    for item in sorted(joined, key=lambda item: -item.size):
+        kernel, captured, call, refusal = item.kernel(ended=True), item.captured, None, ""
+        if not captured:
+            refusal = "Numba did not launch it"
+        elif not item.size:
+            lost = run.lost_records or run.trace_lost
+            refusal = "the trace lost its calls" if lost else "none of its calls finished on this GPU"
+            kernel = replace(kernel, missing={"trace": refusal})
+        elif obstacle or chosen >= MOST_ANALYSED:
+            refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
+        elif best := item.best_call():
+            call, chosen = ChosenCall(captured, captured.snapshots[best[0].call - 1], *best), chosen + 1
         else:
-            row.give_up("the device has too little free memory for two copies of its arrays")
-        captured.snapshots.clear()
-    return list(rows.values())
+            refusal = captured.refusal
+        if captured:
+            captured.snapshots.clear()
+        recorded[item.traced.id] = RecordedKernel(kernel, call, refusal)
+    return [recorded[item.traced.id] for item in joined]
 
 
-def _largest_first(joined: list[Joined]) -> Iterator[tuple[Joined, Captured]]:
-    return ((item, item.captured) for item in sorted(joined, key=lambda item: -item.size) if item.captured)
+def open_rows(recorded: list[RecordedKernel], device: DeviceInfo) -> list[Row]:
+    """Give the chosen calls memory to be replayed in, those of the longest kernels first."""
+    rows = [Row(item.kernel, device) for item in recorded]
+    pairs = zip(rows, recorded, strict=True)
+    for row, (_, call, refusal) in sorted(pairs, key=lambda pair: -(pair[0].kernel.value("total_time_ns") or 0)):
+        if call and (launch := _open_if_room(call.snapshot)):
+            row.stand_for(call.captured, launch, call.sampled, call.typical_ns)
+        else:
+            row.give_up(refusal or "the device has too little free memory for two copies of its arrays")
+    return rows
 
 
-def _opened(captured: Captured, call: int) -> Launch | None:
+def _open_if_room(snapshot: Snapshot) -> Launch | None:
     """Counting and flushing the cache need memory too."""
-    snapshot = captured.snapshots[call]
     try:
         fits = 2.2 * sum(map(len, snapshot.buffers)) + 3 * snapshot.device.info.l2_bytes < snapshot.device.free_bytes()
         return snapshot.open() if fits else None

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from workbench.analysis.statistics import summarise
 from workbench.capture.launch import Allocation
-from workbench.devices.gpu.cupti import Tracer
+from workbench.devices.gpu.cupti import Tracer, is_timed
 from workbench.devices.gpu.device import Gpu
 from workbench.devices.gpu.health import Monitor
 from workbench.devices.interface import Loaded
@@ -25,6 +25,7 @@ CAP_S = 0.25
 CAP_SAMPLES = 160  # a time that has not settled by now varies for reasons that more samples will not remove
 CACHE_MATTERS_NS = 5e6  # filling L2 takes microseconds, so a longer kernel needs no warming
 IDLE_S = 1.0
+ATTEMPTS = 4  # at a batch of launches of which CUPTI loses a record
 
 # Reading leaves L2 full of clean lines. Writing would leave dirty ones, for the timed kernel to write back.
 _READ = """.visible .entry gpuwb_read(.param .u64 data) {
@@ -48,9 +49,30 @@ class Replay(NamedTuple):
 
 
 class Timer:
-    def __init__(self, gpu: Gpu) -> None:
-        self.gpu, self.tracer, self.monitor = gpu, Tracer(int(gpu.context)), Monitor(gpu.uuid)
+    has_real_clock = True  # so that the GPU's peak rates are worth measuring
+
+    def __init__(self, gpu: Gpu, tracer: Tracer | None = None) -> None:
+        self.gpu, self.tracer = gpu, tracer or Tracer()
         self._last_used_s = -IDLE_S
+
+    @cached_property
+    def monitor(self) -> Monitor:
+        return Monitor(self.gpu.uuid)
+
+    @cached_property
+    def device_id(self) -> int:
+        """The number by which the tracer's records name the GPU."""
+        return self.tracer.device_id(int(self.gpu.context))
+
+    def is_tracing(self) -> bool:
+        """Whether a small fill gives a record, as it does until another profiler takes CUPTI over. Others are lost."""
+        try:
+            byte = Allocation(self.gpu, 1)
+        except DeviceError:  # the GPU is full or has faulted
+            return True
+        self.gpu.fill(byte.address, 0, 1)
+        self.gpu.synchronize()
+        return any(map(len, self.tracer.take()))
 
     def load(self, function: str, entry: str) -> Loaded:
         """One of gpuwb's own kernels. ptxas needs a PTX version that knows the GPU, and lowers one that is too new."""
@@ -99,6 +121,7 @@ class Timer:
         timed: list[Key | None] = []
 
         def launches() -> Iterator[Start]:
+            timed.clear()
             for subject in {id(replay.subject): replay.subject for replay in replays.values()}.values():
                 subject.launch.restore()
             for turn in range(rounds):
@@ -115,23 +138,25 @@ class Timer:
                     yield start
 
         samples: dict[Key, list[int]] = {key: [] for key in replays}
-        for duration_ns, key in zip(self.durations_ns(launches()), timed, strict=True):
+        for duration_ns, key in zip(self.durations_ns(launches), timed, strict=True):
             if key is not None:
                 samples[key].append(duration_ns)
         return samples
 
-    def durations_ns(self, starts: Iterable[Start]) -> list[int]:
-        self._wake()
-        launched = 0
-        for start in starts:
-            start()
-            launched += 1
-        self.gpu.synchronize()
-        self._last_used_s = time.monotonic()
-        records, _ = self.tracer.take()
-        if len(records) != launched:
-            raise DeviceError(f"CUPTI reported {len(records)} kernels where gpuwb launched {launched}")
-        return list((records["end"] - records["start"]).tolist())
+    def durations_ns(self, launches: Callable[[], Iterable[Start]]) -> list[int]:
+        """Make a batch of launches and time each. The batch is made again if any of its records is lost."""
+        for _ in range(ATTEMPTS):
+            self._wake()
+            launched = 0
+            for start in launches():
+                start()
+                launched += 1
+            self.gpu.synchronize()
+            self._last_used_s = time.monotonic()
+            records, _ = self.tracer.take()
+            if len(records) == launched and is_timed(records).all():
+                return list((records["end"] - records["start"]).tolist())
+        raise DeviceError(f"CUPTI timed {is_timed(records).sum()} kernels where gpuwb launched {launched}")
 
     def _wake(self) -> None:
         """An idle GPU drops its clock. This also discards the records of earlier work."""

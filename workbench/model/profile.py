@@ -298,6 +298,14 @@ class Run(Record, frozen=True):
     imported_from: tuple[str, ...] = ()  # the tools whose files gave it
     options: tuple[str, ...] = ()  # the parameters that change only how its problem is solved
     disturbed: bool = False  # the GPU was shared or throttled
+    lost_records: int = 0  # kernels and copies that CUPTI dropped, or gave no times for
+    trace_lost: bool = False  # another profiler took CUPTI over, so the end of the trace is missing
+    error_message: str | None = None  # the cause of `error` with the exception's own text. It is never saved
+
+    @property
+    def cause(self) -> str:
+        """Why it failed, in one line and as fully as is known. It may hold values from the run."""
+        return self.error_message or (self.error or "").partition("\n")[0]
 
     @property
     def problem(self) -> Params:

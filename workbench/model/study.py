@@ -32,6 +32,18 @@ class Study:
     def choices(self, emulated: bool) -> dict[str, Sequence[Value]]:
         return {**self.problem, **self.options, **(self.emulated if emulated else {})}
 
+    def choose(self, overrides: Mapping[str, Sequence[str]], emulated: bool) -> Choices:
+        """Each parameter's values, with those that the user typed in place of the study's own."""
+        listed = self.choices(emulated)
+        chosen = dict(listed)
+        for name, texts in overrides.items():
+            if name not in listed:
+                known = f"its parameters are {', '.join(listed)}" if listed else "it has no parameters"
+                raise UsageError(f"the target has no parameter {name}; {known}")
+            values = [*listed[name], *self.choices(emulated=False)[name]]
+            chosen[name] = [read_value(name, text, values) for text in texts]
+        return chosen
+
     def plan(self, choices: Choices) -> list[Params]:
         """The runs to make: for each problem, the default options and then each option varied alone."""
         problems = _one_at_a_time({name: choices[name] for name in self.problem})

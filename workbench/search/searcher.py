@@ -64,7 +64,7 @@ class Searcher:
         session, overrides, self._stopping = self.session, overrides or {}, False
         self._target, self._arguments = target, tuple(arguments)
         try:
-            planned = await session.plan(target, overrides, arguments)
+            planned = await session.plan(target, overrides, arguments, search=True)
             assert session.device
             if not planned.is_study:
                 raise UsageError(

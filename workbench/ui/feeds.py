@@ -82,7 +82,9 @@ class Live:
         self.lineup, self.plan = lineup, plan
         self._paths = lineup.targets if lineup else {PurePath(target).name: target for target in targets}
         self.targets = tuple(self._paths)
-        self.session = Session(settings, output=lambda text: self._printing.write(text), keep_live=True)
+        self.session = Session(
+            settings, output=lambda text: self._printing.write(text), keep_live=True, has_screen=True
+        )
         self.session.profile = self._saved = lineup.saved if lineup else Profile()
         self._printing = Printed()
         self._printed: dict[str, Printed] = {}  # by target, from its latest job
@@ -201,7 +203,7 @@ class Live:
         self._printing = self._printed[job.target] = Printed()
         self.refusals.pop(job.target, None)
         try:
-            await self.session.start()
+            await self.session.start(None if job.plan else self._paths.get(job.target), self._arguments)
         except WorkbenchError as error:
             self.failure = str(error)
             return []

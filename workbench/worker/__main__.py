@@ -1,4 +1,4 @@
-"""The worker process: the only one that runs the user's code or touches a GPU."""
+"""The worker process. It starts each target's process, and replays what those hand over."""
 
 import contextlib
 import ctypes
@@ -7,41 +7,79 @@ import os
 import signal
 import sys
 
-from workbench.model.errors import WorkbenchError
-from workbench.worker.channel import Channel, leave
-from workbench.worker.protocol import OTHER_VERSION, Done, Settings, fingerprint
+from workbench.model.errors import UsageError, WorkbenchError
+from workbench.model.target import parse_target
+from workbench.recorder.failures import report_start_failure
+from workbench.worker.channel import ServerChannel, leave
+from workbench.worker.protocol import GREETING, OTHER_VERSION, Open, Preload, fingerprint
+from workbench.worker.target_process import TargetProcess
 
 _PR_SET_PDEATHSIG = 1
+_HEARTBEAT_S = 0.5
 
 
-def main() -> None:
+def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
+    """`backend` names the function that opens the device and its timer, here and in each target's process."""
     expected, *stdin = sys.argv[1:]
     if expected != fingerprint():
         sys.exit(OTHER_VERSION)
-    channel = Channel(*map(int, stdin))
+    channel = _take_standard_streams(*map(int, stdin))
+    channel.on_close = leave
     if sys.platform == "linux":  # also dies with its parent while C code holds Python's lock
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     os.environ.pop("NUMBA_ENABLE_CUDASIM", None)  # the simulator compiles nothing
     os.environ.setdefault("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")  # the verdict says it, with figures
     try:
-        from workbench.worker.server import Server  # which takes seconds, and may be done before it is needed
+        request = channel.receive()
+        if isinstance(request, Preload):
+            import workbench.recorder.runner  # noqa: F401
 
-        settings = channel.receive()
-        assert isinstance(settings, Settings)
-        with contextlib.suppress(OSError):
-            os.chdir(settings.folder)
-        server = Server(settings, channel)
-    except ImportError as error:
-        if (error.name or "").startswith("workbench"):
-            raise
-        advice = 'On Linux, in the gpuwb folder, run: pip install ".[cu13]" (or ".[cu12]" for a CUDA 12 driver)'
-        channel.send(Done(f"running kernels needs the CUDA libraries: {error}. {advice}", usage=True, fatal=True))
-    except WorkbenchError as error:
-        channel.send(Done(str(error), usage=True, fatal=True))
-    else:
-        gc.freeze()  # Numba's many objects would otherwise be walked in every collection
-        server.serve()
-    leave()
+            request = channel.receive()
+        assert isinstance(request, Open)
+        if request.settings.via:
+            channel.send_heartbeats(_HEARTBEAT_S)
+            with contextlib.suppress(OSError):
+                os.chdir(request.folder)
+        visible = _show_only(request.settings.device)
+        first = _start_early(request, backend)
+        from workbench.worker.server import Server
+
+        server = Server(request.settings, channel, backend, visible, first)
+    except (ImportError, WorkbenchError) as error:
+        channel.send(report_start_failure(error))
+        leave()
+    server.serve()
+    gc.unfreeze()  # a search's study has run here, so Python must finalise its objects
+
+
+def _take_standard_streams(stdin: int | None = None) -> ServerChannel:
+    """Move the conversation off descriptors 0 and 1. Targets then read `stdin`, and print to descriptor 2."""
+    os.write(1, GREETING)
+    input, output = os.dup(0), os.dup(1)
+    source = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
+    os.dup2(source, 0)
+    os.close(source)
+    os.dup2(2, 1)
+    return ServerChannel(input, output)
+
+
+def _show_only(device: str) -> str | None:
+    """Make a numbered GPU the only one visible, so that targets use it unasked. Returns the earlier setting."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if device.isdigit():
+        listed = [device] if visible is None else visible.split(",")[int(device) :]
+        os.environ["CUDA_VISIBLE_DEVICES"] = listed[0] if listed else ""
+    return visible
+
+
+def _start_early(request: Open, backend: str) -> TargetProcess | None:
+    """Start the first target's process, which then imports its libraries while the worker imports its own."""
+    if request.first and not request.first.search:
+        with contextlib.suppress(UsageError):  # the plan will report it
+            target = parse_target(request.first.target, request.first.arguments)
+            if target.kind != "sample":
+                return TargetProcess(target, request.settings, backend)
+    return None
 
 
 if __name__ == "__main__":

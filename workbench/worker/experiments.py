@@ -9,7 +9,7 @@ from workbench.measure.ceilings import ceilings
 from workbench.measure.marking import regions_not_found
 from workbench.measure.row import Row
 from workbench.measure.timing import Timer
-from workbench.model.errors import UsageError
+from workbench.model.errors import DeviceError, UsageError
 from workbench.model.profile import Run
 from workbench.worker.protocol import Event, Health, KernelChanged, Probe, Progress, RunChanged, Settings
 
@@ -54,7 +54,9 @@ class Experiments:
         if timer:
             crowding = _crowding(self._health(timer))
             run = replace(run, notes=run.notes + crowding, disturbed=bool(crowding))
-            run = replace(run, device=replace(run.device, ceilings=ceilings(timer) if rows else None))
+            if rows and timer.has_real_clock and run.device.card == timer.gpu.info.card:
+                with contextlib.suppress(DeviceError):  # the server reports a fault
+                    run = replace(run, device=replace(run.device, ceilings=ceilings(timer)))
         if self.settings.hardware:
             yield Progress(f"reading hardware counters for {run.name}")
             Row.add_hardware_counters(rows)

@@ -75,13 +75,12 @@ def _library(name: str) -> str:
 
 def _open(choice: str) -> "Device":
     """As the worker does."""
-    from workbench.capture.compiled import adapt_numba
-    from workbench.worker.devices import open_device
+    from workbench.recorder.backend import open_backend
     from workbench.worker.protocol import Settings
 
-    device, _ = open_device(Settings(choice), lambda *_: None)
-    adapt_numba()
-    return device
+    backend = open_backend(Settings(choice), lambda *_: None)
+    backend.attach_numba()
+    return backend.device
 
 
 def _launch(choice: str) -> str:

@@ -13,67 +13,114 @@ from pathlib import PurePath
 import msgspec
 
 from workbench.model.errors import UsageError
-from workbench.worker.protocol import GREETING, HEADER_BYTES, Done, Event, Request, Settings, encode, fingerprint
+from workbench.worker.protocol import GREETING, HEADER_BYTES, Close, Done, Event, Request, Settings, encode, fingerprint
 
+EXIT_S = 10.0  # for a program that has been interrupted, or a study that is no longer needed, to finish and exit
 _DECODER = msgspec.msgpack.Decoder(Event)
-_LAST_OUTPUT_S = 1.0  # a process that the target started may hold the pipe open
+_KILL_S = 1.0  # for ssh or srun to tidy up
+_LEAST_STALL_S = 2.0  # several of the worker's heartbeats
+
+
+class OutputRelay:
+    """Passes on what the worker and the targets write to a pipe."""
+
+    def __init__(self, output: Callable[[str], object]) -> None:
+        self._reading, self.writing = os.pipe()
+        self._output, self._decoder = output, codecs.getincrementaldecoder("utf-8")("replace")
+        self._ended = False
+        self.last_words = ""  # the last line
+        os.set_blocking(self._reading, False)
+        asyncio.get_running_loop().add_reader(self._reading, self.read)
+
+    def read(self) -> None:
+        """Pass on what is waiting. A pipe holds no more than this reads."""
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(self._reading, 1 << 20):
+                self._output(text := self._decoder.decode(data))
+                self.last_words = text.strip().rpartition("\n")[2][:300] or self.last_words
+            else:
+                self._ended = True
+                asyncio.get_running_loop().remove_reader(self._reading)
+
+    def close(self, discard: bool) -> None:
+        """A child that a program left running would die if it wrote to a closed pipe, so `cat` takes the pipe over."""
+        self.read()
+        self.read()
+        asyncio.get_running_loop().remove_reader(self._reading)
+        if not self._ended:
+            os.set_blocking(self._reading, True)
+            to_null = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)] if discard else []
+            actions = [(os.POSIX_SPAWN_DUP2, self._reading, 0), *to_null, (os.POSIX_SPAWN_DUP2, 2, 1)]
+            with contextlib.suppress(OSError):
+                os.posix_spawnp("cat", ["cat"], os.environ, file_actions=actions, setpgroup=0)
+        os.close(self._reading)
 
 
 class WorkerProcess:
-    def __init__(self, process: asyncio.subprocess.Process, remote: str, output: Callable[[str], object]) -> None:
-        """`remote` is the program through which it was started elsewhere, if it was."""
-        self._process, self._remote, self._greeted = process, remote, False
-        self._relay = asyncio.create_task(self._relay_output(output))
-        self.last_words = ""  # the last line that it wrote
+    def __init__(self, process: asyncio.subprocess.Process, relay: OutputRelay, settings: Settings, has_screen: bool):
+        self._process, self._relay, self._has_screen = process, relay, has_screen
+        self._remote = PurePath(settings.via[0]).name if settings.via else ""  # the program that started it elsewhere
+        self._stall_s = max(settings.timeout_s, _LEAST_STALL_S) if settings.via else None
+        self._greeted = self._stopped = False
+        self.stalled = False
 
     @classmethod
-    async def start(cls, settings: Settings, output: Callable[[str], object]) -> "WorkerProcess":
+    async def start(cls, settings: Settings, output: Callable[[str], object], has_screen: bool) -> "WorkerProcess":
+        """Under a screen, what is printed after the worker has gone is discarded."""
         pipe, stdin = asyncio.subprocess.PIPE, [os.dup(0)] if settings.stdin and not settings.via else []
         worker = [settings.python or sys.executable, "-P", "-u", "-m", "workbench.worker", fingerprint()]
-        command = through(settings.via, [*worker, *map(str, stdin)])
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *command,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                pass_fds=stdin,
-                start_new_session=True,  # Ctrl-C is for the parent to handle
-            )
-        except OSError as error:
-            raise UsageError(f"cannot start {command[0]}: {error.strerror}") from error
-        finally:
-            for descriptor in stdin:
-                os.close(descriptor)
-        return cls(process, PurePath(command[0]).name if settings.via else "", output)
+        command, relay = through(settings.via, [*worker, *map(str, stdin)]), OutputRelay(output)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(relay.close, discard=True)
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *command,
+                    stdin=pipe,
+                    stdout=pipe,
+                    stderr=relay.writing,
+                    pass_fds=stdin,
+                    start_new_session=True,  # Ctrl-C is for the parent to handle
+                )
+            except OSError as error:
+                raise UsageError(f"cannot start {command[0]}: {error.strerror}") from error
+            finally:
+                for descriptor in (*stdin, relay.writing):
+                    os.close(descriptor)
+            on_failure.pop_all()
+        return cls(process, relay, settings, has_screen)
 
     @property
     def status(self) -> int | None:
         return self._process.returncode
 
+    @property
+    def last_words(self) -> str:
+        return self._relay.last_words
+
     def tell(self, request: Request) -> None:
         assert self._process.stdin
-        self._process.stdin.write(encode(request))
+        if not self._process.stdin.is_closing():
+            self._process.stdin.write(encode(request))
 
-    async def _relay_output(self, output: Callable[[str], object]) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        while self._process.stderr and (data := await self._process.stderr.read(1 << 16)):
-            output(text := decoder.decode(data))
-            self.last_words = text.strip().rpartition("\n")[2][:300] or self.last_words
-
-    async def ask(self, request: Request, heard: Callable[[Event], None]) -> Done:
-        assert self._process.stdin and self._process.stdout
+    async def ask(self, request: Request, handle_event: Callable[[Event], None]) -> Done:
+        assert self._process.stdout
         try:
             self.tell(request)
-            await self._process.stdin.drain()
             if not self._greeted:
-                self._greeted = bool(await self._process.stdout.readuntil(GREETING))
+                self._greeted = bool(await asyncio.wait_for(self._process.stdout.readuntil(GREETING), self._stall_s))
             while True:
-                size = int.from_bytes(await self._process.stdout.readexactly(HEADER_BYTES), "little")
-                event = _DECODER.decode(await self._process.stdout.readexactly(size))
+                size = int.from_bytes(await self._read(HEADER_BYTES), "little")
+                if not size:  # a heartbeat
+                    continue
+                event = _DECODER.decode(await self._read(size))
                 if isinstance(event, Done):
                     return event
-                heard(event)
+                handle_event(event)
+        except TimeoutError:
+            self.stalled = True
+            self.kill()
+            await self.stop()
+            return Done(f"{self._remote} gave no answer for {self._stall_s:g} s, which --timeout sets", fatal=True)
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
             await self.stop()
             status = self._process.returncode or 0
@@ -83,17 +130,46 @@ class WorkerProcess:
             what = f"{self._remote}, which ran it," if self._remote else "the process that ran it"
             return Done(f"{what} {how}", fatal=True)
 
+    async def _read(self, size: int) -> bytes:
+        """Raises `TimeoutError` if a remote worker falls silent. A slow connection may take as long as it needs."""
+        assert self._process.stdout
+        parts = []
+        while size:
+            async with asyncio.timeout(self._stall_s):
+                parts.append(await self._process.stdout.readexactly(min(size, 1 << 16)))
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def kill(self) -> None:
+        """End the worker at once, and with it any program that is running. ssh or srun may first tidy up."""
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGTERM if self._remote else signal.SIGKILL)
+
     async def stop(self) -> None:
-        """End the worker and whatever it started. The driver then frees all that they held."""
-        with contextlib.suppress(ProcessLookupError):
-            if self._remote and self._process.stdin:  # it leaves when its input ends, and ssh or srun then tidies up
-                self._process.stdin.close()
-                await asyncio.wait([asyncio.create_task(self._process.wait())], timeout=_LAST_OUTPUT_S)
-                os.killpg(self._process.pid, signal.SIGTERM)
-                await asyncio.wait([asyncio.create_task(self._process.wait())], timeout=_LAST_OUTPUT_S)
-            os.killpg(self._process.pid, signal.SIGKILL)
-        await asyncio.wait([asyncio.create_task(self._process.wait()), self._relay], timeout=_LAST_OUTPUT_S)
-        self._relay.cancel()
+        """Have the worker exit, and kill it if it does not. The driver then frees all that it held."""
+        if self._stopped:
+            return
+        self._stopped = True
+        try:
+            self.tell(Close())
+            await self._wait_for_exit(EXIT_S if self._greeted and not self.stalled else 0)
+        finally:
+            self.kill()
+            await self._wait_for_exit(_KILL_S)
+            if self._process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            assert self._process.stdin
+            self._process.stdin.close()
+            self._relay.close(discard=self._has_screen)
+
+    async def _wait_for_exit(self, limit_s: float) -> None:
+        """Its pipes may stay open in a child that a study forked, so only the process itself is waited for."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(limit_s):
+                while self._process.returncode is None:
+                    await asyncio.sleep(0.005)
 
 
 def through(via: Sequence[str], command: list[str]) -> list[str]:

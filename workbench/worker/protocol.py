@@ -1,6 +1,7 @@
 """The messages between a session and its worker: msgpack, each after a four-byte length.
 
-The session sends one request at a time. The worker answers with any number of events, then `Done`.
+The session sends one request at a time. The worker answers with any number of events, then `Done`. It talks to each
+target's process in the same way.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from msgspec import Struct
 from workbench.model import metrics, profile
 from workbench.model.profile import Cache, Change, Code, DeviceInfo, Entrant, Kernel, Lines, Race, Run, Search, Trial
 from workbench.model.study import Params, Value
+from workbench.model.target import Target
 
 HEADER_BYTES = 4
 GREETING = b"\ngpuwb worker\n"  # what comes before it, such as a login message, is not the worker's
@@ -37,8 +39,8 @@ class Scope(Struct, frozen=True):
         return not self.kernels or any(fnmatchcase(name, pattern) for name in names for pattern in self.kernels)
 
 
-class Settings(Message, frozen=True):
-    """The first request to every worker."""
+class Settings(Struct, frozen=True):
+    """How a session runs and measures its targets."""
 
     device: str = "auto"  # a GPU's number, "emulator", or "auto": GPU 0, or the emulator where there is no driver
     model: str = "H100"  # the GPU that the emulator models
@@ -49,7 +51,6 @@ class Settings(Message, frozen=True):
     scope: Scope = Scope()
     python: str | None = None  # the interpreter that runs the worker, if not this one
     via: tuple[str, ...] = ()  # a command that starts it elsewhere, such as ssh HOST
-    folder: str = ""  # the working folder, which a worker elsewhere enters if it is there
     stdin: bool = False  # whether the target may read this process's standard input
 
 
@@ -60,6 +61,27 @@ class Plan(Message, frozen=True):
     overrides: dict[str, tuple[str, ...]]  # parameter values as the user typed them
     arguments: tuple[str, ...]
     beside: bool = False  # the worker must keep the launches that it holds, even after a script
+    search: bool = False  # it will be called for many configurations, so it is loaded into the worker itself
+
+
+class Preload(Message, frozen=True):
+    """Import Numba, without yet opening the device. It gets no answer."""
+
+
+class Open(Message, frozen=True):
+    """Open the device. It comes before any other request that is answered."""
+
+    settings: Settings
+    folder: str  # the working folder, which a worker elsewhere enters if it is there
+    first: Plan | None = None  # what will be asked next, if that is known
+
+
+class Record(Message, frozen=True):
+    """The first request to a target's process. It gets no answer."""
+
+    settings: Settings
+    backend: str  # the name of the function that opens the device
+    target: Target
 
 
 class Execute(Message, frozen=True):
@@ -69,6 +91,13 @@ class Execute(Message, frozen=True):
     arguments: tuple[str, ...]
     run: Run
     keep: bool  # whether to keep its launches for live timing and what-ifs
+    last: bool = False  # a study's process should then exit
+
+
+class Rerun(Message, frozen=True):
+    """Have a target's process make a run again, only for its busy time."""
+
+    run: Run
 
 
 class Sample(Message, frozen=True):
@@ -113,12 +142,16 @@ class Final(Message, frozen=True):
 
 
 class Stop(Message, frozen=True):
-    """Interrupt the running target. This alone is sent in the middle of another request, and gets no answer."""
+    """Interrupt the running target. It is sent in the middle of another request, and gets no answer."""
 
     analyse: bool  # whether to go on to the experiments
 
 
-Request = Settings | Plan | Execute | Sample | Probe | Compare | Try | Final | Stop
+class Close(Message, frozen=True):
+    """Let the user's code end as Python ends it, and exit. Like `Stop`, it may come at any time."""
+
+
+Request = Preload | Open | Record | Plan | Execute | Rerun | Sample | Probe | Compare | Try | Final | Stop | Close
 
 
 class Ready(Message, frozen=True):
@@ -166,10 +199,17 @@ class Health(Message, frozen=True):
     throttled: str | None = None  # the reason
 
 
+class HandOver(Message, frozen=True):
+    """A run that has ended, from a target's process. The bytes of its arrays follow."""
+
+    run: bytes  # which `recorder.handover` reads
+
+
 class Done(Message, frozen=True):
     error: str | None = None
+    error_message: str | None = None  # as in `Run`
     usage: bool = False  # the request was at fault, rather than the target
-    fatal: bool = False  # the worker is about to exit
+    fatal: bool = False  # the process can answer no more
     stale: bool = False  # it holds code that has run or been edited, so a new worker must get the request
     crowded: bool = False  # it ran out of memory or time, which other workers may have taken
     live: tuple[str, ...] = ()  # the runs whose launches the worker holds
@@ -177,9 +217,18 @@ class Done(Message, frozen=True):
     trials: tuple[Trial, ...] = ()  # to `Try` and `Final`
     cache: Cache | None = None  # in which they were timed
     room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
+    exit_status: int | None = None  # of a target's process that ended without handing over
+    busy_ns: int | None = None  # the answer to `Rerun`
+    files: tuple[str, ...] = ()  # of the user's code that a target's process has imported
+
+    @property
+    def full_error(self) -> str:
+        """The error with the exception's own text, which is only for the terminal."""
+        first, *rest = (self.error or "").split("\n")
+        return "\n".join([self.error_message or first, *rest])
 
 
-Event = Ready | Planned | Progress | RunChanged | RunGrew | KernelChanged | Health | Done
+Event = Ready | Planned | Progress | RunChanged | RunGrew | KernelChanged | Health | HandOver | Done
 
 
 def fingerprint() -> str:

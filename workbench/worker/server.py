@@ -1,264 +1,325 @@
 """Answers the session's requests."""
 
-import inspect
-import sys
+import pkgutil
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from workbench.capture.compiled import adapt_numba, free_unused_memory
-from workbench.capture.imported import Imported
-from workbench.capture.targets import Target, load_target
-from workbench.devices.gpu.device import Gpu
+from workbench.capture.user_code import imported_files
 from workbench.devices.gpu.turns import Turns
-from workbench.measure.agreement import returned
-from workbench.measure.row import Row
-from workbench.measure.runs import Joined, gather_rows
-from workbench.measure.timing import Timer
-from workbench.model.errors import DeviceError, UsageError, WorkbenchError, without_folders
+from workbench.measure.runs import open_rows
+from workbench.model.errors import DeviceError, UsageError, WorkbenchError
 from workbench.model.profile import Run
 from workbench.model.study import Params
+from workbench.model.target import Target, parse_target
+from workbench.recorder.backend import WITHOUT_GPU, Backend
+from workbench.recorder.failures import describe, full_message, lacked_memory, report_error
+from workbench.recorder.watchdog import Watchdog, describe_hang
 from workbench.worker import protocol
-from workbench.worker.channel import Channel, flush, leave
-from workbench.worker.devices import open_device
-from workbench.worker.execution import Execution, Stopped
+from workbench.worker.channel import ServerChannel, flush_output, leave, silenced
 from workbench.worker.experiments import Experiments
-from workbench.worker.failures import describe, lacked_memory, user_traceback
 from workbench.worker.protocol import Done, Progress, RunChanged, Settings
 from workbench.worker.races import Held, run_race
-from workbench.worker.trials import Referee
-from workbench.worker.watchdog import watch
+from workbench.worker.retained import RetainedRuns
+from workbench.worker.target_process import TargetProcess
+from workbench.worker.targets import Targets
 
-MEMORY_SHARE = 0.25  # of the device's memory: the most that the launches kept for live timing hold
+if TYPE_CHECKING:
+    from workbench.recorder.runner import RecordedRun, Runner
+    from workbench.worker.trials import Referee
+
 COUNTING_SLOWDOWN = 200  # an instrumented launch may take this many times as long before it counts as hung
 
 
+class RunFailed(WorkbenchError):
+    """A study raised while it was run again for a comparison or a search."""
+
+    def __init__(self, done: Done) -> None:
+        super().__init__(done.error)
+        self.done = done
+
+
 class Server:
-    def __init__(self, settings: Settings, channel: Channel) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        channel: ServerChannel,
+        backend_name: str,
+        visible: str | None,
+        first: TargetProcess | None,
+    ) -> None:
+        """`visible` is CUDA_VISIBLE_DEVICES as the user set it."""
         self.channel, self.settings = channel, settings
-        self.executing = False
-        self.device, notice = open_device(settings, self._announce)
-        self.budget_bytes = int(MEMORY_SHARE * self.device.info.memory_bytes)
-        self.execution: Execution | None = None
-        self.targets: dict[tuple[str, ...], Target] = {}
-        self.imported = Imported()
+        self.targets = Targets(settings, backend_name, first)
+        backend: Backend = pkgutil.resolve_name(backend_name)(settings, self._show_progress)
+        _check_usable(backend, settings.device, visible)
+        self.retained = RetainedRuns(backend)
         self.abandoned = False  # the session is waiting only for the trace
-        self.kept: dict[str, Held] = {}  # oldest first
         self.referee: tuple[object, Referee] | None = None  # with what it is searching
         self.timeout_s = settings.timeout_s
-        self.timer = Timer(self.device) if isinstance(self.device, Gpu) else None
-        self.experiments = Experiments(settings, self.timer, channel.send)
-        if self.timer:
-            watch(self.timer.gpu.is_busy, self._progress, self._limit_s, self._hung)
-        channel.on_stop = self._stop
-        adapt_numba()
-        channel.send(protocol.Ready(self.device.info, notice))
+        self.experiments = Experiments(settings, backend.timer, channel.send)
+        self.watchdog = backend.timer and Watchdog(self._is_busy, self._progress, self._limit_s, self._report_hang)
+        channel.on_stop, channel.on_close = self._stop, self._close
+        channel.send(protocol.Ready(backend.device.info, backend.notice))
         channel.send(Done())
 
-    def _announce(self, text: str, fraction: float | None = None) -> None:
-        self.channel.send(Progress(text, fraction, self.executing))
+    @property
+    def backend(self) -> Backend:
+        return self.retained.backend
 
     def serve(self) -> None:
-        while True:
-            request, done = self.channel.receive(), Done()
+        """Returns only if Python has to end normally, because a study of the user's has run in this process."""
+        while not isinstance(request := self.channel.receive(), protocol.Close):
             self.timeout_s = request.timeout_s if isinstance(request, protocol.Try) else self.settings.timeout_s
             try:
-                match request:
-                    case protocol.Plan() if self.imported.is_stale(request.beside):
-                        self.channel.send(Done(fatal=True, stale=True))
-                        return
-                    case protocol.Plan():
-                        self._plan(request)
-                    case protocol.Execute():
-                        self._execute(request)
-                    case protocol.Sample():
-                        with self.channel.silenced():
-                            self.experiments.sample({run_id: self._rows(run_id) for run_id in request.run_ids})
-                    case protocol.Probe():
-                        with self.channel.silenced():
-                            self.experiments.probe(request, self._rows(request.run_id))
-                    case protocol.Compare():
-                        with self.channel.silenced():
-                            done = Done(race=run_race(request.entrants, self.kept, self.timer))
-                    case protocol.Try() | protocol.Final():
-                        done = self._search(request)
-            except UsageError as error:
-                done = Done(str(error), usage=True)
+                done = self._answer(request)
+            except RunFailed as failure:
+                done = failure.done
             except BaseException as error:
-                done = Done(self._report(error))
-            if fault := self._fault():
-                self.channel.send(Done("\n".join([fault, *(done.error or "").splitlines()[1:]]), fatal=True))
-                return
-            self.experiments.replaying = None
-            self.channel.send(replace(done, live=tuple(self.kept)))
+                if self.channel.inherited:  # a study forked, and this is the child
+                    raise
+                done = report_error(error)
+            if fault := self.backend.find_fault(self._suspect()):
+                done = Done("\n".join([fault, *(done.error or "").splitlines()[1:]]), fatal=True)
+            self.experiments.replaying = self.targets.running = None
+            self.channel.send(replace(done, live=tuple(self.retained.runs)))
+        if self.watchdog and self.backend.timer:
+            self.watchdog.close()
+            self.backend.timer.tracer.close()
+        self.targets.release_children()
+        self.channel.on_stop, self.channel.on_close = lambda _: None, lambda: None
 
-    def _plan(self, request: protocol.Plan) -> None:
-        self.targets.pop((request.target, *request.arguments), None)
-        target = self._target(request.target, request.arguments)
-        chosen, runs = target.plan(request.overrides, self.device.info.emulated)
-        listed = target.study.choices(self.device.info.emulated)
-        self.channel.send(
-            protocol.Planned(
-                choices={name: tuple(values) for name, values in listed.items()},
-                runs=tuple(runs),
-                chosen={name: tuple(values) for name, values in chosen.items()},
-                options=tuple(target.study.options),
-                is_study=target.folder is None,
-                source=self.imported.digest(inspect.getsourcefile(target.study.function), request.arguments),
-            )
-        )
+    def _answer(self, request: protocol.Request) -> Done:
+        match request:
+            case protocol.Plan():
+                return self._plan(request, parse_target(request.target, request.arguments))
+            case protocol.Execute():
+                return self._execute(request, parse_target(request.target, request.arguments))
+            case protocol.Try() | protocol.Final():
+                return self._search(request, parse_target(request.target, request.arguments))
+        self._prepare_replays()
+        with silenced():
+            match request:
+                case protocol.Sample():
+                    self.experiments.sample({run_id: self.retained.rows(run_id) for run_id in request.run_ids})
+                case protocol.Probe():
+                    self.experiments.probe(request, self.retained.rows(request.run_id))
+                case protocol.Compare():
+                    return Done(race=run_race(request.entrants, self.retained.runs, self.backend.timer))
+        return Done()
 
-    def _target(self, name: str, arguments: tuple[str, ...]) -> Target:
-        if (name, *arguments) not in self.targets:
-            for earlier in self.targets.values():
-                if earlier.path:
-                    self.imported.forget(earlier.path.resolve().parent)
-            self.targets[name, *arguments] = load_target(name, arguments)
-            self.imported.note()
-        return self.targets[name, *arguments]
+    def _runs_here(self, target: Target) -> bool:
+        return target.kind == "sample" or target in self.targets.runners
 
-    def _execute(self, request: protocol.Execute) -> None:
-        target = self._target(request.target, request.arguments)
-        self.kept.pop(request.run.id, None)
-        self.execution = execution = Execution(
-            self.device, self.timer, self.settings.scope, request.run, self.channel.send
-        )
-        ending, value = self._run_target(target, execution)
-        run, joined = execution.finish()
-        run, fault = replace(run, **ending), self._fault()
-        self.imported.finish(target.folder) if target.folder else self.imported.note()
-        free_unused_memory()
-        rows = gather_rows(joined, self.device.info, "the GPU faulted" if fault else None)
-        self.channel.send(RunChanged(replace(run, kernels=tuple(row.kernel for row in rows), unfinished=not fault)))
+    def _needs_new_worker(self, request: protocol.Plan, target: Target) -> bool:
+        """A new worker holds no old code, and leaves the next program all of the GPU's memory."""
+        if self.targets.was_edited() or (self.targets.ran_script and not request.beside):
+            return True
+        if self._runs_here(target):
+            return False
+        if request.search:  # two studies' modules must not meet
+            return self.targets.hosts_user_code
+        return bool(self.targets.runners) and self.retained.is_exclusive  # Numba's context cannot be given up
+
+    def _plan(self, request: protocol.Plan, target: Target) -> Done:
+        if self._needs_new_worker(request, target):
+            return Done(fatal=True, stale=True)
+        if self._runs_here(target) or (request.search and target.kind == "function"):
+            self.retained.connect()
+            runner = self.targets.get_runner(target, self.backend)
+            try:
+                self.channel.send(runner.plan(request))
+            finally:
+                self.targets.note_files(map(str, imported_files()))
+            return Done()
+        self.retained.make_way()
+        process = self.targets.running = self.targets.get_process(target)
+        done = self._ask(process, request)
+        if done.error:
+            self.targets.close_processes([target])
+        return done
+
+    def _ask(self, process: TargetProcess, request: protocol.Request) -> Done:
+        """Pass a request on to a target's process. Its end is not the worker's."""
+        done = process.ask(request, self.channel.send)
+        self.targets.note_files(done.files)
+        return replace(done, fatal=False, files=())
+
+    def _get_loaded_process(self, target: Target) -> TargetProcess:
+        """The target's process. If its last one has ended, a new one imports the target."""
+        if target in self.targets.processes and self.targets.processes[target].is_listening:
+            return self.targets.processes[target]
+        process = self.targets.get_process(target)
+        if (done := process.ask(protocol.Plan("", {}, ()), lambda _: None)).error:
+            raise RunFailed(replace(done, fatal=False))
+        return process
+
+    def _execute(self, request: protocol.Execute, target: Target) -> Done:
+        self.retained.drop(request.run.id)
+        if self.abandoned:
+            return Done()
+        if self._runs_here(target):
+            runner = self.targets.running = self.targets.runners[target]
+            recorded = runner.record(request.run, self.channel.send)
+            flush_output()
+            self.targets.note_files(map(str, imported_files()))
+            held, fault = self._hold(runner, recorded), recorded.fault
+        else:
+            self.retained.make_way()
+            process = self.targets.running = self._get_loaded_process(target)
+            done = self._ask(process, request)
+            self.targets.ran_script |= target.kind != "function"
+            if done.usage:
+                raise UsageError(done.error or f"cannot run -m {target.name}: Python has no such module to run")
+            if not process.received:
+                return done
+            held, fault = self._take_over(process, request), process.received.packed.fault
+            process.received = None
+        self.targets.running = None
+        self.channel.send(RunChanged(replace(held.run, unfinished=not fault)))
         if not fault and not self.abandoned:
-            with self.channel.silenced():
-                for event in self.experiments.analyse(run, rows):
+            self._prepare_replays()
+            with silenced():
+                for event in self.experiments.analyse(held.run, held.rows):
                     self.channel.send(event)
-            if request.keep and any(row.subject for row in rows):
-                self._keep(self._held(target, run, rows, value))
+            if request.keep:
+                self.retained.keep(held)
+        return Done(fault)
 
-    def _held(self, target: Target, run: Run, rows: list[Row], value: object) -> Held:
-        study, run = target.study, replace(run, kernels=tuple(row.kernel for row in rows))
-        if target.folder or run.error or run.stopped:
-            return Held(run, rows)
-        problem = getattr(study.function, "__name__", ""), tuple((name, run.params[name]) for name in study.problem)
-        return Held(
-            run, rows, returned(value, problem), study.tolerance, lambda: self._trace(target, run)[0].busy_ns or 0
-        )
+    def _take_over(self, process: TargetProcess, request: protocol.Execute) -> Held:
+        """Load the launches that a process has handed over, and wait for it to exit unless it has more runs to make."""
+        received, target = process.received, process.target
+        assert received
+        run, rows, lasted_until_exit = received.packed.run, None, not process.is_listening
+        if request.last or received.packed.fault or self.retained.is_exclusive:
+            process.close()
+        if not process.is_listening:
+            rows = self.retained.open_early(received)
+            for row in rows or ():
+                row.prepare()
+            status = process.wait()
+            if lasted_until_exit and not received.packed.interrupted:
+                error = (run.error or process.describe_exit()) if status else None
+                run = replace(run, exit_status=status, error=error)
+        rows = rows or self.retained.open(received)
+        run = replace(run, kernels=tuple(row.kernel for row in rows))
+        held = Held(run, rows, received.returned, received.packed.tolerance)
+        if target.kind == "function" and not (run.error or run.stopped or self.retained.is_exclusive):
+            held.again = lambda: self._rerun(target, run)
+        return held
 
-    def _trace(self, target: Target, run: Run, turns: Turns | None = None) -> tuple[Run, list[Joined], object]:
-        """Run a study unseen. It raises if the study does."""
-        self.execution = execution = Execution(self.device, self.timer, self.settings.scope, run, lambda _: None)
-        execution.turns = turns
-        try:
-            with execution.watching():
-                value = target.run(run.params)
-            self.device.synchronize()
-            return *execution.finish(), value
-        finally:
-            if turns:
-                turns.share(False)
-            free_unused_memory()
+    def _rerun(self, target: Target, run: Run) -> int:
+        """Run a function again in its own process, and return its busy time."""
+        process = self._get_loaded_process(target)
+        process.has_context = True
+        done = self._ask(process, protocol.Rerun(_without_results(run)))
+        if done.error:
+            raise RunFailed(done)
+        return done.busy_ns or 0
 
-    def _search(self, request: protocol.Try | protocol.Final) -> Done:
-        target, search = self._target(request.target, request.arguments), request.search
+    def _hold(self, runner: "Runner", recorded: "RecordedRun") -> Held:
+        """Make a run that was recorded in this process ready to replay."""
+        run, rows = recorded.run, open_rows(recorded.kernels, recorded.run.device)
+        held = Held(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
+        held.tolerance = runner.study.tolerance
+        if not (run.error or run.stopped):
+            held.again = lambda: self._record_unseen(runner, _without_results(run)).run.busy_ns or 0
+        return held
+
+    def _record_unseen(self, runner: "Runner", run: Run, turns: Turns | None = None) -> "RecordedRun":
+        """Run a study in this process without reporting it. Raises `RunFailed` if the study does."""
+        self.targets.running = runner
+        recorded = runner.record(run, None, turns)
+        if error := recorded.run.error or recorded.run.stopped or recorded.fault:
+            raise RunFailed(Done(error, recorded.run.error_message, crowded=recorded.out_of_memory))
+        return recorded
+
+    def _search(self, request: protocol.Try | protocol.Final, target: Target) -> Done:
+        search, is_new = request.search, target not in self.targets.runners
+        self.retained.connect()
+        runner = self.targets.get_runner(target, self.backend)
+        from workbench.worker.trials import Referee
+
+        if is_new:
+            runner.load()
 
         def record(params: Params, turns: Turns | None) -> Held:
-            run, joined, value = self._trace(target, Run("", search.target, "", search.device, "", params), turns)
-            return self._held(target, run, gather_rows(joined, self.device.info), value)
+            run = Run("", search.target, "", search.device, "", params)
+            return self._hold(runner, self._record_unseen(runner, run, turns))
 
-        if not self.referee or self.referee[0] != (target, search.problem, search.space):
-            self.referee = (target, search.problem, search.space), Referee(self.device, self.timer, record)
-        with self.channel.silenced():
+        key = runner.study, search.problem, search.space
+        if not self.referee or self.referee[0] != key:
+            self.referee = key, Referee(self.backend.device, self.backend.timer, record)
+        with silenced():
             try:
-                referee = self.referee[1]
-                return (
-                    referee.trial(request)
-                    if isinstance(request, protocol.Try)
-                    else referee.final(search, request.trials)
-                )
-            except (Exception, SystemExit) as error:
-                return Done(describe(error), crowded=lacked_memory(error))
+                if isinstance(request, protocol.Try):
+                    return self.referee[1].trial(request)
+                return self.referee[1].final(search, request.trials)
+            except RunFailed:
+                raise
+            except Exception as error:
+                return Done(describe(error), full_message(error), crowded=lacked_memory(error))
 
-    def _run_target(self, target: Target, execution: Execution) -> tuple[dict[str, Any], object]:
-        """How it ended, as fields of its run, and what it returned."""
-        self.executing = True
-        self._announce(f"running {execution.run.name}")
-        ending: dict[str, Any] = {"exit_status": 0}
-        value = None
-        try:
-            with execution.watching():
-                value = target.run(execution.run.params)
-        except SystemExit as error:
-            status = error.code or 0 if isinstance(error.code, int | None) else 1
-            ending = {"exit_status": status % 256, "error": describe(error) if status else None}
-        except Stopped as error:
-            self._report(error)
-            lines = [f"it was stopped {execution.stop_reason}", *describe(error).splitlines()[1:]]
-            return {"stopped": "\n".join(lines)}, None
-        except UsageError:
-            raise
-        except BaseException as error:
-            ending = {"exit_status": 1, "error": self._report(error)}
-        finally:
-            self.executing = False
-            flush()
-        if execution.stop_reason:  # the program caught the interruption
-            ending["stopped"] = f"it was stopped {execution.stop_reason}"
-        return ending if target.folder else ending | {"exit_status": None}, value
+    def _prepare_replays(self) -> None:
+        self.retained.connect()
+        self.experiments.timer = self.backend.timer
+        if self.backend.timer:  # a study that waits for its next run is not another user of the GPU
+            waiting = sum(process.has_context for process in self.targets.processes.values())
+            self.backend.timer.monitor.own_processes = 1 + waiting
+
+    def _show_progress(self, text: str, fraction: float | None) -> None:
+        self.channel.send(Progress(text, fraction, executing=self.targets.running is not None))
 
     def _stop(self, request: protocol.Stop) -> None:
         self.abandoned = not request.analyse
-        if self.execution:
-            self.execution.stop("on request")
+        self.targets.stop(request)
         if self.abandoned and self.experiments.replaying:
+            self._close()
+
+    def _close(self) -> None:
+        """Let the user's code end as Python ends it, and leave at once if none of it has run in this process."""
+        self.targets.stop(protocol.Stop(analyse=False))
+        self.targets.close_processes()
+        if not self.targets.hosts_user_code or self.backend.find_fault(""):
             leave()
-
-    def _keep(self, held: Held) -> None:
-        """The oldest runs stop being live when the launches kept outgrow their share of memory."""
-        self.kept[held.run.id] = held
-        room_bytes = min(self.budget_bytes, self.device.free_bytes() // 2)
-        while len(self.kept) > 1 and sum(item.held_bytes for item in self.kept.values()) > room_bytes:
-            del self.kept[next(iter(self.kept))]
-
-    def _rows(self, run_id: str) -> list[Row]:
-        return self.kept[run_id].replayable if run_id in self.kept else []
-
-    def _report(self, error: BaseException) -> str:
-        if not isinstance(error, WorkbenchError):  # whose description is complete
-            sys.stderr.writelines(user_traceback(error).format())
-        return describe(error)
 
     def _suspect(self) -> str:
         if row := self.experiments.replaying:
             return f"while gpuwb replayed {row.kernel.name}"
-        last = self.execution and self.execution.recorder.last
-        return f"after {last.name} was launched" if last else "in code other than Numba's"
+        runner = self._running_here()
+        return runner.suspect() if runner else "while gpuwb replayed a launch"
+
+    def _running_here(self) -> "Runner | None":
+        running = self.targets.running
+        return None if isinstance(running, TargetProcess) else running
+
+    def _is_busy(self) -> bool:
+        return bool(self.backend.timer and self.backend.timer.gpu.is_busy())
 
     def _progress(self) -> Hashable:
-        execution, launches = self.execution, self.timer and self.timer.gpu.launches
-        last = execution and execution.recorder.last
-        return launches, execution and execution.progress, last, last and last.calls
-
-    def _fault(self) -> str | None:
-        """After a fault the driver refuses everything that this process asks."""
-        try:
-            if self.timer:
-                self.timer.gpu.make_current()
-                self.timer.gpu.synchronize()
-        except DeviceError as error:
-            return without_folders(
-                f"the GPU faulted {self._suspect()}: {error}. --device emulator can name the thread and the line"
-            )
-        return None
+        runner = self._running_here()
+        return self.backend.timer and self.backend.timer.gpu.launches, runner and runner.progress()
 
     def _limit_s(self) -> float:
         row = self.experiments.replaying
         return self.timeout_s + (COUNTING_SLOWDOWN * row.traced_ns / 1e9 if row else 0)
 
-    def _hung(self) -> None:
-        cause = f"the GPU was still busy {self._limit_s():g} s {self._suspect()}, so gpuwb stopped it as hung"
-        advice = ". If it needs longer, raise --timeout" * (self.timeout_s == self.settings.timeout_s)
-        self.channel.send(Done(cause + advice, fatal=True))
+    def _report_hang(self) -> None:
+        cause = describe_hang(self._limit_s(), self._suspect(), self.timeout_s == self.settings.timeout_s)
+        self.channel.send(Done(cause, fatal=True))
+        self.targets.close_processes()
         leave()
+
+
+def _check_usable(backend: Backend, choice: str, visible: str | None) -> None:
+    try:
+        backend.device.info  # noqa: B018  (it initialises CUDA)
+    except DeviceError as error:
+        which = "no GPU can be used" if choice == "auto" else f"GPU {choice} cannot be used"
+        hidden = "" if visible is None else f" CUDA_VISIBLE_DEVICES is {visible!r}."
+        raise WorkbenchError(f"NVIDIA's driver is installed, but {which}: {error}.{hidden} {WITHOUT_GPU}") from error
+
+
+def _without_results(run: Run) -> Run:
+    return Run(run.id, run.target, run.name, run.device, run.date, run.params)

@@ -13,13 +13,12 @@ from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.profile import Change, DeviceInfo, Entrant, Lines, Profile, Race, Run, Search
 from workbench.worker import protocol
 from workbench.worker.gathering import find_run, new_run, with_event, with_run
-from workbench.worker.process import WorkerProcess
+from workbench.worker.process import EXIT_S, WorkerProcess
 from workbench.worker.protocol import OTHER_VERSION, Done, Event, Health, Planned, Progress, Request, Settings
 
 LIVE_DUTY = 0.2  # of the GPU's time
 CROWDED_DUTY = 0.02  # when other processes use the GPU, or it throttles
 LIVE_PERIOD_S = 0.33
-LAST_RECORDS_S = 1.5  # how long a cancelled run has to hand over what it has traced
 
 
 class Session:
@@ -31,7 +30,9 @@ class Session:
         changed: Callable[[], None] = lambda: None,
         output: Callable[[str], object] = sys.stderr.write,
         keep_live: bool = False,
+        has_screen: bool = False,
     ) -> None:
+        self.has_screen = has_screen
         self.settings, self.changed, self.output, self.keep_live = settings, changed, output, keep_live
         self.profile = Profile()
         self.device: DeviceInfo | None = None
@@ -49,12 +50,14 @@ class Session:
 
     async def spawn(self) -> None:
         """Have a worker import what it needs, without yet opening the device."""
-        self._spare = self._spare or await WorkerProcess.start(self.settings, self.output)
+        if not self._spare:
+            self._spare = await WorkerProcess.start(self.settings, self.output, self.has_screen)
+            self._spare.tell(protocol.Preload())
 
-    async def start(self) -> None:
-        """Start the worker, if it is not running. `run` does this itself."""
+    async def start(self, target: str | None = None, arguments: Sequence[str] = ()) -> None:
+        """Start the worker, if it is not running. `run` does this itself. Naming the next `target` saves time."""
         async with self._turn:
-            await self._start()
+            await self._start(protocol.Plan(target, {}, tuple(arguments)) if target else None)
 
     async def run(
         self,
@@ -77,31 +80,40 @@ class Session:
             done = await self._plan(target, overrides or {}, arguments, keep)
             assert self.device
             if done.error:
-                return [self._put(replace(new_run(self.profile, self.device, short, {}, {}), error=done.error))]
+                run = new_run(self.profile, self.device, short, {}, {})
+                return [self._put(replace(run, error=done.error, error_message=done.error_message))]
             choices, planned = self._planned.choices, self._planned.runs
             for number, params in enumerate(planned):
                 self._fraction = number / len(planned)
                 run = replace(new_run(self.profile, self.device, short, params, choices), options=self._planned.options)
-                made.append(
-                    await self._execute(protocol.Execute(target, tuple(arguments), run, keep or self.keep_live))
-                )
+                kept = keep or self.keep_live
+                last = number == len(planned) - 1 and not kept
+                made.append(await self._execute(protocol.Execute(target, tuple(arguments), run, kept, last)))
                 if self._stopping:
                     break
             return made
         finally:
             self.announce(None)
 
-    async def plan(self, target: str, overrides: Mapping[str, Sequence[str]], arguments: Sequence[str]) -> Planned:
-        if error := (await self._plan(target, overrides, arguments)).error:
-            raise TargetError(f"{PurePath(target).name} could not be loaded: {error}")
+    async def plan(
+        self, target: str, overrides: Mapping[str, Sequence[str]], arguments: Sequence[str], search: bool = False
+    ) -> Planned:
+        """Load a target and list its runs. One that is loaded for a `search` runs in the worker itself."""
+        if (done := await self._plan(target, overrides, arguments, search=search)).error:
+            raise TargetError(f"{PurePath(target).name} could not be loaded: {done.full_error}")
         return self._planned
 
     async def _plan(
-        self, target: str, overrides: Mapping[str, Sequence[str]], arguments: Sequence[str], beside: bool = False
+        self,
+        target: str,
+        overrides: Mapping[str, Sequence[str]],
+        arguments: Sequence[str],
+        beside: bool = False,
+        search: bool = False,
     ) -> Done:
         self.announce(f"loading {PurePath(target).name}", 0)
         plan = protocol.Plan(
-            target, {name: tuple(values) for name, values in overrides.items()}, tuple(arguments), beside
+            target, {name: tuple(values) for name, values in overrides.items()}, tuple(arguments), beside, search
         )
         done = await self.ask(plan)
         return await self.ask(plan) if done.stale else done
@@ -159,7 +171,7 @@ class Session:
             raise WorkbenchError(error.splitlines()[0])
 
     async def close(self) -> None:
-        """Stop the worker, and so free all that it holds on the GPU."""
+        """End the worker and the targets' processes, and so free all that they hold on the GPU."""
         worker, self._worker, self._spare, self.live = self._worker or self._spare, None, None, ()
         if worker:
             await worker.stop()
@@ -169,37 +181,44 @@ class Session:
         run = request.run
         races = (race for race in self.profile.races if all(entrant.run != run.id for entrant in race.entrants))
         self.profile = replace(self.profile, races=tuple(races))
-        before, error = find_run(self.profile, run.id), "it was stopped before it finished"
+        before, done = find_run(self.profile, run.id), Done("it was stopped before it finished")
         if before and before.kernels:
             self.previous[run.id] = before
         try:
             done = await self.ask(request)
-            error = done.error or ""
+        except UsageError:
+            done = Done()
+            raise
         finally:
             found = find_run(self.profile, run.id)
             run = found if found and found.date >= run.date and found is not before else run
-            if error:
+            if done.error:
                 # After a fault, the target's own exception is only a symptom, but its traceback says where.
-                run = self._put(replace(run, error="\n".join([error, *(run.error or "").splitlines()[1:]])))
+                error = "\n".join([done.error, *(run.error or "").splitlines()[1:]])
+                status = run.exit_status if done.exit_status is None else done.exit_status
+                run = self._put(replace(run, error=error, error_message=done.error_message, exit_status=status))
         return run
 
     async def ask(self, request: Request) -> Done:
         """A worker is started if need be."""
         async with self._turn:
-            await self._start()
+            await self._start(request if isinstance(request, protocol.Plan) else None)
             return await self._converse(request)
 
-    async def _start(self) -> None:
+    async def _start(self, first: protocol.Plan | None) -> None:
         if not self._worker:
-            await self.spawn()
-            worker = self._worker = self._spare
-            assert worker
+            worker = self._worker = self._spare or await WorkerProcess.start(
+                self.settings, self.output, self.has_screen
+            )
             self._spare = None
-            done = await self._converse(replace(self.settings, folder=str(Path.cwd()) if self.settings.via else ""))
+            done = await self._converse(
+                protocol.Open(self.settings, str(Path.cwd()) if self.settings.via else "", first)
+            )
             if done.error and self.settings.via and worker.status != OTHER_VERSION:
                 command, python = shlex.join(self.settings.via), self.settings.python or sys.executable
+                cause = done.error if worker.stalled else worker.last_words or done.error
                 raise UsageError(
-                    f"{command} could not start gpuwb: {worker.last_words or done.error}. "
+                    f"{command} could not start gpuwb: {cause}. "
                     f"It must need no password, and {python} must have gpuwb there; --python names another"
                 )
             if done.error and (self.settings.python or self.settings.via):
@@ -218,7 +237,9 @@ class Session:
             try:
                 if isinstance(request, protocol.Execute) and self._worker:
                     self._worker.tell(protocol.Stop(analyse=False))
-                    await asyncio.wait([answer], timeout=LAST_RECORDS_S)
+                    await asyncio.wait([answer], timeout=EXIT_S)
+                    if not answer.done():
+                        self._worker.kill()
             finally:
                 answer.cancel()
                 await self.close()

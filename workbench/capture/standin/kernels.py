@@ -12,7 +12,7 @@ from numba.cuda.cudadrv.driver import MemoryPointer, binding
 
 from workbench.analysis.architectures import PLAIN_SHARED_BYTES, architecture
 from workbench.analysis.occupancy import occupancy
-from workbench.capture.compiled import pack_params, running_ptx
+from workbench.capture.compiled import has_user_setup, pack_params, running_ptx
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import WARP_SIZE, Shape
@@ -49,8 +49,7 @@ class Function:
             raise DeviceError(
                 f"{name} needs a cooperative launch, for grid.sync(), which the emulator does not support"
             )
-        # Numba's own callback, for float16, only warns about speed.
-        if any(not callback.__module__.startswith("numba.") for callback in self.library._setup_functions):
+        if has_user_setup(self.library):
             raise DeviceError(f"{name} links code with a set-up callback, which the emulator does not support")
         try:
             return self.device.load(self.ptx, self.name, self.library._max_registers, name=name)

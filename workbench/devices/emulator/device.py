@@ -13,7 +13,7 @@ from workbench.devices.emulator.memory import GlobalMemory
 from workbench.devices.emulator.models import find_model
 from workbench.devices.emulator.scheduler import Scheduler
 from workbench.devices.emulator.state import Batch, Launch
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import Binary, Loaded
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Shape
 
@@ -83,7 +83,14 @@ class Emulator:
     def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
         self.view(destination, size)[:] = self.view(source, size)
 
-    def load(self, ptx: str, entry: str, max_registers: int | None = None, name: str | None = None) -> Kernel:
+    def load(
+        self,
+        ptx: str,
+        entry: str,
+        max_registers: int | None = None,
+        name: str | None = None,
+        binary: Binary | None = None,
+    ) -> Kernel:
         """`name` is what messages call the kernel, and any rewritten copy of it that is loaded later."""
         if name:
             self._names[entry] = name

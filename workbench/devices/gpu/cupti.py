@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from workbench.model.errors import DeviceError
 
 MEMCPY, MEMSET, CONCURRENT_KERNEL = 1, 2, 10
+_KINDS = CONCURRENT_KERNEL, MEMCPY, MEMSET
 COPY_KINDS = {"to_device": (1, 3), "to_host": (2, 4)}  # to and from memory, and CUDA arrays
 MULTIPLE_SUBSCRIBERS = 39
 FLUSH_FORCED = 1
@@ -53,12 +54,13 @@ Records = NDArray[np.void]
 
 _Requested = ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
 _Completed = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
+_TRACERS: list["Tracer"] = []  # CUPTI holds their callbacks until the process ends
 
 
 class Tracer:
     """Records the process's kernels and copies from now on. In a kernel's record, `name` is a position in `names`."""
 
-    def __init__(self, context: int) -> None:
+    def __init__(self) -> None:
         try:
             self._cupti = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cupti").abs_path)
         except (pathfinder.DynamicLibNotFoundError, OSError) as error:
@@ -75,16 +77,34 @@ class Tracer:
         self._hiding = threading.Lock()
         self._callbacks = _Requested(self._lend), _Completed(self._collect)
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
-        for kind in (CONCURRENT_KERNEL, MEMCPY, MEMSET):
+        for kind in _KINDS:
             self._call("cuptiActivityEnable", kind)
-        device = c_uint32()
-        self._call("cuptiGetDeviceId", c_void_p(context), byref(device))
-        self.device_id = device.value
-
-    def now_ns(self) -> int:
         now = ctypes.c_uint64()
         self._call("cuptiGetTimestamp", byref(now))
-        return now.value
+        self._clock_offset_ns = now.value - time.monotonic_ns()
+        _TRACERS.append(self)
+
+    def now_ns(self) -> int:
+        """The time on the records' clock. CUPTI is not asked, since another profiler may replace its clock."""
+        return time.monotonic_ns() + self._clock_offset_ns
+
+    def device_id(self, context: int) -> int:
+        """The number by which records name a context's GPU."""
+        device = c_uint32()
+        self._call("cuptiGetDeviceId", c_void_p(context), byref(device))
+        return device.value
+
+    def count_dropped(self) -> int:
+        """How many records CUPTI has had no room for since the last call."""
+        dropped = c_size_t()
+        self._cupti.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
+        return dropped.value
+
+    def close(self) -> None:
+        """Stop recording, so that CUPTI does not call Python while the process exits."""
+        for kind in _KINDS:
+            self._cupti.cuptiActivityDisable(kind)
+        self._cupti.cuptiActivityFlushAll(FLUSH_FORCED)
 
     @contextlib.contextmanager
     def hiding_copies(self) -> Iterator[None]:
@@ -99,7 +119,8 @@ class Tracer:
     def take(self, idle: bool = True) -> tuple[Records, Records]:
         """The kernels and the copies that have ended since the last call, each in the order launched.
 
-        Unless the GPU is `idle`, records that share a buffer with unfinished work are left for later.
+        Unless the GPU is `idle`, records that share a buffer with unfinished work are left for later. A record that
+        CUPTI could not time has a `start` or an `end` of 0.
         """
         self._call("cuptiActivityFlushAll", FLUSH_FORCED if idle else 0)
         with self._lock:
@@ -140,7 +161,9 @@ class Tracer:
         return offsets
 
     def _collect(self, context: int, stream: int, address: int, size: int, used: int) -> None:
-        buffer = self._lent.pop(address)
+        buffer = self._lent.pop(address, None)
+        if buffer is None:  # another profiler lent it
+            return
         offsets = self._offsets(buffer, used)
 
         def read(layout: np.dtype[np.void], *kinds: int) -> Records:
@@ -165,8 +188,13 @@ class Tracer:
 
 
 def _in_order(parts: Sequence[Records]) -> Records:
-    """Without those that never ran. As plain bytes, and by `take`, records are moved whole rather than by field."""
+    """Join records in launch order. As plain bytes, and by `take`, they are moved whole rather than by field."""
     layout = parts[0].dtype
     records = np.concatenate([part.view(f"V{layout.itemsize}") for part in parts]).view(layout)
-    ran = np.flatnonzero((records["start"] > 0) & (records["end"] > records["start"]))
-    return records.take(ran[np.argsort(records["correlationId"][ran], kind="stable")])
+    records["end"][(records["end"] == records["start"]) & (records["start"] > 0)] += 1  # within one tick of the clock
+    return records.take(np.argsort(records["correlationId"], kind="stable"))
+
+
+def is_timed(records: Records) -> NDArray[np.bool_]:
+    timed: NDArray[np.bool_] = (records["start"] > 0) & (records["end"] > records["start"])
+    return timed

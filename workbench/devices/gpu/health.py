@@ -14,6 +14,7 @@ class Monitor:
     def __init__(self, uuid: str) -> None:
         """NVML ignores CUDA_VISIBLE_DEVICES, so the GPU is found by its UUID."""
         self._handle = None
+        self.own_processes = 1  # gpuwb's, with a context on the GPU
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
@@ -31,6 +32,6 @@ class Monitor:
         return next((name for bit, name in _THROTTLES.items() if reasons & bit), None)
 
     def other_processes(self) -> int | None:
-        """One process is this one, though inside a container NVML lists it under another number."""
+        """They are only counted, since inside a container NVML lists gpuwb's own under other numbers."""
         processes = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
-        return None if processes is None else max(0, len(processes) - 1)
+        return None if processes is None else max(0, len(processes) - self.own_processes)

@@ -1,14 +1,19 @@
 """One run of a target: decides what is recorded, reports while it runs, and stops it on request."""
 
 import contextlib
+import os
 import signal
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 
 from msgspec.structs import replace
 
 from workbench.capture.recorder import Observer, Recorder
+from workbench.devices.gpu.cupti import Records, is_timed
 from workbench.devices.gpu.turns import Turns
 from workbench.devices.interface import Device
 from workbench.measure.runs import Joined, Reviewer, join
@@ -16,14 +21,19 @@ from workbench.measure.timing import Timer
 from workbench.measure.trace import Trace
 from workbench.model.errors import DeviceError
 from workbench.model.names import demangled, short_name
+from workbench.model.numbers import plural
 from workbench.model.profile import MOST_EVENTS, Run
+from workbench.model.threads import start_hidden_thread
 from workbench.model.timeline import Activity
+from workbench.worker.channel import leave
 from workbench.worker.protocol import Event, RunGrew, Scope
 
 TICK_S, UPDATE_S = 0.05, 0.5
 UPDATE_SHARE = 0.01  # of the program's time, at most
 GIVE_WAY_S = 2.0  # a study that leaves the GPU idle for so long gives up its turn, until its next launch
-INSIST_S = 2.0  # a program that catches the interruption is interrupted again
+INSIST_S = 2.0  # a program that catches the interruption and goes on launching is interrupted again
+DEAF_S = 1.5  # a cancelled program that is in C code for so long, as when a kernel hangs, is ended without Python
+CLOCK_SLACK_NS = 10**9  # a record further than this outside the run has its times on another profiler's clock
 _SIGNAL = signal.SIGRTMIN + 7  # one that programs leave alone
 
 
@@ -32,8 +42,17 @@ class Stopped(KeyboardInterrupt):
 
 
 class Execution(Observer):
-    def __init__(self, device: Device, timer: Timer | None, scope: Scope, run: Run, send: Callable[[Event], None]):
-        self.turns: Turns | None = None  # in a search: shared from the first launch, except while compiling
+    def __init__(
+        self,
+        device: Device,
+        timer: Timer | None,
+        scope: Scope,
+        run: Run,
+        send: Callable[[Event], None],
+        turns: Turns | None = None,
+    ) -> None:
+        self.turns = turns  # in a search: shared from the first launch, except while compiling
+        self.stops_children = False  # whether its process group is the program's own
         self.device, self.timer, self.scope, self.run, self.send = device, timer, scope, run, send
         self.recorder = Recorder(device, self)
         self.stop_reason: str | None = None
@@ -45,7 +64,11 @@ class Execution(Observer):
         self._to_skip, self._profiling, self._has_profiled = scope.skip_launches, True, False
         self._paused_ns: int | None = None
         self.progress = 0  # grows while the GPU finishes work or unrecorded launches are made
-        self._running = self._raised = self._full = self._elsewhere = self._gave_way = False
+        self._kernels_traced = self._kernels_at_interrupt = 0
+        self._interrupted_s: float | None = None  # when the program last got the interruption
+        self._deaf_after_s: float | None = None
+        self._patches = contextlib.ExitStack()
+        self._running = self._full = self._elsewhere = self._gave_way = False
         self._last_used = 0, self._started_s  # the progress, and when it was first seen
         self._begin()
         self._collect(keep=False)
@@ -53,42 +76,63 @@ class Execution(Observer):
 
     def _begin(self) -> None:
         self.trace, self._reviewer, self._sent = Trace(self._now_ns(), self._selects_entry), Reviewer(), 0
+        self._lost_records, self._traced_until_ns = 0, self.trace.started_ns
         self.recorder.forget()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        ended = threading.Event()
-        watcher = threading.Thread(target=self._watch, args=[ended], name="gpuwb updates", daemon=True)
+        ending, pid = threading.Event(), os.getpid()
         signal.signal(_SIGNAL, self._interrupt)
-        with self.recorder.recording():
-            watcher.start()
+        with self._patches:
+            self._patches.enter_context(self.recorder.recording())
+            ended = start_hidden_thread(lambda: self._watch(ending))
             try:
                 self._running = True
                 yield
-            except Exception:
-                self._raised = True
-                raise
             finally:
                 self._running = False
-                ended.set()
-                watcher.join()
+                if os.getpid() == pid:  # a forked child has no such thread
+                    ending.set()
+                    ended.wait()
 
-    def stop(self, reason: str) -> None:
-        """Any thread may call this."""
+    def detach(self) -> None:
+        """Stop recording in a forked child, where a lock may be held by a thread that it lacks."""
+        self._running = False
+        self._patches.close()
+
+    def stop(self, reason: str, or_exit: bool = False) -> None:
+        """Interrupt the program, from any thread. With `or_exit`, the process exits if it does not soon notice."""
         self.stop_reason, self.recorder.asking = self.stop_reason or reason, True
+        if or_exit:
+            self._deaf_after_s = time.monotonic() + DEAF_S
 
-    def finish(self) -> tuple[Run, list[Joined]]:
-        with contextlib.suppress(DeviceError):  # the server reports a fault
+    def finish(self, failed: bool = False) -> tuple[Run, list[Joined]]:
+        with contextlib.suppress(DeviceError):  # the caller reports a fault
             self.device.synchronize()
         self._collect(keep=self._paused_ns is None)
         if self._paused_ns is not None:
             self.trace.note(Activity.UNRECORDED, self._paused_ns, self._now_ns())
-            self._collect(keep=False)
+        if trace_lost := self._was_taken_over():
+            self.trace.note(Activity.UNRECORDED, self._traced_until_ns, self._now_ns())
+        self._collect(keep=False)
         joined = self._joined()
         run = self.trace.finish(self.run) if self.timer else self.run
-        return replace(run, notes=(*run.notes, *self._notes(bool(joined)))), joined
+        run = replace(run, lost_records=self._lost_records, trace_lost=trace_lost)
+        return replace(run, notes=(*run.notes, *self._notes(run, bool(joined), failed))), joined
 
-    def _notes(self, any_rows: bool) -> Iterator[str]:
+    def _was_taken_over(self) -> bool:
+        """CUPTI gives its records to whoever asked last, and tells nobody."""
+        return bool(self.timer and self.timer.gpu.has_context and not self.timer.is_tracing())
+
+    def _notes(self, run: Run, any_rows: bool, failed: bool) -> Iterator[str]:
+        if run.trace_lost:
+            times_ns = self._traced_until_ns - self.trace.started_ns, self.trace.timeline.wall_ns
+            yield (
+                "Another profiler, such as torch.profiler, took CUPTI over. The kernels and copies from "
+                f"{times_ns[0] / 1e9:.2f} s to the end of the run, at {times_ns[1] / 1e9:.2f} s, are missing."
+            )
+        if run.lost_records:
+            yield f"CUPTI lost the times of {plural(run.lost_records, 'record')}, so calls and totals are too low."
         if self._full:
             yield f"Recording ended after {MOST_EVENTS:,} kernels and copies, and the program went on."
         if self._elsewhere:
@@ -97,8 +141,8 @@ class Execution(Observer):
             yield f"--kernel left out {', '.join(sorted(self.left_out)[:12])}{' and more' * (len(self.left_out) > 12)}."
         elif not any_rows and self.recorder.last:
             yield f"Its launch of {self.recorder.last.name} did not finish."
-        elif self._raised:
-            return  # its error says why nothing was launched
+        elif failed or run.trace_lost:
+            return  # which is why there are no kernels
         elif not any_rows and self._opened_s is None:
             yield "It ended before --skip had passed. A number of launches counts only Numba's."
         elif not any_rows and self._has_profiled:
@@ -113,7 +157,7 @@ class Execution(Observer):
 
     def admits(self) -> bool:
         if self.stop_reason and self._running:
-            raise Stopped
+            self._raise_stopped()
         if self._gave_way:
             self._take_turn()
         self._asked_s = time.monotonic()
@@ -198,28 +242,48 @@ class Execution(Observer):
         with self._lock:
             kernels, copies = tracer.take(idle)
             self.progress += len(kernels) + len(copies)
-            self._elsewhere |= keep and bool((kernels["deviceId"] != tracer.device_id).any())
-            kernels, copies = (
-                part.compress(keep & (part["deviceId"] == tracer.device_id)) for part in (kernels, copies)
-            )
+            self._kernels_traced += len(kernels)
+            dropped = tracer.count_dropped()
+            if keep:
+                self._lost_records += dropped
+                kernels, copies = self._keep_usable(kernels), self._keep_usable(copies)
+            else:
+                kernels, copies = kernels[:0], copies[:0]
             self.trace.add(kernels, copies, tracer.names, self._now_ns())
+
+    def _keep_usable(self, records: Records) -> Records:
+        """The records of this GPU that have times. Those that lack them are counted as lost."""
+        if not len(records):
+            return records
+        assert self.timer
+        here = records["deviceId"] == (self.timer.device_id if self.timer.gpu.has_context else -1)
+        self._elsewhere |= not here.all()
+        in_run = (records["start"] > self.trace.started_ns - CLOCK_SLACK_NS) & (
+            records["end"] < self._now_ns() + CLOCK_SLACK_NS
+        )
+        usable = records.compress(here & in_run & is_timed(records))
+        self._lost_records += int(here.sum()) - len(usable)
+        self._traced_until_ns = int(usable["end"].max(initial=self._traced_until_ns))
+        return usable
 
     def _joined(self) -> list[Joined]:
         return join(self.trace, (item for item in self.recorder.captured if self.selects(item.name)))
 
     def _watch(self, ended: threading.Event) -> None:
-        if self.timer:
-            self.timer.gpu.join_from_thread()
         update_s, report_s, interrupt_s = time.monotonic() + UPDATE_S, 0.0, 0.0
         while not ended.wait(TICK_S):
             now_s, duration_s = time.monotonic(), self.scope.duration_s
             if duration_s and self._opened_s is not None and now_s - self._opened_s > duration_s:
                 self.stop(f"after --duration {duration_s:g} s")
-            if self.stop_reason and now_s > interrupt_s:
+            if self.stop_reason and now_s > interrupt_s and self._may_need_interrupt():
                 interrupt_s = now_s + INSIST_S
                 signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
+            if self._deaf_after_s and now_s > self._deaf_after_s and self._interrupted_s is None:
+                leave(128 + signal.SIGINT)
             if now_s > update_s:
                 with contextlib.suppress(DeviceError), self._lock:
+                    if self.timer:
+                        self.timer.gpu.join_from_thread()
                     self._collect(keep=self._paused_ns is None, idle=False)
                     self._give_way_if_idle(now_s)
                     if now_s > report_s:  # reports are rarer where the rows are many
@@ -249,6 +313,34 @@ class Execution(Observer):
         new = replace(timeline, chunks=timeline.chunks[kept:]) if self.timer else None
         self.send(RunGrew(replace(run, timeline=new), kept))
 
+    def _may_need_interrupt(self) -> bool:
+        """A program that has been interrupted is left to save its work, unless it goes on using the GPU or waiting."""
+        if self._interrupted_s is None:
+            return True
+        if time.monotonic() - self._interrupted_s < INSIST_S:
+            self._kernels_at_interrupt = self._kernels_traced  # those that were queued are still finishing
+            return False
+        main = sys._current_frames().get(threading.main_thread().ident or 0)
+        return self._kernels_traced > self._kernels_at_interrupt or _waits_for_threads(main)
+
     def _interrupt(self, *_: object) -> None:
         if self._running and self.stop_reason:
-            raise Stopped
+            self._raise_stopped()
+
+    def _raise_stopped(self) -> None:
+        """Ctrl-C would also reach the program's children."""
+        handler, in_main = signal.getsignal(signal.SIGINT), threading.get_ident() == threading.main_thread().ident
+        if self.stops_children and in_main and handler is not None:
+            self.stops_children = False
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            os.killpg(0, signal.SIGINT)
+            signal.signal(signal.SIGINT, handler)
+        if in_main:
+            self._interrupted_s = time.monotonic()
+        raise Stopped
+
+
+def _waits_for_threads(frame: FrameType | None) -> bool:
+    """Whether the main thread has ended, and Python is waiting for the program's other threads."""
+    callers = traceback.walk_stack(frame) if frame else ()
+    return any(caller.f_code is vars(threading)["_shutdown"].__code__ for caller, _ in callers)

@@ -1,0 +1,7 @@
+"""The process of a `file.py:function` target."""
+
+import sys
+
+from workbench.recorder.main import record_function
+
+record_function(int(sys.argv[1]))

@@ -1,0 +1,55 @@
+"""Imports a sample or a `file.py:function` target."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from sample_kernels import SAMPLES
+from workbench.model.errors import UsageError
+from workbench.model.study import Study
+from workbench.model.target import Target
+
+
+def load_function(target: Target) -> Callable[..., object]:
+    """Import the target's file afresh, with the `sys.argv` and import path that it would have as a script."""
+    if target.kind == "sample":
+        module = importlib.import_module(f"sample_kernels.{SAMPLES[target.name]}")
+        return next(item for item in vars(module).values() if isinstance(item, Study))
+    path = Path(target.name)
+    sys.argv = [target.name, *target.arguments]
+    roots = [str(root) for root in _import_roots(path.resolve().parent)]
+    sys.path[:] = [*roots, *(entry for entry in sys.path if entry not in roots)]
+    found: object = vars(_import(path, _module_name(path.resolve()))).get(target.function)
+    if not callable(found):
+        raise UsageError(f"{path.name} has no function {target.function}")
+    return found
+
+
+def _import_roots(folder: Path) -> list[Path]:
+    """The folder, and if it is a package, the folder that holds the outermost package round it."""
+    outside = next((above for above in (folder, *folder.parents) if not (above / "__init__.py").is_file()), folder)
+    return list(dict.fromkeys([folder, outside]))
+
+
+def _module_name(path: Path) -> str:
+    """The file's own module name, which pickles and relative imports need, unless another module has it."""
+    root = _import_roots(path.parent)[-1]
+    parts = path.relative_to(root).with_suffix("").parts
+    if all(map(str.isidentifier, parts)) and not parts[-1].startswith("__"):
+        spec = importlib.util.find_spec(parts[0])
+        if spec is None or Path(spec.origin or "").resolve() in (path, root / parts[0] / "__init__.py"):
+            return ".".join(parts)
+    return f"_gpuwb_{path.stem.replace('.', '_')}"
+
+
+def _import(path: Path, name: str) -> object:
+    if package := name.rpartition(".")[0]:
+        importlib.import_module(package)
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise UsageError(f"{path.name} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

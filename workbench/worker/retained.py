@@ -1,0 +1,96 @@
+"""The runs whose launches the worker holds on the device, and the context that they live in."""
+
+import contextlib
+
+from workbench.devices.gpu.device import Gpu, find_gpu
+from workbench.measure.row import Row
+from workbench.measure.runs import open_rows
+from workbench.measure.timing import Timer
+from workbench.model.errors import DeviceError
+from workbench.recorder.backend import Backend
+from workbench.recorder.handover import ReceivedRun
+from workbench.worker.races import Held
+
+MEMORY_SHARE = 0.25  # of the device's memory: the most that the launches kept for live timing hold
+ROOMY = 8  # times a run's arrays: if so much is free, they can be loaded before the program's own have gone
+
+
+class RetainedRuns:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.runs: dict[str, Held] = {}  # by id, oldest first
+        self._on_host: dict[str, ReceivedRun] = {}  # in exclusive mode, from which they can be loaded again
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether the GPU allows only one process at a time."""
+        return bool(self.backend.timer and self.backend.timer.gpu.is_exclusive)
+
+    def rows(self, run_id: str) -> list[Row]:
+        return self.runs[run_id].replayable if run_id in self.runs else []
+
+    def drop(self, run_id: str) -> None:
+        self.runs.pop(run_id, None)
+        self._on_host.pop(run_id, None)
+
+    def keep(self, held: Held) -> None:
+        """The oldest runs stop being live when the launches kept outgrow their share of memory."""
+        if not held.replayable:
+            return
+        device = self.backend.device
+        self.runs[held.run.id] = held
+        room_bytes = min(int(MEMORY_SHARE * device.info.memory_bytes), device.free_bytes() // 2)
+        while len(self.runs) > 1 and sum(item.held_bytes for item in self.runs.values()) > room_bytes:
+            self.drop(next(iter(self.runs)))
+
+    def make_way(self) -> None:
+        """Give up the context, if a program could not otherwise use the GPU. `connect` brings the launches back."""
+        if self.backend.timer and self.is_exclusive and self.backend.timer.gpu.has_context:
+            self._use_gpu(self.backend.timer.gpu.ordinal)
+
+    def connect(self) -> None:
+        """Make the worker's context, if it has none, and load the launches that went with the last one."""
+        if not self.backend.timer or self.backend.timer.gpu.has_context:
+            return
+        self.backend.timer.gpu.make_current()
+        for run_id, held in self.runs.items():
+            rows = self._open_rows(self._on_host[run_id])
+            for row, earlier in zip(rows, held.rows, strict=True):
+                row.kernel, row.counts = earlier.kernel, earlier.counts
+                row.subject = row.subject if earlier.subject else None
+            held.rows = rows
+
+    def open_early(self, received: ReceivedRun) -> list[Row] | None:
+        """Do what `open` does while the program is still exiting, if the GPU has room for both."""
+        if not self.is_exclusive:
+            with contextlib.suppress(DeviceError):
+                self._follow(received)
+                if received.size_bytes and ROOMY * (received.size_bytes + 2**28) < self.backend.device.free_bytes():
+                    return self.open(received)
+        return None
+
+    def open(self, received: ReceivedRun) -> list[Row]:
+        """Make a run that was handed over ready to replay."""
+        self._follow(received)
+        if self.is_exclusive:
+            self._on_host = {run_id: self._on_host[run_id] for run_id in self.runs} | {received.packed.run.id: received}
+        return self._open_rows(received)
+
+    def _open_rows(self, received: ReceivedRun) -> list[Row]:
+        timer, obstacle = self.backend.timer, None
+        if timer and received.packed.gpu_uuid != timer.gpu.uuid:
+            obstacle = "it ran on another GPU"
+        return open_rows(received.load_kernels(self.backend.device, obstacle), received.packed.run.device)
+
+    def _follow(self, received: ReceivedRun) -> None:
+        """Connect to the GPU that the program used, which it may have chosen with CUDA_VISIBLE_DEVICES."""
+        timer, uuid = self.backend.timer, received.packed.gpu_uuid
+        if timer and uuid and uuid != timer.gpu.uuid and not timer.gpu.has_context and not self.runs:
+            self._use_gpu(find_gpu(uuid) or 0)
+        self.connect()
+
+    def _use_gpu(self, ordinal: int) -> None:
+        assert self.backend.timer
+        self.backend.timer.gpu.disconnect()
+        gpu = Gpu(ordinal, connect=False)
+        self.backend = self.backend._replace(device=gpu, timer=Timer(gpu, self.backend.timer.tracer))

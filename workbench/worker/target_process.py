@@ -1,0 +1,137 @@
+"""A target's own process, seen from the worker."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from workbench import recorder
+from workbench.model.target import Target
+from workbench.worker.channel import Channel
+from workbench.worker.protocol import Close, Done, Event, HandOver, Record, Request, Settings, Stop
+
+if TYPE_CHECKING:
+    from workbench.recorder.handover import ReceivedRun
+
+SIGNALLED = 128  # plus the signal's number, as shells report it
+_STARTUP_FOLDER = str(Path(recorder.__file__).with_name("startup"))
+_DECODER = msgspec.msgpack.Decoder(Event)
+
+
+class GroupGuard:
+    """Kills a process group if this process dies, even by SIGKILL, before it calls `release`."""
+
+    def __init__(self, group: int) -> None:
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", f"read released || kill -s KILL -- -{group}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def release(self) -> None:
+        self._shell.communicate(b"\n")
+
+
+class TargetProcess:
+    """It imports the recorder as soon as it is made, and runs none of the user's code until it is asked."""
+
+    def __init__(self, target: Target, settings: Settings, backend: str) -> None:
+        self.target = target
+        self.received: ReceivedRun | None = None  # the latest run that it handed over
+        self.has_context = False  # on the GPU
+        self._listening = True
+        self._exited = threading.Event()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = _start_python(target, theirs.fileno())
+        self._guard = GroupGuard(self._process.pid)
+        self._channel = Channel(*[os.dup(ours.fileno())] * 2)
+        self._channel.send(Record(settings, backend, target))
+        threading.Thread(target=self._watch_exit, args=[ours], daemon=True).start()
+
+    def _watch_exit(self, ours: socket.socket) -> None:
+        """What a program leaves running goes on, as under Python. Such a child may still hold the other end."""
+        self._process.wait()
+        self._guard.release()
+        with ours, contextlib.suppress(OSError):
+            ours.shutdown(socket.SHUT_RDWR)
+        self._listening = self.has_context = False
+        self._exited.set()
+
+    @property
+    def is_listening(self) -> bool:
+        return self._listening
+
+    def ask(self, request: Request, forward: Callable[[Event], None]) -> Done:
+        """Send a request, and pass on the events that answer it."""
+        from workbench.recorder.handover import ReceivedRun
+
+        self.received = None
+        self._channel.send(request)
+        try:
+            while not isinstance(event := _DECODER.decode(self._channel.read_message()), Done):
+                if isinstance(event, HandOver):
+                    self.received = ReceivedRun.read(event, self._channel)
+                    self.has_context = self.received.packed.gpu_uuid is not None
+                else:
+                    forward(event)
+        except EOFError:
+            status = self.wait()
+            cause = self.describe_exit() or "the program ended without handing over its launches"
+            return Done(cause, fatal=True, exit_status=status)
+        self._listening &= not event.fatal
+        return event
+
+    def stop(self, request: Stop) -> None:
+        """Interrupt it. Once the recorder has left, as after an exec, that takes a real Ctrl-C."""
+        if self._listening:
+            self._channel.send(request)
+        elif not self._exited.is_set():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGINT)
+
+    def close(self) -> None:
+        """Have it exit as Python does. `wait` waits for that."""
+        if self._listening:
+            self._listening = False
+            self._channel.send(Close())
+
+    def wait(self) -> int:
+        """Wait until it has exited, and return its status as a shell would."""
+        self._exited.wait()
+        status = self._process.returncode
+        return SIGNALLED - status if status < 0 else status
+
+    def describe_exit(self) -> str | None:
+        """How it exited, unless with success."""
+        status = self._process.returncode
+        if status < 0:
+            return f"the program was ended by a signal: {signal.strsignal(-status)}"
+        return f"the program exited with status {status}" if status else None
+
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError):  # it never started
+            self._channel.close()
+
+
+def _start_python(target: Target, descriptor: int) -> "subprocess.Popen[bytes]":
+    """A script or module gets the very command that a user would type, so Python alone decides how it runs and ends."""
+    environment = dict(os.environ)
+    if target.kind == "function":
+        words = ["-P", "-m", recorder.__name__, str(descriptor)]
+    else:
+        words = ["-m" if target.kind == "module" else "--", target.name, *target.arguments]
+        paths = [_STARTUP_FOLDER, environment["PYTHONPATH"]] if "PYTHONPATH" in environment else [_STARTUP_FOLDER]
+        environment |= {"PYTHONPATH": os.pathsep.join(paths), "GPUWB_CHANNEL": str(descriptor)}
+    command = [sys.executable, "-u", *words]
+    return subprocess.Popen(command, env=environment, stdout=2, pass_fds=[descriptor], start_new_session=True)

@@ -1,0 +1,88 @@
+"""Where each target runs: in a process of its own, or in the worker if it is a sample or is being searched."""
+
+import gc
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.model.errors import UsageError
+from workbench.model.target import Target
+from workbench.recorder.backend import Backend
+from workbench.recorder.failures import report_start_failure
+from workbench.worker.protocol import Settings, Stop
+from workbench.worker.target_process import GroupGuard, TargetProcess
+
+if TYPE_CHECKING:
+    from workbench.recorder.runner import Runner
+
+
+class Targets:
+    def __init__(self, settings: Settings, backend_name: str, first: TargetProcess | None) -> None:
+        self._settings, self._backend_name = settings, backend_name
+        self.processes: dict[Target, TargetProcess] = {first.target: first} if first else {}
+        self.runners: dict[Target, Runner] = {}
+        self.running: TargetProcess | Runner | None = None
+        self.ran_script = False
+        self._modified: dict[str, float | None] = {}  # when each file of the user's code was, as it was imported
+        self._guard: GroupGuard | None = None
+
+    @property
+    def hosts_user_code(self) -> bool:
+        """Whether a study of the user's has been imported into the worker."""
+        return any(target.kind == "function" for target in self.runners)
+
+    def get_process(self, target: Target) -> TargetProcess:
+        """The target's process, which is started if it has none."""
+        if target not in self.processes or not self.processes[target].is_listening:
+            self.processes[target] = TargetProcess(target, self._settings, self._backend_name)
+        return self.processes[target]
+
+    def get_runner(self, target: Target, backend: Backend) -> "Runner":
+        """The runner of a target in the worker itself. The caller loads it."""
+        if target not in self.runners:
+            self.close_processes([target])
+            try:
+                from workbench.recorder.runner import Runner
+            except ImportError as error:
+                raise UsageError(report_start_failure(error).error) from None
+            if not self.runners:
+                backend.attach_numba()
+                gc.freeze()  # Numba's many objects would otherwise be walked in every collection
+            if target.kind == "function" and not self._guard and os.getpgrp() == os.getpid():
+                self._guard = GroupGuard(os.getpgrp())
+            self.runners[target] = Runner(backend, self._settings.scope, target)
+        return self.runners[target]
+
+    def note_files(self, files: Iterable[str]) -> None:
+        for file in files:
+            self._modified.setdefault(file, _modified(file))
+
+    def was_edited(self) -> bool:
+        return any(_modified(file) != before for file, before in self._modified.items())
+
+    def stop(self, request: Stop) -> None:
+        """Interrupt the target that is running, if one is. Any thread may call this."""
+        running = self.running
+        if isinstance(running, TargetProcess):
+            running.stop(request)
+        elif running and running.execution:
+            running.execution.stop("on request", or_exit=not request.analyse)
+
+    def close_processes(self, targets: Iterable[Target] | None = None) -> None:
+        """Have these targets' processes, or all, exit as Python does, and wait for them."""
+        chosen = list(self.processes if targets is None else targets)
+        closing = [process for target in chosen if (process := self.processes.get(target))]
+        for process in closing:
+            process.close()
+        for process in closing:
+            process.wait()
+
+    def release_children(self) -> None:
+        """Let what a study has started in the worker outlive it, as under Python."""
+        if self._guard:
+            self._guard.release()
+
+
+def _modified(file: str) -> float | None:
+    return Path(file).stat().st_mtime if Path(file).exists() else None
