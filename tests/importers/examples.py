@@ -8,6 +8,7 @@ from workbench.importers import join_imports, read_file
 from workbench.model.files import merge
 
 FILES = Path(__file__).with_name("files")
+FAULTS = Path(__file__).with_name("faults")  # each was once refused or misread
 
 
 def text(name):

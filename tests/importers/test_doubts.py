@@ -79,11 +79,6 @@ def test_api_calls_are_known_without_their_title(opened):
     assert (times(run), "API calls" in said(run)) == ([("cudaScale", 1, 1e6)], True)
 
 
-def test_a_last_row_that_output_broke_into_is_named(opened):
-    [run] = opened(text("nvprof_trace.txt").replace("103.50ms", "step done 103.50ms"))
-    assert "not a row of the table: line 6" in said(run)
-
-
 def test_an_nsys_summary_may_have_its_spaces_closed_up(opened):
     [run] = opened("".join(" ".join(line.split()) + "\n" for line in text("nsys_summary.txt").splitlines()))
     assert run.kernels == runs("nsys_summary.txt")[0].kernels

@@ -116,9 +116,9 @@ def test_a_last_row_that_is_short_may_be_cut_off(opened):
 
 
 def test_rows_that_are_not_kernels_are_accounted_for(opened):
-    [run] = opened("kernel,time\nf,1ms\nsecond half\n[CUDA memcpy DtoH],2ms\ncudaMalloc,3ms\n,4ms\nTotal,10ms\nbye\n")
+    [run] = opened("kernel,time\nf,1ms\nsecond half\n[CUDA memcpy DtoH],2ms\ncudaMalloc,3ms\nTotal,6ms\nthe end\n")
     assert times(run) == [("f", 1, 1e6)]
-    assert all(words in said(run) for words in ("line 3", "line 8", "copies", "API calls", "without a name", "totals"))
+    assert all(words in said(run) for words in ("line 3", "line 7", "copies", "API calls", "totals"))
 
 
 def test_a_kernel_may_be_called_sum_or_mean(opened):

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from workbench.importers.events import copy_activity, with_timeline
+from workbench.importers.log import is_error
 from workbench.importers.naming import Figures, named
 from workbench.importers.numbers import ABSENT, Places, Values
-from workbench.importers.records import CUT_NAMES, Calls, Launch, Recorded
+from workbench.importers.records import COPIES_AND_FILLS, CUT_NAMES, NO_NAME, Calls, Launch, Recorded
 from workbench.importers.source import Unreadable
 from workbench.importers.units import unit
 from workbench.model.errors import without_folders
@@ -28,7 +29,7 @@ _LONGEST_TEXT = 2000
 
 
 def runs_of(recorded: Recorded) -> Iterator[Run]:
-    """Without ids, and without names unless the file gives them. There are none if it holds no kernels."""
+    """Without ids, and without names unless the file gives them. There are none without kernels or traced copies."""
     if not (calls := recorded.calls):
         yield from recorded.runs if any(run.kernels for run in recorded.runs) else ()
         return
@@ -38,25 +39,30 @@ def runs_of(recorded: Recorded) -> Iterator[Run]:
     places: dict[tuple[str, str], list[int]] = defaultdict(list)
     for place, launch in enumerate(calls.launches):
         if not _kind(launch):
-            places[launch.process, launch.device].append(place)
+            places[launch.gpu].append(place)
+    if not places and calls.starts_ns is not None:  # a trace of copies alone still has a timeline and rates
+        places = {launch.gpu: [] for launch in calls.launches if copy_activity(launch.name)}
     if len(places) > MOST_RUNS:
         raise Unreadable(f"its table has over {MOST_RUNS:,} runs, processes and devices, which is the limit")
     same: dict[Launch, int] = {}
     alike = np.array([same.setdefault(each._replace(stream=""), len(same)) for each in calls.launches])
-    for (process, device), kernels in places.items():
+    firsts = {launch.gpu: launch for launch in reversed(calls.launches)}
+    for gpu, kernels in places.items():
         rows = np.flatnonzero(np.isin(calls.which, kernels))
         groups = _Groups(calls, rows, totals_ns, alike)
         notes = [*heard(recorded), *recorded.notes, *calls.notes, *zeros]
         notes += (*_absent_values(figures, rows), *_cut_names(calls, groups))
         if len(places) > 1:
-            notes.insert(0, f"These are the kernels of {_whose(process, device)}.")
-        if others:
+            notes.insert(0, f"These are the kernels of {_whose(*gpu)}.")
+        if not kernels:
+            notes.append("The trace holds copies, but no kernels.")
+        elif others:
             notes.append(f"Left out, as not kernels: {others}.")
         run = Run(
             "",
             "",
             "",
-            _device(recorded, calls.launches[kernels[0]]),
+            _device(recorded, firsts[gpu]),
             recorded.date,
             kernels=groups.kernels(figures, recorded.remarks),
             notes=(*notes, *[f"Command: {recorded.command}"] * bool(recorded.command)),
@@ -65,8 +71,9 @@ def runs_of(recorded: Recorded) -> Iterator[Run]:
         if calls.starts_ns is not None:
             ids = np.full(len(calls.which), -1)
             ids[rows] = groups.which
-            run = with_timeline(run, calls, totals_ns, ids, device)
-        yield replace(run, notes=tuple(without_folders(note[:_LONGEST_TEXT]) for note in run.notes))
+            run = with_timeline(run, calls, totals_ns, ids, gpu)
+        if run.kernels or run.timeline:
+            yield replace(run, notes=tuple(without_folders(note[:_LONGEST_TEXT]) for note in run.notes))
 
 
 def _check_whole_ns(calls: Calls, figures: Mapping[str, Figures]) -> None:
@@ -85,8 +92,9 @@ def _drop_zeros(figures: Mapping[str, Figures]) -> Iterator[str]:
 
 
 def heard(recorded: Recorded) -> list[str]:
-    """The profiler's own warnings."""
-    said = [f"From {recorded.tool.name}: {text}" for text in recorded.warnings]
+    """The profiler's own errors, and then its warnings."""
+    texts = sorted(recorded.warnings, key=lambda text: not is_error(text))
+    said = [f"From {recorded.tool.name}: {text}" for text in texts]
     more = len(said) - MOST_WARNINGS
     return said[:MOST_WARNINGS] + [f"The file holds {more:,} more warnings."] * (more > 0)
 
@@ -109,11 +117,14 @@ def left_out(recorded: Recorded) -> str:
 
 
 def _kind(launch: Launch) -> str:
-    if launch.kind or copy_activity(launch.name):
-        return launch.kind or "copies and fills"
+    """What a row is, in the plural, or "" if it may be a kernel."""
+    if launch.kind or launch.shape:
+        return launch.kind
+    if copy_activity(launch.name):
+        return COPIES_AND_FILLS
     if re.match(r"\[(?:CUDA )?Unified Memory ", launch.name, re.IGNORECASE):
         return "Unified Memory events"
-    return "" if launch.name else "rows without a name"
+    return ""
 
 
 def _totals_ns(calls: Calls, figures: Mapping[str, Figures]) -> Values:
@@ -129,7 +140,7 @@ def _whose(process: str, device: str) -> str:
 
 def _device(recorded: Recorded, launch: Launch) -> DeviceInfo:
     name = "" if launch.device.isdigit() else re.sub(r" \(\d+\)$", "", launch.device)
-    device = recorded.devices.get(launch.device) or DeviceInfo(name)
+    device = recorded.devices.get(launch.gpu) or DeviceInfo(name)
     if match := re.fullmatch(r"([0-9]{1,2})(?:[.,]([0-9]))?0*", launch.capability):  # a spreadsheet turns 8.0 into 8
         return replace(device, compute_capability=(int(match[1]), int(match[2] or 0)))
     return device
@@ -245,7 +256,7 @@ def _kernel(
     texts = {name: without_folders(text[:_LONGEST_TEXT]) for name, text in texts.items() if name not in metrics}
     notes = [f"Only some of its calls give {listed(partial)}."] * bool(partial)
     notes += (f"The profiler warns: {text}" for name, text in texts.items() if name.startswith(("WRN ", "ERR ")))
-    name, signature = name_and_signature(launch.name)
+    name, signature = name_and_signature(launch.name or NO_NAME)
     return replace(
         kernel,
         name=name,

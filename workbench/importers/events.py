@@ -9,12 +9,12 @@ from workbench.analysis.overlap import covered_ns, shared_ns, split_ns
 from workbench.analysis.program import LEAST_OVERLAP
 from workbench.importers.numbers import Places, Values
 from workbench.importers.records import Calls
-from workbench.model.profile import Copies, Figure, Run, Timeline
+from workbench.model.profile import Copies, Direction, Figure, Run, Timeline
 from workbench.model.timeline import COPIES, EVENT, Activity, Events, pack
 
-_COPY = re.compile(
-    r"\[(?:CUDA )?(?:Unified Memory )?mem(?:cpy|set)\b.*\]"
-    r"|(?:CUDA )?mem(?:copy|cpy(?:[hda]to[hda]\w*)?|set(?:\d+\w*)?)(?: .*)?",
+_COPY = re.compile(  # a bare memcpy or memset32 is a kernel's name
+    r"\[(?:CUDA )?(?:Unified Memory )?mem(?:cpy|set)\b.*\]|CUDA mem(?:cpy|set)(?: .*)?"
+    r"|mem(?:copy|cpy|set) .+|memcpy[hda]to[hda](?:async)?(?: .*)?",
     re.IGNORECASE,
 )
 _MOST_SIZE_ERROR = 0.01  # of the bytes
@@ -29,15 +29,17 @@ def copy_activity(name: str) -> Activity | None:
     return Activity.TO_HOST if re.search(r"[da]toh|[ey]-to-host", name, re.IGNORECASE) else Activity.ON_DEVICE
 
 
-def with_timeline(run: Run, calls: Calls, durations_ns: Values, ids: Places, device: str) -> Run:
+def with_timeline(run: Run, calls: Calls, durations_ns: Values, ids: Places, gpu: tuple[str, str]) -> Run:
     """`ids` holds the kernel of each row, or -1. The timeline runs from the first GPU work to the last."""
     assert calls.starts_ns is not None
-    copies = [(copy_activity(each.name) or 0) * (each.device == device) for each in calls.launches]
+    copies = [(copy_activity(each.name) or 0) if each.gpu == gpu else 0 for each in calls.launches]
     what = np.where(ids >= 0, ids, np.array(copies)[calls.which])
     timed = calls.starts_ns + durations_ns < _LONGEST_NS
     if not timed[ids >= 0].all():
         return replace(run, notes=(*run.notes, "There is no timeline, since some kernels lack a start or a duration."))
     rows = np.flatnonzero(timed & ((ids >= 0) | (what < 0)))
+    if not rows.size:
+        return run
     rows = rows[np.argsort(calls.starts_ns[rows], kind="stable")]
     streams = np.unique([each.stream for each in calls.launches], return_inverse=True)[1][calls.which[rows]]
     events = np.empty(len(rows), EVENT)
@@ -49,26 +51,33 @@ def with_timeline(run: Run, calls: Calls, durations_ns: Values, ids: Places, dev
     events["start_ns"] -= events["start_ns"][0]
     wall_ns = int((events["start_ns"] + events["duration_ns"]).max())
     sizes = np.full(len(rows), np.nan) if calls.sizes_bytes is None else calls.sizes_bytes[rows]
-    moved = {
-        direction: Copies(
-            int(some.sum()), _total_bytes(sizes[some], calls.size_error_bytes), int(events["duration_ns"][some].sum())
-        )
-        for direction, activity in COPIES.items()
-        if (some := events["what"] == activity).any()
-    }
+    moved = _sum_copies(events, sizes, calls.size_error_bytes)
+    unpinned = np.array([each.pageable for each in calls.launches])[calls.which[rows]]
+    pageable = _sum_copies(events[unpinned], sizes[unpinned], calls.size_error_bytes)
     starts, durations, kernel_ids, kernel_streams = (events[name][events["what"] >= 0] for name in EVENT.names or ())
     split = split_ns([events], wall_ns)
     del split["compiling"], split["capturing"]
-    timeline = Timeline(
-        (pack(events),), len(events), wall_ns, moved, split, len(np.flatnonzero(np.bincount(kernel_streams)))
-    )
+    stream_count = len(np.flatnonzero(np.bincount(kernel_streams)))
+    timeline = Timeline((pack(events),), len(events), wall_ns, moved, split, stream_count, pageable=pageable)
     busy_ns = np.bincount(kernel_ids, shared_ns(starts, durations), len(run.kernels)).clip(0).tolist()
     kernels = tuple(
         replace(kernel, metrics=kernel.metrics | {"busy_time_ns": Figure(time_ns, "derived")})
         for kernel, time_ns in zip(run.kernels, busy_ns, strict=True)
     )
+    if not kernels:
+        return replace(run, timeline=timeline)
     span_ns = int((starts + durations).max() - starts.min())
     return replace(run, kernels=kernels, timeline=timeline, busy_ns=covered_ns(starts, durations), span_ns=span_ns)
+
+
+def _sum_copies(events: Events, sizes: Values, size_error_bytes: float) -> dict[Direction, Copies]:
+    return {
+        direction: Copies(
+            int(some.sum()), _total_bytes(sizes[some], size_error_bytes), int(events["duration_ns"][some].sum())
+        )
+        for direction, activity in COPIES.items()
+        if (some := events["what"] == activity).any()
+    }
 
 
 def _total_bytes(sizes: Values, error: float) -> int:

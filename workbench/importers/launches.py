@@ -25,6 +25,8 @@ _ROLES = {
     **dict.fromkeys(("stream", "strm", "streamid"), "stream"),
     **dict.fromkeys(("type", "category"), "kind"),
     **dict.fromkeys(("run", "variant", "version"), "run"),
+    **dict.fromkeys(("srcmemtype", "srcmemkd"), "source"),
+    **dict.fromkeys(("dstmemtype", "dstmemkd"), "destination"),
     **{"device": "device", "cc": "cc", "processid": "process"},
 }
 _SHARED = {"static": "static shared memory", "dynamic": "dynamic shared memory"}
@@ -61,6 +63,7 @@ def describe(keys: Sequence[Row], cells: Mapping[str, Cells], reader: Reader) ->
             process=", ".join(f"{role} {text[role]}" for role in ("process", "run") if text[role]),
             stream=text["stream"],
             kind=text["kind"],
+            pageable="pageable" in (text["source"].lower(), text["destination"].lower()),
             texts=tuple(
                 (_SHARED.get(role, role), f"{text[role]} {cells[role].unit}".strip())
                 for role in vague

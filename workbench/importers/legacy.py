@@ -12,7 +12,7 @@ from typing import NamedTuple
 from workbench.importers.headings import Heading
 from workbench.importers.launches import roles
 from workbench.importers.log import Format, Handler, Log, unpadded
-from workbench.importers.records import Calls, Tool
+from workbench.importers.records import COPIES_AND_FILLS, Calls, Launch, Tool
 from workbench.importers.source import Unreadable
 from workbench.importers.tables import BATCH, Gatherer, Table
 from workbench.importers.wide import Layout, calls_of, read_calls
@@ -22,6 +22,7 @@ TOOL = Tool("the legacy profiler", "CUDA_PROFILE=1 CUDA_PROFILE_LOG=kernels.log 
 
 _COMMENT = re.compile(r'[\s"]*# ?CUDA_(?:(PROFILE_LOG_VERSION)|DEVICE(?:_NAME)? \d+ (.*))', re.IGNORECASE)
 _RECORD = re.compile(r"\bmethod=\[", re.IGNORECASE)
+_COPY = re.compile(r"memcopy|memcpy[hda]to[hda]\w*|memset\d+(?:_(?:aligned\w*|post|pre))?", re.IGNORECASE)
 _NOT_FIGURES = re.compile(r"|method|\w*timestamp|memtransfer\w+")
 _SETTINGS = re.compile(r"occupancy|cacheconfig\w+")
 _SAMPLED = (
@@ -50,7 +51,7 @@ def _comment(log: Log, comment: re.Match[str]) -> None:
     if comment[1]:
         log.begin(TOOL)
     else:
-        log.current(TOOL).devices[""] = DeviceInfo(unpadded(comment[2]))
+        log.current(TOOL).devices["", ""] = DeviceInfo(unpadded(comment[2]))
 
 
 def _layout(heading: Heading) -> Layout:
@@ -60,7 +61,11 @@ def _layout(heading: Heading) -> Layout:
         for place, name in enumerate(heading.names)
         if place not in described and not _NOT_FIGURES.fullmatch(name)
     }
-    return Layout(heading.names.index("method"), figures, "point")
+    return Layout(heading.names.index("method"), figures, "point", kinds=_kind)
+
+
+def _kind(launch: Launch) -> str:
+    return COPIES_AND_FILLS if _COPY.fullmatch(launch.name) else ""
 
 
 def _unit(log: Log, name: str) -> str:
@@ -132,4 +137,4 @@ def _whole_records(log: Log, record: str) -> Iterator[tuple[int, str]]:
     yield line, record
 
 
-FORMAT = Format(("method", "cuda_"), _recognise)
+FORMAT = Format(("method", "cuda_"), _recognise, has_comments=True)

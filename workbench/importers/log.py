@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.importers.headings import Heading, read_heading
 from workbench.importers.records import Calls, Recorded, Tool
-from workbench.importers.source import Source
+from workbench.importers.source import COMMENT, Source
 
 Handler = Callable[[], object]  # reads on from the line that it was chosen for
 
@@ -21,6 +21,11 @@ _BATCH = 1024
 class Format(NamedTuple):
     words: tuple[str, ...]  # of which any line that it wants has one, in lower case
     recognise: Callable[["Log", str, Heading | None], Handler | None]
+    has_comments: bool = False  # the tool itself begins some lines with #
+
+
+def is_error(warning: str) -> bool:
+    return warning.lower().startswith("error")
 
 
 def unpadded(line: str) -> str:
@@ -32,7 +37,8 @@ class Log:
     def __init__(self, source: Source, formats: Sequence[Format], runs: list[Recorded]) -> None:
         self.source, self.runs = source, runs
         self.section = ""  # the tool's last title, where the same table can mean different things
-        self._formats, self._early = formats, dict[str, None]()
+        self.early: dict[str, None] = {}  # warnings that came before any run
+        self._formats = formats
         self._unwanted: set[str] = set()
         self._words = re.compile("|".join(["==", "nv_", *(re.escape(word) for each in formats for word in each.words)]))
 
@@ -52,14 +58,19 @@ class Log:
     def handler(self, line: str, following: Sequence[str]) -> Handler | None:
         if not self._words.search(line.lower()):
             return None
+        if COMMENT.match(line) and all(COMMENT.match(each) or not each.strip() for each in following):
+            return self._recognise([each for each in self._formats if each.has_comments], line, None)
         # A program may print one line again and again, with other numbers. It is judged once.
         if (outline := _NUMBER.sub("9", line)) in self._unwanted:
             return None
         heading = read_heading(line, following[0] if following else "")
-        found = next(filter(None, (each.recognise(self, line, heading) for each in self._formats)), None)
+        found = self._recognise(self._formats, line, heading)
         if not found and outline != line and len(self._unwanted) < _MOST_REMEMBERED:
             self._unwanted.add(outline)
         return found
+
+    def _recognise(self, formats: Sequence[Format], line: str, heading: Heading | None) -> Handler | None:
+        return next(filter(None, (each.recognise(self, line, heading) for each in formats)), None)
 
     def warned(self, line: str) -> bool:
         if ("==" in line or "NV_" in line) and (match := _WARNING.search(line)):
@@ -68,12 +79,12 @@ class Log:
         return False
 
     def warn(self, text: str) -> None:
-        if len(warnings := self.runs[-1].warnings if self.runs else self._early) < _MOST_WARNINGS:
+        if len(warnings := self.runs[-1].warnings if self.runs else self.early) < _MOST_WARNINGS:
             warnings[text] = None
 
     def begin(self, tool: Tool) -> Recorded:
-        self.runs.append(Recorded(tool, warnings=self._early))
-        self._early, self.section = {}, ""
+        self.runs.append(Recorded(tool, warnings=self.early))
+        self.early, self.section = {}, ""
         return self.runs[-1]
 
     def current(self, tool: Tool) -> Recorded:

@@ -10,11 +10,13 @@ import numpy as np
 from workbench.importers.headings import folded
 from workbench.importers.launches import axes, shape_of, with_resources
 from workbench.importers.long import Pivot
+from workbench.importers.naming import own_name
 from workbench.importers.numbers import Column, Values
 from workbench.importers.records import Calls, Recorded, Tool
 from workbench.model.profile import DeviceInfo
 
 TOOL = Tool("Nsight Compute", "ncu --csv --print-units base --set full --log-file kernels.csv PROGRAM")
+OTHER_TABLES = "tables that are not of metrics"
 
 _LAUNCH = {
     **dict.fromkeys(("registersperthread", "launchregistersperthread"), "registers"),
@@ -23,13 +25,19 @@ _LAUNCH = {
     **{name: role for role in ("grid", "block") for name in (f"{role}size", f"launch{role}size")},
     **{f"launch{role}dim{axis}": role + axis for role in ("grid", "block") for axis in "xyz"},
 }
+_LABEL_AND_NAME = re.compile(r"(?P<label>.+) \((?P<name>[^\s()_]+_[^\s()]+)\)")  # --print-metric-name label-name
+_WITH_INSTANCES = re.compile(r"(\d[^()]*)\(.*\)")  # --print-metric-instances
 _ATTRIBUTE = "deviceattribute"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DURATIONS = ("duration", "gputimeduration.sum")
 
 
 def add_figure(pivot: Pivot, row: int, name: str, unit: str, values: list[str], line: int, section: str) -> None:
-    """`values` is one, or a summary's minimum, maximum and average."""
+    """Add a metric of one launch. `values` is its value, or a summary's minimum, maximum and average."""
+    if both := _LABEL_AND_NAME.fullmatch(name):
+        name = both["name"] if own_name(both["name"]) else both["label"]
+    if (aggregate := _WITH_INSTANCES.fullmatch(values[-1])) and own_name(name):
+        values = [*values[:-1], aggregate[1]]
     pivot.add(row, name, unit, values[-1], line, section)
     if len(values) > 1 and (folded(name) in _DURATIONS or name.lower().startswith("gpu__time_")):
         pivot.add(row, "min_time_ns", unit, values[0], line, section)
@@ -64,8 +72,8 @@ def finish(run: Recorded, calls: Calls | None) -> None:
         launches.append(
             with_resources(launch._replace(shape=launch.shape or shape_of(axes(own, "grid"), axes(own, "block"))), own)
         )
-        if launch.device not in run.devices:
-            run.devices[launch.device] = _device(attributes, row)
+        if launch.gpu not in run.devices:
+            run.devices[launch.gpu] = _device(attributes, row)
     run.remarks = {
         after: remarks
         for place, after in zip(calls.which, launches, strict=True)

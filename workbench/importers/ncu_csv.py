@@ -6,7 +6,7 @@ from workbench.importers.headings import Heading
 from workbench.importers.launches import describe, key_cells, roles
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.long import Pivot
-from workbench.importers.ncu import TOOL, add_figure, finish, note_date
+from workbench.importers.ncu import OTHER_TABLES, TOOL, add_figure, finish, note_date
 from workbench.importers.numbers import Reader
 from workbench.importers.records import Launch
 from workbench.importers.tables import Row, Table
@@ -35,6 +35,26 @@ def _raw(log: Log, heading: Heading) -> None:
     finish(run, read_calls(Table(log, heading, heading.names.index("processid")), layout))
 
 
+class _DetailsTable(Table):
+    """The details page, into which --print-details all puts small tables of other things, such as NUMA nodes."""
+
+    def read_odd_row(self) -> Row | None:
+        source, split = self.log.source, self.heading.split
+        titles = self._narrow_row(source.peek(1))
+        if len(titles) < 2 or any(title[:1].isdigit() for title in titles):
+            return super().read_odd_row()
+        source.skip(1)
+        while (lines := source.peek(1)) and len(split(lines)[0]) == len(titles):
+            source.skip(1)
+        self.log.runs[-1].left_out[OTHER_TABLES] = None
+        return None
+
+    def _narrow_row(self, lines: list[str]) -> Row:
+        """The line's cells, if they are quoted as ncu quotes them and are too few for a metric's row."""
+        cells = self.heading.split(lines)[0]
+        return cells if lines[0].count('"') == 2 * len(cells) and len(cells) < self.least else ()
+
+
 def _long(log: Log, heading: Heading) -> None:
     """A rule's row has no metric, and more cells than the others."""
     run, pivot, at = log.unfilled(TOOL), Pivot(), heading.names.index
@@ -48,7 +68,7 @@ def _long(log: Log, heading: Heading) -> None:
         return cells[places[name]].strip() if name in places else ""
 
     least = max(*values, metric, unit, *described.values()) + 1
-    for lines, rows in Table(log, heading, heading.place("id", "processid") or 0, least).batches():
+    for lines, rows in _DetailsTable(log, heading, heading.place("id", "processid") or 0, least).batches():
         for line, cells in zip(lines, rows, strict=True):
             if (key := tuple([cells[place] for place in described.values()])) not in launches:
                 [launches[key]] = describe([key], key_cells([key], [line], dict.fromkeys(described, "")), reader)

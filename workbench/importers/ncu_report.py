@@ -9,6 +9,7 @@ from workbench.importers.records import Launch, Recorded
 from workbench.importers.source import Unreadable
 
 _COMMAND = "ncu --import REPORT.ncu-rep --csv --page raw > kernels.csv"
+_RANGES = "Some rows are whole ranges or graphs, which ncu measured as one."
 _REMARKS = {2: "OPT", 3: "WRN", 4: "ERR"}  # by the type of a rule's message
 
 
@@ -21,10 +22,9 @@ def read(path: Path, runs: list[Recorded]) -> None:
     pivot = Pivot()
     try:
         for action in (action for launches in ncu_report.load_report(path) for action in launches):
-            if action.workload_type() == action.WorkloadType_KERNEL:
-                _add(run, pivot, action)
-            else:
-                run.left_out["ranges and graphs"] = None
+            _add(run, pivot, action)
+            if action.workload_type() != action.WorkloadType_KERNEL and _RANGES not in run.notes:
+                run.notes.append(_RANGES)
     except (RuntimeError, OSError, LookupError, ValueError, TypeError, SystemError) as error:
         raise Unreadable(f"it is cut off or damaged, or newer than the ncu-report package: {error}") from error
     finish(run, pivot.calls("point"))
@@ -33,7 +33,8 @@ def read(path: Path, runs: list[Recorded]) -> None:
 def _add(run: Recorded, pivot: Pivot, action: Any) -> None:
     metrics = {name: action[name] for name in action.metric_names() if not name.startswith(("breakdown:", "group:"))}
     device = f"{metrics['launch__device_id'].value():.0f}" if "launch__device_id" in metrics else ""
-    if not (launch := Launch(action.name(action.NameBase_DEMANGLED), device=device)).name:
+    launch = Launch(action.name(action.NameBase_DEMANGLED), device=device)
+    if not launch.name and action.workload_type() == action.WorkloadType_KERNEL:
         raise ValueError("a kernel has no name")
     row = pivot.row(launch, len(pivot.launches), 0)
     for name, metric in metrics.items():

@@ -1,14 +1,14 @@
 """Nsight Compute's text: under each launch or kernel, tables between rulers, and advice."""
 
-import itertools
 import re
 from functools import partial
 
-from workbench.importers.headings import Heading, spans
+from workbench.importers.headings import Heading
 from workbench.importers.launches import dimensions, shape_of
 from workbench.importers.log import Format, Handler, Log
 from workbench.importers.long import Pivot
 from workbench.importers.ncu import TOOL, add_figure, finish, note_date
+from workbench.importers.ncu_tables import RULER, read_table
 from workbench.importers.records import Launch, Recorded
 from workbench.importers.source import Unreadable
 from workbench.model.numbers import listed
@@ -18,8 +18,9 @@ _PROCESS = re.compile(r"\s*\[(\d+)\] [^@]+@\S+\s*")
 _DEVICE = re.compile(r"\bDevice (\d+)(?:, CC (\d+\.\d+))?\s*$")
 _KERNEL = re.compile(r", (?:Context \d+, Stream \d+|Invocations (\d+)|(\d+) invocations?\b)")
 _DETAILS = re.compile(r" (\([\d, ]+\))x(\([\d, ]+\))|, \d{4}-\w+-\d\d [\d:]+|, Block Size \d+, Grid Size \d+")
-_RULER = re.compile(r"\s*-{3,}(?: -{3,})+\s*")
+_BETWEEN_REMARKS = re.compile(r"\s*-{5} -{10,}\s*")
 _REMARK = re.compile(r"\s+(OPT|WRN|INF|ERR|OK)\s{2,}(.*)")
+_NO_KERNEL = "the line that names this table's kernel is missing, damaged or wrapped"
 
 
 def _recognise(log: Log, line: str, _: Heading | None) -> Handler | None:
@@ -34,6 +35,8 @@ def _read(log: Log, line: str) -> None:
     source, run, pivot = log.source, log.unfilled(TOOL), Pivot()
     place, row, section, remark = Launch(""), None, "", ""
     bare: dict[int, int] = {}  # the line of each launch that has no figures yet
+    first_table: list[str] = []  # the current launch's: its section, and its metrics' names
+    previous = ""
     while True:
         if match := _PROCESS.fullmatch(line):
             place = Launch("", process=f"process {match[1]}")
@@ -41,16 +44,25 @@ def _read(log: Log, line: str) -> None:
             launch, remark = _launch(run, place, line, match), ""
             row = pivot.row(launch, source.number, source.number, match[1] or match[2] or "")
             bare[row] = source.number
+            first_table = []
             remarks = {} if launch in run.remarks else run.remarks.setdefault(launch, {})
         elif match := _DEVICE.fullmatch(line.strip()):
             place = place._replace(device=match[1], capability=match[2] or "")
-        elif log.warned(line) or row is None:
+        elif row is None and line.lstrip().startswith(("Section: ", "Metric Name ")):
+            raise Unreadable(_NO_KERNEL, source.number)
+        elif log.warned(line) or row is None or _BETWEEN_REMARKS.fullmatch(line):
             pass
-        elif _RULER.fullmatch(line):
-            _table(log, pivot, row, line, section)
-            bare.pop(row, None)
         elif line.lstrip().startswith("Section: "):
             section, remark = line.strip().removeprefix("Section: "), ""
+        elif RULER.fullmatch(line):
+            metrics = read_table(log, line, previous, _starts_launch)
+            table = [section, *(cells[0] for _, cells in metrics)] if metrics else []
+            if table and table == first_table:  # another launch has begun
+                raise Unreadable(_NO_KERNEL, metrics[0][0])
+            first_table = first_table or table
+            for number, (name, unit, *values) in metrics:
+                add_figure(pivot, row, name, unit, values, number, section)
+            bare.pop(row, None)
         elif line.lstrip().startswith("Warning: "):
             log.warn(line.strip())
         elif match := _REMARK.match(line):
@@ -62,7 +74,7 @@ def _read(log: Log, line: str) -> None:
             remark = ""
         if not (lines := source.peek(2)) or (_is_foreign(lines[0]) and log.handler(lines[0], lines[1:])):
             break
-        line = next(source)
+        previous, line = line, next(source)
     if bare and len(bare) == len(pivot.launches):
         raise Unreadable("no table follows the kernel; the file is cut off, or was reformatted", min(bare.values()))
     if bare:
@@ -71,8 +83,12 @@ def _read(log: Log, line: str) -> None:
     finish(run, pivot.calls("grouped"))
 
 
+def _starts_launch(line: str) -> bool:
+    return bool(_PROCESS.fullmatch(line) or _KERNEL.search(line))
+
+
 def _is_foreign(line: str) -> bool:
-    return not (_PROCESS.fullmatch(line) or _KERNEL.search(line) or line.startswith("    "))
+    return not (_starts_launch(line) or line.startswith("    "))
 
 
 def _launch(run: Recorded, place: Launch, line: str, match: re.Match[str]) -> Launch:
@@ -83,37 +99,6 @@ def _launch(run: Recorded, place: Launch, line: str, match: re.Match[str]) -> La
     if device := _DEVICE.search(line, match.end()):
         place = place._replace(device=device[1], capability=device[2] or "")
     return place._replace(name=name, shape=shape)
-
-
-def _table(log: Log, pivot: Pivot, row: int, ruler: str, section: str) -> None:
-    """Older versions have no heading, and wrap a long name on to the next line."""
-    source, edges = log.source, [0, *(end for _, end in spans(ruler)[:-1]), None]
-    rows: list[tuple[int, list[str]]] = []
-    titles: list[str] = []
-    for line in source:
-        if _RULER.fullmatch(line):
-            if titles or len(rows) != 1 or rows[0][1][0] != "Metric Name":
-                break
-            titles = rows.pop()[1]
-        elif line.strip() and not log.warned(line):
-            cells = [line[start:end].strip() for start, end in itertools.pairwise(edges)]
-            if rows and not (cells[0] and cells[-1]) and (any(cells[1:]) or not titles):
-                rows[-1] = rows[-1][0], [a + b for a, b in zip(rows[-1][1], cells, strict=True)]
-            elif any(line[edge : edge + 1].strip() for edge in edges[1:] if edge) and _is_metrics(titles, edges):
-                raise source.damaged()
-            else:
-                rows.append((source.number, cells))
-    else:
-        raise Unreadable("the file is cut off in a table", source.number)
-    if not _is_metrics(titles, edges):
-        log.runs[-1].left_out["tables that are not of metrics"] = None
-        return
-    for number, (name, unit, *values) in rows:
-        add_figure(pivot, row, name, unit, values, number, section)
-
-
-def _is_metrics(titles: list[str], edges: list[int | None]) -> bool:
-    return len(edges) - 1 in (3, 5) and titles[1:2] in ([], ["Metric Unit"])
 
 
 FORMAT = Format(("==prof==", "@", "context", "invocation"), _recognise)

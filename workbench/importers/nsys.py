@@ -19,7 +19,6 @@ TOOL = Tool("Nsight Systems", "nsys stats --report cuda_gpu_trace --format csv R
 
 _UNITS = dict.fromkeys(("total_time_ns", "min_time_ns", "max_time_ns", "mean_time_ns", "start"), "ns")  # if unstated
 _SIZE_ERROR = 0.0005  # of its unit, since a size has three decimals
-_CATEGORIES = {"": "", "cudakernel": "", "memoryoper": "", "cudaapi": "API calls"}
 _SUMMARY = re.compile(r"\s*Time ?\(%\) +Total Time ")
 _TITLES = re.compile(r"(?:Total Time|Num Calls|\w+)(?: ?\([^()]*\))?")
 _NO_KERNELS = re.compile(r"skipped: .{0,500} does not contain (?:cuda|gpu) (?:kernel|trace)", re.IGNORECASE)
@@ -72,9 +71,7 @@ def _read(log: Log, heading: Heading, anchor: int) -> Calls | None:
     traced = heading.has("start")
 
     def kind(launch: Launch) -> str:
-        if traced:
-            return "" if launch.shape or launch.name.startswith("[") else "rows without a grid"
-        return _CATEGORIES.get(folded(launch.kind), f"{launch.kind} rows")
+        return "API calls" if folded(launch.kind).endswith("api") else ""
 
     figures = picked(heading, TRACE if traced else SUMMARY | {"operations": "calls"})
     if heading.has("category"):  # its shares may be of the API calls' time too

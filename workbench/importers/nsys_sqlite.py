@@ -15,9 +15,12 @@ from workbench.importers.source import Unreadable
 from workbench.importers.tables import BATCH, MOST_ROWS, check_size
 from workbench.model.profile import DeviceInfo
 
+Record = dict[str, Any]  # a row of a table, by column
+
 TOOL = Tool("Nsight Systems", "nsys export --type sqlite REPORT.nsys-rep")
 
 _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+_GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 _LAUNCH = (
     "demangledName, gridX, gridY, gridZ, blockX, blockY, blockZ, "
     "registersPerThread, staticSharedMemory, dynamicSharedMemory"
@@ -25,15 +28,15 @@ _LAUNCH = (
 # Each table of GPU work, with what tells its rows apart, and their size.
 _WORK = {
     _KERNELS: (_LAUNCH, "0"),
-    "CUPTI_ACTIVITY_KIND_MEMCPY": ("copyKind", "bytes"),
-    "CUPTI_ACTIVITY_KIND_MEMSET": ("0", "bytes"),
+    _GRAPHS: ("graphId", "0"),
+    "CUPTI_ACTIVITY_KIND_MEMCPY": ("copyKind, {pageable}", "bytes"),
+    "CUPTI_ACTIVITY_KIND_MEMSET": ("0, 0", "bytes"),
 }
 _COPY_KINDS = {1: "HtoD", 3: "HtoD", 11: "HtoD", 2: "DtoH", 4: "DtoH", 12: "DtoH"}  # to arrays, and unified memory too
-_OTHERS = {
-    "CUPTI_ACTIVITY_KIND_RUNTIME": "API calls",
-    "NVTX_EVENTS": "NVTX ranges",
-    "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": "whole graphs, whose kernels need nsys profile --cuda-graph-trace=node",
-}
+_PAGEABLE = 0  # a kind of memory
+_OTHERS = {"CUPTI_ACTIVITY_KIND_RUNTIME": "API calls", "NVTX_EVENTS": "NVTX ranges"}
+_WHOLE_GRAPHS = "Each CUDA graph is one row. To see its kernels: nsys profile --cuda-graph-trace=node PROGRAM"
+_ID_RANGE = 2**24  # a global id packs the machine, the process and the thread, the last two in 24 bits each
 _GPU = "computeMajor computeMinor smCount clockRate totalMemory l2CacheSize memoryBandwidth"
 _WARNING, _ERROR = 2, 3  # severities
 
@@ -54,7 +57,7 @@ def _read(database: sqlite3.Connection, run: Recorded) -> None:
     if "StringIds" not in tables:
         raise Unreadable("it is an SQLite database, but not an export of Nsight Systems. For nvprof's, use nvprof -i")
 
-    def records(table: str) -> list[dict[str, Any]]:
+    def records(table: str) -> list[Record]:
         if table not in tables:
             return []
         cursor = database.execute(f"SELECT * FROM {table} LIMIT 1000")
@@ -66,14 +69,28 @@ def _read(database: sqlite3.Connection, run: Recorded) -> None:
     for start in records("TARGET_INFO_SESSION_START_TIME")[:1]:
         run.date = datetime.fromtimestamp(start["utcEpochNs"] // 10**9, UTC).isoformat()
     run.calls = _calls(database, [table for table in _WORK if table in tables])
-    # CUDA numbers the devices in its own way, and the kernels go by that.
-    numbers = {each["gpuId"]: each["cudaId"] for each in records("TARGET_INFO_CUDA_DEVICE")}
-    for gpu in records("TARGET_INFO_GPU"):
-        number = numbers.get(gpu["id"]) if numbers else gpu.get("cuDevice", gpu["id"])
-        major, minor, sms, clock_hz, memory, l2, rate = (int(gpu.get(name) or 0) for name in _GPU.split())
-        run.devices[str(number)] = DeviceInfo(
-            str(gpu["name"] or ""), (major, minor), sms, clock_hz // 10**6, memory, l2, rate
-        )
+    if records(_GRAPHS):
+        run.notes.append(_WHOLE_GRAPHS)
+    gpus, numbering = records("TARGET_INFO_GPU"), records("TARGET_INFO_CUDA_DEVICE")
+    for process, device in {launch.gpu for launch in run.calls.launches} if run.calls else ():
+        run.devices[process, device] = _find_device(process, int(device), gpus, numbering)
+
+
+def _find_device(process: str, number: int, gpus: list[Record], numbering: list[Record]) -> DeviceInfo:
+    """The GPU that a process knows by this number, which depends on its CUDA_VISIBLE_DEVICES."""
+    if numbering:
+        own = [each for each in numbering if _process_name(each.get("pid") or 0) == process] or numbering
+        ids = {each["gpuId"] for each in own if each["cudaId"] == number}
+        candidates = [gpu for gpu in gpus if gpu["id"] in ids]
+    else:
+        candidates = [gpu for gpu in gpus if gpu.get("cuDevice", gpu["id"]) == number]
+    devices = list(map(_describe_gpu, candidates))
+    return devices[0] if devices and all(each == devices[0] for each in devices) else DeviceInfo()
+
+
+def _describe_gpu(gpu: Record) -> DeviceInfo:
+    major, minor, sms, clock_hz, memory, l2, rate = (int(gpu.get(name) or 0) for name in _GPU.split())
+    return DeviceInfo(str(gpu["name"] or ""), (major, minor), sms, clock_hz // 10**6, memory, l2, rate)
 
 
 def _calls(database: sqlite3.Connection, tables: list[str]) -> Calls | None:
@@ -82,16 +99,21 @@ def _calls(database: sqlite3.Connection, tables: list[str]) -> Calls | None:
     for table in tables:
         places: dict[tuple[Any, ...], int] = {}
         what, size = _WORK[table]
-        cursor = database.execute(f"SELECT start, end, {size}, deviceId, streamId, {what} FROM {table}")
+        columns = {column[1] for column in database.execute(f"PRAGMA table_info({table})")}
+        what = what.format(pageable=f"{_PAGEABLE} IN (srcKind, dstKind)" if columns >= {"srcKind", "dstKind"} else "0")
+        # The device goes in the process's unused bits for a thread, since each column fetched costs time.
+        gpu = "ifnull(globalPid, 0) + deviceId" if "globalPid" in columns else "deviceId"
+        cursor = database.execute(f"SELECT start, end, {size}, {gpu}, streamId, {what} FROM {table}")
         while rows := cursor.fetchmany(BATCH):
             which = [places.setdefault(row[3:], len(launches) + len(places)) for row in rows]
             parts.append(np.array([*([row[column] for row in rows] for column in range(3)), which], np.int64))
             check_size(len(places), 0)
             if len(parts) * BATCH > MOST_ROWS:
                 raise Unreadable(f"it has over {MOST_ROWS:,} kernels and copies, which is the limit")
-        for device, stream, *key in places:
-            launch = _kernel(database, key) if table == _KERNELS else Launch(_copy_name(key[0]))
-            launches.append(launch._replace(device=str(device), stream=str(stream)))
+        for packed, stream, *key in places:
+            process, device = divmod(packed, _ID_RANGE)
+            launch = _describe_work(database, table, key)
+            launches.append(launch._replace(process=_process_name(process), device=str(device), stream=str(stream)))
     if not parts:
         return None
     starts, ends, sizes, which = np.concatenate(parts, axis=1)
@@ -101,8 +123,16 @@ def _calls(database: sqlite3.Connection, tables: list[str]) -> Calls | None:
     return Calls(launches, which, [durations], None, (starts - starts.min()).astype(float), sizes.astype(float))
 
 
-def _copy_name(kind: int) -> str:
-    return f"[CUDA memcpy {_COPY_KINDS.get(kind, 'DtoD')}]"
+def _process_name(pid: int) -> str:
+    return f"process {pid % _ID_RANGE}" if pid else ""
+
+
+def _describe_work(database: sqlite3.Connection, table: str, key: list[Any]) -> Launch:
+    if table == _KERNELS:
+        return _kernel(database, key)
+    if table == _GRAPHS:
+        return Launch(f"CUDA graph {key[0]}")
+    return Launch(f"[CUDA memcpy {_COPY_KINDS.get(key[0], 'DtoD')}]", pageable=bool(key[1]))
 
 
 def _kernel(database: sqlite3.Connection, key: list[Any]) -> Launch:

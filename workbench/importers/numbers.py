@@ -25,7 +25,8 @@ Values = NDArray[np.float64]
 
 # What 1.234 and 1,234 mean where nothing else in the table shows its decimal mark:
 #   point    as in English, since the tool knows no other way
-#   grouped  thousands, since the tool never prints three decimals; but 1.234 ms is ambiguous, as it would write 1.23 s
+#   grouped  thousands, since the tool never prints three decimals; but 1.234 ms is ambiguous, as it would write 1.23 s.
+#            This is ncu, which follows the locale, except that its raw page prints some cells as C's %f does
 #   comma    as in English where that fits the column: 1.234 for a fraction, and 1,234 for a count
 #   refuse   both are ambiguous
 Tie = Literal["point", "grouped", "comma", "refuse"]
@@ -37,6 +38,7 @@ _NINES = bytes.maketrans(b"012345678", b"999999999")
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789\n"))
 _SPACES = " '’_\u2009\u202f"
 _NUMBER = re.compile(rf"\+?(?P<number>[9.,{_SPACES}]*9[.,]?)(?P<exponent>[eE][+-]?9{{1,3}})?(?P<unit>[^9]*)")
+_PRINTF = re.compile(r"9+\.9{6}")
 _LEVEL = re.compile(r"(?:idle|low|mid|high|max) *\(99?\)", re.IGNORECASE)
 _READINGS = {
     mark: re.compile(rf"(?:9*|9{{1,3}}(?:[{group}{_SPACES}]99)*(?:[{group}{_SPACES}]999)+)(?:[{mark}](9*))?")
@@ -146,11 +148,16 @@ class Reader:
         self.marks: set[str] = set()
         self.assumed = False  # a tie was settled by taking the point for the decimal mark
         for cells in columns:
-            for form in filter(None, (_form(outline, self.binary) for outline in cells.outlines[0])):
+            localised = (outline for outline in cells.outlines[0] if not self._ignores_locale(outline))
+            for form in filter(None, (_form(outline, self.binary) for outline in localised)):
                 if len(form.decimals) == 1:
                     self.marks.update(form.decimals)
                 elif form.ambiguous:  # thousands never begin with 0
                     self.marks.update(mark for mark in ".," if _begins_with_zero(cells.text, mark, form))
+
+    def _ignores_locale(self, outline: str) -> bool:
+        """Whether a cell has a decimal point in every locale, and so says nothing about the other cells."""
+        return self.tie == "grouped" and bool(_PRINTF.fullmatch(outline))
 
     def read(self, cells: Cells, whole: bool = False, unwanted: NDArray[np.bool_] | None = None) -> Column:
         """`whole` says that fractions are not expected."""
@@ -161,7 +168,7 @@ class Reader:
         for place, form in enumerate(forms):
             if form:
                 bases[place], factor = form.scale or given
-                if (decimals := self._decimals(form, whole, is_scaled=factor > 1)) is None:
+                if (decimals := self._decimals(form, whole, is_scaled=factor != 1)) is None:
                     raise cells.fault(which == place, _ambiguity(outlines[place], mixed=len(self.marks) > 1))
                 unsized[place] = not self._knows_kilobyte and bases[place].startswith("bytes") and factor > 1
                 tops[place], bottoms[place] = (factor / 10**decimals).as_integer_ratio()

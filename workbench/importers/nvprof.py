@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import methodcaller
 
@@ -20,7 +20,9 @@ TOOL = Tool("nvprof", "nvprof --csv --log-file times.csv PROGRAM, or with --metr
 
 _MESSAGE = re.compile(r"(?:==\d+==|={8}) (?:nvprof is profiling process \d+,? ?(.*)|(.*result|api calls):)", re.I)
 _SECTIONS = {"api calls": "API calls", "nvtx result": "NVTX ranges", "unified memory": "Unified Memory totals"}
-_KINDS = {"": "", "gpuactivities": "", "apicalls": "API calls", "range": "NVTX ranges"}
+_KINDS = {"apicalls": "API calls", "range": "NVTX ranges", "openacc": "OpenACC regions", "openmp": "OpenMP regions"}
+_UNSUPPORTED = re.compile(r"not supported on devices with compute capability", re.IGNORECASE)
+_BINARY_RATES = "nvprof's GB is 1,024³ bytes and gpuwb's is 1,000³, so a copy's GB/s here is 7.4% above nvprof's."
 _TITLES = re.compile(
     r"(?:Grid|Block) Size|Unified Memory|Virtual Address|(?:Src|Dst) \w+|(?:Parent|Metric|Event) \w+|\S+"
 )
@@ -39,6 +41,11 @@ _KERNEL_WIDTH = 20  # letters, after which a name in the metrics of each call is
 _VALUE = r"(?:\w+ \(\d+\)|\S++)"
 _FIGURE = re.compile(rf"\s*(\d+) ++(\S++) (?:.*? )??(?:{_VALUE} ++){{2}}({_VALUE})")
 _EVENT = re.compile(rf"\s*(\d+) ++(\S++) ++(?:{_VALUE} ++){{2}}({_VALUE})(?: ++{_VALUE})?")
+
+
+def refused_gpu(warnings: Iterable[str]) -> bool:
+    """Whether nvprof says that the GPU is too new for it."""
+    return any(map(_UNSUPPORTED.search, warnings))
 
 
 def _recognise(log: Log, line: str, heading: Heading | None) -> Handler | None:
@@ -90,10 +97,12 @@ def _message(log: Log, message: re.Match[str]) -> None:
 def _summary(log: Log, heading: Heading) -> None:
     """API calls and NVTX ranges have tables like the kernels', and a range's repeats the kernels that ran in it."""
     table, before = Table(log, heading, heading.names.index("calls")), log.current(TOOL).calls
-    if log.section:
+    if log.section in ("API calls", "NVTX ranges"):
         table.take_units(heading.names.index("name"))
         for _ in table.batches():
             pass
+        if log.section == "API calls":  # they have one table, whereas each range has its own
+            log.section = ""
         return
     column, kind = heading.place("type"), ""
 
@@ -106,7 +115,7 @@ def _summary(log: Log, heading: Heading) -> None:
         heading.names.index("name"),
         picked(heading, SUMMARY),
         "point",
-        kinds=lambda launch: _KINDS.get(folded(launch.kind).rstrip(":"), f"{launch.kind} rows"),
+        kinds=lambda launch: _KINDS.get(re.split(r"[(:]", folded(launch.kind))[0], ""),
         tidy=None if column is None else carry_types,
     )
     run = log.unfilled(TOOL)
@@ -133,12 +142,21 @@ def _trace(log: Log, heading: Heading) -> Calls | None:
         picked(heading, TRACE if is_recent else TRACE | {"throughput": "rate"}),
         "point",
         binary=(lambda *_: True) if is_recent else is_binary,
-        kinds=lambda launch: "" if launch.shape or launch.name.startswith("[") else "API calls and markers",
+        kinds=_traced_kind,
     )
     is_last = heading.names[-1] == "correlationid"
     unnumbered = methodcaller("rstrip", string.digits) if is_last else _without_correlation
     repeating = heading.repeating(heading.names.index("duration") + 1, unnumbered)
-    return read_calls(Table(log, repeating, heading.names.index("start")), layout)
+    calls = read_calls(Table(log, repeating, heading.names.index("start")), layout)
+    if is_recent and calls and calls.sizes_bytes is not None and (calls.sizes_bytes > 0).any():
+        log.runs[-1].notes.append(_BINARY_RATES)
+    return calls
+
+
+def _traced_kind(launch: Launch) -> str:
+    """API calls and markers are on no stream. Copies and Unified Memory events are known by their names."""
+    on_gpu = launch.shape or launch.registers is not None or launch.stream.isdigit()
+    return "" if on_gpu or launch.name.lower().startswith(("[cuda", "[unified")) else "API calls and markers"
 
 
 def _without_correlation(line: str) -> str:
@@ -177,10 +195,13 @@ def _figures_in_csv(log: Log, heading: Heading) -> Calls | None:
 
 def _figures_in_text(log: Log, events: bool) -> Calls | None:
     source, pivot, device, kernel, follows = log.source, Pivot(), "", "", False
+    named: dict[Launch, None] = {}
     while (lines := source.peek(2)) and not log.handler(lines[0], lines[1:]):
         line = next(source).rstrip()
         if match := re.fullmatch(r'\s*Device "(.*)"|\s*Kernel: (.*)', line):
             device, kernel = (device, match[2]) if match[1] is None else (match[1], "")
+            if kernel:
+                named[Launch(kernel, device=device)] = None
         elif kernel and (match := (_EVENT if events else _FIGURE).fullmatch(re.sub(r"\s+", " ", line))):
             if not re.match(r"[\d<]|\w+ \(\d", match[3]):
                 if follows:
@@ -191,6 +212,10 @@ def _figures_in_text(log: Log, events: bool) -> Calls | None:
         elif not log.warned(line) and follows and re.match(r"\s+\d", line):
             raise source.damaged()
         follows = bool(match)
+    with_figures = set(pivot.launches)
+    for launch in named:
+        if launch not in with_figures:
+            pivot.row(launch, None, source.number)
     return pivot.calls("point", is_binary(launch.device for launch in pivot.launches))
 
 

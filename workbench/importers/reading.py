@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -10,10 +11,22 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from workbench.importers import legacy, ncu, ncu_csv, ncu_report, ncu_text, nsys, nsys_sqlite, nvprof, own_csv, typed
-from workbench.importers.assembly import heard, no_kernels, runs_of
+from workbench.importers import (
+    legacy,
+    ncu,
+    ncu_csv,
+    ncu_report,
+    ncu_text,
+    nsys,
+    nsys_sqlite,
+    nvprof,
+    own_csv,
+    pytorch,
+    typed,
+)
+from workbench.importers.assembly import MOST_WARNINGS, heard, no_kernels, runs_of
 from workbench.importers.join import completed, join
-from workbench.importers.log import Log
+from workbench.importers.log import Log, is_error
 from workbench.importers.records import Recorded
 from workbench.importers.source import AS_WINDOWS, Source, Unreadable
 from workbench.model.consistency import problems
@@ -27,6 +40,10 @@ MAX_BYTES = 2**30
 _PROFILERS = (own_csv.FORMAT, legacy.FORMAT, nvprof.FORMAT, ncu_csv.FORMAT, ncu_text.FORMAT, nsys.FORMAT)
 _MOST_NULS = 8  # a program may print a few
 _BINARIES = {b"SQLite format 3\0": nsys_sqlite.read, b"NVR\0": ncu_report.read}
+_TOO_NEW = (
+    "nvprof refused the GPU, which is too new for it, and recorded nothing. Use nsys for times, and ncu for metrics:\n"
+    f"  nsys profile -o REPORT PROGRAM\n  {nsys.TOOL.command}\n  {ncu.TOOL.command}"
+)
 _UNKNOWN = (
     "is not a gpuwb profile, another profiler's output or a table of kernels. These write files that gpuwb opens:\n"
     f"  {nsys.TOOL.command}\n  {ncu.TOOL.command}\n  {nvprof.TOOL.command}\nOr {typed.TOOL.command}"
@@ -35,23 +52,40 @@ _UNKNOWN = (
 
 def import_file(path: Path) -> Profile:
     recorded: list[Recorded] = []
+    loose_warnings: dict[str, None] = {}  # a profiler's, in a file that holds nothing else of it
     try:
         with path.open("rb") as file:
-            _read(path, file, recorded)
+            _read(path, file, recorded, loose_warnings)
+        runs = tuple(_runs(recorded, decoded_path(path.name)))
+        warnings = [*loose_warnings, *(text for each in recorded for text in each.warnings)]
+        if not runs and nvprof.refused_gpu(warnings):
+            raise WorkbenchError(f"{path}: {_TOO_NEW}")
+        if not recorded and loose_warnings:
+            said = sorted(loose_warnings, key=lambda text: not is_error(text))[:MOST_WARNINGS]
+            raise Unreadable("\n  ".join(["it holds no kernels, only the profiler's messages:", *said]))
         if not recorded:
             raise WorkbenchError(f"{path} {_UNKNOWN}")
-        profile = Profile(tuple(_runs(recorded, decoded_path(path.name))))
-        if problem := next(problems(profile), None):
+        if not runs:
+            raise Unreadable(no_kernels(recorded))
+        if problem := next(problems(Profile(runs)), None):
             raise Unreadable(f"its figures cannot be right: {problem}")
     except OSError as error:
         raise WorkbenchError(f"cannot read {path}: {error.strerror}") from error
     except (Unreadable, csv.Error) as error:
-        advice = f"\nFor a usable file: {recorded[-1].tool.command}" if recorded else ""
-        raise WorkbenchError(f"{path}: {error}{advice}") from error
-    return profile
+        raise WorkbenchError(_explain(f"{path}: {error}", recorded)) from error
+    return Profile(runs)
 
 
-def _read(path: Path, file: BinaryIO, recorded: list[Recorded]) -> None:
+def _explain(cause: str, recorded: list[Recorded]) -> str:
+    """Add the profiler's own errors, which often say why its file is broken, and the command for a better file."""
+    if not recorded:
+        return cause
+    tool = recorded[-1].tool
+    errors = [f"From {tool.name}: {text}" for text in recorded[-1].warnings if is_error(text) and text not in cause]
+    return "\n".join([cause, *errors[:MOST_WARNINGS], f"For a usable file: {tool.command}"])
+
+
+def _read(path: Path, file: BinaryIO, recorded: list[Recorded], loose_warnings: dict[str, None]) -> None:
     if os.fstat(file.fileno()).st_size > MAX_BYTES:
         raise Unreadable(f"it is over the limit of {MAX_BYTES // 2**30} GiB. Profile less of the program, or a summary")
     head = file.read(4096)
@@ -62,22 +96,27 @@ def _read(path: Path, file: BinaryIO, recorded: list[Recorded]) -> None:
         raise Unreadable("only Nsight Systems can read its own reports")
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise Unreadable("it is a workbook or an archive. Save the sheet as CSV, or unpack the archive")
+    pytorch.refuse_trace(head)
     with io.TextIOWrapper(file, json.detect_encoding(head), AS_WINDOWS) as text:
         text.seek(0)
         if text.read(len(head)).count("\0") > _MOST_NULS:
             return None
         # A program's own output may hold a table, so a typed one is sought only where there is no profiler's.
-        for formats in _PROFILERS, (typed.FORMAT,):
-            if not recorded:
-                text.seek(0)
-                Log(Source(text), formats, recorded).walk()
+        # Comments are read last, in case the output was pasted into a script.
+        for uncomment, formats in itertools.product((False, True), (_PROFILERS, (pytorch.FORMAT, typed.FORMAT))):
+            text.seek(0)
+            log = Log(Source(text, uncomment), formats, recorded)
+            log.walk()
+            if recorded:
+                break
+            loose_warnings |= log.early
     return None
 
 
 def _runs(recorded: list[Recorded], target: str) -> Iterator[Run]:
     found = [[completed(replace(run, target=run.target or target)) for run in runs_of(each)] for each in recorded]
     if not (runs := join(run for some in found for run in some)):
-        raise Unreadable(no_kernels(recorded))
+        return
     if empty := [place for place, some in enumerate(found) if not some]:
         which = listed(str(place + 1) for place in empty)
         notes = [f"Of the file's {len(found):,} runs, these hold no kernels and are left out: {which}."]

@@ -9,9 +9,17 @@ from workbench.model.profile import DeviceInfo, Run, Shape
 
 MOST_KERNELS = 50_000  # distinct names and launch shapes in a table
 CUT_NAMES = "The file cuts long names short, so kernels that begin alike may share a row. CSV has whole names."
-API_CALL = re.compile(
-    r"cu(?:da)?(?:Malloc|Mem[a-zA-Z]|Free|Launch|Device|Stream|Event|Module|Ctx|GetDevice|SetDevice)\w*(?: .*)?"
+API_CALL = re.compile(  # whole names, since a kernel may be called cudaFreeList or cuStreamCompact
+    r"cu(?:da)?(?:"
+    r"(?:Malloc|MemAlloc|HostAlloc|MemHostAlloc|Free|MemFree)(?:Host|Managed|Pitch|Array|3D)?|Host(?:R|Unr)egister"
+    r"|Mem(?:cpy|set)(?:[HDA]to[HDA]|[23]D|D\d+|Peer|ToSymbol|FromSymbol)?|Mem(?:GetInfo|Prefetch|Advise)"
+    r"|(?:Graph)?Launch(?:Kernel(?:ExC?)?|CooperativeKernel|HostFunc)?|(?:Get|Set)Device(?:Count|Properties|Flags)?"
+    r"|(?:Device|Stream|Event|Module|Ctx|Thread)(?:(?:Get|Set|Create|Load|PrimaryCtx)(?:[A-Z][A-Za-z]*)?"
+    r"|Synchronize|Destroy|Record|Query|Reset|Unload|WaitEvent|ElapsedTime|TotalMem|IsCapturing|(?:Push|Pop)Current)"
+    r")(?:Async)?(?:_v\d+|_ptsz|_ptds)*(?: .*)?"
 )
+COPIES_AND_FILLS = "copies and fills"  # a kind of row
+NO_NAME = "(no name)"
 
 
 class Tool(NamedTuple):
@@ -32,6 +40,12 @@ class Launch(NamedTuple):
     stream: str = ""
     kind: str = ""  # what it is, in the plural, if it is neither a kernel nor, by its name, a copy
     texts: tuple[tuple[str, str], ...] = ()  # what sets it apart, but is too vague for `shape`
+    pageable: bool = False  # a copy from or to host memory that is not pinned
+
+    @property
+    def gpu(self) -> tuple[str, str]:
+        """The process and device. Each process numbers its devices for itself."""
+        return self.process, self.device
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class Recorded:
     tool: Tool
     calls: Calls | None = None
     runs: list[Run] = field(default_factory=list)  # in place of `calls`, from a file that holds whole runs
-    devices: dict[str, DeviceInfo] = field(default_factory=dict)  # by `Launch.device`
+    devices: dict[tuple[str, str], DeviceInfo] = field(default_factory=dict)  # by `Launch.gpu`
     date: str = ""
     command: str = ""
     warnings: dict[str, None] = field(default_factory=dict)  # the tool's own

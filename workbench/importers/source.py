@@ -8,6 +8,7 @@ from typing import TextIO
 from workbench.model.errors import COLOURS
 
 LONGEST_LINE = 2**17  # characters; the csv module allows no longer cell
+COMMENT = re.compile(r"""^[ \t]*+(?:(?:#++|//++|>++)(?![^\s="-])|\*(?= ))""", re.MULTILINE)  # or a quotation
 _BLOCK = 2**20
 _ONE_CELL = re.compile(r'^"([^"\n]*+(?:""[^"\n]*+)*+)";*$', re.MULTILINE)
 
@@ -29,7 +30,9 @@ class Unreadable(Exception):
 
 
 class Source(Iterator[str]):
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, uncomment: bool = False) -> None:
+        """With `uncomment`, the marks that begin comments become spaces."""
+        self._uncomment = uncomment
         self.number = 0  # of the last line taken
         self.unterminated = ""  # the file's last line, once it has been seen, if it has no line end
         self._file, self._at = file, 0
@@ -43,6 +46,8 @@ class Source(Iterator[str]):
                 self._in_one_column = any('"",""' in line[1] for line in _ONE_CELL.finditer(text))
             if self._in_one_column:
                 text = _ONE_CELL.sub(lambda line: line[1].replace('""', '"'), text)
+            if self._uncomment:
+                text = COMMENT.sub(lambda mark: " " * len(mark[0]), text)
             lines = (COLOURS.sub("", text) if "\x1b" in text else text).split("\n")
             self._lines, self._at = self._lines[self._at :], 0
             if len(longest := max(lines, key=len)) > LONGEST_LINE:

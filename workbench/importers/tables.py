@@ -26,6 +26,10 @@ BATCH = 512  # rows; more would fall out of the processor's cache
 
 _LINES_IN_A_CELL = 8
 _DECORATION = re.compile(r"[\s,;|\"+:=─━-]*")
+_NUMBER = re.compile(r"(?<![\w.:/-])\d[\d.]*")
+_NUMBERS_THEN_NAME = re.compile(r"(?:(?<!\S)\(?\d\S*+\s++){4}.*[^\W\d]")
+_TIME = re.compile(r"\d[mun]?s\b")
+_LONGEST_FIGURES = 400  # characters, in a row before its name
 _DIGITS = frozenset("0123456789")
 _first = itemgetter(slice(1))
 
@@ -59,6 +63,11 @@ class Table:
         self._skipped: list[int] = []
         self._last_row = log.source.number + heading.ruled
 
+    @property
+    def follows_row(self) -> bool:
+        """Whether the next line comes straight after a row, or the heading."""
+        return self.log.source.number == self._last_row
+
     def tie(self, usual: Tie) -> Tie:
         """Semicolons come from a spreadsheet that may use a decimal comma."""
         return "refuse" if self.heading.delimiter == ";" and usual != "grouped" else usual
@@ -86,7 +95,7 @@ class Table:
                 source.skip(len(rows))
             elif not _DECORATION.fullmatch(lines[0]) and self.log.handler(lines[0], source.peek(2)[1:]):
                 break
-            elif row := self._odd_row():
+            elif row := self.read_odd_row():
                 rows = [row]
             else:
                 continue
@@ -119,12 +128,18 @@ class Table:
     def _padded(self, row: Row) -> Row:
         return [*row[: self.width], *[""] * (self.width - len(row))]
 
-    def _odd_row(self) -> Row | None:
+    def read_odd_row(self) -> Row | None:
+        """Take a line that is not plainly a row. Gives its cells if it is one after all, and None if it is text."""
         source = self.log.source
+        delimiter, follows = self.heading.delimiter, self.follows_row
         lines = [next(source)]
-        if _DECORATION.fullmatch(line := lines[0]) or self.log.warned(line):
+        if _DECORATION.fullmatch(line := lines[0]):
             return None
-        delimiter, follows = self.heading.delimiter, source.number == self._last_row + 1
+        if self.log.warned(line):
+            if len(_NUMBER.findall(line.partition("==")[0])) > 1:  # the message broke into a row
+                raise source.damaged()
+            self._last_row += follows
+            return None
         if is_open := bool(delimiter) and self._is_open(lines):
             more = source.peek(_LINES_IN_A_CELL)
             spans = ([f"{each}\n" for each in (line, *more[:count])] for count in range(1, len(more) + 1))
@@ -154,7 +169,10 @@ class Table:
         return self.heading.split([*lines, ""])[-1] != []
 
     def _resembles_row(self, line: str, row: Row, follows: bool) -> bool:
-        """Text that follows a table may begin with a number, but seldom with two."""
+        """Text that follows a table may begin with a number, but seldom with two, or with a row's worth of them."""
+        has_times = self.heading.ruled or _TIME.search(line)  # under a ruler, the units are in the heading
+        if has_times and _NUMBERS_THEN_NAME.search(line[:_LONGEST_FIGURES]) and len(line.split()) >= self.width:
+            return True
         if self.heading.delimiter:
             return sum(bool(cell.strip()) for cell in row) > 1 and any(cell[:1] in _DIGITS for cell in row)
         return follows and bool(re.match(r"\s*(?:[\w ]{1,20}: +)?\d[\d.,]*+[%a-z]{0,2}\s+[\d-]", line))

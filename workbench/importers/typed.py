@@ -1,9 +1,9 @@
 """A table typed by hand: a column of kernels, and any others."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 
 from workbench.importers.headings import MOST_ALIGNED, Heading, folded, name_and_unit, spaced
 from workbench.importers.launches import roles
@@ -12,10 +12,11 @@ from workbench.importers.naming import own_name
 from workbench.importers.numbers import ABSENT
 from workbench.importers.records import API_CALL, Launch, Tool
 from workbench.importers.source import Unreadable
-from workbench.importers.tables import Table
-from workbench.importers.typed_checks import check_figures, without_totals
+from workbench.importers.tables import Row, Table
+from workbench.importers.typed_checks import check_figures
 from workbench.importers.units import known_unit
-from workbench.importers.wide import TOTALS, Layout, read_calls
+from workbench.importers.wide import Layout, read_calls
+from workbench.model.names import name_parts
 
 TOOL = Tool("a table", "type a heading such as kernel,duration,gld_efficiency and rows such as scale,10ms,88%")
 
@@ -24,7 +25,7 @@ _NAMES = (
     *("name", "function", "method"),
     *(f"kernel{rest}" for rest in ("id", "#", "no", "no.", "number")),
 )
-_TIME = r"(?:(?:gpu|cuda|kernel|run|exec|execution|elapsed)?(?:time|duration)|elapsed)"
+_TIME = r"(?:(?:self|gpu|cuda|device|kernel|run|exec|execution|elapsed|wall|clock)*(?:time|duration)|elapsed)"
 _MEAN = r"(?:mean|avg|average)"
 _MEANINGS = {  # each a pattern for the letters of a title
     "total_time_ns": rf"(?:total)?{_TIME}(?:total)?|total",
@@ -36,23 +37,52 @@ _MEANINGS = {  # each a pattern for the letters of a title
     "registers_per_thread": r"registers",
 }
 _MEANING = re.compile("|".join(f"(?P<{meaning}>{pattern})" for meaning, pattern in _MEANINGS.items()))
-_TOTAL = re.compile(
-    r"\W*(?:(?:grand |sub)?totals?(?: .*)?|overall|whole program|weighted (?:mean|average|avg))\W*", re.IGNORECASE
-)
 _DESCRIBED = ("grid", "block", "device", "run")
+_DITTO = {"", '"', "''", "〃", "ditto"}
+_ROWS_TRIED = 4
+_STRAY_ROW = re.compile(r"\s*[^\W\d][^\s,;|]*+[\s,;|]++\d[\d.,]*+ ?(?P<unit>[^\W\d]{0,4})(?:[\s,;|]++\d\S*+)*+[\s,;|]*")
 _UNMATCHED = ["?"]  # cells beyond the heading's get a row refused
 _WORDS = re.compile(r'"[^"]*"|\S+')
 
 
+class _TypedTable(Table):
+    """A table in which a kernel's name alone is a row, and a row in another style is an error."""
+
+    def read_odd_row(self) -> Row | None:
+        source, name = self.log.source, self.heading.place(*_NAMES) or 0
+        [line], follows = source.peek(1), self.follows_row
+        cells = [cell.strip() for cell in self.heading.split([line])[0]]
+        if sum(map(bool, cells)) > 1:
+            return super().read_odd_row()
+        if (stray := _STRAY_ROW.fullmatch(line)) and (follows or known_unit(stray["unit"])):
+            raise Unreadable("its cells are not separated as the heading's are", source.number + 1)
+        has_cells = len(cells) > max(name, 1)
+        text = cells[name] if has_cells else line.strip()
+        if not ((follows or has_cells) and name_parts(text)):
+            return super().read_odd_row()
+        source.skip(1)
+        row = ["1" if _meaning(title) == "calls" else "" for title in self.heading.titles]
+        row[name] = text
+        return row
+
+
 def _recognise(log: Log, line: str, heading: Heading | None) -> Handler | None:
-    """Spaces may lie within titles as well as between them, so the reading that knows most columns wins."""
     if heading and heading.delimiter and _known(heading):
         return partial(_read, log, _closed_up(heading) if heading.delimiter == "\t" else heading)
     words = _words(line)[:MOST_ALIGNED]
-    options = (Heading(tuple(titles)) for titles in (spaced(line), _phrases(words), words))
-    if not _known(titled := max(options, key=_known)):
-        return None
-    return partial(_read, log, replace(titled, split=lambda lines: [_cells(each, line, titled) for each in lines]))
+    options = [Heading(tuple(titles)) for titles in (spaced(line), _phrases(words), words)]
+    if heading and heading.ruled and " ".join(heading.titles).split() == line.split():
+        options = [heading] if _known(heading) else options
+    options = list(filter(_known, options))
+    return partial(_read_aligned, log, line, options) if options else None
+
+
+def _read_aligned(log: Log, line: str, options: Sequence[Heading]) -> None:
+    """Spaces may lie within titles as well as between them. The reading that fits the rows and knows most wins."""
+    rows = [each for each in log.source.peek(_ROWS_TRIED) if any(map(str.isdigit, each))]
+    widths = {len(split(row)) for row in rows[:1] for split in (spaced, _words)}
+    titled = max(options, key=lambda option: (len(option.titles) in widths, _known(option)))
+    _read(log, Heading(titled.titles, lambda lines: [_cells(each, line, titled) for each in lines]))
 
 
 def _closed_up(heading: Heading) -> Heading:
@@ -119,9 +149,12 @@ def _cells(line: str, heading_line: str, heading: Heading) -> Sequence[str]:
     words = _words(line)
     if len(words) == width and (len(cells) == 1 or all(map(_is_figure, words[:name] + words[name + 1 :]))):
         return words
-    if not any(word[:1].isdigit() for word in words[1:]) or line.lstrip().startswith("#"):
+    has_figures = any(map(_is_figure, words[1:]))
+    if not (has_figures or (cells[1:] and name_parts(cells[0]))) or line.lstrip().startswith("#"):
         return ()
-    if len(words) > width:  # the name has spaces, unless a number does
+    if heading.ruled and len(cells) > 1 and (under_ruler := heading.split([line.ljust(len(heading_line))])[0]):
+        return under_ruler
+    if len(words) > width and has_figures:  # the name has spaces, unless a number does
         end = name + len(words) - width + 1
         is_numbered = words[name].lower() == "kernel" and end == name + 2
         if is_numbered or not any(re.fullmatch(r"[\d.,]+ ?\D{0,3}", word) for word in words[name + 1 : end]):
@@ -143,7 +176,35 @@ def _cells(line: str, heading_line: str, heading: Heading) -> Sequence[str]:
 def _kind(launch: Launch) -> str:
     if launch.name.startswith("# "):
         return "comments"
-    return TOTALS if _TOTAL.fullmatch(launch.name) else "API calls" if API_CALL.fullmatch(launch.name) else ""
+    return "API calls" if API_CALL.fullmatch(launch.name) else ""
+
+
+def _fill_dittos(heading: Heading, name: int) -> Callable[[Sequence[Row]], Sequence[Row]] | None:
+    """Make a function that repeats the cell above in a blank one, which is how merged cells are saved.
+
+    That goes for runs and devices, and for a kernel's name if the row goes on to say which run or shape of it this is.
+    """
+    described = {role: place for role, place in roles(heading).items() if role.startswith(_DESCRIBED)}
+    repeated = [place for role, place in described.items() if role in ("run", "device")]
+    after_name = [place for place in described.values() if place > name]
+    if not repeated and not after_name:
+        return None
+    above = dict.fromkeys([name, *repeated], "")
+
+    def fill(rows: Sequence[Row]) -> Sequence[Row]:
+        if all(_DITTO.isdisjoint(map(str.strip, map(itemgetter(place), rows))) for place in above):
+            above.update({place: rows[-1][place] for place in above})
+            return rows
+        filled = list(map(list, rows))
+        for row in filled:
+            for place in above:
+                if row[place].strip() not in _DITTO:
+                    above[place] = row[place]
+                elif place != name or any(row[at].strip() for at in after_name):
+                    row[place] = above[place]
+        return filled
+
+    return fill
 
 
 def _read(log: Log, heading: Heading) -> None:
@@ -164,9 +225,10 @@ def _read(log: Log, heading: Heading) -> None:
     if "mean_time_ns" in titles and "calls" not in titles:
         run.notes.append("There is no column of calls, so each row counts as one call.")
     anchor = next(place for place, title in enumerate(heading.titles) if _meaning(title) or own_name(title))
-    table = Table(log, heading, anchor, least=max(name + 1, 2))
-    if calls := read_calls(table, Layout(name, figures, "comma", kinds=_kind)):
-        run.calls = without_totals(calls)
+    table = _TypedTable(log, heading, anchor, least=max(name + 1, 2))
+    layout = Layout(name, figures, "comma", kinds=_kind, tidy=_fill_dittos(heading, name), has_totals=True)
+    run.calls = read_calls(table, layout)
+    if run.calls:
         check_figures(run.calls)
     table.note_skipped(table.strays)
     if 1 < len(heading.split([log.source.unterminated])[0]) <= max(figures) and not log.source.peek(1):

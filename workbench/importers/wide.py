@@ -10,7 +10,8 @@ from workbench.importers.launches import NUMBERS, describe, key_cells, roles
 from workbench.importers.numbers import Cells, Column, Reader, Tie, Values
 from workbench.importers.records import Calls, Launch, Recorded
 from workbench.importers.tables import Row, Rows, Table
-from workbench.model.numbers import format_value
+from workbench.importers.totals import TOTALS, find_totals, is_named_like_total
+from workbench.model.numbers import format_value, listed
 
 # The columns of a summary of times.
 SUMMARY = {
@@ -22,7 +23,6 @@ SUMMARY = {
     "share": "share",
 }
 TRACE = {"start": "start", "duration": "mean_time_ns", "size": "size", "bytes": "size"}
-TOTALS = "totals"  # a kind of row, whose figures are those of the others
 
 _NOT_FIGURES = ("calls", "start", "size", "share", "average")  # an average only shows the decimal mark
 _UNREAD = "rate"  # a copy's, which only `Layout.binary` wants
@@ -38,6 +38,7 @@ class Layout:
     units: Mapping[str, str] = field(default_factory=dict)  # by meaning, where the table gives none
     kinds: Callable[[Launch], str] = lambda _: ""  # gives `Launch.kind`, which it finds as the table spells it
     tidy: Callable[[Sequence[Row]], Sequence[Row]] | None = None
+    has_totals: bool = False  # some rows may sum up the others
 
 
 def picked(heading: Heading, meanings: Mapping[str, str]) -> dict[int, str]:
@@ -64,14 +65,15 @@ def calls_of(run: Recorded, rows: Rows, units: Mapping[str, str], layout: Layout
     numbers = [*(rows.cells[place] for place in figures), *(keys[role] for role in keys if role in NUMBERS)]
     reader = Reader(numbers, layout.tie, binary)
     launches = [launch._replace(kind=layout.kinds(launch)) for launch in describe(rows.keys, keys, reader)]
+    if layout.has_totals and any(map(is_named_like_total, launches)):
+        launches = _mark_totals(run, launches, rows, figures, reader)
     is_total = np.array([launch.kind == TOTALS for launch in launches])[rows.which]
     columns, others = [], {}
     for place, meaning in figures.items():
         cells = rows.cells[place]
         if not cells.unit and meaning in layout.units:
             cells = replace(cells, unit=layout.units[meaning])
-        whole = (meaning or cells.name).lower().endswith(("calls", "transactions"))
-        column = reader.read(cells, whole, is_total)
+        column = reader.read(cells, _is_whole(meaning or cells.name), is_total)
         if meaning == "calls":
             column.values[is_total] = 1
         if meaning in _NOT_FIGURES:
@@ -97,6 +99,30 @@ def calls_of(run: Recorded, rows: Rows, units: Mapping[str, str], layout: Layout
             f"rows that are missing. To get them all: {run.tool.command}"
         )
     return calls
+
+
+def _is_whole(name: str) -> bool:
+    return name.lower().endswith(("calls", "transactions"))
+
+
+def _mark_totals(
+    run: Recorded, launches: list[Launch], rows: Rows, figures: Mapping[int, str], reader: Reader
+) -> list[Launch]:
+    """Give the kind `TOTALS` to the rows that sum up the others, and note those that are only named so."""
+
+    def read(place: int) -> Values:
+        return reader.read(rows.cells[place], _is_whole(figures[place] or rows.cells[place].name)).values
+
+    places = {meaning: place for place, meaning in figures.items()}
+    time = places.get("total_time_ns", places.get("mean_time_ns"))
+    times = None if time is None else read(time)
+    calls = read(places["calls"]) if "calls" in places and "total_time_ns" not in places else None
+    others = (read(place) for place, meaning in figures.items() if place != time and meaning != "calls")
+    totals = find_totals(launches, rows.which, times, calls, others)
+    marked = [launch._replace(kind=TOTALS) if total else launch for launch, total in zip(launches, totals, strict=True)]
+    if kept := dict.fromkeys(each.name for each in marked if each.name and not each.kind and is_named_like_total(each)):
+        run.notes.append(f"Taken for kernels, since their figures do not sum up the other rows: {listed(kept)}.")
+    return marked
 
 
 def counts_of(column: Column) -> Values:

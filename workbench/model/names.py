@@ -14,16 +14,61 @@ _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::|\[(?:abi:|v\d+,)[^\]
 _FUNCTION = re.compile(r"(?:void |[\w:]+<>(?:::\w+)? )?([^\W\d][\w:]*+)(<>)?(?:\(\)(\w*)|…|\.\.\.)?")
 _CLOSERS = {"<": ">", "(": ")"}
 
+_EARLY_NUMBA = "cudaPy_"
+_ESCAPE = re.compile(r"_([2-7][0-9A-F])_")
+_EARLY_FUNCTION = re.compile(r"(?P<function>[\w.<>]+?)(?:\$\d+(?:\.|$)|\.(?=array\(|u?int\d|float\d)|$)(?P<types>.*)")
+_EARLY_ARRAY = re.compile(r"array\((?P<item>\w+), (?P<dimensions>\d\d?)d, (?P<layout>[CFA])[\w, ]*\)")
+_ARRAY = re.compile(
+    r"Array<(?P<item>[\w ]+), (?:int=|\(int\))?(?P<dimensions>\d\d?), (?P<layout>[CFA]), (?:mutable|readonly), \w+>"
+)
+_NUMBA_TYPES = {
+    **{"double": "float64", "float": "float32", "signed char": "int8", "unsigned char": "uint8", "char": "int8"},
+    **{"short": "int16", "int": "int32", "long long": "int64", "__int64": "int64"},
+    **{"unsigned short": "uint16", "unsigned int": "uint32", "unsigned long long": "uint64"},
+    "unsigned __int64": "uint64",
+}
+_C_TYPE = re.compile(rf"\b(?:{'|'.join(_NUMBA_TYPES)})\b(?!=)")
+
 
 @functools.cache
 def demangled(name: str) -> str:
-    """The legacy profiler can drop the leading underscore."""
+    """Decode a C++ symbol, or one of early Numba. The legacy profiler can drop the leading underscore."""
+    if name.startswith(_EARLY_NUMBA):
+        return _decode_early_numba(name)
     if re.match(r"_?Z[\dNL]|_ZS", name) and len(name) <= _LONGEST_MANGLED:
         try:
             return (itanium_demangle("_" + name.removeprefix("_")) or name).removeprefix("void ")
         except ValueError:
             pass
     return name
+
+
+def _decode_early_numba(symbol: str) -> str:
+    """Early versions wrote `module.function$1.type.type`, with each sign as its code between underscores."""
+    text = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), symbol.removeprefix(_EARLY_NUMBA))
+    if not (match := _EARLY_FUNCTION.fullmatch(text)):
+        return symbol
+    function = match["function"].replace(".<locals>.", "::_3clocals_3e::").replace(".", "::")
+    types = _EARLY_ARRAY.sub(_format_array, match["types"] or "").replace(".", ", ")
+    return f"cudapy::{function}({types})"
+
+
+def _format_array(array: re.Match[str]) -> str:
+    """As in a Numba signature: `float32[:, ::1]`."""
+    axes = [":"] * int(array["dimensions"])
+    if axes and array["layout"] != "A":
+        axes[-1 if array["layout"] == "C" else 0] = "::1"
+    prefix = "readonly " if "readonly" in array[0] else ""
+    return f"{prefix}{array['item']}[{', '.join(axes)}]"
+
+
+def _with_numba_types(full: str) -> str:
+    """Give a Numba kernel's types their Python names, and drop its serial number, which changes from run to run."""
+    if not full.endswith(")") or not (full.startswith("cudapy::") or _ARRAY.search(full)):
+        return full
+    function, _, types = _NOISE.sub("", full).partition("(")
+    types = _C_TYPE.sub(lambda name: _NUMBA_TYPES[name[0]], _ARRAY.sub(_format_array, types))
+    return f"{function}({types}"
 
 
 def name_parts(full: str) -> tuple[str, str, str] | None:
@@ -56,7 +101,8 @@ def short_name(full: str) -> str:
 
 def name_and_signature(symbol: str) -> tuple[str, str]:
     """The signature is the whole name, where that says more."""
-    name = short_name(full := demangled(symbol))
+    full = _with_numba_types(demangled(symbol))
+    name = short_name(full)
     return name, "" if full == name else full
 
 

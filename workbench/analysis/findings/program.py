@@ -9,7 +9,7 @@ from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
 from workbench.analysis.wall import digest_of, ended, running_ns
 from workbench.model.numbers import format_value, listed
-from workbench.model.profile import Run
+from workbench.model.profile import Copies, Direction, Run
 
 MANY_CALLS = 20
 WAITING = 0.25  # of the GPU's work and its waits together
@@ -18,6 +18,7 @@ NO_OVERLAP = 0.02  # of the GPU's work
 SECOND_STREAM = 0.1  # of the kernels' time; with less on the other streams there is little to overlap
 MOST_NAMED = 3
 
+_HOST_COPIES: dict[Direction, str] = {"to_device": "to the device", "to_host": "to the host"}
 _FEWER_LAUNCHES = "Do more in each launch: batch the calls, fuse kernels, or move the host's loop into the kernel."
 
 
@@ -63,14 +64,31 @@ def _host_arrays(run: Run) -> Iterator[Finding]:
 def _copies(run: Run) -> Iterator[Finding]:
     """An imported trace cannot show host arrays, only their cost."""
     copies_ns = run.timeline.split_ns.get("copies", 0) if run.timeline and run.imported_from else 0
-    if 2 * copies_ns > running_ns(run):
-        yield Finding(
-            "copies",
-            "Copies take most of the time",
-            f"Copies and fills took {_time(copies_ns)}, and the kernels {_time(run.busy_ns or 0)}.",
-            "Keep data on the device between kernels, copy back only the results, and copy from pinned memory.",
-            gain=copies_ns / running_ns(run),
+    if not run.timeline or 2 * copies_ns <= running_ns(run):
+        return
+    kernels = f"the kernels {_time(run.busy_ns or 0)}" if run.kernels else "no kernel ran"
+    evidence = f"Copies and fills took {_time(copies_ns)}, and {kernels}."
+    advice = "Keep data on the device between kernels, copy back only the results, and copy from pinned memory."
+    pageable = [
+        _describe_copies(copies, way)
+        for direction, way in _HOST_COPIES.items()
+        if (copies := run.timeline.pageable.get(direction))
+    ]
+    if pageable:
+        evidence += f" The host's memory was pageable in {' and '.join(pageable)}."
+        advice = (
+            "Use pinned memory (cuda.pinned_array, or cudaMallocHost), which the driver need not stage through a "
+            "buffer of its own. Keep data on the device between kernels, and copy back only the results."
         )
+    yield Finding("copies", "Copies take most of the time", evidence, advice, gain=copies_ns / running_ns(run))
+
+
+def _describe_copies(copies: Copies, way: str) -> str:
+    """Such as `3 copies to the device at 4.00 GB/s`."""
+    text = f"{copies.count:,} {'copy' if copies.count == 1 else 'copies'} {way}"
+    if copies.bytes and copies.time_ns:
+        text += f" at {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}"
+    return text
 
 
 def _launches(run: Run) -> Iterator[Finding]:
