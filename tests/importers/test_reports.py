@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 import workbench
-from tests.importers.examples import FILES, runs, text, write_export
+from tests.importers.examples import FAULTS, FILES, runs, text, write_export
 from tests.ui.stories import LARGE, SMALL, watching
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
@@ -188,6 +188,17 @@ async def visit_every_page(profile, size):
 )
 def test_every_page_shows_an_import(name, size):
     asyncio.run(visit_every_page(read_file(FILES / name), size))
+
+
+def test_every_page_shows_a_trace_of_copies_alone():
+    async def story():
+        async with watching(read_file(FAULTS / "copies_only_trace.txt"), size=SMALL) as user:
+            for number, page in enumerate(PAGES, 1):
+                await user.press(str(number))
+                await user.sees(f"{number} {page.capitalize()}", "imported from")
+                await user.press("down", "enter", "escape")
+
+    asyncio.run(story())
 
 
 def test_the_first_screen_has_the_figures_the_warnings_and_names_as_text(opened):

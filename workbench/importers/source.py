@@ -41,7 +41,7 @@ class Source(Iterator[str]):
 
     def peek(self, count: int) -> list[str]:
         while len(self._lines) - self._at < count and (text := self._file.read(_BLOCK)):
-            text = (text + self._file.readline(LONGEST_LINE + 1)).replace("\N{NO-BREAK SPACE}", " ")
+            text = (text + self._file.readline(LONGEST_LINE + 1)).replace("\N{NO-BREAK SPACE}", " ").replace("\0", " ")
             if self._in_one_column is None:
                 self._in_one_column = any('"",""' in line[1] for line in _ONE_CELL.finditer(text))
             if self._in_one_column:

@@ -90,4 +90,4 @@ class _Rows:
 
     def lie_within(self, values: Values) -> Mask:
         known = values[self._kernels & ~np.isnan(values)]
-        return (values >= known.min(initial=np.inf)) & (values <= known.max(initial=0))
+        return np.asarray((values >= known.min(initial=np.inf)) & (values <= known.max(initial=0)))

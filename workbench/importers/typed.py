@@ -192,7 +192,7 @@ def _fill_dittos(heading: Heading, name: int) -> Callable[[Sequence[Row]], Seque
     above = dict.fromkeys([name, *repeated], "")
 
     def fill(rows: Sequence[Row]) -> Sequence[Row]:
-        if all(_DITTO.isdisjoint(map(str.strip, map(itemgetter(place), rows))) for place in above):
+        if all(_DITTO.isdisjoint(map(str.strip, set(map(itemgetter(place), rows)))) for place in above):
             above.update({place: rows[-1][place] for place in above})
             return rows
         filled = list(map(list, rows))
