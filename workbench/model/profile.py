@@ -274,6 +274,7 @@ class Timeline(Record, frozen=True):
     # These two are known once the run has ended. Where activities overlap, the earlier in `Spent` gets the time.
     split_ns: dict[Spent, int] = {}
     kernel_streams: int = 0
+    pageable: dict[Direction, Copies] = {}  # those of `copies` that an imported trace shows to use unpinned host memory
 
 
 class Run(Record, frozen=True):
