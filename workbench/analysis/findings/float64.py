@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from workbench.analysis.findings.case import Case, others
 from workbench.analysis.findings.finding import Finding
-from workbench.analysis.findings.literals import Functions
+from workbench.analysis.findings.literals import nearest_literals
 from workbench.model.profile import WARP_SIZE
 
 FLOAT32_SAVES = 0.5  # of the instructions on a line with float64
@@ -22,8 +22,8 @@ def accidental_float64(case: Case) -> Iterator[Finding]:
         return
     wide = [line for line, cost in case.lines.items() if cost["mix_float64"]]
     widening = [line for line, cost in case.lines.items() if cost["widenings"]]
-    functions = Functions(case.code.sources)
-    literals = {line: functions.literals(line) for line in (*widening, *wide)}
+    nearest = nearest_literals(case.code.sources)
+    literals = {line: nearest.get(line) for line in (*widening, *wide)}
     literals = {line: found for line, found in literals.items() if found or not case.draws_random(line)}
     widened = not literals.keys().isdisjoint(widening)
     if "record(" in signature:  # its fields may be float64
@@ -33,10 +33,10 @@ def accidental_float64(case: Case) -> Iterator[Finding]:
     if not accidental:
         return
 
-    first = next(line for line, found in literals.items() if found or line in widening)
+    first = next(line for line, found in literals.items() if found or case.lines[line]["widenings"])
     evidence = f"{case.shown('mix_float64')} of the instructions are float64, though no array is."
-    if literals[first]:
-        line, text = literals[first][0].line, literals[first][0].text
+    if literal := literals[first]:
+        line, text = literal.line, literal.text
         own, wanted = ("complex128", "complex64") if text.endswith("j") else ("float64", "float32")
         evidence += f" The bare {text} is a {own}, and widens whatever it touches."
         advice = f"Write {wanted}({text}), and likewise for every other constant, unless the precision is needed."
@@ -46,7 +46,7 @@ def accidental_float64(case: Case) -> Iterator[Finding]:
         advice = "Wrap global constants and integers in float32()."
     if "float64" in signature.split(", "):
         advice += " Pass scalar arguments as np.float32: a Python float is a float64."
-    evidence += others((found[0].line for found in literals.values() if found), line)
+    evidence += others((found.line for found in literals.values() if found), line)
 
     share = FLOAT32_SAVES * math.fsum(case.instructions(line) for line in {*wide, *widening})
     if case.peaks:  # where the float64 units are few, they and not the instruction count set the time

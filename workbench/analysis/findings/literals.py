@@ -2,8 +2,10 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from workbench.model.profile import Line
 
@@ -16,46 +18,91 @@ class Literal:
     text: str
 
 
-class Functions:
-    """The functions whose source a profile holds."""
+@dataclass(frozen=True)
+class _Variable:
+    function: ast.FunctionDef
+    name: str
 
-    def __init__(self, sources: Mapping[str, Mapping[int, str]]) -> None:
-        self._all = [(file, function) for file, lines in sources.items() for function in _parsed(lines)]
 
-    def literals(self, line: Line) -> list[Literal]:
-        """The bare float and complex literals that reach a line, the nearest first."""
-        inside = [function for file, function in self._all if file == line.file and line.number in _span(function)]
-        if not inside:
-            return []
-        function = min(inside, key=lambda function: len(_span(function)))
-        pending = [(line.file, function, value) for value in _values(function) if line.number in _span(value)]
-        seen, found = {value for _, _, value in pending}, []
-        for file, function, value in pending:  # it grows as names are followed
-            for node in _operands(value):
-                if isinstance(node, ast.Constant) and isinstance(node.value, float | complex):
-                    found.append(Literal(Line(file, node.lineno), repr(node.value)))
-                for step in self._sources_of(node, file, function):
-                    if step[2] not in seen:
-                        seen.add(step[2])
-                        pending.append(step)
-        return found
+@dataclass(frozen=True)
+class _Result:
+    """What the functions of this name return."""
 
-    def _sources_of(
-        self, node: ast.AST, file: str, function: ast.FunctionDef
-    ) -> Iterator[tuple[str, ast.FunctionDef, ast.expr]]:
-        """What a variable is assigned, what a parameter is passed, or what a device function returns."""
-        if isinstance(node, ast.Name):
-            yield from ((file, function, value) for value in _assigned(function, node.id))
-            names = [parameter.arg for parameter in function.args.args]
-            for other, caller in self._all if node.id in names else ():
-                for call in ast.walk(caller):
-                    if isinstance(call, ast.Call) and _callee(call) == function.name:
-                        yield from ((other, caller, value) for value in call.args[names.index(node.id) :][:1])
-        elif isinstance(node, ast.Call):
-            for other, callee in self._all:
-                returns = (item for item in ast.walk(callee) if isinstance(item, ast.Return))
-                if callee.name == _callee(node):
-                    yield from ((other, callee, item.value) for item in returns if item.value)
+    function_name: str
+
+
+_Node = ast.expr | _Variable | _Result
+
+
+def nearest_literals(sources: Mapping[str, Mapping[int, str]]) -> dict[Line, Literal]:
+    """Find, for each line that a bare float or complex literal reaches, the one that is fewest assignments away.
+
+    One search from all the literals at once serves every line, so the time is linear in the size of the source.
+    """
+    functions = [(file, function) for file, lines in sources.items() for function in _parsed(lines)]
+    inputs = _trace_values([function for _, function in functions])
+    literals: dict[_Node, Literal] = {}
+    for file, function in functions:
+        for value in _expressions(function):
+            if constant := next(filter(_is_bare_literal, _operands(value)), None):
+                literals[value] = Literal(Line(file, constant.lineno), repr(constant.value))
+    distances = _spread_literals(literals, inputs)
+
+    values_on: dict[Line, list[ast.expr]] = {}
+    # Outer functions come first, so that a nested function's own lines replace theirs.
+    for file, function in sorted(functions, key=lambda pair: -len(_span(pair[1]))):
+        values_on.update({Line(file, number): [] for number in _span(function)})
+        for value in filter(literals.__contains__, _values(function)):
+            for number in _span(value):
+                values_on[Line(file, number)].append(value)
+    return {line: literals[min(values, key=distances.__getitem__)] for line, values in values_on.items() if values}
+
+
+def _trace_values(functions: Sequence[ast.FunctionDef]) -> dict[_Node, list[_Node]]:
+    """Map each expression, variable and function result to those that it takes its type from."""
+    inputs: dict[_Node, list[_Node]] = defaultdict(list)
+    calls: dict[str, list[ast.Call]] = defaultdict(list)
+    for function in functions:
+        for name, value in _assignments(function):
+            inputs[_Variable(function, name)].append(value)
+        for node in ast.walk(function):
+            if isinstance(node, ast.Call):
+                calls[_callee(node)].append(node)
+            elif isinstance(node, ast.Return) and node.value:
+                inputs[_Result(function.name)].append(node.value)
+        for value in _expressions(function):
+            for operand in _operands(value):
+                if isinstance(operand, ast.Name):
+                    inputs[value].append(_Variable(function, operand.id))
+                elif isinstance(operand, ast.Call):
+                    inputs[value].append(_Result(_callee(operand)))
+    for function in functions:
+        for call in calls[function.name]:
+            for parameter, argument in zip(function.args.args, call.args, strict=False):
+                inputs[_Variable(function, parameter.arg)].append(argument)
+    return inputs
+
+
+def _spread_literals(literals: dict[_Node, Literal], inputs: Mapping[_Node, Sequence[_Node]]) -> dict[_Node, int]:
+    """Add to `literals` each node that one reaches, and return how many steps each node is from its literal."""
+    users: dict[_Node, list[_Node]] = defaultdict(list)
+    for node, its_inputs in inputs.items():
+        for each in its_inputs:
+            users[each].append(node)
+    distances = dict.fromkeys(literals, 0)
+    pending = deque(literals)
+    while pending:
+        node = pending.popleft()
+        for user in users[node]:
+            if user not in distances:
+                nearest = next(each for each in inputs[user] if distances.get(each) == distances[node])
+                literals[user], distances[user] = literals[nearest], distances[node] + 1
+                pending.append(user)
+    return distances
+
+
+def _is_bare_literal(node: ast.AST) -> TypeGuard[ast.Constant]:
+    return isinstance(node, ast.Constant) and isinstance(node.value, float | complex)
 
 
 def _parsed(lines: Mapping[int, str]) -> Iterator[ast.FunctionDef]:
@@ -95,7 +142,15 @@ def _values(function: ast.FunctionDef) -> Iterator[ast.expr]:
                 yield from (part for part in value.args if any(isinstance(n, ast.Name) for n in ast.walk(part)))
 
 
-def _assigned(function: ast.FunctionDef, name: str) -> Iterator[ast.expr]:
+def _expressions(function: ast.FunctionDef) -> list[ast.expr]:
+    """List, once each, the expressions that are computed with, assigned to a variable or passed to a function."""
+    assigned = (value for _, value in _assignments(function))
+    passed = (argument for node in ast.walk(function) if isinstance(node, ast.Call) for argument in node.args)
+    return list(dict.fromkeys([*_values(function), *assigned, *passed]))
+
+
+def _assignments(function: ast.FunctionDef) -> Iterator[tuple[str, ast.expr]]:
+    """Each variable's name, with an expression that it is assigned."""
     for node in ast.walk(function):
         if isinstance(node, ast.Assign | ast.AugAssign):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
@@ -103,7 +158,7 @@ def _assigned(function: ast.FunctionDef, name: str) -> Iterator[ast.expr]:
                 if isinstance(target, ast.Tuple):
                     values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value] * len(target.elts)
                     pairs = list(zip(target.elts, values, strict=False))
-                yield from (value for each, value in pairs if isinstance(each, ast.Name) and each.id == name)
+                yield from ((each.id, value) for each, value in pairs if isinstance(each, ast.Name))
 
 
 def _operands(value: ast.expr) -> Iterator[ast.AST]:
