@@ -100,12 +100,23 @@ def test_a_study_that_launches_nothing_says_so():
         ("[8, 1]", "[8, 8, 1]", "stride twice"),
         ("[8, 1]", f"{list(range(65))}", "over 64"),
         ('when = ["gld_efficiency > 99%"], ', "", "only the last choice"),
+        pytest.param("[8, 1]", f"[{'9' * 5000}]", "a whole number of thousands of digits", id="5000 digits"),
+        pytest.param("[8, 1]", f"[0x{'f' * 5000}]", "<= 9223372036854775807, in step 1, vary", id="5000 hex digits"),
+        ("turns = 50", f"turns = {-(2**70)}", ">= -9223372036854775808, in step 2, runs"),
+        pytest.param("> 99%", f"> {'9' * 5000}", "length <= 500, in step 1, choice 1, when 1", id="long condition"),
+        pytest.param("Work takes time.", "{" * 20_000, "length <= 10000, in step 2, moral", id="long text"),
+        ("strided.py:", "\\u0000.py:", "null character"),
     ],
 )
 def test_a_faulty_file_is_refused_with_the_cause(lesson_file, old, new, cause):
     lesson_file.write_text(lesson_file.read_text().replace(old, new))
     with pytest.raises(UsageError, match=re.escape(cause)):
         read_lesson(str(lesson_file))
+
+
+def test_a_name_too_long_for_a_file_is_refused():
+    with pytest.raises(UsageError, match="neither a file nor a lesson"):
+        read_lesson("a" * 5000)
 
 
 def test_a_file_saved_on_windows_reads_the_same(lesson_file):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ FOLDER = bundled("lessons")
 MAX_BYTES, MOST_VALUES, MOST_EXHIBITS = 2**20, 64, 3
 LETTERS = "abcd"
 
-Setting = bool | int | float | str
+Text = Annotated[str, Meta(max_length=10_000)]
+Phrase = Annotated[str, Meta(max_length=500)]  # a title, a name or a condition
+Setting = bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | Phrase
 Settings = Mapping[str, Setting]
 Comparing = Literal["ablations", "compared", "differences", "times", "verdict"]
 PanelName = Literal[
@@ -39,32 +42,32 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 class Exhibit(_Table, frozen=True, kw_only=True):
     panel: PanelName
-    run: str = ""  # the first, unless it is named
-    start: str = ""  # the panel begins at the first line that has this text
+    run: Phrase = ""  # the first, unless it is named
+    start: Phrase = ""  # the panel begins at the first line that has this text
     weight: Weight | None = None
 
 
 class Choice(_Table, frozen=True, kw_only=True):
-    text: str
-    when: tuple[str, ...] = ()  # the first choice whose conditions all hold is the right one
-    then: str
+    text: Text
+    when: tuple[Phrase, ...] = ()  # the first choice whose conditions all hold is the right one
+    then: Text
 
 
 class Step(_Table, frozen=True, kw_only=True):
-    title: str
-    target: str
-    say: str
-    code: str = ""
-    ask: str
-    fixed: dict[str, Setting] = field(default_factory=dict, name="set")
-    vary: dict[str, Annotated[tuple[Setting, ...], Meta(min_length=1)]] = {}
-    runs: Annotated[dict[str, dict[str, Setting]], Meta(min_length=1, max_length=4)] = field(
+    title: Phrase
+    target: Phrase
+    say: Text
+    code: Text = ""
+    ask: Text
+    fixed: dict[Phrase, Setting] = field(default_factory=dict, name="set")
+    vary: dict[Phrase, Annotated[tuple[Setting, ...], Meta(min_length=1)]] = {}
+    runs: Annotated[dict[Phrase, dict[Phrase, Setting]], Meta(min_length=1, max_length=4)] = field(
         default_factory=lambda: {"run": {}}
     )
-    kernel: str = ""  # each run's largest, unless it is named
+    kernel: Phrase = ""  # each run's largest, unless it is named
     show: Annotated[tuple[Exhibit, ...], Meta(min_length=1, max_length=MOST_EXHIBITS)]
     choices: Annotated[tuple[Choice, ...], Meta(min_length=2, max_length=len(LETTERS))] = field(name="choice")
-    moral: str = ""
+    moral: Text = ""
 
     @property
     def grid(self) -> list[dict[str, Setting]]:
@@ -98,8 +101,8 @@ class Step(_Table, frozen=True, kw_only=True):
 
 
 class _File(_Table, frozen=True, kw_only=True):
-    title: str
-    about: str = ""
+    title: Phrase
+    about: Text = ""
     steps: Annotated[tuple[Step, ...], Meta(min_length=1)] = field(name="step")
 
 
@@ -127,7 +130,7 @@ def read_lesson(name: str) -> Lesson:
     """A bundled one by its name or number, or else a file."""
     name = dict(zip("123456789", BUNDLED, strict=False)).get(name, name)
     path = FOLDER / f"{name}.toml" if name in BUNDLED else Path(name)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
         raise UsageError(f"{name} is neither a file nor a lesson; the lessons are {', '.join(BUNDLED)}")
     if path.suffix != ".toml":
         raise UsageError(f"{name} is not a lesson, which is a .toml file")
@@ -141,6 +144,8 @@ def read_lesson(name: str) -> Lesson:
         raise UsageError(f"cannot read {path}: it is not UTF-8 text") from error
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"cannot read {path}: {_counted_from_one(str(error))}") from error
+    except ValueError as error:  # tomllib lets Python's limit on digits through
+        raise UsageError(f"cannot read {path}: it has a whole number of thousands of digits") from error
     for number, step in enumerate(file.steps, 1):
         if fault := next(_faults(step), None):
             raise UsageError(f"{path}, step {number}: {fault}")
@@ -159,6 +164,8 @@ def _faults(step: Step) -> Iterator[str]:
         yield f"vary gives over {MOST_VALUES} combinations"
     if step.target not in RECORDED and ".py:" not in step.target:
         yield f"target is {step.target}, but must be file.py:function or a sample: {', '.join(RECORDED)}"
+    if "\0" in step.target:
+        yield "target has a null character, which no file's name can have"
     for name in step.fixed.keys() & step.vary.keys():
         yield f"{name} is in both set and vary"
     for name, values in step.vary.items():
