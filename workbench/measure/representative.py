@@ -17,6 +17,7 @@ def choose(work: NDArray[np.int64], calls: Iterable[int], jitter: int) -> tuple[
 
     `work` holds each call's time, or on the emulator its steps. Calls past its end have not finished.
     """
+    work = np.maximum(work, 1)  # an empty kernel takes no steps, and its calls then count equally
 
     def alike(call: int) -> NDArray[np.int64]:
         low, high = min(work[call] / ALIKE, work[call] - jitter), max(work[call] * ALIKE, work[call] + jitter)
