@@ -8,6 +8,7 @@ import time
 from msgspec.structs import replace
 
 from tests import profiles
+from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Figure, Profile, Sampled
 from workbench.ui.feeds import Live, Recording
 from workbench.ui.workbench import Workbench
@@ -86,6 +87,14 @@ class PretendSession:
     def put(self, run):
         runs = {old.id: old for old in self.profile.runs} | {run.id: run}
         self.profile, self.live = replace(profiles.profile(), runs=tuple(runs.values())), tuple(runs)
+
+    def announce(self, *_):
+        pass
+
+    async def _refuse(self, *_):
+        raise WorkbenchError("this GPU replays nothing")
+
+    race = what_if = time_region = _refuse
 
     async def sample(self, run_ids):
         self.samplings += 1

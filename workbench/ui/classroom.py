@@ -65,7 +65,9 @@ class Classroom(Workbench):
         # Earlier runs must not pass for the result of an experiment that could not be made.
         obstacle = RUNNING if isinstance(feed, Live) and feed.busy else feed.failure or self._refusal
         state = place.lesson, place.number, place.values, obstacle, id(feed.profile)
-        if place.number is not None and self._judged[:-1] != state:
+        if place.number is None:  # an answer belongs to one step, and the list of lessons has none
+            self._lesson.answer, self._judged = "", ()
+        elif self._judged[:-1] != state:
             self._judged = (*state, feed.profile)  # held, so that its id is not used again
             found = None if obstacle else answer(place.step, place.values, feed.profile)
             self._lesson.answer = found or obstacle or self._lack()
@@ -171,7 +173,7 @@ class Classroom(Workbench):
         else:
             self.say("This is a recording. On a GPU, r runs the experiment again.")
 
-    def action_type_values(self) -> None:
+    async def action_type_values(self) -> None:
         from workbench.ui.dialogs import EditDialog
 
         step, values = self.place.step, self.place.values
@@ -182,4 +184,4 @@ class Classroom(Workbench):
 
         if self.place.number is not None and step.vary:
             run = Run("", PurePath(step.target).name, "", DeviceInfo(), params=dict(values), choices=dict(step.vary))
-            self.push_screen(EditDialog(run), typed)
+            await self.push_screen(EditDialog(run), typed)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -24,20 +23,35 @@ Answer = TypeVar("Answer")
 
 
 class _Field(Input):
-    async def on_key(self, event: events.Key) -> None:
-        """Over a slow link keys arrive together, and Textual would act on a backspace after the typing that follows."""
-        for binding in self._bindings.key_to_bindings.get(event.key, ()):
-            if await self.app.run_action(binding.action, self):
-                event.stop().prevent_default()
+    async def action_submit(self) -> None:
+        """Submit at once. Textual's message would reach the dialog after keys that were typed later."""
+        assert isinstance(self.screen, Dialog)
+        self.screen.submit()
 
 
 class Dialog(ModalScreen[Answer]):
-    AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [
         ("escape", "dismiss"),
-        ("down", "app.focus_next"),
-        ("up", "app.focus_previous"),
+        ("down,tab", "move(1)"),
+        ("up,shift+tab", "move(-1)"),
     ]
+
+    def on_mount(self) -> None:
+        self._focus_field(self.query(Input).first())
+
+    def action_move(self, step: int) -> None:
+        fields = list(self.query(Input))
+        current = next((index for index, field in enumerate(fields) if field is self.focused), 0)
+        self._focus_field(fields[(current + step) % len(fields)])
+
+    def _focus_field(self, field: Input) -> None:
+        """Focus a field with its text selected, so that typing replaces it."""
+        self.set_focus(field)
+        field.select_all()
+
+    def submit(self) -> None:
+        """Close with the answer, or else warn of what is wrong with it."""
+        raise NotImplementedError
 
     def box(self, title: str, keys: str) -> VerticalScroll:
         box = VerticalScroll(can_focus=False)
@@ -45,7 +59,7 @@ class Dialog(ModalScreen[Answer]):
         return box
 
     def field(self, text: str, if_empty: str = "") -> Input:
-        field = _Field(text, if_empty, compact=True)
+        field = _Field(text, if_empty, compact=True, select_on_focus=False)
         field.cursor_blink = False  # blinking would be sent for as long as the dialog is open
         return field
 
@@ -70,7 +84,7 @@ class EditDialog(Dialog[dict[str, list[str]]]):
                     yield Static(Text(printable(choices and f"listed: {choices}"), QUIET), classes="choices")
             yield Static(id="warning")
 
-    def on_input_submitted(self) -> None:
+    def submit(self) -> None:
         values = dict(zip(self._run.params, (field.value for field in self.query(Input)), strict=True))
         try:
             for name, text in values.items():
@@ -98,7 +112,7 @@ class TuneDialog(Dialog[tuple[dict[str, list[str]], float | None]]):
             yield Static(Text("Put commas between values. Each option's first is the starting point.", QUIET))
             yield Static(id="warning")
 
-    def on_input_submitted(self) -> None:
+    def submit(self) -> None:
         *texts, budget = (field.value.strip() for field in self.query(Input))
         overrides = {name: [*map(str.strip, text.split(","))] for name, text in zip(self._values, texts, strict=True)}
         try:
@@ -134,9 +148,9 @@ class TryDialog(Dialog[Change]):
             for typing, meaning in changes.items():
                 yield Static(Text.assemble((typing.ljust(16), "bold"), (meaning, QUIET)))
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    def submit(self) -> None:
         try:
-            self.dismiss(read_change(event.value))
+            self.dismiss(read_change(self.query_one(Input).value))
         except WorkbenchError as error:
             self.warn(str(error))
 
@@ -147,6 +161,7 @@ class SaveDialog(Dialog[Path]):
     def __init__(self, profile: Profile) -> None:
         super().__init__()
         self._profile = profile
+        self._submitted: str | None = None  # the name, as typed, that the warning is about
         self._confirmed: Path | None = None
 
     def compose(self) -> ComposeResult:
@@ -156,12 +171,18 @@ class SaveDialog(Dialog[Path]):
             yield self.field(f"{printable(stem)}.gpuwb")
             yield Static(id="warning")
 
-    def on_input_changed(self) -> None:
-        self._confirmed = None
-        self.warn("")
+    def on_input_changed(self, event: Input.Changed) -> None:
+        """Take the warning away, unless it is already about the name as it now stands."""
+        if event.input.value != self._submitted:
+            self._submitted = self._confirmed = None
+            self.warn("")
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        name = os.path.expanduser(event.value.strip())  # noqa: PTH111 (Path's raises for an unknown user)
+    def submit(self) -> None:
+        self._submitted = self.query_one(Input).value
+        if "\0" in self._submitted:  # it can be pasted
+            self.warn("A file's name cannot have a null character.")
+            return
+        name = os.path.expanduser(self._submitted.strip())  # noqa: PTH111 (Path's raises for an unknown user)
         if not name:
             self.warn("Type a name for the file.")
             return

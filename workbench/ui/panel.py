@@ -5,12 +5,13 @@ import importlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from rich.text import Text
 from textual import events
 from textual.actions import SkipAction
 from textual.binding import BindingType
+from textual.geometry import Size
 
 from workbench.model.metrics import METRICS
 from workbench.model.numbers import format_figure
@@ -20,6 +21,9 @@ from workbench.ui.canvas import Canvas
 from workbench.ui.ink import ACCENT, ERROR, QUIET, spread, wrap
 from workbench.ui.listing import Entry
 from workbench.ui.view import View
+
+if TYPE_CHECKING:
+    from workbench.ui.shell import Shell
 
 Line = Text | Callable[[], Text]  # a long list makes its lines only as they come into sight
 
@@ -38,6 +42,8 @@ class Drawing:
     # In a list with a cursor: the number of the item that each line belongs to, and of the item under the cursor.
     items: Sequence[int | None] = ()
     chosen: int = 0
+    # Puts the cursor on an item. It looks the number up in the list that was drawn, which the view may no longer have.
+    choose: Callable[[View, int], View] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,6 @@ class Topic:
     metrics: tuple[str, ...] = ()  # explained from the metric table
     inputs: Callable[[View, Entry], object] = lambda view, entry: view  # it is drawn again when this changes
     plots: bool = False  # plots are drawn after the rest of the screen has answered a key
-    choose: Callable[[View, int], View] | None = None  # puts the cursor on an item
     whole: bool = False  # it covers `View.program`. With many kernels it is drawn in another thread, and seldom
     tail: bool = False  # it starts at its last line, and stays there until it is scrolled up
     follows: Callable[[View], object] = lambda view: None  # it scrolls back to the top when this changes
@@ -148,8 +153,13 @@ class Panel(Canvas, can_focus=True):
 
     @property
     def subject(self) -> Subject:
-        shown = self.view.shown
-        return Subject(self.view, shown[min(self.side, len(shown) - 1)], self.size.width - 4, self.size.height - 2)
+        shown, (width, height) = self.view.shown, self._frame_size
+        return Subject(self.view, shown[min(self.side, len(shown) - 1)], width - 4, height - 2)
+
+    @property
+    def _frame_size(self) -> Size:
+        """Its size, or the terminal's until it has been laid out."""
+        return self.size or self.app.size
 
     def redraw(self) -> None:
         if not self.size:  # hidden, or not yet laid out
@@ -207,7 +217,7 @@ class Panel(Canvas, can_focus=True):
 
     @property
     def _room(self) -> int:
-        return max(self.size.height - 2 - (self._drawing.heading is not None), 0)
+        return max(self._frame_size.height - 2 - (self._drawing.heading is not None), 0)
 
     def _follow_cursor(self) -> None:
         if rows := [row for row, item in enumerate(self._drawing.items) if item == self._drawing.chosen]:
@@ -242,13 +252,15 @@ class Panel(Canvas, can_focus=True):
         if all(node.display for node in self.ancestors):  # a page that is being left can wait until it returns
             self._frame()
 
-    async def action_slide(self, step: int, pages: bool = False) -> None:
+    def action_slide(self, step: int, pages: bool = False) -> None:
         """Move the cursor, if there is one. Past the last item, scroll on to the end of its lines."""
+        if not (self.topic.plots or self.topic.whole):
+            self._draw()  # the key may have come with the one that opened the page, before its first frame
         step *= self._room if pages else 1
         last = max(filter(None, self._drawing.items), default=0)
         item = min(max(self._drawing.chosen + step, 0), last)
-        if self.topic.choose and item != self._drawing.chosen:
-            await self.app.run_action(f"choose({item})")
+        if self._drawing.choose and item != self._drawing.chosen:
+            self._choose(item)
         elif len(self._drawing.lines) > self._room:
             self._slide(step)
         else:
@@ -256,8 +268,13 @@ class Panel(Canvas, can_focus=True):
 
     async def on_click(self, event: events.Click) -> None:
         row, items = event.y - 1 - bool(self._drawing.heading), self._drawing.items[self.top : self.top + self._room]
-        if 0 <= row < len(items) and items[row] is not None:
-            await self.app.run_action(f"choose({items[row]})")
+        if 0 <= row < len(items) and (item := items[row]) is not None:
+            self._choose(item)
+
+    def _choose(self, item: int) -> None:
+        if self._drawing.choose:
+            shell = cast("Shell", self.app)
+            shell.show(self._drawing.choose(shell.view, item))
 
     def _slide(self, lines: int) -> None:
         self.top += lines

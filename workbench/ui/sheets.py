@@ -45,7 +45,6 @@ _BESIDE_FROM, _GAP = 140, 6  # columns
 
 
 class Sheet(ModalScreen[None]):
-    AUTO_FOCUS = "Panel"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter,q,i,o", "dismiss", priority=True),
         ("question_mark", "app.explain"),
@@ -71,6 +70,7 @@ class Sheet(ModalScreen[None]):
         yield keys
 
     def on_mount(self) -> None:
+        self.set_focus(self.query(Panel).first())
         self.show(self._view)
 
     def show(self, view: View) -> None:

@@ -166,7 +166,26 @@ class Shell(App[None]):
                 self.show(replace(self.view, pause=None))
             if self._news_bar.message:
                 self.say("")
-        await super().on_event(event)
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            await self._handle_key(event)
+        elif isinstance(event, events.Paste) and (paste := getattr(self.focused, "_on_paste", None)):
+            paste(event)  # at once too, or an enter that follows would overtake it
+        else:
+            await super().on_event(event)
+
+    async def _handle_key(self, key: events.Key) -> None:
+        """Act on a key in full before the next is read.
+
+        Textual would pass it through the queue of each widget from the focused one up. Keys that arrive together, as
+        they do over a slow link, would then overtake one another, or reach a page or dialog that had already closed.
+        """
+        self.app_focus = True
+        if await self._check_bindings(key.key, priority=True):
+            return
+        if self.focused and self.focused.check_consume_key(key.key, key.character):
+            await self.focused._on_key(key)
+        else:
+            await self._check_bindings(key.key)
 
     def _finished(self, feed: Live, job: Job, runs: list[Run], refusal: str | None) -> None:
         if feed.failure and not any(isinstance(other, Recording) for other in self.feeds):

@@ -83,10 +83,6 @@ class Workbench(Shell):
         following = dict(pairwise(weights))
         self.show(replace(self.view, chosen_weight=following.get(self.view.weight, weights[0])))
 
-    def action_choose(self, item: int) -> None:
-        if isinstance(self.focused, Panel) and (choose := self.focused.topic.choose):
-            self.show(choose(self.view, item))
-
     def action_next_site(self) -> None:
         self.show(self.view.with_next_site())
 
@@ -127,7 +123,7 @@ class Workbench(Shell):
             self.view = replace(self.view, line_cursor=finding.line, site_cursor=None)
             await self.action_page("source")
         else:
-            self.action_zoom()
+            await self.action_zoom()
 
     def action_pause(self) -> None:
         self.show(replace(self.view, pause=None if self.view.pause else _PAUSED))
@@ -156,7 +152,7 @@ class Workbench(Shell):
             )
         await self.action_page("compare")
 
-    def action_tune(self) -> None:
+    async def action_tune(self) -> None:
         from workbench.search.searcher import Plan
         from workbench.ui.dialogs import TuneDialog
 
@@ -182,7 +178,7 @@ class Workbench(Shell):
         elif target not in feed.targets:
             self.say(_FROM_A_FILE)
         else:
-            self.push_screen(TuneDialog(target, values, run.choices if run else {}, plan.budget_s), start)
+            await self.push_screen(TuneDialog(target, values, run.choices if run else {}, plan.budget_s), start)
 
     def action_other_map(self, step: int) -> None:
         self.show(replace(self.view, map_cursor=self.view.map_cursor + step))
@@ -191,22 +187,22 @@ class Workbench(Shell):
         if search := self.view.search:
             self.show(replace(self.view, search_cursor=self.view.listing.profile.searches.index(search) + step))
 
-    def action_zoom(self) -> None:
+    async def action_zoom(self) -> None:
         if isinstance(self.focused, Panel):
             named = not self.focused.topic.whole and self._page.id not in ("compare", "tune")
-            self.push_screen(Sheet(self.focused.topic, self.view, named=named))
+            await self.push_screen(Sheet(self.focused.topic, self.view, named=named))
 
-    def action_contributions(self) -> None:
-        self.push_screen(Sheet(WHOLE_PROGRAM, self.view))
+    async def action_contributions(self) -> None:
+        await self.push_screen(Sheet(WHOLE_PROGRAM, self.view))
 
-    def action_explain(self) -> None:
+    async def action_explain(self) -> None:
         if isinstance(self.focused, Panel) and self.focused.topic.explanation:
-            self.push_screen(Sheet(explanation(self.focused.topic), self.view))
+            await self.push_screen(Sheet(explanation(self.focused.topic), self.view))
         elif isinstance(self.screen, Sheet):
             self.screen.dismiss()
 
-    def action_transcript(self) -> None:
-        self.push_screen(Sheet(OUTPUT, self.view))
+    async def action_transcript(self) -> None:
+        await self.push_screen(Sheet(OUTPUT, self.view))
 
     def action_device(self) -> None:
         if len(self.feeds) > 1:
@@ -245,23 +241,23 @@ class Workbench(Shell):
             if executing:
                 self.say("It will run again when the program that is running has ended.")
 
-    def action_edit(self) -> None:
+    async def action_edit(self) -> None:
         from workbench.ui.dialogs import EditDialog  # the input widgets are slow to import
 
         run = self.view.selected.run
         if (feed := self._live()) and run and run.params:
-            self.push_screen(EditDialog(run), partial(self._submit, feed, run.target))
+            await self.push_screen(EditDialog(run), partial(self._submit, feed, run.target))
         elif feed:
             self.say("There are no parameters to edit. A function marked @workbench.study has them.")
 
-    def action_try(self) -> None:
+    async def action_try(self) -> None:
         from workbench.ui.dialogs import TryDialog
 
         if not isinstance(feed := self.feed, Live):
             way = "Press d to run the samples." if len(self.feeds) > 1 else "Profile the code with gpuwb run."
             self.say(f"A recording keeps no launch to try a change on. {way}")
         elif held := self._held(feed):
-            self.push_screen(TryDialog(held[1]), partial(self._try, feed, *held))
+            await self.push_screen(TryDialog(held[1]), partial(self._try, feed, *held))
 
     async def _try(self, feed: Live, run: Run, kernel: Kernel, change: Change | None) -> None:
         if change:
@@ -289,10 +285,12 @@ class Workbench(Shell):
 
         self.run_worker(measure())
 
-    def action_save(self) -> None:
+    async def action_save(self) -> None:
         from workbench.ui.dialogs import SaveDialog
 
         if self.feed.profile.runs or self.feed.profile.searches:
-            self.push_screen(SaveDialog(self.feed.profile), lambda path: self.say(f"Saved {path}." if path else ""))
+            await self.push_screen(
+                SaveDialog(self.feed.profile), lambda path: self.say(f"Saved {path}." if path else "")
+            )
         else:
             self.say("There is nothing to save yet.")

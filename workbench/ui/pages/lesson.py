@@ -52,7 +52,7 @@ class Place:
 class _Slot(Panel):
     """A panel whose topic changes."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.go_on")]  # with priority, it would overtake earlier keys
+    BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.go_on")]
 
     def __init__(self, id: str | None = None) -> None:
         self.held = Topic("", lambda _: Drawing(()))
@@ -166,7 +166,7 @@ class LessonPage(Page):
 
     def refocus(self) -> None:
         slots = self._row.query(_Slot).first(), self._compared
-        next((slot for slot in slots if slot in self._exhibits), self._question).focus()
+        self.screen.set_focus(next((slot for slot in slots if slot in self._exhibits), self._question))
 
     def hints(self, view: View) -> Mapping[str, str]:
         place, last = self.place, {"?": "explain", "q": "quit"}

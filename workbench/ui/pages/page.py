@@ -28,8 +28,8 @@ class Page(Widget):
         for panel in self.query(selector):
             if panel.display != shown:
                 panel.display = shown
-                if panel.has_focus and not shown:
-                    self.query(Panel).first().focus()
+                if panel is self.screen.focused and not shown:
+                    self.screen.set_focus(self.query(Panel).first())
 
     def show(self, view: View) -> None:
         self.view = view

@@ -67,6 +67,9 @@ def _draw(subject: Subject, reading: Reading) -> Drawing:
             row.append("  " + fit(next((each.title for each in found if each.matters), ABSENT), finding_width), QUIET)
         return row
 
+    def choose(view: View, rank: int) -> View:
+        return replace(view, cursor=(run.target, run.id, run.kernels[rows.order[rank]].id))
+
     headings = Text(" " * _GUTTER + fit("kernel", name_width), QUIET)
     headings += figures({name: name for name in widths}, Text(" " * _BAR))
     headings += "  top finding" * (finding_width >= _LEAST_FINDING)
@@ -80,6 +83,7 @@ def _draw(subject: Subject, reading: Reading) -> Drawing:
         headings,
         items=range(len(rows.order)),
         chosen=rank,
+        choose=choose,
     )
 
 
@@ -87,17 +91,11 @@ class Calls(Panel):
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.page('kernel')")]
 
     def __init__(self, reader: Reader) -> None:
-        def choose(view: View, rank: int) -> View:
-            run = view.selected.run
-            assert run
-            return replace(view, cursor=(run.target, run.id, run.kernels[reader.reading(run).rows.order[rank]].id))
-
         topic = Topic(
             "Calls",
             reader.drawing(_draw),
             _EXPLANATION,
             ("min_time_ns", "mean_time_ns", "max_time_ns", "total_time_ns", "busy_time_ns"),
             inputs=lambda view, entry: reader.inputs(entry.run),
-            choose=choose,
         )
         super().__init__(topic, id="calls")

@@ -14,6 +14,7 @@ from workbench.report.margin import highlighted
 from workbench.report.numbers import printable
 from workbench.ui.ink import ACCENT, QUIET, spread, wrap
 from workbench.ui.panel import Drawing, Panel, Subject, Topic, about_kernel, absent
+from workbench.ui.view import View
 
 _INDENT = 4
 
@@ -81,7 +82,11 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         del lines[-1], items[-1]
     caption = "gains are shares of the kernel's time" * any(finding.gain for finding in view.findings)
     caption = "more may follow" if view.arriving(subject.entry, "disassembly") else caption
-    return Drawing(lines, str(len(bodies)), caption, items=items, chosen=chosen)
+
+    def choose(current: View, item: int) -> View:
+        return replace(current, finding_cursor=(view.selected.key, item))
+
+    return Drawing(lines, str(len(bodies)), caption, items=items, chosen=chosen, choose=choose)
 
 
 def _draw_top(subject: Subject, kernel: Kernel) -> Drawing:
@@ -115,7 +120,6 @@ FINDINGS = Topic(
     about_kernel(_draw),
     _EXPLANATION,
     inputs=lambda view, entry: (entry.kernel, view.finding),
-    choose=lambda view, item: replace(view, finding_cursor=(view.selected.key, item)),
 )
 
 

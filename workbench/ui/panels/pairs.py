@@ -44,8 +44,8 @@ def _choices(view: View) -> list[tuple[Pair, Pair]]:
     return [(pair, inner) for pair in pairs for inner in (pair, *(nested(pair) if pair is here else ()))]
 
 
-def _choose(view: View, item: int) -> View:
-    outer, inner = _choices(view)[item]
+def _choose(choices: Sequence[tuple[Pair, Pair]], view: View, item: int) -> View:
+    outer, inner = choices[item]
     return replace(view, pair_cursor=(key_of(outer), None if inner is outer else inner.other.entrant.kernel))
 
 
@@ -83,7 +83,8 @@ def _list(subject: Subject) -> Drawing:
     unraced = any(pair.speed and pair.speed.ratio.basis != "in turn" for pair in contest.pairs)
     caption = ["c times them in turn"] * bool(unraced and view.status.live) + ["u unmarks"] * bool(view.rivals)
     chosen = next(item for item, (_, pair) in enumerate(choices) if pair is current)
-    return Drawing([*lines, *_alone(subject)], ", ".join(targets), " · ".join(caption), heading, items, chosen)
+    lines += _alone(subject)
+    return Drawing(lines, ", ".join(targets), " · ".join(caption), heading, items, chosen, partial(_choose, choices))
 
 
 def _alone(subject: Subject) -> list[Text]:
@@ -113,7 +114,6 @@ PAIRS = Topic(
     "results: whether what it computed is identical to the baseline's, agrees within rounding, or differs.\n\n"
     "The emulator has no clock, so it compares global sectors and instructions.",
     inputs=lambda view, entry: (contest_of(view), chosen_pair(view), bool(view.status.live)),
-    choose=_choose,
 )
 VERDICT = pair_topic(
     "Verdict",

@@ -59,7 +59,11 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         caption = f"clocks: {reason}"
     detail = f"selecting {region_name(selection)}" if selection else f"{view.line.file}:{view.line.number}"
     heading = Text(" " * gutter) + margin.heading()
-    return Drawing(lines, detail, caption, heading, items, view.lines.index(view.line))
+
+    def choose(current: View, item: int) -> View:
+        return replace(current, line_cursor=view.lines[item])
+
+    return Drawing(lines, detail, caption, heading, items, view.lines.index(view.line), choose)
 
 
 def _title(region: Region, chosen: bool) -> Text:
@@ -90,15 +94,13 @@ PYTHON = Topic(
     "v starts selecting lines, as do shift with ↑ and ↓, and enter then puts clocks round them. A bar in the margin "
     "marks a region that has been timed, under its median warp's cycles. n goes to the next region.",
     inputs=lambda view, entry: (entry.kernel, view.line, view.selection, view.region),
-    choose=lambda view, item: replace(view, line_cursor=view.lines[item]),
 )
 
 
 def _at_finding(subject: Subject) -> Drawing:
     finding = subject.view.finding
-    return PYTHON.draw(replace(subject, view=replace(subject.view, line_cursor=finding.line if finding else None)))
+    view = replace(subject.view, line_cursor=finding.line if finding else None)
+    return replace(PYTHON.draw(replace(subject, view=view)), choose=None)
 
 
-PYTHON_AT_FINDING = replace(
-    PYTHON, draw=_at_finding, inputs=lambda view, entry: (entry.kernel, view.finding), choose=None
-)
+PYTHON_AT_FINDING = replace(PYTHON, draw=_at_finding, inputs=lambda view, entry: (entry.kernel, view.finding))

@@ -1,0 +1,143 @@
+"""Keys that arrive together, as over a slow link, with no frame drawn between them.
+
+For a longer search: BURST_SEEDS=50 pytest tests/ui/test_bursts.py
+"""
+
+import asyncio
+import os
+import random
+from pathlib import Path
+
+import pytest
+from textual.events import Key, Paste, Resize
+from textual.geometry import Size
+from textual.keys import key_to_character
+
+from tests.learn.test_classroom import attending
+from tests.profiles import emulated_run, profile, run, script_run
+from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
+from tests.variants import raced, searched
+from workbench.importers.reading import import_file
+from workbench.learn.lesson import BUNDLED
+from workbench.model.files import merge
+from workbench.model.recordings import recordings
+from workbench.ui.contests import chosen_pair, contest_of
+from workbench.ui.pages import PAGES
+
+SEEDS = range(int(os.environ.get("BURST_SEEDS", "1")))
+SIZES = SMALL, LARGE, (120, 30), (60, 16), (200, 20), (20, 6)
+MOVES = "up down left right pageup pagedown home end tab shift+tab shift+up shift+down enter enter escape escape space"
+SIGNS = "plus minus comma full_stop left_square_bracket right_square_bracket question_mark backspace"
+KEYS = [*MOVES.split() * 2, *SIGNS.split(), *"12345678abcdefimnoprstuvwxHL"]  # all but q, which quits
+IMPORTS = sorted((Path(__file__).parents[1] / "importers" / "files").iterdir())
+
+
+def study_run(**changes):
+    values = {"params": {"n": 64, "tile": 8}, "choices": {"n": (64,), "tile": (8, 16)}, "options": ("tile",)}
+    return run(steady(), steady("reduce"), **values | changes)
+
+
+FEEDS = {
+    "recordings": recordings,
+    "comparisons": lambda: merge([raced(), searched()]),
+    "imports": lambda: merge(map(import_file, IMPORTS)),
+    "programs": lambda: merge(map(profile, [script_run(), emulated_run(), run(kernels=(), error="It broke.")])),
+    "live": lambda: gpu(study_run()),
+}
+
+
+@pytest.fixture(autouse=True)
+def _save_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+async def send(user, *keys):
+    """Queue all the keys before the app reads the first. A crash is raised when the app is closed."""
+    handled = asyncio.Event()
+    for key in keys:
+        user.app.post_message(Key(key, key_to_character(key)))
+    user.app.call_later(handled.set)
+    await user.until(lambda: handled.is_set() or user.app.return_code is not None)
+    assert user.app.return_code is None, f"{keys} closed the screen"
+
+
+async def send_random_bursts(user, rng, openings):
+    """Send a burst after each opening, and now and then resize the terminal."""
+    for opening in openings:
+        keys = [*opening, *rng.choices(KEYS, k=rng.randint(1, 12))]
+        print(user.app.size, *keys)
+        await send(user, *keys)
+        if rng.random() < 0.15:
+            size = user.app._driver._size = Size(*rng.choice(SIZES))
+            user.app.post_message(Resize(size, size))
+        await asyncio.sleep(0.02)  # time for a frame
+        while len(user.app.screen_stack) > 1:
+            await send(user, "escape")
+    assert user.screen.strip()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", FEEDS)
+async def test_random_bursts_leave_every_page_running(name, seed):
+    rng = random.Random(f"{name} {seed}")
+    pages = [[str(number)] for number in range(1, len(PAGES) + 1)] * 3
+    async with watching(FEEDS[name](), size=SIZES[seed % len(SIZES)]) as user:
+        await send_random_bursts(user, rng, rng.sample(pages, len(pages)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_random_bursts_leave_every_lesson_running(seed):
+    rng = random.Random(seed)
+    async with attending(*BUNDLED, size=SIZES[seed % len(SIZES)]) as user:
+        openings = [
+            ["escape"] * 3 + [str(number)] + ["right"] * step + ["a"]
+            for number, lesson in enumerate(user.app._lessons, 1)
+            for step in range(len(lesson.steps))
+        ]
+        await send_random_bursts(user, rng, openings)
+
+
+async def test_a_steps_answer_does_not_follow_the_cursor_to_another_lesson():
+    async with attending(*BUNDLED) as user:
+        await user.press("enter", "a", "escape", "down", "down", "down", "enter")
+        await user.sees("Step 1 of", "predict")
+        assert user.app.place.lesson.path.stem == BUNDLED[3]
+
+
+async def test_a_key_that_comes_with_the_one_that_opens_a_page_acts_on_its_new_list():
+    async with watching(recordings()) as user:
+        await user.press("7", "end", "1", "space", "down", "space")
+        await send(user, "c", "up")
+        await user.sees("Compared", "u unmarks", "▸")
+        assert chosen_pair(user.app.view) is contest_of(user.app.view).pairs[0]
+
+
+async def test_a_burst_moves_the_cursor_of_a_page_that_has_not_been_drawn():
+    async with watching(recordings()) as user:
+        await send(user, "3", "home", "down", "down")
+        assert user.app.view.line == user.app.view.lines[2]
+
+
+async def test_a_burst_opens_fills_and_closes_a_dialog_and_goes_on():
+    feed = gpu(study_run())
+    async with watching(feed) as user:
+        await user.sees("reduce")
+        await send(user, "e", *"129", "backspace", "8", "down", *"16", "enter", "4")
+        await user.sees("Findings")
+        await user.until(lambda: len(feed.session.asked) == 2)
+        assert feed.session.asked[1] == ("heat.py", {"n": ["128"], "tile": ["16"]})
+
+
+async def test_pasted_text_comes_before_the_enter_that_follows_it():
+    async with watching(profile()) as user:
+        await user.press("s")
+        user.app.post_message(Paste("pasted"))
+        await send(user, "enter")
+        await user.sees("Saved pasted.gpuwb")
+
+
+async def test_a_burst_opens_and_closes_a_sheet():
+    async with watching(profile()) as user:
+        await send(user, "question_mark", "escape", "4")
+        await user.sees("Findings")
+        assert len(user.app.screen_stack) == 1
