@@ -98,7 +98,7 @@ def gather_rows(joined: list[Joined], device: DeviceInfo, obstacle: str | None =
     rank = 0  # among those that can be replayed
     for item, captured in _largest_first(joined):
         row, best = rows[item.traced.id], item.best_call() if rank < MOST_ANALYSED else None
-        if not item.size:
+        if not len(item.work):
             row.give_up("none of its calls finished on this GPU", "trace")
         elif obstacle or rank >= MOST_ANALYSED:
             row.give_up(obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed")

@@ -106,10 +106,12 @@ def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
     if tuple in kinds and re.fullmatch(r"[0-9]{1,9}([x×][0-9]{1,9})*", text.lower()):
         return tuple(map(int, re.split("[x×]", text.lower())))
     if (number := _number(text)) is not None:
-        if int in kinds and number == int(number):
+        if int in kinds and number == int(number) and -(2**63) <= number < 2**64:  # the worker's messages hold no more
             return int(number)
         if float in kinds:
             return float(number)
+        if int in kinds and number == int(number):
+            raise UsageError(f"{name} cannot be {text!r}: it does not fit in 64 bits")
     names = {int: "a whole number", float: "a number", tuple: "whole numbers such as 16x16", bool: "True or False"}
     allowed = [name for kind, name in names.items() if kind in kinds]
     allowed += [typed(value) for value in listed if type(value) not in names]
@@ -119,7 +121,7 @@ def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
 def _number(text: str) -> int | float | None:
     """Sizes are often typed as 1_000_000, 1e6, 2**20 or 2^20."""
     if power := re.fullmatch(r"([0-9]{1,4}) *(?:\*\*|\^) *([0-9]{1,2})", text):
-        return int(int(power[1]) ** int(power[2]))
+        text = str(int(power[1]) ** int(power[2]))
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             number = kind(text)

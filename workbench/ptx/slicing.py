@@ -35,9 +35,10 @@ class Slicer:
     def slice(self, instructions: Iterable[Instruction], addresses: Iterable[Instruction] = ()) -> set[Instruction]:
         """What must stay for `instructions` to run as before, and the `addresses` accesses to go where they did."""
         pending = list(instructions)
+        followed: set[str] = set()
         for access in addresses:
             base = effects.address_of(access).base
-            pending += self._deciders(access, [base.name] if isinstance(base, Register) else [])
+            pending += self._deciders(access, [base.name] if isinstance(base, Register) else [], followed)
         kept: set[Instruction] = set()
         loaded: set[Access] = set()
         while pending:
@@ -45,7 +46,7 @@ class Slicer:
             if instruction in kept:
                 continue
             kept.add(instruction)
-            pending += self._deciders(instruction, effects.read(instruction))
+            pending += self._deciders(instruction, effects.read(instruction), followed)
             if instruction in self.carry_from:
                 pending.append(self.carry_from[instruction])
             source = self.program.accesses.get(instruction)
@@ -56,7 +57,10 @@ class Slicer:
                 ]
         return kept
 
-    def _deciders(self, instruction: Instruction, registers: list[str]) -> list[Instruction]:
+    def _deciders(self, instruction: Instruction, registers: list[str], followed: set[str]) -> list[Instruction]:
+        """The branches above it, and the definitions of those registers that have not been `followed` already."""
+        registers = [name for name in registers if name not in followed]
+        followed.update(registers)
         flow = self.program.flow
         branches = (flow.blocks[block].branch for block in flow.controllers[self.program.block_of[instruction]])
         return [*filter(None, branches), *(item for name in registers for item in self.definitions[name])]
