@@ -118,7 +118,7 @@ def choose_calls(joined: list[Joined], run: Run, obstacle: str | None = None) ->
         kernel, captured, call, refusal = item.kernel(ended=True), item.captured, None, ""
         if not captured:
             refusal = "Numba did not launch it"
-        elif not item.size:
+        elif not len(item.work):
             lost = run.lost_records or run.trace_lost
             refusal = "the trace lost its calls" if lost else "none of its calls finished on this GPU"
             kernel = replace(kernel, missing={"trace": refusal})
