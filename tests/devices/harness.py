@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from workbench.model.profile import Shape
+from workbench.ptx.assembler import module_header
 
 HUNG_S = 10
 REGISTERS = """
@@ -19,11 +20,8 @@ def module(device, body, before="", arrays=2):
 
     `%t` is the thread's number in its block and `%i` in the grid. `%mine0` is the address of the `%i`th word of `%a0`.
     """
-    major, minor = device.info.compute_capability
     return f"""
-.version {"8.7" if major >= 10 else "8.0"}
-.target sm_{major}{minor}
-.address_size 64
+{module_header(device.info.compute_capability)}
 .file 1 "/somewhere/example.py"
 {before}
 .visible .entry test({", ".join(f".param .u64 array{k}" for k in range(arrays))})

@@ -51,7 +51,7 @@ def executions(code: MachineCode, counts: Counts) -> Iterator[Executed]:
         for item in block.instructions if warps else ():
             origin = origins[item.origin]
             yield Executed(item, origin, warps, lanes, min(lanes, runs(item)[1]) if item.predicated else lanes)
-            if item.opcode == "CALL" and not item.predicated:
+            if item.is_call and not item.predicated:
                 for inner in code.subroutines.get(item.target or "", ()):
                     yield Executed(inner, origin, warps, lanes, lanes)
                     if inner.opcode == "RET":
@@ -74,13 +74,13 @@ def _usual_blocks(code: MachineCode) -> list[MachineBlock]:
     """Without the calls that a division or a root makes only for odd values: it branches to them itself."""
     deciders = defaultdict(set)  # for each block, the origins of the conditional branches that lead to it
     for number, block in enumerate(code.blocks):
-        if (last := block.instructions[-1]).opcode == "BRA" and last.predicated:
+        if (last := block.instructions[-1]).is_jump and last.predicated:
             for successor in code.successors(number):
                 deciders[successor].add(last.origin)
     return [
         block
         for number, block in enumerate(code.blocks)
-        if not any(item.opcode == "CALL" and item.origin in deciders[number] for item in block.instructions)
+        if not any(item.is_call and item.origin in deciders[number] for item in block.instructions)
     ]
 
 
@@ -104,7 +104,7 @@ def _witnesses(block: MachineBlock, origins: list[Instruction]) -> list[Machine]
     """The instructions that most surely ran as often as the block did."""
     plain = [item for item in block.instructions if not item.predicated]
     last = block.instructions[-1]
-    decides = last.opcode in ("BRA", "EXIT") and last.predicated and origins[last.origin].guard
+    decides = (last.is_jump or last.opcode == "EXIT") and last.predicated and origins[last.origin].guard
     working = [item for item in plain if item.kind not in ("other", "control")]
     fixed = [item for item in plain if item.opcode in _FIXED]
     return fixed or ([last] if decides and not working else working) or block.instructions

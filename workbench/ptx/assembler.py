@@ -30,11 +30,22 @@ def find_tool(name: str) -> str:
     raise WorkbenchError(f'{name} was not found. In the gpuwb folder, run: pip install ".[cu13]" (or ".[cu12]")')
 
 
+def module_header(cc: tuple[int, int]) -> str:
+    """Write the lines that begin a PTX module for this GPU.
+
+    Each GPU needs a PTX version that is new enough to know it, so this asks for more than any, and `assemble` lowers
+    that to the newest that ptxas has.
+    """
+    return f".version 99.0\n.target sm_{cc[0]}{cc[1]}\n.address_size 64\n"
+
+
 @functools.lru_cache(maxsize=256)
 def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly:
     """Assemble for the GPU that the PTX names as its target."""
     target = re.search(r"^\.target\s+(\w+)", ptx, re.MULTILINE)
-    options = [f"-arch={target and target[1]}", *[f"--maxrregcount={max_registers}"] * bool(max_registers)]
+    options = [f"-arch={target and target[1]}"]
+    if max_registers:
+        options.append(f"--maxrregcount={max_registers}")
     with tempfile.TemporaryDirectory(prefix="gpuwb-") as folder:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         command = [find_tool("ptxas"), "-v", "-lineinfo", *options, str(source), "-o", str(cubin)]
@@ -45,11 +56,20 @@ def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly
 
         result = attempt(ptx)
         if older := re.search(r"Unsupported \.version.*current version is '([\d.]+)'", result.stderr):
-            result = attempt(re.sub(r"^\.version .*", f".version {older[1]}", ptx, flags=re.MULTILINE))
+            result = attempt(_lower_version(ptx, older[1]))
         if result.returncode:
             cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", result.stderr)
             raise Unsupported(f"ptxas refused the kernel: {cause[1] if cause else result.stderr.strip()}")
         return Assembly(cubin.read_bytes(), _resources(result.stderr, entry))
+
+
+def _lower_version(ptx: str, version: str) -> str:
+    """Rewrite PTX for a ptxas that is older than the compiler that made it.
+
+    Newer compilers mark some local accesses as volatile, which CUDA 13.0 refuses. No other thread can see them.
+    """
+    ptx = re.sub(r"^\.version .*", f".version {version}", ptx, flags=re.MULTILINE)
+    return ptx.replace(".volatile.local", ".local")
 
 
 def _resources(log: str, entry: str) -> Resources:

@@ -5,6 +5,7 @@ warp, so that the atomics do not queue. A map with two bytes for each sector of 
 written, gives the footprint.
 """
 
+import re
 from collections.abc import Hashable, Set
 from dataclasses import dataclass
 from typing import Literal
@@ -22,6 +23,8 @@ SEEN_BITS = 18  # a byte for each hash of a sector that the first block loads
 # For each number of transactions, a site keeps the first request that took so many: a word for each lane, and a flag.
 EXAMPLE_WORDS = WARP_SIZE + 1
 ACTIVE = 1 << 63  # set in the address of each lane that took part
+
+OLDEST_WITH_MATCH = 70  # as in sm_70
 
 Slot = tuple[Hashable, str]  # a block's label or an access, and what is counted
 Depth = Literal["blocks", "sectors", "all"]
@@ -64,6 +67,7 @@ class _Counting(Rewrite):
         self.slots: dict[Slot, int] = {}
         self.examples: dict[Slot, int] = {}
         self.buffer_count, self.detailed = len(program.buffers), detailed
+        self.has_match = int(re.findall(r"\d+", program.module.target)[0]) >= OLDEST_WITH_MATCH
         scratch = {
             "b32": "active before lane firsts a b key phase",
             "b64": "row wide sector index",
@@ -101,10 +105,32 @@ class _Counting(Rewrite):
         """Add the first lane's `%wb_a`."""
         self.emit(f"cvt.u64.u32 %wb_wide, %wb_a; @%wb_lead red.global.add.u64 {self.slot(owner, name)}, %wb_wide;")
 
+    def match_lanes(self, result: str, key: str) -> None:
+        """Set `result` to the mask of the active lanes whose `key` equals this lane's."""
+        if self.has_match:
+            self.emit(f"match.any.sync.{self.registers[key]} {result}, {key}, %wb_active;")
+            return
+        for name in ("low", "high", "unmatched", "source", "theirs", "group"):
+            self.register("b32", name)
+        self.register("pred", "same")
+        self.emit(f"mov.b64 {{%wb_low, %wb_high}}, {self.widened(Register(key))}; mov.b32 %wb_unmatched, %wb_active;")
+        # Each turn broadcasts the key of one unmatched lane, and takes out all the lanes that share it.
+        loop = f"$wb_match{len(self.body)}"
+        self.keep([Label(loop)])
+        self.emit(f"""
+            bfind.u32 %wb_source, %wb_unmatched;
+            shfl.sync.idx.b32 %wb_theirs, %wb_low, %wb_source, 31, %wb_active;
+            setp.eq.b32 %wb_same, %wb_theirs, %wb_low;
+            shfl.sync.idx.b32 %wb_theirs, %wb_high, %wb_source, 31, %wb_active;
+            setp.eq.and.b32 %wb_same, %wb_theirs, %wb_high, %wb_same;
+            vote.sync.ballot.b32 %wb_group, %wb_same, %wb_active; @%wb_same mov.b32 {result}, %wb_group;
+            xor.b32 %wb_unmatched, %wb_unmatched, %wb_group;
+            setp.ne.b32 %wb_same, %wb_unmatched, 0; @%wb_same bra.uni {loop};""")
+
     def distinct(self, key: str) -> None:
         """Mark the first lane with each value of `key` in `%wb_first` and `%wb_firsts`, and count them in `%wb_a`."""
-        self.emit(f"""
-            match.any.sync.{self.registers[key]} %wb_a, {key}, %wb_active;
+        self.match_lanes("%wb_a", key)
+        self.emit("""
             and.b32 %wb_a, %wb_a, %wb_before; setp.eq.b32 %wb_first, %wb_a, 0;
             vote.sync.ballot.b32 %wb_firsts, %wb_first, %wb_active; popc.b32 %wb_a, %wb_firsts;""")
 
@@ -183,9 +209,10 @@ class _Counting(Rewrite):
         self.find_phase(site, units)
         self.emit("mad.lo.u32 %wb_b, %wb_key, 8, %wb_phase;")
         self.distinct("%wb_b")
-        self.emit(f"""
-            and.b32 %wb_key, %wb_key, {units - 1}; mad.lo.u32 %wb_key, %wb_key, 8, %wb_phase;
-            match.any.sync.b32 %wb_b, %wb_key, %wb_active; and.b32 %wb_b, %wb_b, %wb_firsts;
+        self.emit(f"and.b32 %wb_key, %wb_key, {units - 1}; mad.lo.u32 %wb_key, %wb_key, 8, %wb_phase;")
+        self.match_lanes("%wb_b", "%wb_key")
+        self.emit("""
+            and.b32 %wb_b, %wb_b, %wb_firsts;
             and.b32 %wb_b, %wb_b, %wb_before; popc.b32 %wb_b, %wb_b; selp.b32 %wb_b, %wb_b, 0, %wb_first;
             mad.lo.u32 %wb_b, %wb_b, 8, %wb_phase;""")
         self.distinct("%wb_b")
@@ -197,9 +224,8 @@ class _Counting(Rewrite):
         if lanes == WARP_SIZE:
             self.emit("mov.u32 %wb_phase, 0; mov.u32 %wb_a, 1;")
         else:
-            self.emit("""
-                match.any.sync.b32 %wb_b, %wb_key, %wb_active; not.b32 %wb_a, %wb_active; or.b32 %wb_b, %wb_b, %wb_a;
-                mov.pred %wb_found, 0;""")
+            self.match_lanes("%wb_b", "%wb_key")
+            self.emit("not.b32 %wb_a, %wb_active; or.b32 %wb_b, %wb_b, %wb_a; mov.pred %wb_found, 0;")
             for neighbour in (1, 2):
                 self.emit(f"""
                     xor.b32 %wb_a, %wb_lane, {neighbour}; shr.u32 %wb_a, %wb_b, %wb_a; and.b32 %wb_a, %wb_a, 1;

@@ -2,35 +2,39 @@
 
 import functools
 import re
-import subprocess
-import tempfile
 from dataclasses import dataclass, replace
 
-from workbench.model.errors import Unsupported
-from workbench.ptx.assembler import assemble, find_tool
+from workbench.ptx.assembler import assemble
+from workbench.ptx.disassembler import read_sass
 from workbench.ptx.program import Program
 from workbench.ptx.syntax import Instruction, Location
 
 # The kinds of `metrics.MIX`. Whatever is in none of them is integer arithmetic or logic.
 _OPCODES = {
     "float32": "FADD FADD32I FADD2 FMUL FMUL32I FMUL2 FFMA FFMA32I FFMA2 FCHK FMNMX FMNMX3 FSEL FSET FSETP FSWZADD "
-    "HADD2 HMUL2 HFMA2 HMNMX2 HSET2 HSETP2",
+    "FCMP RRO HADD2 HMUL2 HFMA2 HMNMX2 HSET2 HSETP2",
     "float64": "DADD DMUL DFMA DSETP DMNMX",
     "transcendental": "MUFU",
-    "conversion": "F2F F2FP F2I F2IP I2F I2FP I2I I2IP FRND",
+    "conversion": "F2F F2FP F2I F2IP I2F I2FP I2I I2IP FRND UF2F UF2FP UF2I UF2IP UI2F UI2FP UI2I UI2IP UFRND",
     "memory": "LD LDG LDL LDS LDSM ST STG STL STS ATOM ATOMG ATOMS RED REDG CCTL",
     "control": "BAR BMOV BPT BRA BREAK BRX BSSY BSYNC CALL DEPBAR ENDCOLLECTIVE ERRBAR EXIT JMP KILL MEMBAR "
-    "NANOSLEEP RET WARPSYNC YIELD",
-    "other": "B2R CS2R LDC LDCU MATCH MOV NOP P2R R2P R2UR REDUX S2R S2UR SHFL ULDC UMOV VOTE VOTEU",
+    "NANOSLEEP RET WARPSYNC YIELD BRK CAL CONT PBK PCNT SSY SYNC",
+    "other": "B2R CS2R LDC LDCU MATCH MOV NOP P2R R2P R2UR REDUX S2R S2UR SHFL ULDC UMOV VOTE VOTEU MOV32I CS2UR "
+    "UFADD UFMUL UFFMA UFMNMX UFSEL UFSET UFSETP",  # these run once for a warp, and not on the float32 lanes
 }
 _KINDS = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
-_MOVES = ("IMAD.MOV", "HFMA2.MMA")  # how ptxas moves a value through an idle unit
-_ENDS_BLOCK = ("BRA", "BRX", "EXIT", "RET")
+# ptxas moves a value through an idle unit by adding it to 0 × 0.
+_MOVE = re.compile(r"\bIMAD\.MOV|\bHFMA2\S* \w+, -RZ, RZ,")
+# Before Volta, SYNC, BRK and CONT jump to an address that was pushed earlier, and a call is CAL.
+_JUMPS = ("BRA", "SYNC", "BRK", "CONT")
+_CALLS = ("CALL", "CAL")
+_ENDS_BLOCK = (*_JUMPS, "BRX", "EXIT", "RET")
 
 _ORIGIN = re.compile(r'\s*//## File ".*", line (\d+)')
 _LABEL = re.compile(r"([.$\w]+):$")
-_INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/\s*((@!?\w+\s+)?([\w.]+).*?)\s*;")
-_TARGET = re.compile(r"`\((.*)\)")
+# Before Volta, braces enclose two instructions that are issued together.
+_INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/[\s{]*((@!?\w+\s+)?([\w.]+).*?)\s*(?:;|}\s*$)")
+_TARGET = re.compile(r'(?:`\(|"BRANCH_TARGETS )([^)",]*)')
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,15 @@ class Machine:
 
     @property
     def kind(self) -> str:
-        return "other" if self.name.startswith(_MOVES) else _KINDS.get(self.opcode, "integer")
+        return "other" if _MOVE.search(self.text) else _KINDS.get(self.opcode, "integer")
+
+    @property
+    def is_jump(self) -> bool:
+        return self.opcode in _JUMPS
+
+    @property
+    def is_call(self) -> bool:
+        return self.opcode in _CALLS
 
     @property
     def target(self) -> str | None:
@@ -79,7 +91,7 @@ class MachineCode:
         last = self.blocks[number].instructions[-1]
         falls_through = last.predicated or last.opcode not in _ENDS_BLOCK or "," in last.text
         goes_on = falls_through and number + 1 < len(self.blocks)
-        jumps = last.opcode == "BRA" and last.target in self._numbers
+        jumps = last.is_jump and last.target in self._numbers
         return ([number + 1] if goes_on else []) + ([self._numbers[last.target]] if jumps else [])
 
 
@@ -95,14 +107,7 @@ def numbered(program: Program) -> Program:
 
 @functools.lru_cache(maxsize=64)
 def disassemble(numbered_ptx: str, entry: str, max_registers: int | None) -> MachineCode:
-    with tempfile.NamedTemporaryFile(prefix="gpuwb-", suffix=".cubin") as file:
-        file.write(assemble(numbered_ptx, entry, max_registers).cubin)
-        file.flush()
-        command = [find_tool("nvdisasm"), "--print-code", "--print-line-info", file.name]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise Unsupported(f"nvdisasm could not read the kernel: {result.stderr.strip().rpartition(': ')[2]}")
-    return _parse(result.stdout)
+    return _parse(read_sass(assemble(numbered_ptx, entry, max_registers).cubin))
 
 
 def _parse(listing: str) -> MachineCode:

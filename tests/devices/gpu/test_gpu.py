@@ -9,6 +9,7 @@ from cuda.bindings import driver
 from workbench.analysis.occupancy import occupancy
 from workbench.devices.gpu import cupti
 from workbench.devices.gpu.device import call
+from workbench.ptx.assembler import module_header
 
 
 def test_the_record_layout_is_that_of_the_installed_cupti(tmp_path):
@@ -33,7 +34,7 @@ def test_the_record_layout_is_that_of_the_installed_cupti(tmp_path):
 def test_occupancy_equals_the_drivers(gpu, cap):
     loads = "".join(f"ld.volatile.global.u32 %r{i}, [p+{4 * i}];" for i in range(250))
     stores = "".join(f"st.volatile.global.u32 [p+{4 * i}], %r{i};" for i in range(250))
-    header = ".version 7.8\n.target sm_{}{}\n.address_size 64\n".format(*gpu.info.compute_capability)
+    header = module_header(gpu.info.compute_capability)
     body = f".reg .b32 %r<250>; .reg .b64 p; ld.param.u64 p, [a]; {loads}{stores} ret;"
     kernel = gpu.load(f"{header}.visible .entry k(.param .u64 a) {{ {body} }}", "k", cap)
     for threads, shared in itertools.product([1, 32, 33, 96, 160, 256, 384, 640, 1024], [0, 1, 5000, 20_000, 49_152]):
