@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from tests import profiles
 from workbench.analysis.architectures import ARCHITECTURES
-from workbench.analysis.occupancy import curves, kernel_occupancy, occupancy, register_limit, shared_for_blocks
+from workbench.analysis.occupancy import (
+    curves,
+    explain_register_refusal,
+    kernel_occupancy,
+    largest_block,
+    occupancy,
+    register_limit,
+    shared_for_blocks,
+)
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Shape
 
@@ -172,3 +180,11 @@ def test_a_kernels_dynamic_shared_memory_counts():
 def test_nonsense_is_refused(launch, cause):
     with pytest.raises(WorkbenchError, match=cause):
         occupancy(*launch)
+
+
+@pytest.mark.parametrize(("registers", "threads"), [(64, 1024), (65, 896), (104, 512), (168, 384), (255, 256)])
+def test_a_refusal_for_registers_names_the_largest_block_that_fits(registers, threads):
+    assert largest_block(HOPPER, registers) == threads
+    assert explain_register_refusal(HOPPER, threads, registers) is None
+    if threads < 1024:
+        assert f"fits has {threads} threads" in explain_register_refusal(HOPPER, threads + 1, registers)

@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.model.errors import WorkbenchError
+from msgspec.structs import asdict
+
+from workbench.model.errors import Unsupported
+from workbench.model.profile import DeviceInfo
+
+Target = tuple[int, int] | DeviceInfo  # a compute capability, or a particular GPU
 
 KIB = 1024
 # From compute capability 3.0 on.
@@ -87,8 +92,22 @@ ARCHITECTURES = {
 }
 
 
-def architecture(cc: tuple[int, int]) -> Architecture:
-    if cc not in ARCHITECTURES:
-        known = ", ".join(f"{major}.{minor}" for major, minor in ARCHITECTURES)
-        raise WorkbenchError(f"compute capability {cc[0]}.{cc[1]} is unknown; gpuwb knows {known}")
-    return ARCHITECTURES[cc]
+def find_architecture(target: Target) -> Architecture | None:
+    """Look up a GPU's limits. One that is not in the table has those that its driver reported, if it did."""
+    if not isinstance(target, DeviceInfo):
+        return ARCHITECTURES.get(target)
+    if target.compute_capability in ARCHITECTURES:
+        return ARCHITECTURES[target.compute_capability]
+    if target.sm_limits is None:
+        return None
+    # The driver does not report the units of allocation. These have been the same since Ampere.
+    return Architecture("unknown", shared_unit_bytes=128, **asdict(target.sm_limits))
+
+
+def architecture(target: Target) -> Architecture:
+    """Look up a GPU's limits, and raise `Unsupported` if they are unknown."""
+    if found := find_architecture(target):
+        return found
+    major, minor = target.compute_capability if isinstance(target, DeviceInfo) else target
+    known = ", ".join("{}.{}".format(*cc) for cc in ARCHITECTURES)
+    raise Unsupported(f"compute capability {major}.{minor} is unknown; gpuwb knows {known}")

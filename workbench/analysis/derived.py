@@ -38,8 +38,10 @@ def likely_side(kernel: Kernel) -> Literal["memory", "math"] | None:
 
 
 def _formulas(kernel: Kernel, device: DeviceInfo) -> Iterator[Formula]:
-    if (shape := kernel.shape) and (resources := kernel.resources) and (fit := kernel_occupancy(kernel, device)):
+    shape, resources = kernel.shape, kernel.resources
+    if shape and resources and device.compute_capability != (0, 0):  # an import may not name its GPU
         yield "registers_per_thread", lambda: resources.registers
+    if shape and (fit := kernel_occupancy(kernel, device)):
         yield "theoretical_occupancy", lambda: fit.theoretical_occupancy
         yield "waves", lambda: shape.blocks / (fit.blocks_per_sm * device.sm_count)
     if kernel.resources and (spill_bytes := kernel.resources.spill_bytes) is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.analysis.architectures import KIB, Architecture
+from workbench.analysis.architectures import KIB, Architecture, Target
 from workbench.analysis.architectures import architecture as architecture
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import WARP_SIZE, DeviceInfo, Kernel
@@ -32,13 +32,13 @@ class Curves:
     shared_bytes: Curve
 
 
-def occupancy(cc: tuple[int, int], threads: int, registers: int, shared_bytes: int = 0) -> Occupancy:
+def occupancy(target: Target, threads: int, registers: int, shared_bytes: int = 0) -> Occupancy:
     """`threads` and `shared_bytes` (static and dynamic together) are per block, and `registers` per thread."""
     if threads < 1:
         raise WorkbenchError(f"a block needs at least 1 thread, not {threads}")
     if registers < 0 or shared_bytes < 0:
         raise WorkbenchError("registers and shared memory cannot be negative")
-    sm = architecture(cc)
+    sm = architecture(target)
     warps = _round_up(threads, WARP_SIZE) // WARP_SIZE
     warp_registers = _warp_registers(sm, registers)
     block_shared_bytes = _round_up(shared_bytes + sm.reserved_shared_bytes, sm.shared_unit_bytes)
@@ -76,25 +76,41 @@ def kernel_occupancy(kernel: Kernel, device: DeviceInfo) -> Occupancy | None:
         return None
     shared_bytes = kernel.resources.static_shared_bytes + kernel.shape.dynamic_shared_bytes
     try:
-        return occupancy(
-            device.compute_capability, kernel.shape.threads_per_block, kernel.resources.registers, shared_bytes
-        )
+        return occupancy(device, kernel.shape.threads_per_block, kernel.resources.registers, shared_bytes)
     except WorkbenchError:
         return None
 
 
-def register_limit(cc: tuple[int, int], threads: int, blocks_per_sm: int) -> int | None:
+def register_limit(target: Target, threads: int, blocks_per_sm: int) -> int | None:
     """The most registers per thread that let this many blocks fit, or None if no count would."""
-    counts = range(architecture(cc).max_registers_per_thread, 0, -1)
-    return next((count for count in counts if occupancy(cc, threads, count).blocks_per_sm >= blocks_per_sm), None)
+    counts = range(architecture(target).max_registers_per_thread, 0, -1)
+    return next((count for count in counts if occupancy(target, threads, count).blocks_per_sm >= blocks_per_sm), None)
 
 
-def shared_for_blocks(cc: tuple[int, int], blocks_per_sm: int) -> int | None:
+def largest_block(target: Target, registers: int) -> int:
+    """Give the most threads that a block can have with this many registers each, or 0 if no block fits."""
+    sizes = range(architecture(target).max_threads_per_block, 0, -WARP_SIZE)
+    return next((size for size in sizes if occupancy(target, size, registers).blocks_per_sm), 0)
+
+
+def explain_register_refusal(target: Target, threads: int, registers: int) -> str | None:
+    """Say why a block has too many registers to launch, and what would fit. Give None if registers do not stop it."""
+    sm, most_threads = architecture(target), largest_block(target, registers)
+    if not most_threads < threads <= sm.max_threads_per_block:
+        return None
+    return (
+        f"{threads:,} threads with {registers} registers each do not fit in the {sm.max_registers_per_block:,} "
+        f"registers of a block. The largest block that fits has {most_threads:,} threads; "
+        f"to keep {threads:,}, set max_registers={register_limit(target, threads, 1)}"
+    )
+
+
+def shared_for_blocks(target: Target, blocks_per_sm: int) -> int | None:
     """The least shared bytes per block that stop more than this many from fitting, or None if no legal size does.
 
     Shared memory is allocated in units, so where blocks are many this size can leave room for fewer still.
     """
-    sm = architecture(cc)
+    sm = architecture(target)
     if blocks_per_sm >= sm.max_blocks_per_sm:
         return 0
     units_for_one_more = sm.shared_bytes_per_sm // (blocks_per_sm + 1) // sm.shared_unit_bytes
@@ -102,15 +118,19 @@ def shared_for_blocks(cc: tuple[int, int], blocks_per_sm: int) -> int | None:
     return shared_bytes if shared_bytes <= sm.max_shared_bytes_per_block else None
 
 
-def curves(cc: tuple[int, int], threads: int, registers: int, shared_bytes: int = 0) -> Curves:
-    sm = architecture(cc)
+def curves(target: Target, threads: int, registers: int, shared_bytes: int = 0) -> Curves:
+    sm = architecture(target)
     block_sizes = range(WARP_SIZE, sm.max_threads_per_block + 1, WARP_SIZE)
     register_counts = range(1, sm.max_registers_per_thread + 1)
     shared_sizes = range(0, sm.max_shared_bytes_per_block + 1, KIB // 2)
+
+    def share(threads: int, registers: int, shared_bytes: int) -> float:
+        return occupancy(target, threads, registers, shared_bytes).theoretical_occupancy
+
     return Curves(
-        tuple((size, occupancy(cc, size, registers, shared_bytes).theoretical_occupancy) for size in block_sizes),
-        tuple((count, occupancy(cc, threads, count, shared_bytes).theoretical_occupancy) for count in register_counts),
-        tuple((size, occupancy(cc, threads, registers, size).theoretical_occupancy) for size in shared_sizes),
+        tuple((size, share(size, registers, shared_bytes)) for size in block_sizes),
+        tuple((count, share(threads, count, shared_bytes)) for count in register_counts),
+        tuple((size, share(threads, registers, size)) for size in shared_sizes),
     )
 
 

@@ -20,6 +20,7 @@ RATES = {
     (2, 0): Rates(2, 32, 16, 4),
     (3, 5): Rates(8, 192, 64, 32),
     (3, 7): Rates(8, 192, 64, 32),
+    **dict.fromkeys([(5, 0), (5, 2), (5, 3), (6, 1), (6, 2)], Rates(8, 128, 4, 32)),
     (6, 0): Rates(4, 64, 32, 16),
     (7, 0): Rates(4, 64, 32, 16),
     (7, 5): Rates(4, 64, 2, 16),
@@ -27,6 +28,28 @@ RATES = {
     **dict.fromkeys([(8, 6), (8, 7), (8, 9), (10, 3), (12, 0), (12, 1)], Rates(4, 128, 2, 16)),
     **dict.fromkeys([(9, 0), (10, 0)], Rates(4, 128, 64, 16)),
 }
+
+
+# The driver's memory clock and bus width are wrong for integrated GPUs: on Orin it gives the GPU's own clock, and on
+# GB10 the data rate. These are NVIDIA's published bandwidths in GB/s, in the fastest power mode. Modules that share a
+# chip differ in memory, so each figure is listed under the most GiB that its modules have.
+INTEGRATED_GB_PER_S = {
+    (5, 3): {4: 25.6},  # TX1 and Nano
+    (6, 2): {4: 51.2, 8: 59.7},  # TX2
+    (7, 2): {8: 59.7, 64: 136.5},  # Xavier NX, AGX Xavier. Both come with 16 GiB, and the higher peak is given
+    (8, 7): {4: 51.2, 16: 102.4, 64: 204.8},  # Orin Nano 4 GB, Orin Nano and NX, AGX Orin
+    (10, 1): {128: 273.0},  # Thor, under CUDA 12
+    (11, 0): {128: 273.0},  # Thor
+    (12, 1): {128: 273.0},  # GB10
+}
+
+
+def integrated_bandwidth(cc: tuple[int, int], memory_bytes: int) -> float:
+    """Give an integrated GPU's peak DRAM bandwidth in bytes per second, or 0 if it is unknown."""
+    for most_gib, gb_per_s in INTEGRATED_GB_PER_S.get(cc, {}).items():
+        if memory_bytes <= most_gib * 2**30:
+            return gb_per_s * 1e9
+    return 0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Lifetimes:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        self.max_warps_per_sm = architecture(subject.launch.device.info).max_warps_per_sm
         self.holder = Holder(subject, with_lifetimes(subject.program), light=True)
 
     def achieved_occupancy(self, timer: Timer, cache: Cache, about_ns: float, empty_ns: float) -> float:
@@ -39,7 +40,7 @@ class Lifetimes:
         noted = gpu.read(table.address, table.size // (16 * block_warps) * 16 * block_warps).view(np.int64)
         start_cycles = empty_ns * gpu.info.clock_mhz / 1000 * gpu.info.sm_count / shape.blocks
         warps = resident_warps(noted.reshape(-1, block_warps, 2), self.holder.wanted, start_cycles)
-        return warps / architecture(gpu.info.compute_capability).max_warps_per_sm
+        return warps / self.max_warps_per_sm
 
 
 def resident_warps(noted: NDArray[np.int64], places: int, start_cycles: float) -> float:

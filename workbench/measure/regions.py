@@ -12,8 +12,8 @@ from workbench.measure.marking import sides_of
 from workbench.measure.residency import Holder
 from workbench.measure.subject import Subject, words
 from workbench.measure.timing import Timer
-from workbench.model.errors import Unsupported
-from workbench.model.profile import Kernel, Lines, Region, Shape
+from workbench.model.errors import Unsupported, without_folders
+from workbench.model.profile import Kernel, Lines, Listed, Region, Shape
 from workbench.ptx.machine import disassemble, numbered
 from workbench.ptx.program import Program
 from workbench.ptx.regions import ROW_WORDS, clocks_alone, with_clocks
@@ -38,7 +38,8 @@ def _timed(subject: Subject, lines: Lines, kernel: Kernel, timer: Timer) -> Regi
     sides = sides_of(subject, lines)
     probed = with_clocks(subject.program, sides)
     program = numbered(probed.program)
-    held = Holder(subject, program, light=True).result()
+    holder = Holder(subject, program, light=True)
+    held = holder.result()
     every = -(-shape.warps // MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
     table = Allocation(gpu, 8 * ROW_WORDS * -(-shape.warps // every))
     launch = gpu.prepare(held.kernel, held.shape, subject.launch.params + words(0, table.address, every))
@@ -55,9 +56,16 @@ def _timed(subject: Subject, lines: Lines, kernel: Kernel, timer: Timer) -> Regi
         raise Unsupported("none of the warps sampled reached these lines")
     cost = clock_cost(gpu, subject.module.version, subject.module.target)
     issue, ready = ((total - each * passes).clip(0) for total, each in zip(cycles, cost, strict=True))
-    code = disassemble(program.text(), subject.captured.entry, held.max_registers or subject.captured.max_registers)
-    machine, warnings = check_enclosure(code, probed, sides, subject.sources)
-    if not held.equal:
+    machine: tuple[Listed, ...]
+    warnings: tuple[str, ...]
+    try:
+        code = disassemble(program.text(), subject.captured.entry, held.max_registers or subject.captured.max_registers)
+    except Unsupported as error:
+        machine = ()
+        warnings = (f"What the clocks enclose in the SASS was not checked, because {without_folders(str(error))}.",)
+    else:
+        machine, warnings = check_enclosure(code, probed, sides, subject.sources)
+    if holder.knows_limits and not held.equal:
         warnings += ("The clocks changed the kernel's occupancy.",)
     return Region(
         lines,

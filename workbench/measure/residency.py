@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from workbench.analysis.architectures import find_architecture
 from workbench.analysis.occupancy import occupancy, register_limit, shared_for_blocks
 from workbench.devices.interface import Loaded
 from workbench.measure.subject import Subject
@@ -21,15 +22,21 @@ class Held:
 
 
 class Holder:
-    """Starts building a variant at once. `result` builds it again if it must."""
+    """Starts building a variant at once. `result` builds it again if it must.
+
+    Where the GPU's limits are unknown, the variant is left as it is, and is not called equal.
+    """
 
     def __init__(self, subject: Subject, variant: Program, light: bool = False) -> None:
         """A `light` variant never carries the original's code."""
         self.subject, self.variant, self.shape = subject, variant, subject.captured.shape
         self.info = subject.launch.device.info
-        self.wanted = self._resident(subject.captured.resources, self.shape)
-        self.cap = register_limit(self.info.compute_capability, self.shape.threads_per_block, max(1, self.wanted))
         self.plain = subject.build(variant, subject.captured.max_registers)
+        self.knows_limits = find_architecture(self.info) is not None
+        if not self.knows_limits:
+            return
+        self.wanted = self._resident(subject.captured.resources, self.shape)
+        self.cap = register_limit(self.info, self.shape.threads_per_block, max(1, self.wanted))
         # Unless registers limit the original, having fewer changes nothing.
         few_registers = replace(subject.captured.resources, registers=16)
         wants_ballast = not light and self._resident(few_registers, self.shape) > self.wanted
@@ -38,7 +45,7 @@ class Holder:
     def _resident(self, resources: Resources, shape: Shape) -> int:
         """Blocks on an SM. Room for more than the grid has makes no difference."""
         shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
-        fit = occupancy(self.info.compute_capability, shape.threads_per_block, resources.registers, shared_bytes)
+        fit = occupancy(self.info, shape.threads_per_block, resources.registers, shared_bytes)
         return min(fit.blocks_per_sm, -(-shape.blocks // self.info.sm_count))
 
     def _held(self, kernel: Loaded, shared_bytes: int = 0) -> Held:
@@ -46,16 +53,18 @@ class Holder:
         original = self.subject.captured.resources.static_shared_bytes + self.shape.dynamic_shared_bytes
         padding = max(original, shared_bytes) - kernel.resources.static_shared_bytes
         shape = replace(self.shape, dynamic_shared_bytes=max(padding, self.shape.dynamic_shared_bytes))
-        return Held(kernel, shape, self._resident(kernel.resources, shape) == self.wanted)
+        return Held(kernel, shape, self.knows_limits and self._resident(kernel.resources, shape) == self.wanted)
 
     def result(self) -> Held:
         kernel = self.plain.result()
         held = self._held(kernel)
+        if not self.knows_limits:
+            return held
         if self._resident(kernel.resources, held.shape) < self.wanted:
             capped = self._held(self.subject.build(self.variant, self.cap).result())
             return Held(capped.kernel, capped.shape, capped.equal, self.cap)
         if not held.equal and self.heavy and (heavy := self._held(self.heavy.result())).equal:
             return heavy
-        if not held.equal and (shared_bytes := shared_for_blocks(self.info.compute_capability, self.wanted)):
+        if not held.equal and (shared_bytes := shared_for_blocks(self.info, self.wanted)):
             return self._held(kernel, shared_bytes)
         return held

@@ -78,10 +78,12 @@ class Row:
     def prepare(self) -> None:
         """Start the compilers on all that needs no result yet."""
         if self.subject and not self._counter and "counting" not in self.kernel.missing:
-            with self._experiment("counting", "disassembly", "lifetimes"):
+            with self._experiment("counting", "disassembly"):
                 self._counter = Counter(self.subject, self.subject.program)
                 self.subject.machine_code  # noqa: B018
-                self._lifetimes = None if self.device.emulated else Lifetimes(self.subject)
+        if self.subject and not self._lifetimes and "lifetimes" not in self.kernel.missing:
+            with self._experiment("lifetimes"):
+                self._lifetimes = Lifetimes(self.subject)
 
     def time(self, timer: Timer) -> None:
         if self.subject and self.subject.follows_stored_pointers:
@@ -111,14 +113,16 @@ class Row:
                 self._add(found.metrics)
 
     def disassemble(self) -> None:
-        """Add the figures that need the machine code."""
+        """Add the spills, which ptxas gives, and then the figures that need nvdisasm too."""
         if (subject := self.subject) and self.counts and (resources := self.kernel.resources):
             with self._experiment("disassembly"):
-                executed = list(executions(subject.machine_code.result(), self.counts))
-                found, rebuilt = costs(self.counts, subject.line_of, executed), subject.rebuilt.result().resources
+                rebuilt = subject.rebuilt.result().resources
                 if rebuilt.registers == resources.registers:  # the driver does not report spills
-                    resources = replace(resources, spill_bytes=rebuilt.spill_bytes)
-                self._change(lines=found.lines, resources=resources)
+                    self._change(resources=replace(resources, spill_bytes=rebuilt.spill_bytes))
+                    self._add({})
+                executed = list(executions(subject.machine_code.result(), self.counts))
+                found = costs(self.counts, subject.line_of, executed)
+                self._change(lines=found.lines)
                 self._add(found.metrics)
 
     def watch_warps(self, timer: Timer) -> None:

@@ -39,7 +39,7 @@ def suggested(kernel: Kernel, device: DeviceInfo) -> Iterator[Change]:
     """The cap that lets one more block fit, no cap where registers spill, and both preferences."""
     fit = kernel_occupancy(kernel, device)
     if fit and fit.limiter == "registers" and kernel.shape:
-        cap = register_limit(device.compute_capability, kernel.shape.threads_per_block, fit.blocks_per_sm + 1)
+        cap = register_limit(device, kernel.shape.threads_per_block, fit.blocks_per_sm + 1)
         if cap and cap >= LEAST_REGISTERS:
             yield Change(max_registers=cap)
     if kernel.resources and kernel.resources.spill_bytes:

@@ -129,7 +129,7 @@ def test_a_block_whose_registers_do_not_fit_is_refused_until_they_are_capped(emu
     loads = "".join(f"ld.volatile.global.u32 %x{k}, [%a0];" for k in range(100))
     stores = "".join(f"st.volatile.global.u32 [%a0], %x{k};" for k in range(100))
     ptx = module(emulator, f".reg .b32 %x<100>; {loads} {stores}", arrays=1)
-    with pytest.raises(DeviceError, match=r"1,024 threads with 1\d\d registers each do not fit"):
+    with pytest.raises(DeviceError, match=r"with 1\d\d registers.* fits has 512 threads.*max_registers=64"):
         launch(emulator, emulator.load(ptx, "test"), shape_of(1, 1024), words(1))
     capped = emulator.load(ptx, "test", 64)
     launch(emulator, capped, shape_of(1, 1024), words(1))

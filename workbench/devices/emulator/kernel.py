@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.analysis.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
-from workbench.analysis.occupancy import occupancy
+from workbench.analysis.occupancy import explain_register_refusal, largest_block
 from workbench.devices.emulator.memory import VARIABLE_STEP, GlobalMemory
 from workbench.devices.emulator.operands import literal, words
 from workbench.devices.emulator.routines import Routine
@@ -104,7 +104,7 @@ class Kernel:
 
     def refusal(self, info: DeviceInfo, shape: Shape) -> str | None:
         """Why the GPU would refuse a launch, if it would."""
-        sm, threads = architecture(info.compute_capability), shape.threads_per_block
+        sm, threads = architecture(info), shape.threads_per_block
         for what, sizes, limits in (("grid", shape.grid, MAX_GRID), ("block", shape.block, MAX_BLOCK)):
             if not all(1 <= size <= limit for size, limit in zip(sizes, limits, strict=True)):
                 return f"a {what} must be from (1, 1, 1) to {limits}, not {tuple(sizes)}"
@@ -125,14 +125,6 @@ class Kernel:
         ):
             if not 0 <= size <= limit:
                 return f"it needs {size:,} bytes of {what}, and the limit is {limit:,}"
-
-        def fits(registers: int) -> bool:
-            return occupancy(info.compute_capability, threads, registers).blocks_per_sm > 0
-
-        # A small block fits however many registers it has, and need not wait for ptxas.
-        if not fits(sm.max_registers_per_thread) and not fits(self.resources.registers):
-            return (
-                f"{threads:,} threads with {self.resources.registers} registers each do not fit in the "
-                f"{sm.max_registers_per_block:,} registers of a block; use a smaller block, or set max_registers"
-            )
-        return None
+        if threads <= largest_block(info, sm.max_registers_per_thread):
+            return None  # it fits however many registers it has, and need not wait for ptxas
+        return explain_register_refusal(info, threads, self.resources.registers)

@@ -12,25 +12,37 @@ _THROTTLES = {0x4: "power cap", 0x20: "temperature", 0x40: "temperature", 0x80: 
 
 class Monitor:
     def __init__(self, uuid: str) -> None:
-        """NVML ignores CUDA_VISIBLE_DEVICES, so the GPU is found by its UUID."""
-        self._handle = None
+        """NVML ignores CUDA_VISIBLE_DEVICES, so the GPU is found by its UUID.
+
+        A MIG instance has processes of its own, but its clock is that of the whole GPU.
+        """
+        self._gpu = self._instance = None
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
-            self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
-
-    def _ask(self, function: Callable[..., Any], *arguments: object) -> Any:
-        with contextlib.suppress(pynvml.NVMLError):
-            return self._handle and function(self._handle, *arguments)
+            try:
+                self._gpu = self._instance = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
+            except pynvml.NVMLError:
+                self._instance = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
+                self._gpu = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self._instance)
 
     def clock_mhz(self) -> int | None:
-        clock: int | None = self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)
+        clock: int | None = _query(pynvml.nvmlDeviceGetClockInfo, self._gpu, pynvml.NVML_CLOCK_SM)
         return clock
 
     def throttled(self) -> str | None:
-        reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        reasons = _query(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._gpu) or 0
         return next((name for bit, name in _THROTTLES.items() if reasons & bit), None)
 
     def other_processes(self) -> int | None:
         """One process is this one, though inside a container NVML lists it under another number."""
-        processes = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
+        processes = _query(pynvml.nvmlDeviceGetComputeRunningProcesses, self._instance)
         return None if processes is None else max(0, len(processes) - 1)
+
+
+def _query(function: Callable[..., Any], handle: object, *arguments: object) -> Any:
+    if handle is None:
+        return None
+    try:
+        return function(handle, *arguments)
+    except pynvml.NVMLError:
+        return None
