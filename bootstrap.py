@@ -101,7 +101,7 @@ def set_up(develop: bool) -> None:
         "develop": develop,
     }
     if any(before.get(key) != value for key, value in wanted.items()):
-        extras = cuda + ",dev" * develop
+        extras = f"{cuda},dev" if develop else cuda
         print(f"Installing gpuwb[{extras}] in {VENV}. This is done once, and can take minutes.", file=sys.stderr)
         if not usable:
             create_environment()

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from workbench.analysis.diagnosis import NUMBA_CUDA, NUMPY_LIMIT, diagnose
+from workbench.analysis.diagnosis import NUMBA_CUDA, NUMPY_LIMIT, OLDEST_VERSIONS, diagnose
 from workbench.model.checkup import Card, Findings
 
 LIBRARIES = {
@@ -86,6 +86,9 @@ def test_the_version_limits_are_those_of_the_package():
         each.startswith("numpy") and each.endswith("<{}.{}".format(*NUMPY_LIMIT)) for each in project["dependencies"]
     )
     assert ">={}.{}.".format(*NUMBA_CUDA) in project["optional-dependencies"]["cu13"][0]
+    for name, version in OLDEST_VERSIONS.items():
+        for extra in ("cu12", "cu13"):
+            assert f"{name}>={'.'.join(map(str, version))};" in " ".join(project["optional-dependencies"][extra])
 
 
 def test_a_refusal_of_the_counters_costs_only_hardware():
@@ -105,3 +108,42 @@ def test_a_gpu_that_cannot_be_timed_does_not_work():
     checks, works = examined(found=LIBRARIES | {"launch": "H100"}, failed={"timing": "another profiler"})
     assert (checks["CUPTI"].state, checks["CUPTI"].detail) == ("problem", "another profiler")
     assert works == ["recordings", "emulator"]
+
+
+def test_a_disassembler_that_refuses_the_gpu_costs_only_its_own_figures():
+    refusal = 'nvdisasm could not read the kernel: CUDA architecture "SM70" is deprecated. Please use CUDA toolkit 13.0'
+    packages, found = PACKAGES | {"cuda-bindings": "12.9"}, TIMED | {"ptxas": "12.9"}
+    checks, works = examined(gpus=V100, packages=packages, found=found, failed={"disassembly": refusal})
+    assert checks["Disassembler"].state == "note"
+    assert '"SM70" is deprecated. There will be no SASS' in checks["Disassembler"].detail
+    assert "nvdisasm of CUDA 12" in checks["Disassembler"].fix.advice
+    assert "gpu" in works
+
+
+@pytest.mark.parametrize(
+    ("card", "said"),
+    [
+        (Card("X", (14, 0)), "limits that the driver reports"),
+        (Card("X", (10, 7)), "arithmetic rates are unknown"),
+        (Card("X", (14, 1), integrated=True), "peak bandwidth is unknown"),
+    ],
+)
+def test_what_an_unknown_gpu_loses_is_named(card, said):
+    checks, works = examined(gpus=(card,))
+    assert checks["GPU limits"].state == "note"
+    assert said in checks["GPU limits"].detail
+    assert "gpu" in works
+
+
+def test_silence_from_nvml_is_noted():
+    checks, _ = examined(failed={"monitor": "NVML does not give the GPU's clock"})
+    assert checks["NVML"].state == "note"
+
+
+def test_an_old_pathfinder_explains_a_missing_ptxas():
+    found = {name: text for name, text in LIBRARIES.items() if name != "ptxas"}
+    packages = PACKAGES | {"cuda-pathfinder": "1.8.0", "cuda-core": "0.7.0"}
+    checks, _ = examined(packages=packages, found=found, failed={"ptxas": "ptxas was not found"})
+    assert {check.fix.commands for check in checks.values() if check.fix} == {
+        (f"{PIP} install 'cuda-pathfinder>=1.8.1'",)
+    }

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from workbench.model.checkup import Card
 from workbench.model.errors import Unsupported
 from workbench.worker import examination, probes
 
@@ -52,6 +53,15 @@ def test_the_driver_and_its_gpus_are_listed(call, fake_driver):
     assert "runs CUDA 12.4" in out
     assert "0: Tesla [V100] (compute capability 7.0)" in out
     assert "no   Times and counts on the GPU" in out
+
+
+def test_the_disassembler_is_tried_on_code_for_the_gpu(monkeypatch):
+    monkeypatch.setattr(probes, "gpus", lambda: [Card("T4", (7, 5))])
+    assert probes.disassembly() == "T4"
+    monkeypatch.setattr(probes, "gpus", lambda: [Card("L4", (8, 9))])
+    monkeypatch.setattr("workbench.ptx.disassembler.find_disassemblers", lambda: ["false"])
+    with pytest.raises(Unsupported, match=r"^nvdisasm could not read"):
+        probes.disassembly()
 
 
 def test_hidden_gpus_are_explained(call, fake_driver, monkeypatch):

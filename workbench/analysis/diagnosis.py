@@ -3,11 +3,14 @@
 import re
 import shlex
 
+from workbench.analysis.architectures import ARCHITECTURES
+from workbench.analysis.peaks import INTEGRATED_GB_PER_S, RATES
 from workbench.model.checkup import COMPILER, CUDA_13_PACKAGES, Ability, Check, Diagnosis, Findings, Fix
 
 MAXWELL, TURING = (5, 0), (7, 5)  # the oldest GPUs that CUDA 12 and CUDA 13 compile for
 NUMPY_LIMIT = (2, 5)  # the first that numba-cuda cannot compile with
 NUMBA_CUDA = (0, 30)
+OLDEST_VERSIONS = {"cuda-core": (0, 7), "cuda-pathfinder": (1, 8, 1)}  # numba-cuda itself accepts older ones
 
 _DRIVER = Fix(
     "Install NVIDIA's driver, release 580 or later (525 or later will do for CUDA 12). On WSL, install it in Windows. "
@@ -15,6 +18,11 @@ _DRIVER = Fix(
     '--via "srun --gres=gpu:1".'
 )
 _REAL_DRIVER = Fix("Take CUDA's stubs folder out of LD_LIBRARY_PATH: its libcuda is only for linking.")
+_OLDER_NVDISASM = Fix(
+    "Install the nvdisasm of CUDA 12, from NVIDIA's toolkit or from conda-forge. gpuwb finds it on PATH, under "
+    "CUDA_HOME, in the active conda environment, or in /usr/local/cuda*.",
+    ("conda install -c conda-forge 'cuda-nvdisasm=12'",),
+)
 _NCU = Fix("For --hardware only: install NVIDIA Nsight Compute, and put its ncu on PATH.")
 _PERMISSION = Fix(
     "For --hardware only: an administrator can open the counters to every user with this, and then rebuild the "
@@ -27,7 +35,10 @@ _PERMISSION = Fix(
 def diagnose(findings: Findings) -> Diagnosis:
     """Something works only if a test kernel has just shown it. The checks explain the rest."""
     found = findings.found
-    checks = (_python, _driver, _gpus, _libraries, _numpy, _compiler, _emulator, _launch, _cupti, _counters, _simulator)
+    checks = (
+        _python, _driver, _gpus, _gpu_tables, _libraries, _numpy, _versions, _compiler, _disassembler,
+        _emulator, _launch, _cupti, _monitor, _counters, _simulator,
+    )  # fmt: skip
     return Diagnosis(
         tuple(check for each in checks if (check := each(findings))),
         (
@@ -39,8 +50,8 @@ def diagnose(findings: Findings) -> Diagnosis:
     )
 
 
-def _version(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)[:2]))
+def _version(text: str, parts: int = 2) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)[:parts]))
 
 
 def _dotted(version: tuple[int, ...]) -> str:
@@ -121,6 +132,22 @@ def _gpus(findings: Findings) -> Check | None:
     return Check("GPUs", "problem", error, _REAL_DRIVER if error.endswith("(34)") else Fix(advice, ("nvidia-smi",)))
 
 
+def _gpu_tables(findings: Findings) -> Check | None:
+    """Say what is lost for each GPU that gpuwb's tables lack."""
+    notes = []
+    for card in dict.fromkeys(findings.gpus):
+        cc = card.compute_capability
+        if cc not in ARCHITECTURES:
+            notes.append(f"The {card.name} is unknown, so its occupancy uses the limits that the driver reports")
+        if card.integrated and cc not in INTEGRATED_GB_PER_S:
+            notes.append(f"The {card.name}'s peak bandwidth is unknown, so it has no peaks or lower bounds")
+        elif cc not in RATES:
+            notes.append(f"The {card.name}'s arithmetic rates are unknown, so it has no peak FLOP/s or lower bounds")
+    if not notes:
+        return None
+    return Check("GPU limits", "note", ". ".join([*notes, "Times, counts and ablation do not need gpuwb's tables"]))
+
+
 def _libraries(findings: Findings) -> Check:
     name, packages = "CUDA libraries", findings.packages
     if not {"numba-cuda", "cuda-bindings"} <= packages.keys():
@@ -144,6 +171,19 @@ def _numpy(findings: Findings) -> Check | None:
     return Check("NumPy", "problem", f"{version} is too new: numba-cuda cannot compile with it", fix)
 
 
+def _versions(findings: Findings) -> Check | None:
+    """Find the libraries that are new enough for numba-cuda, but not for gpuwb."""
+    old = {
+        name: f"{name}>={_dotted(oldest)}"
+        for name, oldest in OLDEST_VERSIONS.items()
+        if name in findings.packages and _version(findings.packages[name], 3) < oldest
+    }
+    if not old:
+        return None
+    detail = "; ".join(f"{name} is {findings.packages[name]}, and gpuwb needs {wanted}" for name, wanted in old.items())
+    return Check("Versions", "problem", detail, Fix("Upgrade them.", (_pip(findings, "install", *old.values()),)))
+
+
 def _compiler(findings: Findings) -> Check | None:
     if "numba-cuda" not in findings.packages:
         return None
@@ -158,7 +198,26 @@ def _compiler(findings: Findings) -> Check | None:
     return Check("Compiler", "ok", detail)
 
 
+def _disassembler(findings: Findings) -> Check | None:
+    """A missing or unsuitable compiler is another check's to explain."""
+    if "disassembly" in findings.found:
+        return Check("Disassembler", "ok", f"nvdisasm read a test kernel for the {findings.found['disassembly']}")
+    error = findings.failed.get("disassembly", "")
+    if not error.startswith("nvdisasm could not read"):
+        return None
+    detail = (
+        f"{error.split('. ')[0]}. There will be no SASS, instruction counts, FLOP counts or lower bounds. "
+        "Times, memory counts, ablation and clocks do not need it"
+    )
+    if findings.gpus[0].compute_capability < TURING:
+        return Check("Disassembler", "note", detail, _OLDER_NVDISASM)
+    fix = Fix("Upgrade nvdisasm.", (_pip(findings, "install", "--upgrade", "nvidia-cuda-nvdisasm"),))
+    return Check("Disassembler", "note", detail, fix)
+
+
 def _repair(findings: Findings) -> Fix | None:
+    if versions := _versions(findings):
+        return versions.fix
     return _libraries(findings).fix or _install(findings)
 
 
@@ -168,7 +227,7 @@ def _trial(findings: Findings, name: str, probe: str, success: str) -> Check | N
         return None
     if probe in findings.found:
         return Check(name, "ok", success.format(findings.found[probe]))
-    causes = [_libraries, _numpy, _compiler, *([_driver, _gpus] if probe == "launch" else [])]
+    causes = [_libraries, _numpy, _versions, _compiler, *([_driver, _gpus] if probe == "launch" else [])]
     explained = any(check.state == "problem" for cause in causes if (check := cause(findings)))
     advice = "Check that the GPU has free memory, and that no other process has it to itself."
     fix = Fix(advice, ("nvidia-smi",)) if probe == "launch" else _install(findings)
@@ -195,6 +254,14 @@ def _cupti(findings: Findings) -> Check | None:
         advice = "Run outside any other profiler or debugger, with a driver that is at least as new as CUPTI."
         return Check("CUPTI", "problem", error, _install(findings) if "ModuleNotFound" in error else Fix(advice))
     return Check("CUPTI", "unknown", f"{library} loads, but only a launch on a GPU can test it")
+
+
+def _monitor(findings: Findings) -> Check | None:
+    if "monitor" in findings.found:
+        return Check("NVML", "ok", f"gives the GPU's {findings.found['monitor']}")
+    if error := findings.failed.get("monitor"):
+        return Check("NVML", "note", f"{error}, so throttling or other processes may go unreported")
+    return None
 
 
 def _counters(findings: Findings) -> Check | None:

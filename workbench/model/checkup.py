@@ -19,12 +19,23 @@ CUDA_13_PACKAGES = (
     "nvidia-nvjitlink",
     "nvidia-nvvm",
 )
-PACKAGES = ("gpuwb", "pip", "numpy", "numba", "numba-cuda", "cuda-bindings", *CUDA_13_PACKAGES)
+PACKAGES = (
+    "gpuwb",
+    "pip",
+    "numpy",
+    "numba",
+    "numba-cuda",
+    "cuda-bindings",
+    "cuda-core",
+    "cuda-pathfinder",
+    *CUDA_13_PACKAGES,
+)
 
 
 class Card(Struct, frozen=True):
     name: str
     compute_capability: tuple[int, int]
+    integrated: bool = False
 
 
 class Findings(Struct, frozen=True, kw_only=True):

@@ -90,9 +90,12 @@ def gather(limit_s: float) -> Findings:
     with ThreadPoolExecutor(3) as pool:
         beside = pool.map(passes, _WITHOUT_GPU)
         # In turn, because a GPU may admit only one process at a time.
-        if present and passes("driver") and passes("gpus") and found["gpus"] and passes("launch"):
-            passes("timing")
-            passes("counters")
+        if present and passes("driver") and passes("gpus") and found["gpus"]:
+            passes("disassembly")
+            if passes("launch"):
+                passes("timing")
+                passes("monitor")
+                passes("counters")
         list(beside)
     findings = {
         "system": sys.platform,

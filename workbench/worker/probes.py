@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from workbench.devices.interface import Device
 
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_INTEGRATED_ATTRIBUTE = 18
 
 
 def _ask(function: str, *arguments: object) -> None:
@@ -50,7 +51,8 @@ def gpus() -> list[Card]:
         device = _number("cuDeviceGet", ordinal)
         _ask("cuDeviceGetName", name, len(name), device)
         major, minor = (_number("cuDeviceGetAttribute", attribute, device) for attribute in _CAPABILITY_ATTRIBUTES)
-        cards.append(Card(name.value.decode(), (major, minor)))
+        integrated = bool(_number("cuDeviceGetAttribute", _INTEGRATED_ATTRIBUTE, device))
+        cards.append(Card(name.value.decode(), (major, minor), integrated))
     return cards
 
 
@@ -105,6 +107,28 @@ def timing() -> str:
     return timer.gpu.info.name
 
 
+def disassembly() -> str:
+    """Assemble an empty kernel for GPU 0, and read its SASS."""
+    from workbench.ptx.assembler import module_header
+    from workbench.ptx.machine import disassemble
+
+    card = gpus()[0]
+    disassemble(module_header(card.compute_capability) + ".visible .entry empty() { ret; }", "empty", None)
+    return card.name
+
+
+def monitor() -> str:
+    """Say which of its readings NVML gives for GPU 0, or fail if it lacks any."""
+    from workbench.devices.gpu.device import Gpu
+    from workbench.devices.gpu.health import Monitor
+
+    nvml = Monitor(Gpu(0).uuid)
+    readings = {"clock": nvml.clock_mhz(), "processes": nvml.other_processes()}
+    if missing := [name for name, value in readings.items() if value is None]:
+        raise DeviceError(f"NVML does not give the GPU's {' or '.join(missing)}")
+    return " and ".join(readings)
+
+
 def counters() -> str:
     """Only trying is certain: the driver weighs its setting, the process's capabilities, and access to device files."""
     from workbench.capture.recorder import Recorder
@@ -136,6 +160,8 @@ PROBES: dict[str, Callable[[], object]] = {
     "emulator": lambda: _launch("emulator"),
     "launch": lambda: _launch("auto"),
     "timing": timing,
+    "disassembly": disassembly,
+    "monitor": monitor,
     "counters": counters,
 }
 
