@@ -1,12 +1,9 @@
 """Copies a call's buffers, within budgets of device memory, host memory and time."""
 
-import contextlib
-import os
 import time
 import weakref
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from numba import cuda
@@ -16,6 +13,7 @@ from workbench.capture.arguments import Arguments, span
 from workbench.capture.compiled import pack_params
 from workbench.capture.launch import Snapshot, device_copy, merged
 from workbench.devices.gpu.device import Gpu
+from workbench.devices.host_memory import usable_host_bytes
 from workbench.devices.interface import Device, Loaded
 from workbench.model.errors import DeviceError, Unsupported
 
@@ -103,13 +101,3 @@ def _compiled_in(kernel: Any) -> list[range]:
     return [
         span(item.__cuda_array_interface__["data"][0], item.shape, item.strides, item.dtype.itemsize) for item in arrays
     ]
-
-
-def usable_host_bytes() -> int:
-    """A container or a batch job may be given less than the machine has."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with contextlib.suppress(OSError):
-        group = Path("/sys/fs/cgroup", Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        files = (folder / "memory.max" for folder in (group, *group.parents))
-        limits += [int(text) for file in files if file.is_file() and (text := file.read_text().strip()).isdigit()]
-    return min(limits)

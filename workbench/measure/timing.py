@@ -14,6 +14,7 @@ from workbench.devices.interface import Loaded
 from workbench.measure.subject import Subject, words
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Cache, Shape, Timing
+from workbench.ptx.assembler import module_header
 
 Key = TypeVar("Key", bound=Hashable)
 Start = Callable[[], None]
@@ -53,10 +54,8 @@ class Timer:
         self._last_used_s = -IDLE_S
 
     def load(self, function: str, entry: str) -> Loaded:
-        """One of gpuwb's own kernels. ptxas needs a PTX version that knows the GPU, and lowers one that is too new."""
-        major, minor = self.gpu.info.compute_capability
-        version = "7.8" if major < 10 else "9.9"
-        return self.gpu.load(f".version {version}\n.target sm_{major}{minor}\n.address_size 64\n{function}", entry)
+        """Load one of gpuwb's own kernels."""
+        return self.gpu.load(module_header(self.gpu.info.compute_capability) + function, entry)
 
     def reader(self, l2_sizes: float) -> tuple[Start, int]:
         """A launch that reads a buffer of its own, so many times the size of L2, and that buffer's size."""

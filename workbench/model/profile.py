@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from workbench.model.sm_limits import SmLimits
 from workbench.model.study import Params, Value
 
 Origin = Literal["measured", "counted", "hardware", "derived", "estimated", "imported"]
@@ -56,6 +57,7 @@ class DeviceInfo(Record, frozen=True):
     software: dict[str, str] = {}  # versions, such as the driver's
     ceilings: Ceilings | None = None
     card: str = ""  # tells one card from another of its model, without giving away its identifier
+    sm_limits: SmLimits | None = None
 
 
 class Shape(Record, frozen=True):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from workbench.analysis.speed import is_steady
 from workbench.analysis.statistics import PRECISION
-from workbench.capture.snapshots import usable_host_bytes
 from workbench.devices.gpu.turns import Turns
+from workbench.devices.host_memory import usable_host_bytes
 from workbench.devices.interface import Device, Loaded
 from workbench.measure.agreement import Results, agreement
 from workbench.measure.race import Legs, Sampler, race, replaying, rerunning

@@ -24,7 +24,7 @@ def occupancy(case: Case) -> Iterator[Finding]:
         fit and shape and resources and fit.limiter in _LIMITERS and 0 < fit.theoretical_occupancy <= LOW_OCCUPANCY
     ):
         return
-    sm = architecture(case.device.compute_capability)
+    sm = architecture(case.device)
     title = f"Occupancy is limited by {_LIMITERS[fit.limiter]}"
     evidence = (
         f"An SM holds {fit.blocks_per_sm} of at most {sm.max_blocks_per_sm} blocks: "
@@ -47,7 +47,7 @@ def occupancy(case: Case) -> Iterator[Finding]:
 
 def _more_blocks(case: Case, fit: Occupancy, shape: Shape, resources: Resources) -> tuple[str, str, float]:
     """The evidence, the advice, and the occupancy that it would give."""
-    cc, threads, blocks = case.device.compute_capability, shape.threads_per_block, fit.blocks_per_sm + 1
+    device, threads, blocks = case.device, shape.threads_per_block, fit.blocks_per_sm + 1
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
     if fit.limiter == "blocks":
         return "", "Use larger blocks, such as 128 or 256 threads.", 1
@@ -56,16 +56,16 @@ def _more_blocks(case: Case, fit: Occupancy, shape: Shape, resources: Resources)
         return f" Each block takes {format_value(shared_bytes, 'bytes')} of shared memory.", advice, 1
     evidence = (
         f" At {resources.registers} a thread they take {fit.registers_per_sm:,} "
-        f"of {architecture(cc).registers_per_sm:,} registers."
+        f"of {architecture(device).registers_per_sm:,} registers."
     )
-    cap = register_limit(cc, threads, blocks)
+    cap = register_limit(device, threads, blocks)
     if not cap or cap < LEAST_REGISTERS:
         return evidence, "Use smaller blocks, or keep fewer values alive at once.", 1
     evidence += f" {cap} registers would allow {blocks} blocks."
     advice = f"Time a cap with --what-if registers={cap}, since it may spill. If it wins, use {_option(Change(cap))}."
     if case.kernel.imported:
         advice = f"Time a cap, since it may spill: {_option(Change(cap))}, or nvcc -maxrregcount={cap}."
-    return evidence, advice, fit_of(cc, threads, cap, shared_bytes).theoretical_occupancy
+    return evidence, advice, fit_of(device, threads, cap, shared_bytes).theoretical_occupancy
 
 
 def spills(case: Case) -> Iterator[Finding]:

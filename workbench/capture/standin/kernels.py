@@ -10,12 +10,12 @@ from cuda.core import LaunchConfig
 from numba import cuda
 from numba.cuda.cudadrv.driver import MemoryPointer, binding
 
-from workbench.analysis.architectures import PLAIN_SHARED_BYTES, architecture
-from workbench.analysis.occupancy import occupancy
+from workbench.analysis.architectures import PLAIN_SHARED_BYTES
+from workbench.analysis.occupancy import largest_block
 from workbench.capture.compiled import pack_params, running_ptx
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError, Unsupported
-from workbench.model.profile import WARP_SIZE, Shape
+from workbench.model.profile import Shape
 from workbench.ptx.parser import parse
 
 
@@ -81,9 +81,7 @@ class Function:
         """The kernel's launch bound, or else the largest block for which there are enough registers."""
         if bound := re.search(r"^\s*\.maxntid\s+([\d, ]+)", self.ptx, re.MULTILINE):
             return math.prod(map(int, bound[1].split(",")))
-        cc = self.device.info.compute_capability
-        sizes = range(architecture(cc).max_threads_per_block, 0, -WARP_SIZE)
-        return next(size for size in sizes if occupancy(cc, size, self.regs).blocks_per_sm)
+        return largest_block(self.device.info, self.regs)
 
     def get_global_symbol(self, name: str) -> tuple[Any, int]:
         address = self.loaded.global_address(name)

@@ -13,6 +13,7 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
+from workbench.devices.gpu.attributes import read_peak_bandwidth, read_sm_limits
 from workbench.devices.interface import Loaded
 from workbench.model.errors import DeviceError
 from workbench.model.profile import DeviceInfo, Resources, Shape
@@ -51,15 +52,16 @@ class Gpu:
             return int(call(driver.cuDeviceGetAttribute, code, self._device))
 
         version = call(driver.cuDriverGetVersion)
+        memory_bytes = call(driver.cuDeviceTotalMem, self._device)
         self.info = DeviceInfo(
             name=call(driver.cuDeviceGetName, 256, self._device).split(b"\0")[0].decode(),
             compute_capability=(attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")),
             sm_count=attribute("MULTIPROCESSOR_COUNT"),
             clock_mhz=attribute("CLOCK_RATE") // 1000,
-            memory_bytes=call(driver.cuDeviceTotalMem, self._device),
+            memory_bytes=memory_bytes,
             l2_bytes=attribute("L2_CACHE_SIZE"),
-            # The clock is in kHz, the bus in bits, and data moves on both edges.
-            peak_bytes_per_s=attribute("MEMORY_CLOCK_RATE") * 1000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8 * 2,
+            peak_bytes_per_s=read_peak_bandwidth(attribute, memory_bytes),
+            sm_limits=read_sm_limits(attribute),
             software={"cuda driver": f"{version // 1000}.{version % 1000 // 10}"},
             card=hashlib.sha256(self.uuid.encode()).hexdigest()[:6],
         )

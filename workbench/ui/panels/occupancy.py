@@ -29,7 +29,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         return Drawing([*given, *unknown] if given else absent(subject, kernel, "occupancy"))
     device, share = run.device, result.theoretical_occupancy
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
-    warps = f" {result.warps_per_sm}/{architecture(device.compute_capability).max_warps_per_sm} warps"
+    warps = f" {result.warps_per_sm}/{architecture(device).max_warps_per_sm} warps"
     cells = width - 5 - len(warps)
     lines = [Text.assemble((f"{format_value(share, 'ratio'):<5}", "bold"), meter(share, cells), warps)]
     achieved = kernel.value("achieved_occupancy")
@@ -52,7 +52,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     if resources.spill_bytes:
         lines += wrap(f"Each thread spills {format_value(resources.spill_bytes, 'bytes')}.", width, "yellow")
 
-    lines_of = curves(device.compute_capability, shape.threads_per_block, resources.registers, shared_bytes)
+    lines_of = curves(device, shape.threads_per_block, resources.registers, shared_bytes)
     settings = (
         ("threads a block", lines_of.threads, shape.threads_per_block),
         ("registers a thread", lines_of.registers, resources.registers),

@@ -36,7 +36,9 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
         known = gauges(kernel, (*BUSY, "peak_bandwidth_share", "peak_flop_share", "peak_ipc_share"), width)
         lines += [*(known or absent(subject, kernel, "replay")), Text()]
     elif "time_ns" in kernel.metrics:
-        bandwidth = f"{shown('bytes_per_s')} of {format_value(device.peak_bytes_per_s, 'bytes/s')}"
+        bandwidth = shown("bytes_per_s")
+        if device.peak_bytes_per_s:
+            bandwidth += f" of {format_value(device.peak_bytes_per_s, 'bytes/s')}"
         lines += gauge("memory", bandwidth, "peak_bandwidth_share")
         lines += gauge("arithmetic", shown("flop_per_s"), "peak_flop_share")
         lines += gauge("issue", f"IPC {shown('ipc')}" + (f" of {peak.rates.ipc}" if peak else ""), "peak_ipc_share")
