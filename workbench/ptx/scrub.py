@@ -1,16 +1,14 @@
-"""What a profile keeps of a kernel's code: no array data and no absolute path."""
+"""What a profile keeps of a kernel's code: no array data, no absolute path and no string from a host line."""
 
-import ast
-import functools
-import linecache
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
 from workbench.model.profile import Code, Line, Listed
+from workbench.ptx.source_text import compiled_source
 from workbench.ptx.syntax import Instruction, Label, Location, Module, is_users_file, with_callers
 from workbench.ptx.writer import write_instruction
 
@@ -48,7 +46,7 @@ class Sources:
     def code(self) -> Code:
         """Variables are left out: Numba compiles a global NumPy array into one, byte for byte."""
         sources = {
-            name: _functions_at(path, {location.line for location in self.locations if location.file == path})
+            name: compiled_source(path, {location.line for location in self.locations if location.file == path})
             for path, name in sorted(self.names.items())
             if path in self._own
         }
@@ -75,36 +73,3 @@ def _short_names(paths: Set[str]) -> dict[str, str]:
         tails = Counter(steps[-depth:] for steps in parts.values())
         names = {path: "/".join(steps[-depth:]) for path, steps in parts.items() if tails[steps[-depth:]] == 1} | names
     return {path: names.get(path, PurePath(path).name) for path in paths}
-
-
-def _functions_at(path: str, numbers: Set[int]) -> dict[int, str]:
-    """The text of the innermost function round each of these lines. The rest of the file may hold secrets or data."""
-    lines = linecache.getlines(path)
-    if (spans := _function_spans(tuple(lines))) is None:
-        return {}
-    wanted = {min((span for span in spans if at in span), key=len, default=range(at, at + 1)) for at in numbers}
-    return {at: lines[at - 1].rstrip("\n") for at in sorted(set().union(*wanted)) if at <= len(lines)}
-
-
-@functools.lru_cache(16)  # one file may hold hundreds of kernels
-def _function_spans(lines: tuple[str, ...]) -> list[range] | None:
-    try:
-        tree = ast.parse("".join(lines))
-    except SyntaxError:  # not Python, or changed since it was compiled
-        return None
-    return [
-        range(min([node.lineno, *(part.lineno for part in node.decorator_list)]), _end(node, lines) + 1)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-    ]
-
-
-def _end(function: ast.FunctionDef, lines: Sequence[str]) -> int:
-    """Its last line, with the comments that follow at the depth of its body, since one may end a region."""
-    end = function.end_lineno or function.lineno
-    for number, line in enumerate(lines[end:], end + 1):
-        if line.lstrip().startswith("#") and line.index("#") > function.col_offset:
-            end = number
-        elif line.strip():
-            break
-    return end

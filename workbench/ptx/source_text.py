@@ -1,0 +1,102 @@
+"""The Python source of the functions that were compiled, without the host code round them, which may hold secrets."""
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+
+_HIDDEN = '"…"'.encode()
+
+
+@dataclass(frozen=True, eq=False)
+class _Function:
+    """A `def` with its decorators, or a lambda."""
+
+    node: ast.FunctionDef | ast.Lambda
+    lines: range
+
+
+@dataclass(frozen=True)
+class _File:
+    functions: Sequence[_Function]
+    strings: Sequence[ast.expr]  # its string literals, last first
+
+
+def compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
+    """Return the text of the innermost function round each of these lines, by line number.
+
+    A string is kept only in the body of such a function. One in a decorator, in a default value or beside a lambda
+    belongs to the host's code, and becomes "…".
+    """
+    lines = linecache.getlines(path)
+    if not (file := _parse(tuple(lines))):
+        return {}
+    compiled = {function for number in numbers if (function := _innermost(file.functions, number))}
+    wanted = {number for function in compiled for number in function.lines}
+    texts = {number: lines[number - 1].rstrip("\n").encode() for number in sorted(wanted)}  # `ast` counts bytes
+    shown = {string for function in compiled for part in _body(function.node) for string in _find_strings(part)}
+    for string in file.strings:
+        if string not in shown:
+            _hide(string, texts)
+    return {number: text.decode() for number, text in texts.items()}
+
+
+def _innermost(functions: Sequence[_Function], number: int) -> _Function | None:
+    around = (function for function in functions if number in function.lines)
+    return min(around, key=lambda function: len(function.lines), default=None)
+
+
+def _body(node: ast.FunctionDef | ast.Lambda) -> Sequence[ast.AST]:
+    """Return what certainly runs on the device. A line's number cannot tell a lambda from others on that line."""
+    return node.body if isinstance(node, ast.FunctionDef) else ()
+
+
+def _hide(string: ast.expr, texts: dict[int, bytes]) -> None:
+    """Replace a string in the lines that are kept. It may span several, and their numbers stay as they are."""
+    first, last = string.lineno, string.end_lineno or string.lineno
+    for number in range(first, last + 1):
+        if number in texts:
+            before = texts[number][: string.col_offset] + _HIDDEN if number == first else b""
+            after = texts[number][string.end_col_offset :] if number == last else b""
+            texts[number] = before + after
+
+
+def _find_strings(root: ast.AST) -> Iterator[ast.expr]:
+    """Yield the string and bytes literals under a node. An f-string counts as one."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)):
+            yield node
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
+@functools.lru_cache(16)  # one file may hold hundreds of kernels
+def _parse(lines: tuple[str, ...]) -> _File | None:
+    try:
+        tree = ast.parse("".join(lines))
+    except SyntaxError:  # not Python, or changed since it was compiled
+        return None
+    functions = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            functions.append(_Function(node, range(first, _last_line(node, lines) + 1)))
+        elif isinstance(node, ast.Lambda):
+            functions.append(_Function(node, range(node.lineno, (node.end_lineno or node.lineno) + 1)))
+    functions.reverse()  # of two that span the same lines, the inner comes first
+    strings = sorted(_find_strings(tree), key=lambda string: (string.lineno, string.col_offset), reverse=True)
+    return _File(functions, strings)
+
+
+def _last_line(function: ast.FunctionDef, lines: Sequence[str]) -> int:
+    """Return a function's last line, with the comments that follow at the depth of its body: one may end a region."""
+    end = function.end_lineno or function.lineno
+    for number, line in enumerate(lines[end:], end + 1):
+        if line.lstrip().startswith("#") and line.index("#") > function.col_offset:
+            end = number
+        elif line.strip():
+            break
+    return end
