@@ -61,10 +61,15 @@ def test_a_study_is_given_as_itself_with_its_parameters(program, monkeypatch):
     assert results.timeline.empty
 
 
-def test_a_failed_program_raises_and_keeps_what_was_recorded(program):
+def test_a_failed_program_raises_and_keeps_what_was_recorded_beside_a_good_profile(program, tmp_path):
     with pytest.raises(workbench.TargetFailed, match="ZeroDivisionError") as failure:
         workbench.profile(program, [2, "1 / 0"])
     assert failure.value.results.kernels.calls.tolist() == [2]
+    good = workbench.profile("aos-soa", device="recording").save(tmp_path / "good.gpuwb")
+    before = good.read_bytes()
+    assert workbench.load(failure.value.results.save(good)).kernels.calls.tolist() == [2]
+    assert workbench.load(f"{good}:aos-soa").save(good) == tmp_path / "good.partial-2.gpuwb"
+    assert good.read_bytes() == before
 
 
 def test_a_file_that_profiles_itself_does_not_do_so_for_ever(program):

@@ -17,6 +17,7 @@ from workbench.model import recordings
 from workbench.model.errors import WorkbenchError
 from workbench.model.files import load, save
 from workbench.model.profile import Profile
+from workbench.worker import keeper
 from workbench.worker.protocol import Progress, Settings
 
 FERMI = ["occupancy", "--cc", "2.0", "--threads", "256", "--registers", "38"]
@@ -110,7 +111,7 @@ def test_a_signal_keeps_what_there_is_even_if_it_comes_again(gpuwb, session, mon
         signal.raise_signal(number)
         save(*arguments)
 
-    monkeypatch.setattr(present, "save", signalled_save)
+    monkeypatch.setattr(keeper, "save", signalled_save)
     number = getattr(signal, name)
     before = signal.signal(number, signal.default_int_handler)  # a background job may be ignoring it
     try:
@@ -132,6 +133,28 @@ def test_a_run_that_never_starts_leaves_an_earlier_profile_alone(gpuwb, session)
     assert load(Path("heat.gpuwb")).runs
 
 
+@pytest.mark.parametrize("output", ["heat.gpuwb", "link.gpuwb"])
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("run fails", 1), ("run SIGTERM", 143), ("open heat.gpuwb:relax", 0), ("open aos-soa.gpuwb:relax", 0)],
+)
+def test_what_is_incomplete_goes_beside_a_good_profile(gpuwb, session, command, status, output):
+    Path("link.gpuwb").symlink_to("heat.gpuwb")
+    good = Path("heat.gpuwb").read_bytes()
+    for beside in "heat.partial.gpuwb", "heat.partial-2.gpuwb":
+        found, _, err = gpuwb(*command.split(), "-o", output)
+        assert (found, f"{output} was not replaced" in err, beside in err) == (status, True, True)
+        assert load(Path(beside)).runs[0].kernels
+    assert Path("heat.gpuwb").read_bytes() == good
+
+
+def test_one_run_of_a_file_does_not_replace_it_but_a_merge_does(gpuwb):
+    gpuwb("open", "heat.gpuwb", "aos-soa.gpuwb", "-o", "heat.gpuwb")
+    gpuwb("open", "heat.gpuwb:aos-soa", "-o", "heat.gpuwb")
+    assert [each.name for each in load(Path("heat.gpuwb")).runs] == ["heat", "aos-soa"]
+    assert [each.name for each in load(Path("heat.partial.gpuwb")).runs] == ["aos-soa"]
+
+
 def test_results_are_printed_even_if_saving_fails(gpuwb, session):
     status, out, err = gpuwb("run", "spoils", "-o", "out.gpuwb")
     assert (status, "relax" in out, "cannot save" in err) == (2, True, True)
@@ -144,7 +167,10 @@ def test_results_are_printed_even_if_saving_fails(gpuwb, session):
         ("run heat.py:main -o ./heat.py", "the program to be profiled"),
         ("run aos-soa -o heat.py", "not a gpuwb profile"),
         ("run heat.py -o nowhere/a.gpuwb", "no folder"),
-        ("run heat.py -o a.json", "use --format"),
+        ("run heat.py -o a.json", "--format json > FILE"),
+        ("open heat.gpuwb -o a.html", "name ends in .gpuwb"),
+        ("open heat.gpuwb -o a.gpuwb.CSV", "use --format"),
+        ("compare heat.gpuwb aos-soa.gpuwb -o a.md", "use --format"),
         ("run heat.py --set n", "NAME=VALUE"),
         ("run heat.py --set n=1,", "NAME=VALUE"),
         ("run heat.py --device gpu", "--device takes"),

@@ -154,7 +154,7 @@ def test_merging_keeps_runs_apart_and_each_with_its_own_code():
 
 def test_a_name_selects_a_run_or_a_kernel():
     both = profile(run(busy_ns=5), run(kernel("solo", code=None), id="s", name="heat.py n=2"))
-    assert select(both, "heat.py n=2") == Profile(both.runs[1:])
+    assert select(both, "heat.py n=2") == Profile(both.runs[1:], trimmed=True)
     [picked] = select(both, "reduce").runs
     assert ([each.name for each in picked.kernels], picked.busy_ns) == (["reduce"], None)
     with pytest.raises(WorkbenchError, match=r"'heat.py n=2'; kernels: relax, reduce, solo"):

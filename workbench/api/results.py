@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,10 @@ from workbench.analysis.program import WEIGHTS, Weight
 from workbench.cli.options import read_profile
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
-from workbench.model.files import merge, save
+from workbench.model.files import merge
 from workbench.model.metrics import metrics_with
 from workbench.model.profile import Profile
+from workbench.model.replacing import explain_not_replaced, save_without_loss
 from workbench.report.json import Document, dumps, run_document
 from workbench.report.layout import rendered
 from workbench.report.text import text_report
@@ -44,8 +46,13 @@ class Results:
     def __init__(self, profile: Profile, weight: Weight | None = None, recorded: bool = False) -> None:
         self._profile, self._weight, self._recorded = profile, weight, recorded
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        save(self._profile, Path(path).expanduser())
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Save the profile, and return its path. An incomplete one goes beside a better one, rather than over it."""
+        asked = Path(path).expanduser()
+        written = save_without_loss(self._profile, asked)
+        if written != asked:
+            print(f"{explain_not_replaced(asked)} It is saved as {written}", file=sys.stderr)
+        return written
 
     def __repr__(self) -> str:
         return rendered(text_report(self._profile, _COLUMNS, self._weight, recording=self._recorded), _COLUMNS)

@@ -79,6 +79,7 @@ def profile(
     results = Results(session.profile, weight)
     if failed := next((run for run in session.profile.runs if run.error is not None), None):
         raise TargetFailed(f"{failed.name} failed: {failed.error}", results)
+    options.check_kernel_patterns(settings.scope, session.profile.runs)
     return results
 
 
@@ -92,7 +93,7 @@ def _run(session: Session, target: str, overrides: Mapping[str, Sequence[str]], 
         except KeyboardInterrupt as interruption:
             loop.call_soon_threadsafe(work.cancel)
             thread.submit(lambda: None).result()
-            (keeper := Keeper(None)).finish(session.profile, cut_short=True)
+            (keeper := Keeper(None)).finish(session.profile, interrupted=True)
             if keeper.path:
                 interruption.add_note(f"What was recorded is saved: workbench.load({str(keeper.path)!r})")
             raise

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,10 @@ from workbench.analysis.program import Weight
 from workbench.cli.messages import say
 from workbench.cli.options import DEFAULTS, Format
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
-from workbench.model.files import save
 from workbench.model.operands import Lineup
 from workbench.model.profile import Profile, Run, Search
 from workbench.model.recordings import RECORDED
+from workbench.model.replacing import explain_not_replaced
 from workbench.worker.keeper import Keeper
 from workbench.worker.protocol import Settings
 
@@ -41,6 +41,11 @@ class Job:
     lineup: Lineup | None = None  # to compare
     plan: "Plan | None" = None  # to search the target's options
     task: "Callable[[Session], Awaitable[object]] | None" = None  # in place of targets
+
+    @property
+    def saved_runs(self) -> Sequence[Run]:
+        """The runs of the files that are being compared. They come first in the session's profile."""
+        return self.lineup.saved.runs if self.lineup else ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def present(job: Job, view: View) -> int:
         mouse=view.mouse,
         conclude=lambda searches: _conclude(searches, job),
     )
-    _say_saved(keeper.path)
+    _say_saved(keeper)
     return status
 
 
@@ -89,9 +94,9 @@ def _keeper(job: Job, view: View) -> Keeper:
 def _print_recorded(profile: Profile, job: Job, view: View) -> int:
     if job.targets:
         say("These are recordings, not figures from this machine. --device emulator runs the samples without a GPU.")
-    if view.output:
-        save(profile, view.output)
-    _say_saved(view.output)
+    keeper = _keeper(job, view)
+    keeper.finish(profile)
+    _say_saved(keeper)
     return _print(profile, job, view)
 
 
@@ -99,14 +104,16 @@ def _run_and_print(job: Job, view: View) -> int:
     from workbench.cli.headless import run_job
 
     # Saving comes first, since printing can block on a pager.
-    keeper, saved = _keeper(job, view), job.lineup.saved.runs if job.lineup else ()
+    keeper = _keeper(job, view)
     outcome = run_job(job, keeper)
-    _say_saved(keeper.path)
-    runs, errors, status = outcome.profile.runs[len(saved) :], [*outcome.errors], 0
+    _say_saved(keeper)
+    runs, errors, status = outcome.profile.runs[len(job.saved_runs) :], [*outcome.errors], 0
     failed = any(run.error is not None for run in runs)
     try:
         if runs or any(search.trials for search in outcome.profile.searches):
-            status = _print(outcome.profile, job, view, outcome.notes)
+            # A gate's verdict on some of what was asked for would read as one on all of it.
+            shown = replace(view, limit=None) if errors or outcome.signal else view
+            status = _print(outcome.profile, job, shown, outcome.notes)
     except WorkbenchError as error:
         errors += [] if isinstance(error, UsageError) and (failed or errors or outcome.signal) else [error]
     for each in errors:
@@ -128,9 +135,11 @@ def say_failures(runs: Sequence[Run]) -> int:
     return TARGET_FAILED if failed else 0
 
 
-def _say_saved(path: Path | None) -> None:
-    if path:
-        say(f"Saved. To view it: gpuwb open {shlex.quote(str(path))}")
+def _say_saved(keeper: Keeper) -> None:
+    if keeper.output and keeper.spared_output:
+        say(explain_not_replaced(keeper.output))
+    if keeper.path:
+        say(f"Saved. To view it: gpuwb open {shlex.quote(str(keeper.path))}")
 
 
 def _say_resumable(searches: Sequence[Search], job: Job) -> None:

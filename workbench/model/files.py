@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from workbench.model.consistency import problems
 from workbench.model.errors import WorkbenchError, without_folders
-from workbench.model.profile import Code, Entrant, Profile, Race, Run, Search
+from workbench.model.profile import Code, Entrant, Kernel, Profile, Race, Run, Search
+from workbench.model.sharing import without_compiled_strings
 from workbench.model.study import Value
 
 VERSION = 1
@@ -37,7 +38,7 @@ def save(profile: Profile, path: Path) -> None:
     if problem := next(problems(profile), None):
         raise WorkbenchError(f"cannot save {path}: {problem}")
     profile = replace(
-        profile,
+        without_compiled_strings(profile),
         runs=tuple(_with_params(run, _savable) for run in profile.runs),
         searches=tuple(_search_with(search, _savable) for search in profile.searches),
     )
@@ -69,6 +70,12 @@ def check_destination(path: Path) -> None:
         reason = error.strerror
     if reason:
         raise WorkbenchError(f"cannot save {path}: {reason}")
+    if path.suffix.lower() not in ("", ".gpuwb"):
+        format = path.suffix[1:] if path.suffix in (".json", ".csv") else "text"
+        raise WorkbenchError(
+            f"cannot save {path}: a profile's name ends in .gpuwb. "
+            f"For a report in text, JSON or CSV, use --format and redirect the output: --format {format} > FILE"
+        )
 
 
 def _refusal(path: Path) -> str | None:
@@ -168,6 +175,7 @@ def merge(profiles: Iterable[Profile]) -> Profile:
     code: dict[str, Code] = {}
     races: list[Race] = []
     searches: list[Search] = []
+    trimmed = False
     for profile in profiles:
         ids: dict[str, str] = {}
         keys: dict[str | None, str] = {}
@@ -181,7 +189,8 @@ def merge(profiles: Iterable[Profile]) -> Profile:
         for race in profile.races:
             races.append(replace(race, entrants=tuple(replace(item, run=ids[item.run]) for item in race.entrants)))
         searches += profile.searches
-    return Profile(tuple(runs.values()), code, tuple(races), tuple(searches))
+        trimmed |= profile.trimmed
+    return Profile(tuple(runs.values()), code, tuple(races), tuple(searches), trimmed=trimmed)
 
 
 def _unused(name: str, taken: Container[str]) -> str:
@@ -200,11 +209,9 @@ def select(profile: Profile, name: str) -> Profile:
         for run in profile.runs:
             if kernels := tuple(kernel for kernel in run.kernels if kernel.name == name):
                 # The run's busy time, span and timeline describe all its kernels.
-                runs.append(
-                    run
-                    if kernels == run.kernels
-                    else replace(run, kernels=kernels, busy_ns=None, span_ns=None, timeline=None)
-                )
+                if kernels != run.kernels:
+                    run = replace(keep_kernels(run, kernels), busy_ns=None, span_ns=None)
+                runs.append(run)
     if not runs and not searches:
         run_names = dict.fromkeys(repr(run.name) for run in profile.runs)
         kernel_names = dict.fromkeys(kernel.name for run in profile.runs for kernel in run.kernels)
@@ -216,4 +223,14 @@ def select(profile: Profile, name: str) -> Profile:
     kept = {Entrant(run.id, kernel.id) for run in runs for kernel in run.kernels}
     kept |= {Entrant(run.id) for run in runs if run.name == name}
     races = tuple(race for race in profile.races if kept.issuperset(race.entrants))
-    return Profile(tuple(runs), {key: code for key, code in profile.code.items() if key in used}, races, searches)
+    code = {key: code for key, code in profile.code.items() if key in used}
+    trimmed = profile.trimmed or (tuple(runs), searches) != (profile.runs, profile.searches)
+    return Profile(tuple(runs), code, races, searches, trimmed=trimmed)
+
+
+def keep_kernels(run: Run, kernels: tuple[Kernel, ...]) -> Run:
+    """Return the run with only these of its kernels, and with a record of the others' names."""
+    dropped = {kernel.name for kernel in run.kernels} - {kernel.name for kernel in kernels}
+    if not dropped:
+        return run
+    return replace(run, kernels=kernels, timeline=None, left_out=tuple(sorted(dropped.union(run.left_out))))

@@ -1,9 +1,11 @@
 """Has a keeper save in another thread, so that a large profile does not hold up the keys."""
 
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile
+from workbench.ui.feeds import Feed, Live
 from workbench.worker.keeper import Keeper
 
 
@@ -20,13 +22,22 @@ class Saver:
         if profile is not self._offered and (not self._latest or self._latest.done()):
             self._offered, self._latest = profile, self._thread.submit(self.keeper.offer, profile)
 
-    def finish(self, profile: Profile, cut_short: bool = False) -> Future[None]:
-        self._latest = self._thread.submit(self._finish, profile, cut_short)
+    def finish(self, profile: Profile, interrupted: bool = False, work_left: bool = False) -> Future[None]:
+        self._latest = self._thread.submit(self._finish, profile, interrupted, work_left)
         return self._latest
 
-    def _finish(self, profile: Profile, cut_short: bool) -> None:
+    def _finish(self, profile: Profile, interrupted: bool, work_left: bool) -> None:
         try:
-            self.keeper.finish(profile, cut_short)
+            self.keeper.finish(profile, interrupted, work_left)
             self.failure = None
         except WorkbenchError as error:
             self.failure = str(error)
+
+
+def has_work_left(feeds: Iterable[Feed], profile: Profile) -> bool:
+    """Say whether the feed that is making this profile has runs to come, or a target that it did not run."""
+    for feed in feeds:
+        if isinstance(feed, Live) and feed.profile is profile:
+            made = {run.target for run in profile.runs} | {search.target for search in profile.searches}
+            return feed.busy or bool(feed.refusals) or not made.issuperset(feed.targets)
+    return False

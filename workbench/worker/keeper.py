@@ -9,6 +9,7 @@ from pathlib import Path
 from workbench.model.errors import WorkbenchError
 from workbench.model.files import save
 from workbench.model.profile import Profile
+from workbench.model.replacing import Completeness, completeness, has_results, may_replace, path_beside
 from workbench.worker.state import state_file
 
 EVERY_S = 5.0
@@ -16,32 +17,64 @@ SAVING_SHARE = 0.02  # of the time, at most
 
 
 class Keeper:
-    """Without an `output`, a profile goes to gpuwb's own folder, but only if its run is long or is cut short."""
+    """Saves to `output`, or beside it for as long as it holds a better profile.
+
+    Without an `output`, a profile goes to gpuwb's own folder, but only if its run is long or is interrupted.
+    """
 
     def __init__(self, output: Path | None, autosave: bool = True) -> None:
         self.output, self.autosave = output, autosave
-        self.path: Path | None = None  # where it was saved
+        self.path: Path | None = None  # of the latest save
+        self.spared_output = False  # whether the latest profile was kept from replacing the output
+        self._draft: tuple[int, int] | None = None  # the output's stamp, if it holds an unfinished save of this run
         self._due_s = time.monotonic() + EVERY_S
 
     def offer(self, profile: Profile) -> None:
-        """Call this whenever the profile changes. A failure is left for `finish` to report."""
-        if (started_s := time.monotonic()) > self._due_s and _has_results(profile):
+        """Save a run that is still going on, if a save is due. A failure is left for `finish` to report."""
+        if (started_s := time.monotonic()) > self._due_s and has_results(profile):
             with contextlib.suppress(WorkbenchError):
-                self.finish(profile, cut_short=True)
+                if self.path and self.path != self.output:
+                    save(profile, self.path)
+                else:
+                    self.finish(profile, interrupted=True, work_left=True)
             self._due_s = started_s + max(EVERY_S, (time.monotonic() - started_s) / SAVING_SHARE)
 
-    def finish(self, profile: Profile, cut_short: bool = False) -> None:
-        """A profile with no kernels never replaces a file."""
-        path, any_kernels = self.output or self.path, _has_results(profile)
-        if path is None and cut_short and self.autosave and any_kernels:
-            path = _new_path((profile.runs or profile.searches)[0].target)
-        if path and (any_kernels or (profile.runs and not path.exists())):
+    def finish(self, profile: Profile, interrupted: bool = False, work_left: bool = False) -> None:
+        """Save now. `work_left` says that runs which were asked for have not been made."""
+        if self.output:
+            self._save_output(profile, self.output, work_left)
+        elif has_results(profile) and (self.path or (interrupted and self.autosave)):
+            path = self.path or _new_path((profile.runs or profile.searches)[0].target)
+            save(profile, path)
+            self.path = path
+
+    def _save_output(self, profile: Profile, output: Path, work_left: bool) -> None:
+        if not (profile.runs or has_results(profile)):
+            return
+        beside = self.path if self.path != output else None
+        holds_draft = self._draft is not None and self._draft == _stamp(output)
+        if (holds_draft and has_results(profile)) or may_replace(output, profile, work_left):
+            save(profile, output)
+            self.path, self.spared_output = output, False
+            self._draft = _stamp(output) if completeness(profile, work_left) == Completeness.BROKEN else None
+            if beside:
+                with contextlib.suppress(OSError):
+                    beside.unlink()
+            return
+        self.spared_output = True
+        if has_results(profile) or any(run.timeline and run.timeline.copies for run in profile.runs):
+            path = beside or path_beside(output)
             save(profile, path)
             self.path = path
 
 
-def _has_results(profile: Profile) -> bool:
-    return any(run.kernels for run in profile.runs) or any(search.trials for search in profile.searches)
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Return what tells this version of a file from one that another process has saved since."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def _new_path(target: str) -> Path:
