@@ -7,8 +7,9 @@ from workbench.analysis.comparison import Side
 from workbench.analysis.contest import of_operands, recorded, variants
 from workbench.analysis.gate import gate
 from workbench.analysis.pairs import Pair
+from workbench.model.files import select
 from workbench.model.operands import Operand
-from workbench.model.profile import DeviceInfo, Figure, Profile, Sampled, Shape
+from workbench.model.profile import MOST_EVENTS, DeviceInfo, Figure, Profile, Sampled, Shape, Timeline
 
 SMALL, LARGE, HUGE = (Shape((64, 1, 1), (threads, 1, 1)) for threads in (64, 256, 1024))
 
@@ -187,6 +188,12 @@ def test_more_calls_fail_the_whole_run_unless_both_were_stopped_early():
         (run(device=DeviceInfo("", (7, 5))), "different GPUs: compute capability 7.5 against compute capability 9.0"),
         (emulated_run(), "the emulator has no clock"),
         (run(error="it broke"), "heat.py failed"),
+        (run(unfinished=True), "heat.py is unfinished"),
+        (run(lost_records=3), "lost 3 records of its trace"),
+        (run(lost_records=3, stopped="after 10 s"), "was stopped"),
+        (run(trace_lost=True), "lost part of its trace to another profiler"),
+        (run(skipped_launches=100), "not recorded with the same --skip"),
+        (run(timeline=Timeline(events=MOST_EVENTS + 1)), "too long to record"),
         (run(kernel(metrics={"total_time_ns": Figure(9e5, "estimated")}, timings={})), "measured or imported"),
     ],
 )
@@ -202,10 +209,30 @@ def test_an_unnamed_gpu_is_not_the_cause_and_two_of_other_generations_do_not_pas
     assert checks(run(device=DeviceInfo("", (7, 5))), run(device=DeviceInfo("", (9, 0))))[0] == "undecided"
 
 
-def test_a_kernel_picked_from_a_failed_run_does_not_pass():
+@pytest.mark.parametrize("damage", [{"error": "it broke"}, {"lost_records": 1}, {"trace_lost": True}])
+def test_a_kernel_picked_from_a_damaged_run_does_not_pass(damage):
     operands = [Operand(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
-    found = gate(of_operands(profile(run(id="a"), run(id="b", error="it broke")), operands), 0.05)
-    assert (found.result, found.checks[0].reason) == ("undecided", "heat.py failed")
+    found = gate(of_operands(profile(run(id="a"), run(id="b", **damage)), operands), 0.05)
+    assert [check.result for check in found.checks] == ["undecided", "pass"]
+
+
+def test_runs_without_kernels_do_not_pass_by_their_busy_time():
+    empty = replace(run(), kernels=())
+    assert checks(empty, empty)[0] == "undecided"
+
+
+def test_a_baseline_that_lacks_a_kernel_says_so_and_is_no_regression():
+    whole = run(kernel(), kernel("reduce"))
+    found = gate(contest(select(profile(whole), "relax").runs, [whole]), 0.05)
+    assert [(check.result, check.reason) for check in found.checks] == [
+        ("undecided", "kernels were left out of heat.py"),
+        ("pass", "it takes 0% more time"),
+        ("undecided", "it was left out of heat.py"),
+    ]
+
+
+def test_runs_that_both_skipped_a_time_have_only_their_kernels_checked():
+    assert checks(run(skipped_s=5), run(skipped_s=5)) == ("pass", [(None, "skipped"), ("relax", "pass")])
 
 
 def test_copies_that_were_removed_are_pointed_out():

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from tests.profiles import CODE, profile
 from tests.variants import kernel, raced, run
+from workbench.cli.lineup import read_lineup
 from workbench.model import recordings
 from workbench.model.files import load, save
+from workbench.worker.protocol import Scope
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 IMPORTS = Path(__file__).parents[1] / "importers/files"
@@ -123,6 +125,8 @@ def test_any_imported_file_can_be_compared_with_a_profile(call, saved, file):
         ("old.gpuwb:absent new.gpuwb", "no run or kernel is named"),
         ("raced.gpuwb --fail-slower 5%", "needs a baseline"),
         ("old.gpuwb new.gpuwb --fail-slower 0.05", "such as 5%"),
+        ("old.gpuwb more.gpuwb --kernel relaxx --fail-slower 5%", "'relaxx'; the kernels are reduce, relax"),
+        ("old.gpuwb more.gpuwb --kernel relax --kernel x*", "matches --kernel 'x*'; the kernels are reduce, relax"),
         ("old.gpuwb new.gpuwb --set n=1", "cannot take --set"),
         ("old.gpuwb new.gpuwb -o ./old.gpuwb", "it is being compared"),
         ("heat.py --device recording", "no recording of heat.py"),
@@ -193,6 +197,53 @@ def test_kernels_that_are_left_out_of_a_program_are_left_out_of_its_saved_baseli
     status, out, _ = call("compare", "base.gpuwb", "two.py", *timed, *gated, "--", "4")
     assert status == 0, out
     assert [[each.name for each in one.kernels] for one in load(Path("both.gpuwb")).runs] == [["double"]] * 2
+
+
+SIZED = """\
+import sys, numpy as np
+from numba import cuda
+@cuda.jit
+def work(a):
+    for i in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+        a[i] += 1
+for n in sys.argv[1:]:
+    work[1, 32](cuda.to_device(np.ones(int(n), np.float32)))
+"""
+
+
+def test_the_gate_passes_neither_smaller_arrays_nor_a_pattern_that_matches_nothing(call, timed):
+    Path("sized.py").write_text(SIZED)
+    assert call("run", "sized.py", *timed, "-o", "base.gpuwb", "--", 400, 400, 512, 400)[0] == 0
+    gated = "compare", "base.gpuwb", "sized.py", *timed, "--fail-slower", "5%"
+    status, out, _ = call(*gated, "--", 64)
+    assert (status, "a in work has 64 elements against 512" in out, "faster" in out) == (4, True, False)
+    status, out, err = call(*gated, "--kernel", "w*", "--kernel", "wrok", "--", 512)
+    assert (status, "passed" in out, "--kernel 'wrok'; the kernels are work" in err) == (2, False, True)
+
+
+def test_a_run_whose_pattern_matches_nothing_is_bad_usage_and_replaces_no_profile(call, saved):
+    Path("sized.py").write_text(SIZED)
+    status, _, err = call("run", "sized.py", "--device", "emulator", "--kernel", "wrok", "-o", "old.gpuwb", "--", 64)
+    assert (status, "the kernels are work" in err, load(Path("old.gpuwb"))) == (2, True, profile(run()))
+
+
+def test_a_pattern_is_checked_against_imported_files(call):
+    Path("a.csv").write_text("kernel,duration (us)\nrelax,100\nreduce,5\n")
+    Path("b.csv").write_text("kernel,duration (us)\nrelax,100\nreduce,500\n")
+    gated = "compare", "a.csv", "b.csv", "--fail-slower", "5%", "--kernel"
+    assert [call(*gated, pattern)[0] for pattern in ("relax", "reduce", "relaxx")] == [0, 3, 2]
+
+
+def test_a_pattern_must_match_in_the_runs_that_were_picked(call, saved):
+    save(profile(run(), run(kernel("reduce"), id="s", name="other")), Path("two.gpuwb"))
+    status, _, err = call("compare", "two.gpuwb:heat.py", "old.gpuwb", "--kernel", "relax", "--kernel", "reduce")
+    assert (status, "--kernel 'reduce'; the kernels are relax" in err) == (2, True)
+
+
+def test_a_program_is_not_mistaken_for_the_saved_run_that_has_its_label(call):
+    save(profile(run(target="new/heat.py", name="new/heat.py")), Path("both.gpuwb"))
+    lineup = read_lineup(["both.gpuwb", "old/heat.py", "new/heat.py"], False, None, Scope())
+    assert [len(operand.runs(lineup.saved)) for operand in lineup.operands] == [1, 0, 0]
 
 
 def test_a_file_whose_name_is_not_utf8_is_named_in_json(call):

@@ -55,7 +55,9 @@ def speed(profile: Profile, baseline: Side, other: Side) -> Speed | None:
         basis: Basis = "same card" if len(cards) == 1 and all(cards) else "other card"
         samples = tuple(side.kernel.timings[cache].samples_ns for side in sides if side.kernel)
         return Speed(first, second, ratio(first, second, basis), cache, samples)
-    if (first := _traced(baseline)) and (second := _traced(other)):
+    # A busy time includes the kernels that were left out, so it cannot be set against a sum of those that were kept.
+    use_busy = all(side.run.busy_ns for side in sides) or not any(side.run.left_out for side in sides)
+    if (first := _traced(baseline, use_busy)) and (second := _traced(other, use_busy)):
         return Speed(first, second, ratio(first, second, "traced"), None)
     return None
 
@@ -91,10 +93,13 @@ def _replayed(side: Side, cache: Cache) -> Pace | None:
     return Pace(time_ns, doubt_ns, side.calls) if replays_stand_for(side.run) else None
 
 
-def _traced(side: Side) -> Pace | None:
+def _traced(side: Side, use_busy: bool = True) -> Pace | None:
     totals = [kernel.metrics.get("total_time_ns") for kernel in side.kernels]
     if not all(total and total.origin != "estimated" for total in totals):
         return None
     time_ns = sum(total.value for total in totals if total)
-    time_ns = time_ns / side.kernel.calls if side.kernel else side.run.busy_ns or time_ns
+    if side.kernel:
+        time_ns /= side.kernel.calls
+    elif use_busy and side.run.busy_ns:
+        time_ns = side.run.busy_ns
     return Pace(time_ns, 0, side.calls) if time_ns else None

@@ -1,4 +1,4 @@
-"""The gate for CI: whether anything became slower by more than a limit."""
+"""The gate for CI: whether anything became slower by more than a limit. It passes only what it has checked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from typing import Literal
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.contest import Contest
-from workbench.analysis.pairs import Pair, cut_short
-from workbench.model.numbers import format_value
+from workbench.analysis.pairs import Pair, describe_damage
+from workbench.model.numbers import format_value, listed
+from workbench.model.profile import Run
 
 Result = Literal["regression", "undecided", "pass", "skipped"]
 
@@ -27,7 +28,7 @@ class Gate:
 
     @property
     def result(self) -> Result:
-        """A gate that checked nothing has not passed."""
+        """The result of all the checks together. A gate that checked nothing has not passed."""
         results = {check.result for check in self.checks}
         if "regression" in results:
             return "regression"
@@ -35,31 +36,45 @@ class Gate:
 
 
 def gate(contest: Contest, limit: float) -> Gate:
-    checks = [check for pair in contest.pairs for check in _checks(pair, limit)]
-    return Gate(limit, [*checks, *map(_alone, contest.alone)])
+    checks = [check for pair in contest.pairs for check in _check_pair(pair, limit)]
+    checks += map(_check_unpaired, contest.alone)
+    if not any(check.side.kernel for check in checks):
+        checks += (Check(pair.other, "undecided", "neither run has a kernel to check") for pair in contest.pairs)
+    return Gate(limit, checks)
 
 
-def _checks(pair: Pair, limit: float) -> Iterator[Check]:
+def _check_pair(pair: Pair, limit: float) -> Iterator[Check]:
     runs = [side.run for side in pair.sides]
-    broken = [run for run in runs if run.error is not None or run.unfinished]
+    damaged = [run for run in runs if describe_damage(run)]
     if pair.baseline.kernel:
-        yield from (Check(Side(run), "undecided", f"{run.name} {cut_short(run)}") for run in broken)
-        yield from [_judged(pair, limit)] if pair.alike else map(_alone, pair.sides)
+        yield from (Check(Side(run), "undecided", f"{run.name} {describe_damage(run)}") for run in damaged)
+        yield from [_check_time(pair, limit)] if pair.alike else map(_check_unpaired, pair.sides)
         return
-    if all(run.stopped for run in runs) and not broken:  # if only one was, it may have outlasted --duration
-        yield Check(pair.other, "skipped", "both runs were stopped early, so only their kernels are checked", pair)
+    if not damaged and (reason := _describe_timed_cut(runs)):
+        yield Check(pair.other, "skipped", f"{reason}, so only their kernels are checked", pair)
     else:
-        yield _judged(pair, limit)
+        yield _check_time(pair, limit)
     alike = [inner for inner in pair.kernels if inner.alike]
-    yield from (_judged(inner, limit) for inner in alike)
+    yield from (_check_time(inner, limit) for inner in alike)
     for place, run in enumerate(runs):
         paired = {inner.sides[place].entrant.kernel for inner in alike}
-        yield from (
-            _alone(Side(run, kernel), pair.sides[1 - place]) for kernel in run.kernels if kernel.id not in paired
-        )
+        unpaired = (Side(run, kernel) for kernel in run.kernels if kernel.id not in paired)
+        yield from (_check_unpaired(side, pair.sides[1 - place]) for side in unpaired)
 
 
-def _alone(side: Side, opposite: Side | None = None) -> Check:
+def _describe_timed_cut(runs: Sequence[Run]) -> str:
+    """Say how both runs were cut by the clock, which makes their whole times depend on it, or return "".
+
+    If only one was stopped, it may have outlasted --duration by being slower.
+    """
+    if all(run.stopped for run in runs):
+        return "both runs were stopped early"
+    if all(run.skipped_s for run in runs) and not any(run.stopped for run in runs):
+        return "both runs skipped a time at their start"
+    return ""
+
+
+def _check_unpaired(side: Side, opposite: Side | None = None) -> Check:
     if not side.kernel:
         return Check(side, "undecided", "the other side has no run with these parameters")
     namesakes = [kernel for kernel in opposite.kernels if kernel.name == side.kernel.name] if opposite else []
@@ -68,18 +83,33 @@ def _alone(side: Side, opposite: Side | None = None) -> Check:
         reason = f"only {side.run.name} launches it in this shape"
     elif namesakes:
         reason = f"only {side.run.name} launches it with these types"
+    elif opposite and side.kernel.name in opposite.run.left_out:
+        reason = f"it was left out of {opposite.run.name}"
     return Check(side, "undecided", reason)
 
 
-def _judged(pair: Pair, limit: float) -> Check:
+def _check_time(pair: Pair, limit: float) -> Check:
     if not (found := pair.speed) or pair.gpu_doubt:
         return Check(pair.other, "undecided", pair.unranked or pair.gpu_doubt, pair)
-    ratio = found.ratio
-    change = f"{format_value(abs(ratio.value - 1), 'ratio')} {'more' if ratio.value >= 1 else 'less'} time"
-    if ratio.value > 1 + limit:
-        if ratio.outcome == "slower":
-            return Check(pair.other, "regression", f"it takes {change}", pair)
-        return Check(pair.other, "undecided", f"it takes {change}, but measuring could explain that", pair)
-    if ratio.doubt > limit:
-        return Check(pair.other, "undecided", f"the ratio is known only to {format_value(ratio.doubt, 'ratio')}", pair)
-    return Check(pair.other, "pass", f"it takes {change}", pair)
+    ratio, sizes = found.ratio, pair.size_change
+    change = f"it takes {format_value(abs(ratio.value - 1), 'ratio')} {'more' if ratio.value >= 1 else 'less'} time"
+    result: Result = "undecided"
+    is_regression = ratio.value > 1 + limit and ratio.outcome == "slower"
+    if sizes:
+        reason = f"{change}, but {sizes.description}"
+        if is_regression and not sizes.certain:
+            result = "regression"
+    elif is_regression:
+        result, reason = "regression", change
+    elif ratio.value > 1 + limit:
+        reason = f"{change}, but measuring could explain that"
+    elif ratio.doubt > limit:
+        reason = f"the ratio is known only to {format_value(ratio.doubt, 'ratio')}"
+    else:
+        result, reason = "pass", change + _describe_left_out(pair)
+    return Check(pair.other, result, reason, pair)
+
+
+def _describe_left_out(pair: Pair) -> str:
+    names = dict.fromkeys(name for side in pair.sides if not side.kernel for name in side.run.left_out)
+    return f"; not checked singly: {listed(names)}" if names else ""

@@ -1,29 +1,55 @@
 """A kernel or a run, set against a baseline."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import cached_property
 
 from workbench.analysis import cause
 from workbench.analysis.comparison import Side, Speed, agreement, own_time_ns, speed
 from workbench.analysis.differences import Difference, Figures, differences, figures
-from workbench.analysis.matching import gpu_model, matched_kernels, problem_differences
+from workbench.analysis.matching import gpu_model, matched_kernels, problem_differences, specialisation
 from workbench.analysis.program import largest_first
-from workbench.model.numbers import format_value
-from workbench.model.profile import Agreement, Kernel, Profile, Run
+from workbench.analysis.sizes import Resized, SizeChange, find_scratch_sizes, find_size_change
+from workbench.model.numbers import format_value, plural
+from workbench.model.profile import MOST_EVENTS, Agreement, Kernel, Profile, Run
 from workbench.model.study import typed
 
 
+def describe_damage(run: Run) -> str:
+    """Say why a run's figures lack calls that were meant to be recorded, or return "" if they lack none."""
+    if run.error is not None:
+        return "failed"
+    if run.unfinished:
+        return "is unfinished"
+    if run.trace_lost:
+        return "lost part of its trace to another profiler"
+    if run.lost_records:
+        return f"lost {plural(run.lost_records, 'record')} of its trace"
+    if run.timeline and run.timeline.events > MOST_EVENTS:
+        return "was too long to record to its end"
+    return ""
+
+
 def cut_short(run: Run) -> str:
-    """Why its figures are not those of the whole program, if they are not."""
-    return "failed" if run.error is not None else "was stopped" if run.stopped else "is unfinished" * run.unfinished
+    """Say why a run's figures are not those of the whole program, or return "" if they are."""
+    if run.stopped and run.error is None:
+        return "was stopped"
+    return describe_damage(run)
 
 
 class Pair:
     """Each part is worked out when it is first asked for, since a run may have thousands of kernels."""
 
-    def __init__(self, profile: Profile, baseline: Side, other: Side, alike: bool = True) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        baseline: Side,
+        other: Side,
+        alike: bool = True,
+        scratch: Collection[Resized] | None = None,
+    ) -> None:
         self.profile, self.baseline, self.other = profile, baseline, other
         self.alike = alike  # false for kernels that were paired though their names or types differ
+        self._scratch = scratch  # the sizes of the two runs' scratch arrays, if they have been worked out
 
     @property
     def sides(self) -> tuple[Side, Side]:
@@ -38,9 +64,41 @@ class Pair:
             return f"they solve different problems: {', '.join(values)}"
         if one.device.emulated or two.device.emulated:
             return "the emulator has no clock"
-        if not self.baseline.kernel and (run := next(filter(cut_short, (one, two)), None)):
-            return f"{run.name} {cut_short(run)}"
+        if not self.baseline.kernel and (reason := _describe_unequal_coverage(one, two)):
+            return reason
+        for pair, change in self._size_changes:
+            if change.certain and pair._is_same_kernel and not self._are_variants:
+                return change.description
         return "" if self._speed else "they do not both have a measured or imported time"
+
+    @property
+    def size_change(self) -> SizeChange | None:
+        """How the kernels' arrays differ in size, if they do. The pair is then either unranked or has a warning."""
+        changes = (change for _, change in self._size_changes)
+        return max(changes, key=lambda change: change.certain, default=None)
+
+    @cached_property
+    def _size_changes(self) -> list[tuple["Pair", SizeChange]]:
+        """Each pair of kernels whose arrays differ in size. A whole run may split its work into other calls."""
+        old, new = self.baseline.kernel, self.other.kernel
+        if not (old and new):
+            return [(pair, change) for pair in self.kernels if (change := pair.size_change) and not change.batched]
+        scratch = self._scratch
+        if scratch is None:
+            scratch = _scratch_sizes(self.baseline.run, self.other.run, [(old, new)])
+        change = find_size_change(old, new, scratch)
+        return [(self, change)] if change and (change.certain or not self._are_variants) else []
+
+    @property
+    def _is_same_kernel(self) -> bool:
+        """Whether one kernel is on both sides. Two different ones may need different arrays for one problem."""
+        return len({specialisation(side.kernel) for side in self.sides if side.kernel}) == 1
+
+    @property
+    def _are_variants(self) -> bool:
+        """Whether both belong to one study, whose author has said which of its runs solve the same problem."""
+        one, two = self.baseline.run, self.other.run
+        return one is two or (one.target == two.target and one.params != two.params)
 
     @cached_property
     def _speed(self) -> Speed | None:
@@ -127,10 +185,13 @@ class Pair:
 
     @cached_property
     def cause(self) -> str:
-        """It may be empty."""
+        """The likely cause of the difference, as a sentence, or "" if none fits."""
         found, lead = self.speed, self.lead
         if not found:
-            return "" if problem_differences(*(side.run for side in self.sides)) else self._counts()
+            other_problem = problem_differences(self.baseline.run, self.other.run) or (
+                self.size_change and self.unranked == self.size_change.description
+            )
+            return "" if other_problem else self._counts()
         if found.ratio.outcome in ("same", "too close to call"):
             return cause.without_effect(*self.figures) * (found.ratio.outcome == "same")
         if self.other_gpu:
@@ -150,6 +211,8 @@ class Pair:
     @property
     def warnings(self) -> Iterator[str]:
         runs = [side.run for side in self.sides]
+        if (sizes := self.size_change) and sizes.description != self.unranked and not problem_differences(*runs):
+            yield sizes.description
         if self.speed and self.gpu_doubt:
             yield self.gpu_doubt
         elif self.speed and not any(run.device.name for run in runs):
@@ -158,6 +221,26 @@ class Pair:
             yield "the GPU was shared or throttled"
         if self.speed and not self.baseline.kernel:
             yield from _other_copies(runs)
+
+
+def _describe_unequal_coverage(one: Run, two: Run) -> str:
+    """Say why two runs' whole times do not cover the same part of a program, or return "" if they do."""
+    for run in one, two:
+        if reason := cut_short(run):
+            return f"{run.name} {reason}"
+    if (one.skipped_launches, one.skipped_s) != (two.skipped_launches, two.skipped_s):
+        return "they were not recorded with the same --skip"
+    for run, other in (one, two), (two, one):
+        if not (run.busy_ns and other.busy_ns) and any(kernel.name in run.left_out for kernel in other.kernels):
+            return f"kernels were left out of {run.name}"
+    return ""
+
+
+def _scratch_sizes(before: Run, after: Run, pairs: Sequence[tuple[Kernel, Kernel]]) -> set[Resized]:
+    """Look for scratch arrays in all the kernels that two runs share, and then in these pairs."""
+    matched = matched_kernels(before.kernels, after.kernels)
+    shared = [(matched[kernel.id], kernel) for kernel in after.kernels if kernel.id in matched]
+    return find_scratch_sizes([*shared, *pairs])
 
 
 def _other_copies(runs: Sequence[Run]) -> Iterator[str]:
@@ -182,8 +265,6 @@ def kernel_pairs(profile: Profile, before: Run, old: Sequence[Kernel], after: Ru
     ordered = [old[place] for place in largest_first(old)]
     if old and new and ordered[0].id not in became and (largest := new[largest_first(new)[0]]).id not in matched:
         became[ordered[0].id] = largest
-    return [
-        Pair(profile, Side(before, kernel), Side(after, became[kernel.id]), became[kernel.id].id in alike)
-        for kernel in ordered
-        if kernel.id in became
-    ]
+    pairs = [(kernel, became[kernel.id]) for kernel in ordered if kernel.id in became]
+    scratch = _scratch_sizes(before, after, pairs)
+    return [Pair(profile, Side(before, one), Side(after, two), two.id in alike, scratch) for one, two in pairs]

@@ -202,6 +202,7 @@ def compare(
     if not targets:
         unscoped = replace(settings, scope=replace(settings.scope, kernels=()))
         options.check_recording(unscoped, bool(overrides or context.obj))
+        options.check_kernel_patterns(settings.scope, lineup.runs(lineup.saved))
     if output:
         options.check_output(output, *targets)
     job = Job(None if targets else lineup.saved, targets, settings, overrides, context.obj, lineup)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from workbench.cli.messages import write
+from workbench.cli.options import check_kernel_patterns
 from workbench.cli.present import Job
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile
@@ -85,6 +86,12 @@ async def _work(session: Session, job: Job, notes: list[str]) -> None:
         await (Searcher(session, job.plan) if job.plan else session).run(target, job.overrides, job.arguments)
 
 
+def _check_patterns(job: Job, profile: Profile) -> None:
+    """Raise if a --kernel pattern matched nothing, unless a program failed and so may not have reached it."""
+    if all(run.error is None for run in profile.runs[len(job.saved_runs) :]):
+        check_kernel_patterns(job.settings.scope, job.lineup.runs(profile) if job.lineup else profile.runs)
+
+
 def run_job(job: Job, keeper: Keeper) -> Outcome:
     """Do the work, and have the keeper save the results. Ctrl-C, SIGTERM or a hang-up stops the worker early.
 
@@ -118,6 +125,7 @@ def run_job(job: Job, keeper: Keeper) -> Outcome:
         errors: list[WorkbenchError] = []
         try:
             await work
+            _check_patterns(job, session.profile)
         except asyncio.CancelledError:
             pass
         except WorkbenchError as error:
@@ -126,7 +134,7 @@ def run_job(job: Job, keeper: Keeper) -> Outcome:
             await session.close()
             status.finish()
         try:
-            keeper.finish(session.profile, cut_short=bool(signals))
+            keeper.finish(session.profile, interrupted=bool(signals), work_left=bool(signals or errors))
         except WorkbenchError as error:
             errors.append(error)
         return Outcome(session.profile, next(iter(signals), None), errors, notes)

@@ -11,7 +11,7 @@ from sample_kernels import SAMPLES
 from workbench.cli.options import split_name
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
-from workbench.model.files import merge, select
+from workbench.model.files import keep_kernels, merge, select
 from workbench.model.names import decoded_path
 from workbench.model.operands import Lineup, Operand
 from workbench.model.profile import Profile
@@ -46,7 +46,7 @@ def read_lineup(operands: Sequence[str], recorded: bool, output: Path | None, sc
 
     live = {place: typed for place, typed in enumerate(operands) if place not in picks}
     labels = dict(zip(live, _apart([*live.values()]), strict=True))
-    prefixes = _prefixes(files, [PurePath(typed).name for typed in live.values()])
+    prefixes = _prefixes(files, [*labels.values(), *(PurePath(typed).name for typed in live.values())])
     saved = merge(_prefixed(profile, prefixes[file]) for file, profile in files.items())
     merged = iter(saved.runs)
     ids = {file: {run.id: next(merged).id for run in profile.runs} for file, profile in files.items()}
@@ -63,12 +63,13 @@ def read_lineup(operands: Sequence[str], recorded: bool, output: Path | None, sc
 
 
 def _scoped(profile: Profile, scope: Scope) -> Profile:
-    """As if --kernel had been given when it was recorded, which leaves a run's busy time whole."""
-    runs = []
-    for run in profile.runs:
-        kernels = tuple(kernel for kernel in run.kernels if scope.keeps(kernel.name))
-        runs.append(run if len(kernels) == len(run.kernels) else replace(run, kernels=kernels, timeline=None))
-    return replace(profile, runs=tuple(runs), races=()) if scope.kernels else profile
+    """Apply --kernel as if it had been given when the profile was recorded, which leaves a run's busy time whole."""
+    if not scope.kernels:
+        return profile
+    runs = (
+        keep_kernels(run, tuple(kernel for kernel in run.kernels if scope.keeps(kernel.name))) for run in profile.runs
+    )
+    return replace(profile, runs=tuple(runs), races=())
 
 
 def _apart(paths: Sequence[str]) -> list[str]:

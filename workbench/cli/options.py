@@ -16,12 +16,14 @@ from workbench.analysis.architectures import architecture
 from workbench.analysis.program import Weight
 from workbench.importers import read_file
 from workbench.model.changes import read_change
-from workbench.model.errors import WorkbenchError
+from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.files import check_destination, select
-from workbench.model.profile import Lines, Profile
+from workbench.model.numbers import listed
+from workbench.model.profile import Lines, Profile, Run
 from workbench.worker.protocol import Scope, Settings
 
 DEFAULTS = Settings()
+MOST_NAMES = 40  # of kernels, in a message
 
 Format = Literal["text", "json", "csv"]
 
@@ -123,6 +125,17 @@ def read_scope(skip: str | None, duration: str | None, kernels: Sequence[str] | 
     )
 
 
+def check_kernel_patterns(scope: Scope, runs: Sequence[Run]) -> None:
+    """Raise if a --kernel pattern matches no kernel of these runs, and name the kernels that they have."""
+    kept = {kernel.name for run in runs for kernel in run.kernels}
+    unmatched = [pattern for pattern in scope.kernels if not any(map(Scope(kernels=(pattern,)).keeps, kept))]
+    if not unmatched:
+        return
+    names = sorted(kept.union(*(run.left_out for run in runs)))
+    known = f"the kernels are {listed(names, MOST_NAMES)}" if names else "no kernel was recorded"
+    raise UsageError(f"no kernel matches --kernel {' or '.join(map(repr, unmatched))}; {known}")
+
+
 def read_seconds(option: str, takes: str, typed: str, unit: str | None) -> float:
     match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9}) *(ms|s|m|min|h)?", typed.strip().lower())
     if not match or not float(match[1]) or not (unit := match[2] or unit):
@@ -172,8 +185,8 @@ def read_overrides(assignments: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The values stay text, since only the study knows their types. A repeated name gathers its values."""
     overrides: dict[str, tuple[str, ...]] = {}
     for assignment in assignments:
-        name, _, listed = assignment.partition("=")
-        name, values = name.strip(), tuple(value.strip() for value in listed.split(","))
+        name, _, typed = assignment.partition("=")
+        name, values = name.strip(), tuple(value.strip() for value in typed.split(","))
         if not name or not all(values):
             raise WorkbenchError(f"--set takes NAME=VALUE or NAME=VALUE,VALUE, not {assignment!r}")
         overrides[name] = overrides.get(name, ()) + values
@@ -188,8 +201,6 @@ def check_recording(settings: Settings, has_inputs: bool) -> None:
 
 
 def check_output(path: Path, *targets: str) -> None:
-    if path.suffix in (".json", ".csv", ".txt"):
-        raise WorkbenchError(f"-o saves a .gpuwb profile; to write {path}, use --format and redirect the output")
     scripts = {
         os.path.realpath(script) for target in targets for script in (target, target.rpartition(":")[0]) if script
     }

@@ -26,6 +26,10 @@ class Lineup:
     operands: tuple[Operand, ...]
     saved: Profile = field(default_factory=Profile)
 
+    def runs(self, profile: Profile) -> list[Run]:
+        """Return the runs that the operands name. A file may hold others."""
+        return [run for operand in self.operands for run in operand.runs(profile)]
+
     @property
     def targets(self) -> dict[str, str]:
         """Those to run, by label."""

@@ -49,6 +49,7 @@ def _side(side: Side) -> Document:
     if kernel:
         shape = kernel.shape and {"grid": kernel.shape.grid, "block": kernel.shape.block}
         document |= known(kernel=kernel.name, id=kernel.id, signature=kernel.signature or None, shape=shape)
+        document |= known(array_sizes=kernel.array_sizes or None)
     return document | {"calls": sum(each.calls for each in side.kernels)}
 
 

@@ -91,7 +91,10 @@ def cells(name: Cell, pair: Pair) -> list[Cell]:
     found, agreement = pair.speed, pair.agreement
     verdict: list[Cell] = ["", "", Text("not ranked" * (not pair.other.run.device.emulated), "dim")]
     if found:
-        verdict = [times(found.ratio.value), Text(interval(found.ratio), "dim"), Text(*_OUTCOMES[found.ratio.outcome])]
+        outcome = Text(*_OUTCOMES[found.ratio.outcome])
+        if pair.size_change:
+            outcome.append(", other sizes" if pair.size_change.certain else ", other sizes?", "yellow")
+        verdict = [times(found.ratio.value), Text(interval(found.ratio), "dim"), outcome]
     results = agreement.verdict if agreement and agreement.verdict != "unknown" else ABSENT
     style = "bold red" if results == "differ" else ""
     return [
