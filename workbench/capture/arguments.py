@@ -59,17 +59,29 @@ class Growth:
         self._numbers = _getter(numbers) if numbers else None
         self._sizes = _getter([at + _SIZE for _, kind, at in parts if isinstance(kind, types.Array)])
         self._last_sizes: Sequence[int] = ()
+        names = [name for name, kind, _ in parts if isinstance(kind, types.Array)]
+        names = [
+            f"{name}[{names[:at].count(name)}]" if names.count(name) > 1 else name for at, name in enumerate(names)
+        ]
+        self.array_sizes = dict.fromkeys(names, 0)  # the most elements that each array has had
         self._size_limits = self._number_limits = [SMALL] * len(parts)
         self.accept(params)
 
     def grown(self, params: Sequence[Any]) -> bool:
         if (sizes := self._sizes(params)) != self._last_sizes:
             self._last_sizes = sizes
-            if any(map(gt, sizes, self._size_limits)):
-                return True
+            if any(map(gt, sizes, self.array_sizes.values())):
+                self._note_sizes(sizes)
+                if any(map(gt, sizes, self._size_limits)):
+                    return True
         return self._numbers is not None and any(map(gt, map(_value, self._numbers(params)), self._number_limits))
 
+    def _note_sizes(self, sizes: Sequence[int]) -> None:
+        for name, size in zip(self.array_sizes, sizes, strict=True):
+            self.array_sizes[name] = max(self.array_sizes[name], int(size))
+
     def accept(self, params: Sequence[Any]) -> None:
+        self._note_sizes(self._sizes(params))
         self._size_limits = _raised(self._size_limits, self._sizes(params))
         self._number_limits = _raised(self._number_limits, map(_value, self._numbers(params)) if self._numbers else ())
 

@@ -104,6 +104,7 @@ class Captured:
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
     host_calls: int = 0
     host_arrays: dict[str, int] = field(default_factory=dict)
+    array_sizes: dict[str, int] = field(default_factory=dict)  # the elements of each array: the most in any call
 
 
 def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:

@@ -148,7 +148,9 @@ class Recorder:
             has_tables=has_tables(library),
         )
         self.names[captured.entry] = captured.name
-        return _Watched(captured, kernel, original, arguments, Growth(arguments, params))
+        growth = Growth(arguments, params)
+        captured.array_sizes = growth.array_sizes  # which it keeps up to date
+        return _Watched(captured, kernel, original, arguments, growth)
 
     def _copy(self, watched: _Watched, params: tuple[Any, ...], stream: int) -> None:
         captured = watched.captured

@@ -59,7 +59,7 @@ def runs_of(recorded: Recorded) -> Iterator[Run]:
             _device(recorded, calls.launches[kernels[0]]),
             recorded.date,
             kernels=groups.kernels(figures, recorded.remarks),
-            notes=(*notes, *[f"Command: {recorded.command}"] * bool(recorded.command)),
+            notes=(*notes, *_command_note(recorded.command)),
             imported_from=(recorded.tool.name,),
         )
         if calls.starts_ns is not None:
@@ -67,6 +67,12 @@ def runs_of(recorded: Recorded) -> Iterator[Run]:
             ids[rows] = groups.which
             run = with_timeline(run, calls, totals_ns, ids, device)
         yield replace(run, notes=tuple(without_folders(note[:_LONGEST_TEXT]) for note in run.notes))
+
+
+def _command_note(command: str) -> list[str]:
+    """Name the program and its script. Its arguments may hold secrets, and notes are saved."""
+    program = re.match(r"\S+( \S+\.py(?!\S))?", command)
+    return [f"Command: {program[0]}"] if program else []
 
 
 def _check_whole_ns(calls: Calls, figures: Mapping[str, Figures]) -> None:

@@ -57,6 +57,7 @@ class Joined:
             name, signature = name_and_signature(self.entry)
             return replace(kernel, name=name, signature=signature)
         known = {"host_calls": item.host_calls, "host_arrays": dict(item.host_arrays), "resources": item.resources}
+        kernel = replace(kernel, array_sizes=dict(item.array_sizes))
         return replace(kernel, name=item.name, signature=item.signature, calls=traced.calls or item.calls, **known)
 
 

@@ -237,6 +237,7 @@ class Kernel(Record, frozen=True):
     sampled: Sampled | None = None
     host_calls: int = 0  # calls that were given NumPy arrays, which Numba copies to the device and back
     host_arrays: dict[str, int] = {}  # the bytes of each such argument
+    array_sizes: dict[str, int] = {}  # the elements of each array argument: the most in any call
     notes: tuple[str, ...] = ()
     units: dict[str, str] = {}  # of the imported figures in `metrics` that the metric table lacks
     texts: dict[str, str] = {}  # what an imported file gives in words, such as a setting, advice or `n/a`
@@ -298,6 +299,11 @@ class Run(Record, frozen=True):
     imported_from: tuple[str, ...] = ()  # the tools whose files gave it
     options: tuple[str, ...] = ()  # the parameters that change only how its problem is solved
     disturbed: bool = False  # the GPU was shared or throttled
+    lost_records: int = 0  # that CUPTI dropped
+    trace_lost: bool = False  # another profiler took CUPTI over for a stretch
+    left_out: tuple[str, ...] = ()  # the names of the kernels that --kernel or FILE:NAME did not keep
+    skipped_launches: int = 0  # these two are what --skip asked for
+    skipped_s: float = 0
 
     @property
     def problem(self) -> Params:
@@ -371,3 +377,4 @@ class Profile(Record, frozen=True):
     code: dict[str, Code] = {}
     races: tuple[Race, ...] = ()
     searches: tuple[Search, ...] = ()
+    trimmed: bool = False  # FILE:NAME picked it out of a larger one

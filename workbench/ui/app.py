@@ -20,6 +20,7 @@ from workbench.model.profile import Profile, Search
 from workbench.model.recordings import RECORDED
 from workbench.report.numbers import printable
 from workbench.ui.feeds import Feed, Live, Overrides, Recording
+from workbench.ui.saver import has_work_left
 from workbench.ui.workbench import Workbench
 from workbench.worker.keeper import Keeper
 from workbench.worker.protocol import Settings
@@ -130,8 +131,9 @@ async def _run(app: Workbench, mouse: bool) -> int | None:
     finally:
         lives = [feed for feed in app.feeds if isinstance(feed, Live)]
         cut_short = bool(signals or app.interrupted or app.return_code or any(feed.busy for feed in lives))
+        work_left = has_work_left(lives, app.kept)
         await asyncio.gather(*(feed.close() for feed in lives))
-        await asyncio.wrap_future(app.saver.finish(app.kept, cut_short))
+        await asyncio.wrap_future(app.saver.finish(app.kept, cut_short, work_left))
     return next(iter(signals), None)
 
 

@@ -14,8 +14,9 @@ from textual.widgets import Input, Static
 
 from workbench.model.changes import read_change
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import check_destination, save
+from workbench.model.files import save
 from workbench.model.profile import Change, Kernel, Profile, Run
+from workbench.model.replacing import may_replace
 from workbench.model.study import Choices, read_value, typed
 from workbench.report.numbers import printable
 from workbench.ui.ink import QUIET, WARNING
@@ -144,9 +145,9 @@ class TryDialog(Dialog[Change]):
 class SaveDialog(Dialog[Path]):
     """Saves, and gives the path. It stays open until that works."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, work_left: bool) -> None:
         super().__init__()
-        self._profile = profile
+        self._profile, self._work_left = profile, work_left
         self._confirmed: Path | None = None
 
     def compose(self) -> ComposeResult:
@@ -167,7 +168,9 @@ class SaveDialog(Dialog[Path]):
             return
         path = Path(name if Path(name).suffix else f"{name}.gpuwb")
         try:
-            check_destination(path)
+            if not may_replace(path, self._profile, self._work_left):
+                self.warn(f"{path} holds a more complete profile. Type another name.")
+                return
             if path.exists() and path != self._confirmed:
                 self._confirmed = path
                 self.warn(f"{path} exists. Press enter again to replace it.")

@@ -21,7 +21,7 @@ from workbench.ui.pages import PAGES, page_class
 from workbench.ui.pages.page import Page
 from workbench.ui.panel import load_plotext
 from workbench.ui.rerun import Rerun
-from workbench.ui.saver import Saver
+from workbench.ui.saver import Saver, has_work_left
 from workbench.ui.sheets import Sheet
 from workbench.ui.view import View
 from workbench.worker.keeper import Keeper
@@ -147,7 +147,7 @@ class Shell(App[None]):
             self.saver.offer(self.kept)
         keeper = self.saver.keeper
         saving = self.saver.failure or (
-            f"Saving as it goes to {keeper.path}" if keeper.path and not keeper.output else ""
+            f"Saving as it goes to {keeper.path}" if keeper.path not in (None, keeper.output) else ""
         )
         if saving != self._saving:
             self._saving = saving
@@ -178,7 +178,7 @@ class Shell(App[None]):
         changes = [
             Rerun(feed.previous[run.id], run).summary() for run in runs if run.kernels and run.id in feed.previous
         ]
-        self.saver.finish(self.kept)
+        self.saver.finish(self.kept, work_left=has_work_left(self.feeds, self.kept))
         if feed is self.feed:
             kernel_id = self.view.cursor and self.view.selected.key[2]
             if job.edited and runs:

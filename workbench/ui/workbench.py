@@ -18,6 +18,7 @@ from workbench.ui.pages.overview import WHOLE_PROGRAM
 from workbench.ui.panel import Panel, no_replay
 from workbench.ui.panels.kernels import Kernels
 from workbench.ui.panels.output import OUTPUT
+from workbench.ui.saver import has_work_left
 from workbench.ui.sheets import Sheet, explanation
 from workbench.ui.shell import Shell
 
@@ -293,6 +294,7 @@ class Workbench(Shell):
         from workbench.ui.dialogs import SaveDialog
 
         if self.feed.profile.runs or self.feed.profile.searches:
-            self.push_screen(SaveDialog(self.feed.profile), lambda path: self.say(f"Saved {path}." if path else ""))
+            dialog = SaveDialog(self.feed.profile, has_work_left(self.feeds, self.feed.profile))
+            self.push_screen(dialog, lambda path: self.say(f"Saved {path}." if path else ""))
         else:
             self.say("There is nothing to save yet.")

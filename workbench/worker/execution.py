@@ -86,6 +86,8 @@ class Execution(Observer):
             self._collect(keep=False)
         joined = self._joined()
         run = self.trace.finish(self.run) if self.timer else self.run
+        run = replace(run, skipped_launches=self.scope.skip_launches, skipped_s=self.scope.skip_s)
+        run = replace(run, left_out=tuple(sorted(self.left_out)))
         return replace(run, notes=(*run.notes, *self._notes(bool(joined)))), joined
 
     def _notes(self, any_rows: bool) -> Iterator[str]:
