@@ -109,6 +109,7 @@ class Captured:
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
     host_calls: int = 0
     host_arrays: dict[str, int] = field(default_factory=dict)
+    array_sizes: dict[str, int] = field(default_factory=dict)  # the elements of each array: the most in any call
     keeps_alive: object = None  # the memory whose addresses are compiled into it
 
 

@@ -239,6 +239,7 @@ class Kernel(Record, frozen=True):
     sampled: Sampled | None = None
     host_calls: int = 0  # calls that were given NumPy arrays, which Numba copies to the device and back
     host_arrays: dict[str, int] = {}  # the bytes of each such argument
+    array_sizes: dict[str, int] = {}  # the elements of each array argument: the most in any call
     notes: tuple[str, ...] = ()
     units: dict[str, str] = {}  # of the imported figures in `metrics` that the metric table lacks
     texts: dict[str, str] = {}  # what an imported file gives in words, such as a setting, advice or `n/a`
@@ -303,6 +304,9 @@ class Run(Record, frozen=True):
     disturbed: bool = False  # the GPU was shared or throttled
     lost_records: int = 0  # kernels and copies that CUPTI dropped, or gave no times for
     trace_lost: bool = False  # another profiler took CUPTI over, so the end of the trace is missing
+    left_out: tuple[str, ...] = ()  # the names of the kernels that --kernel or FILE:NAME did not keep
+    skipped_launches: int = 0  # these two are what --skip asked for
+    skipped_s: float = 0
     error_message: str | None = None  # the cause of `error` with the exception's own text. It is never saved
 
     @property
@@ -382,3 +386,4 @@ class Profile(Record, frozen=True):
     code: dict[str, Code] = {}
     races: tuple[Race, ...] = ()
     searches: tuple[Search, ...] = ()
+    trimmed: bool = False  # FILE:NAME picked it out of a larger one
