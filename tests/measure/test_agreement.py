@@ -6,6 +6,14 @@ from workbench.measure.agreement import Results, agreement, returned
 VALUES = np.linspace(-5, 5, 200_001, dtype=np.float32)
 
 
+TERMS = np.random.default_rng(0).standard_normal((2000, 1024), np.float32)
+SUMS, SUMS_IN_ORDER = TERMS.sum(axis=1), TERMS.cumsum(axis=1)[:, -1]
+
+
+def beside(large, value):
+    return np.float32([*large, *[value] * (1000 - len(large))])
+
+
 def changed(at, value):
     values = VALUES.copy()
     values[at] = value
@@ -25,6 +33,17 @@ def changed(at, value):
         (VALUES * 1e-20, VALUES * 2e-20, "differ"),
         (np.float32([1e30, 1e30, 2, 3]), np.float32([1e30, 1e30, 0, 0]), "differ"),
         (VALUES * 1e12, VALUES * np.float32(1.000001e12) + np.float32(1e6), "agree"),
+        (beside([1e8], 2), beside([1e8], 0), "differ"),
+        (beside([1e8], 0), beside([1e8], 1), "differ"),
+        (beside([1e6, 2e6, 3e6], 2), beside([1e6, 2e6, 3e6], 2.01), "differ"),
+        (beside([1e6, 2e6, 3e6], 0), beside([1e6, 2e6, 3e6], 1), "differ"),
+        (beside([1e8] * 900, 2), beside([1e8] * 900, 0), "differ"),
+        (np.float32([1e8, 2]), np.float32([1e8, 0]), "differ"),
+        (SUMS, SUMS_IN_ORDER, "agree"),
+        (SUMS.clip(0), SUMS_IN_ORDER.clip(0), "agree"),
+        (np.float32([0, 1, 1e-7, -1]), np.float32([0, 1, -1e-7, -1]), "agree"),
+        (np.full(4, np.nan), np.full(4, np.nan), "unknown"),
+        (np.array([True, True]), np.uint8([1, 0xA5]).view(bool), "differ"),
         (VALUES, VALUES[:-1], "differ"),
         (np.array([2**62]), np.array([2**62 + 1]), "differ"),
         ({"energy": 1.0, "name": "a"}, {"energy": 1.00001, "name": "b"}, "agree"),

@@ -2,19 +2,23 @@
 
 import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.capture.poison import poison_bytes, poison_device
 from workbench.measure.subject import Subject
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Agreement
 
 TOLERANCE, HALF_TOLERANCE = 1e-4, 1e-2  # the second for float16
-_MARKER = 1e9  # an array's largest size, if it is at least this, may stand for infinity
 _CHUNK = 1 << 16  # elements, which stay in the CPU's cache
+
+Digest = tuple[int, int]  # a buffer's size and checksum
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class Results:
     inputs: Hashable = None  # equal for variants that were given the same work
     returned: bool = False  # by a study, whose options may not change their shapes
     lacking: str = ""  # why there are no arrays
+    unwritten: Sequence[Mask | None] = ()  # for each array of a replay, the values that its kernel left as they were
+    intermediate: "Results | None" = None  # what one replayed kernel wrote for another to read
+
+
+class _Output(NamedTuple):
+    values: NDArray[Any]
+    unwritten: Mask | None
+
+    def has_digest(self, digest: Digest) -> bool:
+        return self.values.nbytes == digest[0] and _digest(self.values) == digest
 
 
 def returned(value: object, problem: Hashable) -> Results | None:
@@ -34,7 +48,7 @@ def _arrays(value: Any) -> Iterator[NDArray[Any]]:
     if isinstance(value, Mapping | tuple | list):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _arrays(item)
-    elif hasattr(value, "copy_to_host"):  # Numba
+    elif hasattr(value, "copy_to_host") and not isinstance(value, np.ndarray):  # Numba, unless managed or mapped
         yield from _arrays(value.copy_to_host())
     elif hasattr(value, "detach"):  # PyTorch
         yield from _arrays(value.detach().cpu().numpy())
@@ -47,73 +61,161 @@ def _arrays(value: Any) -> Iterator[NDArray[Any]]:
 
 
 def written(subjects: Sequence[Subject]) -> Results:
-    """What replays of these kernels write, and a digest of what they read."""
-    arrays, inputs = [], []
+    """What replays of these kernels write, and a digest of what they read.
+
+    A buffer that holds just what an earlier kernel wrote is an intermediate result, and not an input.
+    """
+    inputs: list[Digest] = []
+    outputs: list[_Output] = []
+    passed_on: set[int] = set()  # positions in `outputs`
     try:
         for subject in subjects:
-            launch, device = subject.launch, subject.launch.device
-            read, stored = (subject.program.buffers_touched(kind, "atomic") for kind in ("load", "store"))
-            if not all(launch.dtypes.get(at) for at in stored):
-                raise Unsupported(f"{subject.captured.name} writes records, a global array or views of several types")
-            with launch.borrowed():
-                launch.restore()
-                for at in sorted(range(len(launch.buffers)), key=[*launch.dtypes, *range(len(launch.buffers))].index):
-                    buffer = launch.buffers[at]
-                    if at in read:
-                        inputs.append((len(buffer), zlib.crc32(device.read(buffer.start, len(buffer)).data)))
-                    elif at in stored:  # what it leaves unwritten must not differ
-                        device.fill(buffer.start, 0, len(buffer))
-                device.launch(launch.original, subject.captured.shape, launch.params)
-                for at in filter(stored.__contains__, launch.dtypes):
-                    data, dtype = device.read(launch.buffers[at].start, len(launch.buffers[at])), launch.dtypes[at]
-                    arrays.append(np.frombuffer(data.data, dtype, len(data) // np.dtype(dtype).itemsize))
+            digests, stored = _replay(subject)
+            for digest in digests:
+                sources = {at for at, output in enumerate(outputs) if output.has_digest(digest)}
+                passed_on |= sources
+                if not sources:
+                    inputs.append(digest)
+            outputs += stored
     except Unsupported as error:
         return Results(lacking=str(error))
-    return Results(arrays, tuple(inputs), lacking="" if arrays else "no replayed kernel writes anything")
+    if not outputs:
+        return Results(lacking="no replayed kernel writes anything")
+
+    def collect(positions: Sequence[int]) -> Results:
+        chosen = [outputs[at] for at in positions]
+        return Results([item.values for item in chosen], tuple(inputs), unwritten=[item.unwritten for item in chosen])
+
+    final = collect([at for at in range(len(outputs)) if at not in passed_on])
+    return replace(final, intermediate=collect(sorted(passed_on)))
+
+
+def _replay(subject: Subject) -> tuple[list[Digest], list[_Output]]:
+    """Replay a kernel. Returns digests of the buffers that it reads, and the buffers that it writes."""
+    launch, device = subject.launch, subject.launch.device
+    read, stored = (subject.program.buffers_touched(kind, "atomic") for kind in ("load", "store"))
+    if not all(launch.dtypes.get(at) for at in stored):
+        raise Unsupported(f"{subject.captured.name} writes records, a global array or views of several types")
+    in_argument_order = list(dict.fromkeys([*launch.dtypes, *range(len(launch.buffers))]))
+    digests, outputs = [], []
+    with launch.borrowed():
+        launch.restore()
+        for at in in_argument_order:
+            buffer = launch.buffers[at]
+            if at in read:
+                digests.append(_digest(device.read(buffer.start, len(buffer))))
+            elif at in stored:
+                poison_device(device, buffer)
+        device.launch(launch.original, subject.captured.shape, launch.params)
+        for at in (at for at in in_argument_order if at in stored):
+            buffer, dtype = launch.buffers[at], np.dtype(launch.dtypes[at])
+            size = len(buffer) - len(buffer) % dtype.itemsize
+            values = device.read(buffer.start, size).view(dtype)
+            unwritten = None if at in read else _find_poison(values)
+            if unwritten is not None:
+                values[unwritten] = device.read(launch.snapshots[at].address, size).view(dtype)[unwritten]
+            outputs.append(_Output(values, unwritten))
+    return digests, outputs
+
+
+def _digest(array: NDArray[Any]) -> Digest:
+    return array.nbytes, zlib.crc32(array.data)
+
+
+def _find_poison(values: NDArray[Any]) -> Mask | None:
+    """Which of a buffer's values are still poison, or None if none is."""
+    bits = np.dtype(f"u{min(values.itemsize, 8)}")
+    same = values.view(bits) == poison_bytes(values.nbytes).view(bits)
+    return same.reshape(len(values), -1).all(axis=1) if same.any() else None
 
 
 def agreement(first: Results, other: Results, tolerance: float | None = None) -> Agreement:
+    """Whether `other` has the results of the baseline, `first`."""
     if first.returned and not other.returned:
         return Agreement("differ", "It returns no results, and the baseline does.")
-    if reason := first.lacking or other.lacking or "they are given different inputs" * (first.inputs != other.inputs):
-        return Agreement("unknown", f"The results were not compared: {reason}.")
+    if reason := first.lacking or other.lacking:
+        return _not_compared(reason)
+    if first.inputs != other.inputs:
+        return _not_compared("they are given different inputs")
     if [item.shape for item in first.arrays] != [item.shape for item in other.arrays]:
         if first.returned:
             return Agreement("differ", "The results differ in number or shape.")
-        return Agreement("unknown", "The results were not compared: they write arrays of different sizes.")
-    worst, wrong, total = 0.0, 0, sum(item.size for item in first.arrays)
-    for expected, found in zip(first.arrays, other.arrays, strict=True):
-        halves = np.float16 in (expected.dtype, found.dtype)
-        allowed = (HALF_TOLERANCE if halves else TOLERANCE) if tolerance is None else tolerance
-        for errors in _errors(expected.ravel(), found.ravel()):
+        return _not_compared("they write arrays of different sizes")
+    worst, wrong = 0.0, 0
+    for expected, found in _paired_values(first, other):
+        default = HALF_TOLERANCE if np.float16 in (expected.dtype, found.dtype) else TOLERANCE
+        for errors in _relative_errors(expected, found):
             worst = max(worst, float(errors.max()))
-            wrong += int(np.count_nonzero(errors > allowed))
+            wrong += int(np.count_nonzero(errors > (default if tolerance is None else tolerance)))
     if wrong:
         size = f", by a relative difference of up to {worst:.0e}" if worst < 1 else ""
+        total = sum(item.size for item in first.arrays)
         return Agreement("differ", f"The results differ in {wrong:,} of {total:,} values{size}.")
+    if any(map(_is_all_nan, first.arrays)):
+        return _not_compared("one of them is all NaN, as it is when a kernel reads or adds to an uninitialised array")
+    if first.intermediate and other.intermediate:
+        between = agreement(first.intermediate, other.intermediate, tolerance)
+        if between.verdict in ("differ", "unknown"):  # which may be only in layout, as with partial sums
+            return _not_compared("their kernels pass different values to one another")
     if worst:
         return Agreement("agree", f"The results agree to a relative difference of {worst:.0e}.")
     return Agreement("identical", "The results are identical.")
 
 
-def _errors(expected: NDArray[Any], found: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Each difference over the value's size plus the mean size, so that values near 0 may have rounding errors.
+def _not_compared(reason: str) -> Agreement:
+    return Agreement("unknown", f"The results were not compared: {reason}.")
 
-    Integers must be equal, and so must infinities and NaNs.
+
+def _is_all_nan(values: NDArray[Any]) -> bool:
+    return values.size > 0 and bool(np.isnan(values.flat[0])) and bool(np.isnan(values).all())
+
+
+def _paired_values(first: Results, other: Results) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Each pair of arrays, flat, and without the values that neither variant's kernel wrote."""
+    for expected, found, one_mask, other_mask in zip_longest(
+        first.arrays, other.arrays, first.unwritten, other.unwritten
+    ):
+        if one_mask is not None and other_mask is not None:
+            compared = ~(one_mask & other_mask)
+            expected, found = expected[compared], found[compared]
+        if expected.dtype == found.dtype == bool:  # poison would pass for True
+            expected, found = expected.view(np.uint8), found.view(np.uint8)
+        yield expected.ravel(), found.ravel()
+
+
+def _relative_errors(expected: NDArray[Any], found: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """The errors of the unequal values, a chunk at a time: each difference over the value's size plus the typical size.
+
+    The typical size allows for the rounding of values that cancel to nearly 0. Integers, infinities and NaNs must be
+    equal, so their errors are infinite.
     """
-    exact, scale = {expected.dtype.kind, found.dtype.kind} <= set("biu"), None
+    are_integers = expected.dtype.kind in "biu" and found.dtype.kind in "biu"
+    wide, typical = np.result_type(expected, found, np.float64), None
     for start in range(0, len(expected), _CHUNK):
         one, other = expected[start : start + _CHUNK], found[start : start + _CHUNK]
-        if not (unequal := (one != other) & ((one == one) | (other == other))).any():
+        unequal = one != other
+        if unequal.any():
+            unequal &= ~(np.isnan(one) & np.isnan(other))
+        if not unequal.any():
             continue
-        if exact:
+        if are_integers:
             yield np.full(np.count_nonzero(unequal), np.inf)
             continue
-        wide = np.result_type(one, other, np.float64)
-        if scale is None:
-            sizes = np.abs(expected[:: len(expected) // _CHUNK | 1].astype(wide))
-            ordinary = sizes < sizes.max(initial=_MARKER, where=np.isfinite(sizes))
-            scale = float(sizes.sum(where=ordinary)) / len(sizes)
-        one, other = one[unequal].astype(wide), other[unequal].astype(wide)
+        if typical is None:
+            typical = _typical_size(expected[:: len(expected) // _CHUNK | 1].astype(wide))
         with np.errstate(all="ignore"):
-            yield np.nan_to_num(np.abs(one - other) / (np.abs(one) + scale), nan=np.inf)
+            one, other = one[unequal].astype(wide), other[unequal].astype(wide)
+            errors = np.abs(one - other) / (np.abs(one) + typical)
+        yield np.nan_to_num(errors, nan=np.inf)
+
+
+def _typical_size(values: NDArray[Any]) -> float:
+    """The median size of the nonzero values, or less where a few large values or a repeated one would set that."""
+    sizes = np.abs(values[np.isfinite(values)])
+    if not sizes.any():
+        return 0.0
+    median = np.quantile(sizes[sizes > 0], 0.5, method="lower")
+    # A large marker, such as 1e30 for "not reached", counts once. A repeated 1 is an ordinary value.
+    median_of_distinct = max(1.0, np.quantile(np.unique(sizes), 0.5, method="lower"))
+    reached_by_many = np.quantile(sizes, 0.95, method="lower")  # 0 if nearly all are
+    return float(min(median, median_of_distinct, reached_by_many))

@@ -1,0 +1,24 @@
+"""The pattern that marks memory as not yet written."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.devices.interface import Device
+
+# A NaN as float16, float32 or float64, and an unlikely value as an integer: neither 0 nor -1.
+_WORD = np.uint32(0xFFFA7EA5)
+_FIRST_BYTES = 2**18
+
+
+def poison_bytes(size: int) -> NDArray[np.uint8]:
+    """So many bytes of the pattern."""
+    return np.full(-(-size // 4), _WORD).view(np.uint8)[:size]
+
+
+def poison_device(device: Device, buffer: range) -> None:
+    """Fill device memory with the pattern, by uploading a little and doubling it there."""
+    filled = min(len(buffer), _FIRST_BYTES)
+    device.write(buffer.start, poison_bytes(filled).data)
+    while size := min(filled, len(buffer) - filled):
+        device.copy(buffer.start + filled, buffer.start, size)
+        filled += size
