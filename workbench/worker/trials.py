@@ -31,6 +31,19 @@ CONTEXT_BYTES = 2**30
 UNREPEATABLE = "its results change from run to run, so seed its random inputs or raise the study's tolerance"
 
 
+@contextlib.contextmanager
+def sharing_gpu(turns: Turns | None) -> Iterator[None]:
+    """Use the GPU for a moment, while no other worker is timing on it."""
+    if turns is None or turns.sharing:
+        yield
+        return
+    turns.share(True)
+    try:
+        yield
+    finally:
+        turns.share(False)
+
+
 class Referee:
     """`record` runs the study, and raises if that fails."""
 
@@ -42,7 +55,7 @@ class Referee:
     def trial(self, request: Try) -> Done:
         search, point = request.search, request.point
         is_start = point == search.start
-        self._expect(search)
+        self._expect(search, repeat=not is_start)
         held = self._record(search, point)
         trial = replace(self._verdict(held), point=point)
         if trial.outcome == "wrong" and is_start:
@@ -90,10 +103,16 @@ class Referee:
         timed = (replace(trial, outcome="timed", time_ns=statistics.median(ns), samples_ns=ns) for trial, ns in found)
         return Done(trials=(*timed, *wrong.values()))
 
-    def _expect(self, search: Search) -> None:
-        """The starting point gives the results that every configuration must, itself included."""
+    def _expect(self, search: Search, repeat: bool = True) -> None:
+        """Run the starting point, for the results that every configuration must give, itself included.
+
+        It must run twice before any other does, since only a second call shows `Isolation` which of the arrays that
+        the study keeps are outputs.
+        """
         if self._expected is None:
             self._expected = self._results(self._record(search, search.start))
+            if repeat:
+                self._record(search, search.start)
 
     def _record(self, search: Search, point: tuple[int, ...]) -> Held:
         held = self.record(search.problem | search.options(point), self.turns)
@@ -102,10 +121,7 @@ class Referee:
         return held
 
     def _results(self, held: Held) -> Results:
-        with contextlib.ExitStack() as stack:
-            if self.turns and not held.returned:  # its kernels have to be replayed
-                self.turns.share(True)
-                stack.callback(self.turns.share, False)
+        with sharing_gpu(None if held.returned else self.turns):  # its kernels have to be replayed
             return held.results()
 
     def _verdict(self, held: Held) -> Trial:

@@ -1,0 +1,116 @@
+"""Finds the user's code in this process: the modules that it has imported, and the other source files that it read."""
+
+import hashlib
+import os
+import re
+import site
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+_LIBRARY_FOLDERS = tuple(
+    f"{folder}/"
+    for folder in (
+        Path(os.__file__).parent,
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        Path(__file__).parents[1],
+    )
+)
+_CUDA_SOURCES = (".cu", ".cuh", ".h", ".hpp")
+_CODE_SUFFIXES = (".py", *_CUDA_SOURCES, ".ptx", ".cubin", ".fatbin", ".ltoir", ".o", ".a")
+_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+
+
+def is_user_file(file: str) -> bool:
+    """Whether a file belongs neither to Python, nor to an installed package, nor to gpuwb."""
+    return not file.startswith((*_LIBRARY_FOLDERS, "<")) and "/site-packages/" not in file
+
+
+def user_modules() -> list[ModuleType]:
+    """The user's modules that this process has imported."""
+    modules = (module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    return [
+        module for module in modules if isinstance(file := vars(module).get("__file__"), str) and is_user_file(file)
+    ]
+
+
+def imported_files() -> set[Path]:
+    """The files of the user's modules that this process has imported."""
+    return {Path(vars(module)["__file__"]).absolute() for module in user_modules()}
+
+
+def digest_file(path: Path) -> str:
+    """A digest of a file's contents, or "" if it cannot be read."""
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+def digest_study(file: Path, arguments: Sequence[str]) -> str:
+    """A digest of what is known before a study runs: its file, its arguments and where its imports are looked for."""
+    return hashlib.sha256(repr([digest_file(file), arguments, os.environ.get("PYTHONPATH")]).encode()).hexdigest()
+
+
+def digest_files(names: Iterable[str], folder: Path) -> dict[str, str]:
+    """The present digests of files that are named relative to `folder`."""
+    return {name: digest_file(folder / name) for name in names}
+
+
+class CodeLog:
+    """Logs each file of the user's code that this process runs or reads from now on, with its digest at that time.
+
+    That takes in lazy imports, linked CUDA C and PTX files, and the headers that those include. The log lasts as long
+    as the process does, since an audit hook cannot be removed.
+    """
+
+    def __init__(self) -> None:
+        self._digests: dict[Path, str] = {}
+        sys.addaudithook(self._handle_event)
+
+    def digests(self, folder: Path) -> dict[str, str]:
+        """The digests of the files so far, named relative to `folder` so that a project can be moved or copied."""
+        for path in imported_files():  # compiled extensions raise neither event
+            self._add(path)
+        return {os.path.relpath(path, folder): digest for path, digest in self._lasting_files()}
+
+    def has_edits(self) -> bool:
+        """Whether any of the files has changed since this process read it."""
+        return any(digest_file(path) != digest for path, digest in self._lasting_files())
+
+    def _lasting_files(self) -> list[tuple[Path, str]]:
+        """Without temporary files, which the logged code generated."""
+        return [(path, digest) for path, digest in list(self._digests.items()) if path.exists()]
+
+    def _handle_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            file = getattr(arguments[0], "co_filename", "")
+        elif event == "open" and not isinstance(arguments[0], int) and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+            file = os.fsdecode(arguments[0])
+        else:
+            return
+        if not file.endswith(_CODE_SUFFIXES) or not is_user_file(file):
+            return
+        if event == "exec" or _calling_package(sys._getframe().f_back) != "workbench":  # which reads its own binaries
+            self._add(Path(file))
+
+    def _add(self, path: Path) -> None:
+        path = Path(os.path.normpath(path.absolute()))
+        if path in self._digests:
+            return
+        self._digests[path] = digest_file(path)
+        if self._digests[path] and path.suffix in _CUDA_SOURCES:
+            for header in _INCLUDE.findall(path.read_bytes()):
+                self._add(path.parent / os.fsdecode(header))
+
+
+def _calling_package(frame: FrameType | None) -> str:
+    """The package of the code that is opening a file, directly or through pathlib."""
+    while frame:
+        if (package := frame.f_globals.get("__name__", "").partition(".")[0]) != "pathlib":
+            return str(package)
+        frame = frame.f_back
+    return ""
