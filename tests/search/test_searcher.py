@@ -164,3 +164,50 @@ def test_a_capped_finalist_meets_its_own_configuration_without_the_cap():
     start, plain = Trial((0, 0), "timed", 900), Trial((1, 1), "timed", 500)
     capped = [Trial((1, 1), "timed", 400 + cap, max_registers=cap) for cap in range(32, 37)]
     assert contenders(replace(searched().searches[0], trials=(start, plain, *capped))) == [start, *capped, plain]
+
+
+LAZY = """
+from pathlib import Path
+
+import numpy as np
+from numba import cuda
+
+import workbench
+
+
+@workbench.study(options={"way": ["plain", "imported", "linked"]})
+def lazy(way):
+    factor = __import__("factor").FACTOR if way == "imported" else 2
+    if way == "linked":
+        twice = cuda.declare_device("twice", "int32(int32)", link=str(Path(__file__).with_name("twice.cu")))
+    else:
+        twice = cuda.jit(lambda x: factor * x, device=True)
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = twice(out[0])
+
+    kernel[1, 1](out := cuda.to_device(np.int32([1])))
+    return out
+"""
+
+
+def test_a_search_says_that_it_resumes_and_starts_again_after_an_edit_to_any_code_that_it_ran(search, tmp_path):
+    def tune():
+        [found] = search("lazy", file=tmp_path / "lazy.py", settings=Settings()).searches
+        wrong = sorted(found.options(trial.point)["way"] for trial in found.trials if trial.reason)
+        return wrong, "".join(found.notes)[:25]
+
+    (tmp_path / "lazy.py").write_text(LAZY)
+    (tmp_path / "factor.py").write_text("FACTOR = 2")
+    (tmp_path / "factor.h").write_text("#define FACTOR 2")
+    (tmp_path / "twice.cu").write_text(
+        f'#include "{tmp_path}/factor.h"\n'
+        'extern "C" __device__ int twice(int *result, int x) { *result = FACTOR * x; return 0; }'
+    )
+    assert tune() == ([], "")
+    assert tune() == ([], "Resumed an earlier search")
+    (tmp_path / "factor.py").write_text("FACTOR = 30")
+    assert tune() == (["imported"], "The study's code has chan")
+    (tmp_path / "factor.h").write_text("#define FACTOR 3")
+    assert tune() == (["imported", "linked"], "The study's code has chan")

@@ -16,9 +16,10 @@ from msgspec.structs import replace
 
 from workbench.analysis.tuning import SMALL, contenders, tried, winner
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
+from workbench.model.numbers import plural
 from workbench.model.profile import Entrant, Search, Trial
 from workbench.model.study import typed
-from workbench.worker.protocol import Done, Final, Try
+from workbench.worker.protocol import Digest, Done, Final, Try
 from workbench.worker.session import Session
 
 if TYPE_CHECKING:
@@ -90,8 +91,18 @@ class Searcher:
     async def _one(self, source: str) -> None:
         self._started_s = time.monotonic()
         ledger = self._ledger = await self._stored(_ledger, self._search, source, self.plan)
+        present = await self.session.ask(Digest(self._target, self._arguments, ledger.files))
+        await self._stored(ledger.open, present.code)
         budget_s = self.plan.budget_s or (BUDGET_S if self._search.size > SMALL else None)
         self._change(budget_s=budget_s, trials=await self._stored(ledger.trials), cache=ledger.cache)
+        if earlier := tried(self._search):
+            count = f"{earlier:,} of {plural(self._search.size, 'configuration')}"
+            self._change(notes=(f"Resumed an earlier search, which had tried {count}. --fresh starts again.",))
+            self.session.announce(f"resuming an earlier search, which had tried {count}")
+        else:
+            if ledger.files:
+                self._change(notes=("The study's code has changed since it was last tuned, so this is a new search.",))
+            self.session.announce("timing the starting point")
         left, settings = self._search.size - tried(self._search), self.session.settings
         jobs = self.plan.jobs or (1 if settings.via else min(MOST_JOBS, max(2, _cores() // 2), left // 3))
         helpers = [Session(settings, output=len) for _ in range(jobs - 1)]
@@ -123,7 +134,6 @@ class Searcher:
         self._working: set[Session] = set()
         self._crowded: list[Point] = []
         self._limits_s: tuple[float, float | None] = self.session.settings.timeout_s, None
-        self.session.announce("timing the starting point")
         point = await self._stored(self._ledger.take, self._search.start)
         done, took_s = await self._try(self.session, point), time.monotonic() - self._started_s
         if done.error:
@@ -156,6 +166,7 @@ class Searcher:
         request = Try(self._target, self._arguments, replace(search, trials=()), point, best_ns, hung_s)
         done = await _ask(session, request, stuck_s)
         trials = done.trials or (Trial(point, "failed", reason=(done.error or "").partition("\n")[0]),)
+        await self._stored(self._ledger.add_code, done.code)
         await self._stored(self._ledger.settle_cache, done.cache)
         await self._stored(self._ledger.tell, trials)
         self._change(trials=await self._stored(self._ledger.trials), cache=search.cache or self._ledger.cache)
@@ -171,12 +182,14 @@ class Searcher:
             session.announce("timing the finalists in turn")
             final = Final(self._target, self._arguments, replace(search, trials=()), tuple(trials))
             done = await _ask(session, final, (stuck_s := self._limits_s[1]) and stuck_s * (len(trials) + 1))
+            await self._stored(self._ledger.add_code, done.code)
             for wrong in (trial for trial in done.trials if not trial.time_ns):
                 await self._stored(self._ledger.take, wrong.point)
                 await self._stored(self._ledger.tell, (wrong,))
             notes = [f"The finalists could not be timed: {line}" for line in (done.error or "").splitlines()[:1]]
             finalists = tuple(trial for trial in done.trials if trial.time_ns)
-            self._change(finalists=finalists, trials=await self._stored(self._ledger.trials), notes=tuple(notes))
+            stored = await self._stored(self._ledger.trials)
+            self._change(finalists=finalists, trials=stored, notes=(*search.notes, *notes))
         self._change(state="finished")
         won, runs = winner(self._search), []
         for point in dict.fromkeys([search.start, won.trial.point] if won else ()):

@@ -4,9 +4,12 @@ import contextlib
 import hashlib
 import itertools
 import math
+import os
 import random
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import optuna
@@ -23,28 +26,67 @@ from workbench.worker.state import state_file
 Point = tuple[int, ...]
 
 ABANDONED_LOCK_S = 5
+OPENING_ATTEMPTS = 8
 _JOURNAL_OPENING = b'{"op_code"'
 
 
 class Ledger:
-    """`source` is a digest of the study's code, so that an edit starts a new search. So does another model of GPU."""
+    """The stored trials of one search. Call `open` before the rest.
+
+    `source` is a digest of the study's file and arguments. What other code the study runs is known only as it runs, so
+    the storage has an Optuna study for each version of that code, which lists the files and their digests.
+    """
 
     def __init__(self, search: Search, source: str, storage: str | None, fresh: bool = False) -> None:
-        identity = repr([search.device.name, search.device.emulated, search.problem, search.space, source])
-        key = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        name = f"{search.target} on {search.device.name} {key}"
+        key = _digest([search.device.name, search.device.emulated, search.space, source])
+        problem_key = _digest(search.problem)
+        self._name = f"{search.target} on {search.device.name} {key} {problem_key} version "
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        opened = _open(storage or _own_file(key, fresh))
-        if fresh:
+        self._storage = _open(storage or _own_file(f"{key}.{problem_key}", fresh))
+        self._versions = {
+            study.study_name: _code_of(study.user_attrs)
+            for study in self._storage.get_all_studies()
+            if study.study_name.startswith(self._name)
+        }
+        while fresh and self._versions:
             with contextlib.suppress(KeyError):
-                optuna.delete_study(study_name=name, storage=opened)
-        sampler = optuna.samplers.TPESampler(multivariate=True, constant_liar=True)
-        self._study = optuna.create_study(storage=opened, sampler=sampler, study_name=name, load_if_exists=True)
+                optuna.delete_study(study_name=self._versions.popitem()[0], storage=self._storage)
         self._axes = {option: _axis(values) for option, values in search.space.items()}
         self._sizes, self._size = [*map(len, search.space.values())], search.size
         self._mine: dict[Point, optuna.Trial] = {}
         self._found: dict[int, tuple[Trial, ...]] = {}
         self._claimed: set[Point] = set()
+        self._retried: set[int] = set()  # the numbers of the trials that had failed before this searcher began
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files of code that earlier searches ran."""
+        return tuple(sorted({file for code in self._versions.values() for file, _ in code}))
+
+    def open(self, digests: Mapping[str, str]) -> None:
+        """Resume the search whose code is unchanged, given the present digests of `files`, or else start a new one.
+
+        Failures are not resumed: one may have come from a missing module, or have ended its worker before that could
+        say what code it ran.
+        """
+        unchanged = (name for name, code in self._versions.items() if code <= digests.items())
+        name = next(unchanged, f"{self._name}{len(self._versions) + 1}")
+        sampler = optuna.samplers.TPESampler(multivariate=True, constant_liar=True)
+        self._study = optuna.create_study(storage=self._storage, sampler=sampler, study_name=name, load_if_exists=True)
+        self._code = _code_of(self._study.user_attrs)
+        failed = {trial.point for trial in self.trials() if trial.outcome == "failed"}
+        self._retried = {
+            item.number
+            for item in self._study.get_trials(deepcopy=False)
+            if len(item.params) == len(self._axes) and self._point(item.params) in failed
+        }
+        self._found, self._claimed = {}, set()
+
+    def add_code(self, digests: Mapping[str, str]) -> None:
+        """Store which code a trial ran. Each file has an attribute of its own, so searchers never overwrite any."""
+        for entry in digests.items() - self._code:
+            self._study.set_user_attr(f"code {_digest(entry)}", entry)
+            self._code.add(entry)
 
     @property
     def cache(self) -> Cache | None:
@@ -58,6 +100,8 @@ class Ledger:
     def trials(self) -> tuple[Trial, ...]:
         """Everyone's. A configuration that was tried twice has its later result."""
         for item in self._study.get_trials(deepcopy=False):
+            if item.number in self._retried:
+                continue
             if item.number not in self._found and "trials" in item.user_attrs:
                 self._found[item.number] = msgspec.convert(item.user_attrs["trials"], tuple[Trial, ...])
             if len(item.params) == len(self._axes):
@@ -122,28 +166,72 @@ def _axis(values: tuple[Value, ...]) -> BaseDistribution:
     return CategoricalDistribution(range(len(values)))
 
 
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _code_of(attributes: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """The files that a study ran, with their digests. One that was edited during the search has two."""
+    return {(value[0], value[1]) for key, value in attributes.items() if key.startswith("code ")}
+
+
 def _own_file(key: str, fresh: bool) -> str:
     path = state_file("search", f"{key}.log", "Name a file with --storage")
-    path.write_bytes(b"") if fresh else path.touch()  # a damaged journal could not be opened to be cleared
+    if fresh:
+        path.write_bytes(b"")  # a damaged journal could not be opened to be cleared
+    else:
+        path.touch()
     return str(path)
 
 
 def _open(storage: str) -> BaseStorage:
-    if "://" in storage:
+    return _open_database(storage) if "://" in storage else _open_journal(storage)
+
+
+def _open_database(url: str) -> BaseStorage:
+    """Searchers that start together on a new database race to make its tables, so the losers try again."""
+    for attempt in range(1, OPENING_ATTEMPTS + 1):
         try:
-            return RDBStorage(storage)
-        except Exception as error:  # its text may repeat a password
-            raise UsageError(f"cannot open the --storage database: {type(error.__cause__ or error).__name__}") from None
-    path = Path(storage).expanduser().absolute()
+            return RDBStorage(url)
+        except Exception as error:
+            cause = type(error.__cause__ or error).__name__  # its text may repeat a password
+            time.sleep(random.uniform(0, 0.1 * attempt))
+    raise UsageError(f"cannot open the --storage database: {cause}")
+
+
+def _open_journal(file: str) -> BaseStorage:
+    path = Path(file).expanduser().absolute()
     try:
-        with path.open("a+b") as file:
-            file.seek(0)
-            if file.read(len(_JOURNAL_OPENING)) not in (b"", _JOURNAL_OPENING):
-                raise UsageError(
-                    f"{storage} exists and is not an Optuna journal. For SQLite, write sqlite:///{storage}"
-                )
-        return JournalStorage(JournalFileBackend(str(path), JournalFileSymlinkLock(str(path), ABANDONED_LOCK_S)))
+        with path.open("a+b") as journal:
+            journal.seek(0)
+            if not _JOURNAL_OPENING.startswith(journal.read(len(_JOURNAL_OPENING))):
+                raise UsageError(f"{file} exists and is not an Optuna journal. For SQLite, write sqlite:///{file}")
+        return JournalStorage(JournalFileBackend(str(path), _MendingLock(path)))
     except OSError as error:
-        raise UsageError(f"cannot use {storage} as the storage: {error.strerror}") from error
+        raise UsageError(f"cannot use {file} as the storage: {error.strerror}") from error
     except ValueError as error:
-        raise UsageError(f"the journal {storage} is damaged; delete it to start again") from error
+        raise UsageError(f"the journal {file} is damaged; delete it to start again") from error
+
+
+class _MendingLock(JournalFileSymlinkLock):
+    """The lock for appending to a journal, which first removes a last line that a full disk or a crash cut short.
+
+    Optuna ignores such a line while it is the last, but would append the next record to it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), ABANDONED_LOCK_S)
+        self._path = path
+
+    def acquire(self) -> bool:
+        super().acquire()
+        try:
+            with self._path.open("r+b") as journal:
+                journal.seek(max(0, journal.seek(0, os.SEEK_END) - 1))
+                if journal.read(1) not in (b"", b"\n"):
+                    journal.seek(0)
+                    journal.truncate(journal.read().rfind(b"\n") + 1)
+        except OSError:
+            self.release()
+            raise
+        return True
