@@ -57,6 +57,7 @@ keeping("kept_zero_answers", new(), ZEROS)
 keeping("partly_unwritten", new(N + 8))
 FORMS["zero_answers"] = lambda blocks: doubled(blocks, new(), ZEROS)
 FORMS["mapped_zero_answers"] = lambda blocks: doubled(blocks, cuda.mapped_array(N, np.float32), ZEROS)
+FORMS["pinned_zero_answers"] = lambda blocks: doubled(blocks, cuda.pinned_array(N, np.float32), ZEROS)
 FORMS["out_hint"] = lambda blocks: doubled(blocks, cuda.Out(np.zeros_like(VALUES)), ZEROS).value
 FORMS["new_host_output"] = lambda blocks: doubled(blocks, np.empty(N + 8, np.float32))
 FORMS["input_returned"] = lambda blocks: (X, VALUES, doubled(blocks, new()))

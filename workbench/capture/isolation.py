@@ -2,8 +2,8 @@
 
 Results can reach the next call in two ways. Memory that was freed is allocated again: so uninitialised arrays are
 filled with poison. Or the study keeps an array, in a global or a cache: so its outputs and scratch buffers are put back
-as they were before a call first wrote them. An input that the study makes on its first call must stay, and is told from a
-scratch buffer by never being written again.
+as they were before a call first wrote them. An input that the study makes on its first call must stay, and is told
+from a scratch buffer by never being written again.
 """
 
 import contextlib
@@ -121,7 +121,7 @@ class Isolation:
         return mock.patch.object(driver, "device_to_host", download)
 
     def _is_building_graph(self, stream: Any) -> bool:
-        return isinstance(self._device, Gpu) and bool(stream) and self._device.is_building_graph(int(stream.handle))
+        return isinstance(self._device, Gpu) and self._device.is_building_graph(driver._stream_handle(stream or 0))
 
     def _inspect_launch(self, kernel: Any, args: Sequence[Any], stream: Any) -> None:
         """Before a launch, restore any array that an earlier call changed and that this kernel writes again."""
