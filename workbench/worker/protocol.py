@@ -112,13 +112,21 @@ class Final(Message, frozen=True):
     trials: tuple[Trial, ...]
 
 
+class Digest(Message, frozen=True):
+    """Give the present digests of files of code, which are named relative to the target's folder."""
+
+    target: str
+    arguments: tuple[str, ...]
+    files: tuple[str, ...]
+
+
 class Stop(Message, frozen=True):
     """Interrupt the running target. This alone is sent in the middle of another request, and gets no answer."""
 
     analyse: bool  # whether to go on to the experiments
 
 
-Request = Settings | Plan | Execute | Sample | Probe | Compare | Try | Final | Stop
+Request = Settings | Plan | Execute | Sample | Probe | Compare | Try | Final | Digest | Stop
 
 
 class Ready(Message, frozen=True):
@@ -177,6 +185,7 @@ class Done(Message, frozen=True):
     trials: tuple[Trial, ...] = ()  # to `Try` and `Final`
     cache: Cache | None = None  # in which they were timed
     room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
+    code: dict[str, str] = {}  # digests by file: of the code that a search has run, or the answer to `Digest`
 
 
 Event = Ready | Planned | Progress | RunChanged | RunGrew | KernelChanged | Health | Done
