@@ -78,7 +78,8 @@ def profile(
         print(session.notice, file=sys.stderr)
     results = Results(session.profile, weight)
     if failed := next((run for run in session.profile.runs if run.error is not None), None):
-        raise TargetFailed(f"{failed.name} failed: {failed.error}", results)
+        frames = (failed.error or "").splitlines()[1:]
+        raise TargetFailed("\n".join([f"{failed.name} failed: {failed.cause}", *frames]), results)
     options.check_kernel_patterns(settings.scope, session.profile.runs)
     return results
 

@@ -15,6 +15,7 @@ from unittest import mock
 from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devicearray, driver
 
+from workbench.analysis.occupancy import explain_register_refusal
 from workbench.capture.arguments import Arguments, Growth
 from workbench.capture.compiled import export_binary, has_tables, remembering_functions, running_ptx
 from workbench.capture.launch import Captured
@@ -121,12 +122,24 @@ class Recorder:
                 if arrays := watched.arguments.on_host(sys._getframe(1).f_locals["args"]):
                     captured.host_arrays |= arrays
                     captured.host_calls += 1
-            launch(stream, config, function, *params)
+            try:
+                launch(stream, config, function, *params)
+            except Exception as error:
+                self._explain_refusal(error, captured)
+                raise
             captured.calls += 1
             if emulator:
                 captured.work.append(emulator.last_steps)
 
         return on_launch
+
+    def _explain_refusal(self, error: Exception, captured: Captured) -> None:
+        """The driver does not say which resource a launch was out of. The emulator's own error does."""
+        threads, registers = captured.shape.threads_per_block, captured.resources.registers
+        if isinstance(self.device, Gpu) and (
+            sentence := explain_register_refusal(self.device.info, threads, registers)
+        ):
+            error.add_note(f"gpuwb: {sentence}")
 
     def _watch(self, frame: dict[str, Any], params: tuple[Any, ...]) -> _Watched:
         kernel, function, config = frame["self"], frame["cufunc"], frame["config"]

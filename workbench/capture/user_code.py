@@ -61,7 +61,7 @@ def digest_files(names: Iterable[str], folder: Path) -> dict[str, str]:
 
 
 class CodeLog:
-    """Logs each file of the user's code that this process runs or reads from now on, with its digest at that time.
+    """Logs each file of the user's code that this process runs or reads after `start`, with its digest at that time.
 
     That takes in lazy imports, linked CUDA C and PTX files, and the headers that those include. The log lasts as long
     as the process does, since an audit hook cannot be removed.
@@ -69,7 +69,12 @@ class CodeLog:
 
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}
-        sys.addaudithook(self._handle_event)
+        self._started = False
+
+    def start(self) -> None:
+        if not self._started:
+            self._started = True
+            sys.addaudithook(self._handle_event)
 
     def digests(self, folder: Path) -> dict[str, str]:
         """The digests of the files so far, named relative to `folder` so that a project can be moved or copied."""

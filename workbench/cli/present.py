@@ -129,7 +129,7 @@ def _run_and_print(job: Job, view: View) -> int:
 
 def say_failures(runs: Sequence[Run]) -> int:
     """Returns the exit status that they call for."""
-    failed = {run.name: run.error.partition("\n")[0] for run in runs if run.error is not None}
+    failed = {run.name: run.cause for run in runs if run.error is not None}
     for name, cause in failed.items():
         say(f"gpuwb: {name} failed: {cause}")
     return TARGET_FAILED if failed else 0

@@ -23,6 +23,40 @@ MAX_BYTES = 256 * 2**20  # both on disk and unpacked
 
 GZIP_MAGIC = b"\x1f\x8b"
 _OPENING = b'{"format":"gpuwb"'
+# Whoever gives such a name wants a report, a picture or another tool's file.
+_OTHER_SUFFIXES = frozenset(
+    [
+        ".csv",
+        ".db",
+        ".htm",
+        ".html",
+        ".ipynb",
+        ".jpeg",
+        ".jpg",
+        ".json",
+        ".jsonl",
+        ".log",
+        ".markdown",
+        ".md",
+        ".ncu-rep",
+        ".nsys-rep",
+        ".parquet",
+        ".pdf",
+        ".png",
+        ".py",
+        ".sqlite",
+        ".svg",
+        ".text",
+        ".toml",
+        ".tsv",
+        ".txt",
+        ".xls",
+        ".xlsx",
+        ".xml",
+        ".yaml",
+        ".yml",
+    ]
+)
 _LIMIT = f"the limit of {MAX_BYTES // 2**20} MiB for a profile"
 
 
@@ -39,7 +73,7 @@ def save(profile: Profile, path: Path) -> None:
         raise WorkbenchError(f"cannot save {path}: {problem}")
     profile = replace(
         without_compiled_strings(profile),
-        runs=tuple(_with_params(run, _savable) for run in profile.runs),
+        runs=tuple(replace(_with_params(run, _savable), error_message=None) for run in profile.runs),
         searches=tuple(_search_with(search, _savable) for search in profile.searches),
     )
     text = msgspec.json.encode(_Envelope("gpuwb", VERSION, msgspec.Raw(msgspec.json.encode(profile))))
@@ -70,10 +104,10 @@ def check_destination(path: Path) -> None:
         reason = error.strerror
     if reason:
         raise WorkbenchError(f"cannot save {path}: {reason}")
-    if path.suffix.lower() not in ("", ".gpuwb"):
+    if path.suffix.lower() in _OTHER_SUFFIXES:
         format = path.suffix[1:] if path.suffix in (".json", ".csv") else "text"
         raise WorkbenchError(
-            f"cannot save {path}: a profile's name ends in .gpuwb. "
+            f"cannot save {path}: it would hold a profile, whose name should end in .gpuwb. "
             f"For a report in text, JSON or CSV, use --format and redirect the output: --format {format} > FILE"
         )
 

@@ -117,7 +117,9 @@ class Execution(Observer):
         self._collect(keep=False)
         joined = self._joined()
         run = self.trace.finish(self.run) if self.timer else self.run
-        run = replace(run, lost_records=self._lost_records, trace_lost=trace_lost, left_out=tuple(sorted(self.left_out)))
+        run = replace(
+            run, lost_records=self._lost_records, trace_lost=trace_lost, left_out=tuple(sorted(self.left_out))
+        )
         run = replace(run, skipped_launches=self.scope.skip_launches, skipped_s=self.scope.skip_s)
         return replace(run, notes=(*run.notes, *self._notes(run, bool(joined), failed))), joined
 

@@ -74,7 +74,7 @@ class TargetServer:
                         self._hand_over(self.runner.record(request.run, self.channel.send), request)
                     case Rerun():
                         with silenced():
-                            run = self.runner.record(request.run, None).run
+                            run = self.runner.record(request.run, None, checked=False).run
                         done = Done(run.error, run.error_message, busy_ns=run.busy_ns)
             except BaseException as error:
                 if self.channel.inherited:  # the target forked, and this is the child

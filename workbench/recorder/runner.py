@@ -1,16 +1,20 @@
 """Plans and records the runs of one target, in this process."""
 
 import contextlib
+import inspect
 import os
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from workbench.capture.compiled import free_unused_memory
+from workbench.capture.isolation import Isolation
 from workbench.capture.recorder import forget_kernels
-from workbench.devices.gpu.turns import Turns
+from workbench.capture.user_code import digest_study
+from workbench.devices.gpu.turns import Turns, sharing_gpu
 from workbench.measure.agreement import Results, returned
 from workbench.measure.runs import RecordedKernel, choose_calls
 from workbench.model.profile import Run
@@ -41,17 +45,22 @@ class Runner:
         self.study = study()(lambda: None)  # Python itself runs a script, which has no parameters
         self.is_study = False  # rather than a script, a module or a plain function
         self.execution: Execution | None = None
+        self.isolation: Isolation | None = None  # if the runs' results may be compared
         self._watching = contextlib.ExitStack()
 
-    def load(self) -> None:
+    def load(self, compared: bool) -> None:
+        """Import the target, unless Python itself will run it."""
         if self.target.kind in ("sample", "function"):
-            function = load_function(self.target)
+            if compared and not self.isolation:
+                self.isolation = Isolation(self.backend.device)
+            with self.isolation.loading() if self.isolation else contextlib.nullcontext():
+                function = load_function(self.target)
             self.is_study = isinstance(function, Study)
             self.study = function if isinstance(function, Study) else study()(function)
 
     def plan(self, request: Plan) -> Planned:
         """Load the target, and list the runs that the overrides ask for."""
-        self.load()
+        self.load(request.compared)
         emulated = self.backend.timer is None
         chosen = self.study.choose(request.overrides, emulated)
         return Planned(
@@ -60,14 +69,27 @@ class Runner:
             chosen={name: tuple(values) for name, values in chosen.items()},
             options=tuple(self.study.options),
             is_study=self.target.kind in ("sample", "function"),
+            source=digest_study(self.file, self.target.arguments) if request.search else "",
         )
 
-    def record(self, run: Run, send: Callable[[Event], None] | None, turns: Turns | None = None) -> RecordedRun:
-        """Call the study once. Without `send`, it reports no progress and prints no traceback."""
+    @property
+    def file(self) -> Path:
+        """The file that the study is in."""
+        return Path(
+            inspect.getfile(self.study.function) if self.target.kind == "sample" else self.target.name
+        ).resolve()
+
+    def record(
+        self, run: Run, send: Callable[[Event], None] | None, turns: Turns | None = None, checked: bool = True
+    ) -> RecordedRun:
+        """Call the study once. Without `send`, it reports no progress and prints no traceback.
+
+        A run that is made again only for its time is not `checked`.
+        """
         value, failure, pid = None, None, os.getpid()
         try:
             self.start(run, send or (lambda _: None), turns)
-            with contextlib.chdir("."):
+            with contextlib.chdir("."), self._isolate_call(checked):
                 value = self.study(**run.params)
         except BaseException as error:
             if os.getpid() != pid:
@@ -81,6 +103,19 @@ class Runner:
         del value, failure
         free_unused_memory()
         return recorded
+
+    def _isolate_call(self, checked: bool) -> contextlib.AbstractContextManager[None]:
+        execution = self.execution
+        assert execution
+
+        @contextlib.contextmanager
+        def copying() -> Iterator[None]:
+            with sharing_gpu(execution.turns), execution.copying():
+                yield
+
+        if not self.isolation:
+            return contextlib.nullcontext()
+        return self.isolation.calling(self.study.function, copying, checked)
 
     def start(self, run: Run, send: Callable[[Event], None], turns: Turns | None = None) -> None:
         """Record all that this process launches, until `finish`."""
@@ -116,7 +151,7 @@ class Runner:
 
     def release(self) -> None:
         """Let go of the target's objects, so that Python can finalise them at exit."""
-        self.execution, self.study = None, study()(lambda: None)
+        self.execution, self.isolation, self.study = None, None, study()(lambda: None)
         forget_kernels()
 
     def suspect(self) -> str:

@@ -143,6 +143,6 @@ def outcome(app: Workbench) -> tuple[int, list[str]]:
     refusals = {cause: target in feed.broken for feed in lives for target, cause in feed.refusals.items()}
     unusable = [cause for cause, broken in refusals.items() if not broken]
     unusable += filter(None, (app.feeds[0].failure, app.saver.failure))
-    failures = [f"{run.name}: {(run.error or '').splitlines()[0]}" for feed in lives for run in feed.failed_runs]
+    failures = [f"{run.name}: {run.cause}" for feed in lives for run in feed.failed_runs]
     failures += (cause for cause, broken in refusals.items() if broken)
     return 2 if unusable else 1 if failures else app.return_code or 0, unusable + failures

@@ -193,7 +193,7 @@ class Shell(App[None]):
         if refusal and not job.edited and feed is self.feeds[0] and not (feed.profile.runs or feed.has_trials):
             self.exit()  # the command line was at fault, and there is nothing to look at
             return
-        failures = [f"{run.name} failed: {run.error.splitlines()[0]}" for run in runs if run.error]
+        failures = [f"{run.name} failed: {run.cause}" for run in runs if run.error]
         changes = [
             Rerun(feed.previous[run.id], run).summary() for run in runs if run.kernels and run.id in feed.previous
         ]

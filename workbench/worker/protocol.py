@@ -62,6 +62,7 @@ class Plan(Message, frozen=True):
     arguments: tuple[str, ...]
     beside: bool = False  # the worker must keep the launches that it holds, even after a script
     search: bool = False  # it will be called for many configurations, so it is loaded into the worker itself
+    compared: bool = False  # its runs' results may be compared, so each must compute its own
 
 
 class Preload(Message, frozen=True):
@@ -141,6 +142,14 @@ class Final(Message, frozen=True):
     trials: tuple[Trial, ...]
 
 
+class Digest(Message, frozen=True):
+    """Give the present digests of files of code, which are named relative to the target's folder."""
+
+    target: str
+    arguments: tuple[str, ...]
+    files: tuple[str, ...]
+
+
 class Stop(Message, frozen=True):
     """Interrupt the running target. It is sent in the middle of another request, and gets no answer."""
 
@@ -151,7 +160,9 @@ class Close(Message, frozen=True):
     """Let the user's code end as Python ends it, and exit. Like `Stop`, it may come at any time."""
 
 
-Request = Preload | Open | Record | Plan | Execute | Rerun | Sample | Probe | Compare | Try | Final | Stop | Close
+Request = (
+    Preload | Open | Record | Plan | Execute | Rerun | Sample | Probe | Compare | Try | Final | Digest | Stop | Close
+)
 
 
 class Ready(Message, frozen=True):
@@ -217,6 +228,7 @@ class Done(Message, frozen=True):
     trials: tuple[Trial, ...] = ()  # to `Try` and `Final`
     cache: Cache | None = None  # in which they were timed
     room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
+    code: dict[str, str] = {}  # digests by file: of the code that a search has run, or the answer to `Digest`
     exit_status: int | None = None  # of a target's process that ended without handing over
     busy_ns: int | None = None  # the answer to `Rerun`
     files: tuple[str, ...] = ()  # of the user's code that a target's process has imported

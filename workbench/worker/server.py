@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from workbench.capture.user_code import imported_files
+from workbench.capture.user_code import digest_files, imported_files
 from workbench.devices.gpu.turns import Turns
 from workbench.measure.runs import open_rows
 from workbench.model.errors import DeviceError, UsageError, WorkbenchError
@@ -97,7 +97,12 @@ class Server:
             case protocol.Execute():
                 return self._execute(request, parse_target(request.target, request.arguments))
             case protocol.Try() | protocol.Final():
-                return self._search(request, parse_target(request.target, request.arguments))
+                runner = self._get_searched(parse_target(request.target, request.arguments))
+                done = self._search(request, runner)
+                return replace(done, code=self.targets.code_log.digests(runner.file.parent))
+            case protocol.Digest():
+                runner = self._get_searched(parse_target(request.target, request.arguments))
+                return Done(code=digest_files(request.files, runner.file.parent))
         self._prepare_replays()
         with silenced():
             match request:
@@ -127,7 +132,7 @@ class Server:
             return Done(fatal=True, stale=True)
         if self._runs_here(target) or (request.search and target.kind == "function"):
             self.retained.connect()
-            runner = self.targets.get_runner(target, self.backend)
+            runner = self.targets.get_runner(target, self.backend, request.search)
             try:
                 self.channel.send(runner.plan(request))
             finally:
@@ -146,12 +151,12 @@ class Server:
         self.targets.note_files(done.files)
         return replace(done, fatal=False, files=())
 
-    def _get_loaded_process(self, target: Target) -> TargetProcess:
+    def _get_loaded_process(self, target: Target, compared: bool) -> TargetProcess:
         """The target's process. If its last one has ended, a new one imports the target."""
         if target in self.targets.processes and self.targets.processes[target].is_listening:
             return self.targets.processes[target]
         process = self.targets.get_process(target)
-        if (done := process.ask(protocol.Plan("", {}, ()), lambda _: None)).error:
+        if (done := process.ask(protocol.Plan("", {}, (), compared=compared), lambda _: None)).error:
             raise RunFailed(replace(done, fatal=False))
         return process
 
@@ -167,7 +172,7 @@ class Server:
             held, fault = self._hold(runner, recorded), recorded.fault
         else:
             self.retained.make_way()
-            process = self.targets.running = self._get_loaded_process(target)
+            process = self.targets.running = self._get_loaded_process(target, request.keep)
             done = self._ask(process, request)
             self.targets.ran_script |= target.kind != "function"
             if done.usage:
@@ -211,7 +216,7 @@ class Server:
 
     def _rerun(self, target: Target, run: Run) -> int:
         """Run a function again in its own process, and return its busy time."""
-        process = self._get_loaded_process(target)
+        process = self._get_loaded_process(target, compared=True)
         process.has_context = True
         done = self._ask(process, protocol.Rerun(_without_results(run)))
         if done.error:
@@ -224,25 +229,30 @@ class Server:
         held = Held(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
         held.tolerance = runner.study.tolerance
         if not (run.error or run.stopped):
-            held.again = lambda: self._record_unseen(runner, _without_results(run)).run.busy_ns or 0
+            held.again = lambda: self._record_unseen(runner, _without_results(run), checked=False).run.busy_ns or 0
         return held
 
-    def _record_unseen(self, runner: "Runner", run: Run, turns: Turns | None = None) -> "RecordedRun":
+    def _record_unseen(
+        self, runner: "Runner", run: Run, turns: Turns | None = None, checked: bool = True
+    ) -> "RecordedRun":
         """Run a study in this process without reporting it. Raises `RunFailed` if the study does."""
         self.targets.running = runner
-        recorded = runner.record(run, None, turns)
+        recorded = runner.record(run, None, turns, checked)
         if error := recorded.run.error or recorded.run.stopped or recorded.fault:
             raise RunFailed(Done(error, recorded.run.error_message, crowded=recorded.out_of_memory))
         return recorded
 
-    def _search(self, request: protocol.Try | protocol.Final, target: Target) -> Done:
-        search, is_new = request.search, target not in self.targets.runners
-        self.retained.connect()
-        runner = self.targets.get_runner(target, self.backend)
+    def _get_searched(self, target: Target) -> "Runner":
+        """The runner of a study that is being searched. A search's further workers load it here, having no plan."""
+        if target not in self.targets.runners:
+            self.retained.connect()
+            self.targets.get_runner(target, self.backend, searched=True).load(compared=True)
+        return self.targets.runners[target]
+
+    def _search(self, request: protocol.Try | protocol.Final, runner: "Runner") -> Done:
         from workbench.worker.trials import Referee
 
-        if is_new:
-            runner.load()
+        search = request.search
 
         def record(params: Params, turns: Turns | None) -> Held:
             run = Run("", search.target, "", search.device, "", params)
@@ -256,8 +266,8 @@ class Server:
                 if isinstance(request, protocol.Try):
                     return self.referee[1].trial(request)
                 return self.referee[1].final(search, request.trials)
-            except RunFailed:
-                raise
+            except RunFailed as failure:
+                return failure.done
             except Exception as error:
                 return Done(describe(error), full_message(error), crowded=lacked_memory(error))
 

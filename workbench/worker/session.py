@@ -113,7 +113,12 @@ class Session:
     ) -> Done:
         self.announce(f"loading {PurePath(target).name}", 0)
         plan = protocol.Plan(
-            target, {name: tuple(values) for name, values in overrides.items()}, tuple(arguments), beside, search
+            target,
+            {name: tuple(values) for name, values in overrides.items()},
+            tuple(arguments),
+            beside,
+            search,
+            beside or search or self.keep_live,
         )
         done = await self.ask(plan)
         return await self.ask(plan) if done.stale else done

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.capture.user_code import CodeLog
 from workbench.model.errors import UsageError
 from workbench.model.target import Target
 from workbench.recorder.backend import Backend
@@ -24,6 +25,7 @@ class Targets:
         self.runners: dict[Target, Runner] = {}
         self.running: TargetProcess | Runner | None = None
         self.ran_script = False
+        self.code_log = CodeLog()  # of what a search runs
         self._modified: dict[str, float | None] = {}  # when each file of the user's code was, as it was imported
         self._guard: GroupGuard | None = None
 
@@ -38,8 +40,10 @@ class Targets:
             self.processes[target] = TargetProcess(target, self._settings, self._backend_name)
         return self.processes[target]
 
-    def get_runner(self, target: Target, backend: Backend) -> "Runner":
+    def get_runner(self, target: Target, backend: Backend, searched: bool) -> "Runner":
         """The runner of a target in the worker itself. The caller loads it."""
+        if searched:
+            self.code_log.start()
         if target not in self.runners:
             self.close_processes([target])
             try:
@@ -59,7 +63,7 @@ class Targets:
             self._modified.setdefault(file, _modified(file))
 
     def was_edited(self) -> bool:
-        return any(_modified(file) != before for file, before in self._modified.items())
+        return self.code_log.has_edits() or any(_modified(file) != before for file, before in self._modified.items())
 
     def stop(self, request: Stop) -> None:
         """Interrupt the target that is running, if one is. Any thread may call this."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.analysis.speed import is_steady
 from workbench.analysis.statistics import PRECISION
-from workbench.devices.gpu.turns import Turns
+from workbench.devices.gpu.turns import Turns, sharing_gpu
 from workbench.devices.host_memory import usable_host_bytes
 from workbench.devices.interface import Device, Loaded
 from workbench.measure.agreement import Results, agreement
@@ -42,7 +42,7 @@ class Referee:
     def trial(self, request: Try) -> Done:
         search, point = request.search, request.point
         is_start = point == search.start
-        self._expect(search)
+        self._expect(search, repeat=not is_start)
         held = self._record(search, point)
         trial = replace(self._verdict(held), point=point)
         if trial.outcome == "wrong" and is_start:
@@ -90,10 +90,16 @@ class Referee:
         timed = (replace(trial, outcome="timed", time_ns=statistics.median(ns), samples_ns=ns) for trial, ns in found)
         return Done(trials=(*timed, *wrong.values()))
 
-    def _expect(self, search: Search) -> None:
-        """The starting point gives the results that every configuration must, itself included."""
+    def _expect(self, search: Search, repeat: bool = True) -> None:
+        """Run the starting point, for the results that every configuration must give, itself included.
+
+        It must run twice before any other does, since only a second call shows `Isolation` which of the arrays that
+        the study keeps are outputs.
+        """
         if self._expected is None:
             self._expected = self._results(self._record(search, search.start))
+            if repeat:
+                self._record(search, search.start)
 
     def _record(self, search: Search, point: tuple[int, ...]) -> Held:
         held = self.record(search.problem | search.options(point), self.turns)
@@ -102,10 +108,7 @@ class Referee:
         return held
 
     def _results(self, held: Held) -> Results:
-        with contextlib.ExitStack() as stack:
-            if self.turns and not held.returned:  # its kernels have to be replayed
-                self.turns.share(True)
-                stack.callback(self.turns.share, False)
+        with sharing_gpu(None if held.returned else self.turns):  # its kernels have to be replayed
             return held.results()
 
     def _verdict(self, held: Held) -> Trial:

@@ -42,3 +42,16 @@ class Turns:
             fcntl.flock(self._room, mode)
         finally:
             fcntl.flock(self._gate, fcntl.LOCK_UN)
+
+
+@contextlib.contextmanager
+def sharing_gpu(turns: Turns | None) -> Iterator[None]:
+    """Use the GPU for a moment, while no other worker is timing on it."""
+    if turns is None or turns.sharing:
+        yield
+        return
+    turns.share(True)
+    try:
+        yield
+    finally:
+        turns.share(False)
