@@ -26,7 +26,8 @@ class Clockwork:
 
     def __init__(self, emulator):
         self.emulator, self.names, self.records, self.ahead_ns = emulator, [], [], 0
-        self.entries, self.times_ns = {}, {}
+        self.entries, self.dropped, self.taken_over = {}, 0, False
+        Clockwork.latest = self  # through which a program can spoil its own trace
         self.load_untimed, self.launch_untimed = emulator.load, emulator.launch
         emulator.load, emulator.launch = self.load, self.launch
 
@@ -63,7 +64,8 @@ class Clockwork:
             record["gridX"], record["blockX"] = shape.grid, shape.block
             record["dynamicSharedMemory"] = shape.dynamic_shared_bytes
         self.ahead_ns += time_ns
-        self.records.append(record)
+        if not self.taken_over:
+            self.records.append(record)
 
     def now_ns(self):
         return time.monotonic_ns() + self.ahead_ns
@@ -78,7 +80,8 @@ class Clockwork:
         return self.info.clock_mhz
 
     def count_dropped(self):
-        return 0
+        dropped, self.dropped = self.dropped, 0
+        return dropped
 
     def nothing(self, *_):
         return None
@@ -96,7 +99,7 @@ class Timer(timing.Timer):
         self._last_used_s, self._flush = 0, lambda: self.gpu.record("flush", None, 0)
 
     def is_tracing(self):
-        return True
+        return not self.tracer.taken_over
 
 
 def open_backend(settings, progress):
@@ -106,4 +109,4 @@ def open_backend(settings, progress):
 
 if __name__ == "__main__":
     sys.argv[1:5] = []  # the options with which gpuwb starts Python
-    main(os.environ.get("CLOCKWORK_BACKEND", "tests.clockwork:open_backend"))
+    main("tests.clockwork:open_backend")

@@ -168,7 +168,7 @@ def test_results_are_printed_even_if_saving_fails(gpuwb, session):
         ("run aos-soa -o heat.py", "not a gpuwb profile"),
         ("run heat.py -o nowhere/a.gpuwb", "no folder"),
         ("run heat.py -o a.json", "--format json > FILE"),
-        ("open heat.gpuwb -o a.html", "name ends in .gpuwb"),
+        ("open heat.gpuwb -o a.html", "name should end in .gpuwb"),
         ("open heat.gpuwb -o a.gpuwb.CSV", "use --format"),
         ("compare heat.gpuwb aos-soa.gpuwb -o a.md", "use --format"),
         ("run heat.py --set n", "NAME=VALUE"),

@@ -1,5 +1,7 @@
 """The real command, with a real worker on the emulator."""
 
+import contextlib
+import gzip
 import json
 import os
 import signal
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.waiting import wait_until
 from workbench.model.files import load
 
 SCRIPT = """
@@ -99,6 +102,91 @@ def test_a_typo_does_not_replace_an_earlier_profile(tmp_path):
     (tmp_path / "strided.py").write_text("def (")
     assert subprocess.run([*GPUWB, "run", "strided.py", *OPTIONS], capture_output=True).returncode == 1
     assert load(tmp_path / "out.gpuwb").runs[0].kernels
+
+
+def test_a_profile_holds_no_value_from_the_run_and_the_terminal_shows_the_whole_error(tmp_path):
+    (tmp_path / "leak.py").write_text(
+        "import os, subprocess, sys, strided\n"
+        "strided.strided()\n"
+        "print('printed' + '-value')\n"
+        "subprocess.run(['false', 'literal-value', os.environ['API_TOKEN'], sys.argv[1]], check=True)\n"
+    )
+    command = [*GPUWB, "run", "leak.py", *OPTIONS, "--", "argument-value"]
+    ran = subprocess.run(command, env=os.environ | {"API_TOKEN": "token-value"}, capture_output=True, text=True)
+    saved = gzip.decompress((tmp_path / "out.gpuwb").read_bytes()).decode()
+    for value in ("printed-value", "literal-value", "token-value", "argument-value"):
+        assert (value in ran.stderr, value in saved, value in ran.stdout) == (True, False, False)
+    assert load(tmp_path / "out.gpuwb").runs[0].error.startswith('CalledProcessError\n  File "leak.py", line 4')
+
+
+@pytest.mark.parametrize("function", ["", ":main"])
+def test_two_checkouts_each_run_their_own_modules(tmp_path, clockwork, function):
+    for checkout, repeats in (("old", 2), ("new", 40)):
+        for folder in ("src", "scripts"):
+            (tmp_path / checkout / folder).mkdir(parents=True)
+        (tmp_path / checkout / "src/kernels.py").write_text(
+            "from numba import cuda\n@cuda.jit\ndef work(a):\n    i = cuda.grid(1)\n"
+            f"    for _ in range({repeats}): a[i] = a[(i + 1) % a.size] * 0.5 + 1\n"
+        )
+        (tmp_path / checkout / "scripts/bench.py").write_text(
+            "import sys, pathlib, numpy\nsys.path.insert(0, str(pathlib.Path(__file__).parents[1] / 'src'))\n"
+            "import kernels\ndef main(): kernels.work[8, 128](kernels.cuda.to_device(numpy.ones(1024)))\n"
+            "if __name__ == '__main__': main()"
+        )
+    targets = [f"{checkout}/scripts/bench.py{function}" for checkout in ("old", "new")]
+    command = [*GPUWB, "compare", *targets, "--python", clockwork, "--fail-slower", "5%", "-o", "out.gpuwb"]
+    assert subprocess.run(command, capture_output=True).returncode == 3
+    assert load(tmp_path / "out.gpuwb").races[0].samples_ns
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_running_program_and_its_children_end_with_gpuwb(tmp_path, number):
+    (tmp_path / "parent.py").write_text(
+        "import os, subprocess, time\nprint('pids', os.getpid(), subprocess.Popen(['sleep', '600']).pid)\ntime.sleep(600)"
+    )
+    with subprocess.Popen(
+        [*GPUWB, "run", "parent.py", *OPTIONS],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        pids = next(line for line in process.stderr if line.startswith("pids")).split()[1:]
+        process.send_signal(number)
+        wait_until(lambda: not any(map(is_running, pids)))
+        process.communicate()
+    assert process.returncode in (-number, 128 + number)
+
+
+def test_a_child_left_running_can_still_print(tmp_path):
+    wait = "while [ ! -e go ]; do sleep 0.05; done"
+    (tmp_path / "parent.py").write_text(f"import subprocess\nsubprocess.Popen('{wait}; echo late', shell=True)")
+    with subprocess.Popen(
+        [*GPUWB, "run", "parent.py", *OPTIONS], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as process:
+        process.wait()
+        (tmp_path / "go").touch()
+        assert process.stderr.read().endswith(b"late\n")
+
+
+def test_an_interrupted_program_is_left_to_save_its_work(tmp_path):
+    (tmp_path / "saving.py").write_text(
+        "import time\ntry: time.sleep(600)\nexcept KeyboardInterrupt: pass\ntime.sleep(2.6)\nopen('saved', 'w')"
+    )
+    subprocess.run([*GPUWB, "run", "saving.py", "--duration", "0.2s", *OPTIONS], capture_output=True, check=True)
+    assert (tmp_path / "saved").exists()
+
+
+def test_a_via_command_that_stalls_is_given_up_after_the_timeout():
+    command = [*GPUWB, "run", "strided.py", "--via", "sh -c 'exec sleep 600'", "--timeout", "2", *OPTIONS]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, "gave no answer for 2 s" in ran.stderr) == (2, True)
 
 
 def test_a_module_gets_its_arguments_and_standard_input(tmp_path):

@@ -127,8 +127,7 @@ ENDINGS = {
     "deleted source": Ending("k.go(); os.remove(k.__file__)"),
     "child left running": Ending(
         """
-        wait = f"while kill -0 {os.getpid()} 2>/dev/null; do sleep 0.1; done"
-        k.go(); subprocess.Popen(f"{wait}; sleep 1; printf ''; echo done > part; mv part log", shell=True)
+        k.go(); subprocess.Popen("sleep 2; echo done > part; mv part log", shell=True)
         """,
         late_file="log",
     ),

@@ -2,10 +2,17 @@
 
 import asyncio
 import importlib.util
+import os
+import re
+import sys
 
 import pytest
 
+from workbench.devices.gpu.device import Gpu
+from workbench.model.files import load, save
+from workbench.model.profile import Entrant
 from workbench.model.timeline import Activity, unpack
+from workbench.recorder.backend import open_backend
 from workbench.worker.protocol import Scope, Settings
 from workbench.worker.session import Session
 
@@ -118,3 +125,94 @@ def test_times_arrive_while_the_gpu_is_never_idle(script):
     made, totals = asyncio.run(run())
     assert len(totals) >= 2
     assert made.kernels[0].verdict
+
+
+@needs("torch")
+def test_the_stretch_that_torchs_profiler_takes_is_stated_and_its_own_trace_is_whole(profile, script, tmp_path):
+    path = script("""
+        import torch
+
+        a = torch.randn(2048, 2048, device="cuda")
+        launch()
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as theirs:
+            for _ in range(10):
+                a.cos()
+            torch.cuda.synchronize()
+        assert sum("cos" in event.name for event in theirs.events()) == 10
+        a.exp()
+    """)
+    save(profile(path)[0], tmp_path / "saved.gpuwb")
+    [run] = load(tmp_path / "saved.gpuwb").runs
+    assert (run.error, run.trace_lost, run.timeline.wall_ns > 0) == (None, True, True)
+    assert "took CUPTI over" in run.notes[0]
+    assert run.kernels[1].verdict
+
+
+def test_a_linked_modules_variables_and_numbas_allocator_survive_the_hand_over(profile, script):
+    path = script("""
+        from cuda.bindings import driver
+        from numba.cuda import config
+
+        def set_up(code):
+            _, address, _ = driver.cuLibraryGetGlobal(code.handle, b"turns")
+            driver.cuMemcpyHtoD(address, np.array([100_000], np.int32), 4)
+
+        source = cuda.CUSource('''
+            __device__ int turns;
+            extern "C" __device__ int spin(float *result, float x) {
+                for (int i = 0; i < turns; i++) x = x * 0.5f + 1;
+                *result = x;
+                return 0;
+            }''', setup_callback=set_up)
+        spin = cuda.declare_device("spin", "float32(float32)", link=source)
+
+        @cuda.jit
+        def linked(values):
+            values[0] = spin(values[0])
+
+        linked[1, 1](cuda.to_device(np.ones(1, np.float32)))
+        config.CUDA_ENABLE_NRT = True
+
+        @cuda.jit
+        def allocating(values):
+            values[0] = values[1:].size
+
+        allocating[1, 1](cuda.to_device(np.ones(8)))
+    """)
+    [run] = profile(path)[0].runs
+    kernels = {kernel.name: kernel for kernel in run.kernels}
+    assert run.error is None
+    assert kernels["linked"].value("time_ns") == pytest.approx(kernels["linked"].value("mean_time_ns"), rel=0.2)
+    assert kernels["allocating"].value("time_ns")
+
+
+def open_exclusive_backend(settings, progress):
+    Gpu.is_exclusive = True
+    return open_backend(settings, progress)
+
+
+def test_in_exclusive_mode_each_program_has_the_gpu_alone_and_they_are_still_interleaved(script, tmp_path):
+    body = """
+        import pynvml
+        launch()
+        pynvml.nvmlInit()
+        print("contexts", len(pynvml.nvmlDeviceGetComputeRunningProcesses(pynvml.nvmlDeviceGetHandleByIndex(0))))
+    """
+    backend = "tests.worker.test_on_gpu:open_exclusive_backend"
+    start = f"import sys; sys.argv[1:5] = []; from workbench.worker.__main__ import main; main('{backend}')"
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{os.pathsep.join(sys.path)}" exec {sys.executable} -c "{start}" "$@"\n')
+    python.chmod(0o755)
+
+    async def compare():
+        session = Session(Settings(python=str(python)), output=printed.append)
+        try:
+            runs = [(await session.run(script(body, name), keep=True))[0] for name in ("old.py", "new.py")]
+            return await session.race([Entrant(run.id, "0") for run in runs])
+        finally:
+            await session.close()
+
+    printed = []
+    race = asyncio.run(compare())
+    assert (len(race.samples_ns), race.agreements[0].verdict) == (2, "identical")
+    assert len(set(re.findall(r"contexts (\d+)", "".join(printed)))) == 1

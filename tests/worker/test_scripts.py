@@ -93,6 +93,21 @@ def test_replays_leave_a_studys_global_arrays_for_its_next_run(profile, script):
     assert [run.error for run in profile(f"{path}:counting")[0].runs] == [None, None]
 
 
+def test_an_array_whose_address_is_compiled_in_is_replayed_after_the_program_has_gone(profile, script):
+    path = script("""
+        table = cuda.to_device(np.arange(64, dtype=np.int32) * 8)
+
+        @cuda.jit
+        def gather(out, values):
+            i = cuda.grid(1)
+            out[i] = values[table[i]]
+
+        gather[1, 64](cuda.device_array(64, np.float32), cuda.to_device(np.ones(512, np.float32)))
+    """)
+    [kernel] = profile(path)[0].runs[0].kernels
+    assert kernel.value("gld_transactions") == 8 + 64
+
+
 WORK = """
     scale = 300 if os.path.exists("/dev/nvidiactl") else 1
 
