@@ -45,17 +45,15 @@ print("µs", sorted(rounds_s)[5] / (int(sys.argv[1]) // 10) * 1e6)
 
 
 def loop(launches, *command, library="numba"):
-    """The microseconds for a launch, and the peak megabytes of the command and of its worker."""
+    """The microseconds for a launch, and the peak megabytes of the command, its worker and the program."""
     with tempfile.NamedTemporaryFile("w", suffix=".py") as script, tempfile.TemporaryFile("w+") as output:
         script.write(LOOP)
         script.flush()
         arguments = [*command, script.name, *["--"] * bool(command), str(launches), library]
         process, peaks_mb = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output), {}
-        workers = []
         while process.poll() is None:
             time.sleep(0.05)
-            workers = workers or (children(process.pid) if command else [])
-            for pid in (process.pid, *workers):
+            for pid in family(process.pid):
                 peaks_mb[pid] = max(peaks_mb.get(pid, 0), resident_mb(pid))
         output.seek(0)
         found = float(re.search(r"µs ([\d.]+)", output.read())[1]), sum(peaks_mb.values())
@@ -66,8 +64,13 @@ def loop(launches, *command, library="numba"):
         return found
 
 
-def children(pid):
-    return subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split()
+def family(pid):
+    """A process and all its descendants."""
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        children = []
+    return [pid, *(member for child in children for member in family(child))]
 
 
 def resident_mb(pid):

@@ -148,7 +148,8 @@ def is_running(pid):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_running_program_and_its_children_end_with_gpuwb(tmp_path, number):
     (tmp_path / "parent.py").write_text(
-        "import os, subprocess, time\nprint('pids', os.getpid(), subprocess.Popen(['sleep', '600']).pid)\ntime.sleep(600)"
+        "import os, subprocess, time\n"
+        "print('pids', os.getpid(), subprocess.Popen(['sleep', '600']).pid)\ntime.sleep(600)"
     )
     with subprocess.Popen(
         [*GPUWB, "run", "parent.py", *OPTIONS],

@@ -235,6 +235,7 @@ async def run_with_gpuwb(ending):
 
 @pytest.mark.parametrize("ending", ENDINGS.values(), ids=ENDINGS)
 def test_a_program_ends_as_under_python(ending, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "ignore:This process")  # which names its pid
     monkeypatch.setenv("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")
 
     def in_new_folder(run):

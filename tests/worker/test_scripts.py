@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import has_gpu
 from workbench.model.errors import UsageError
 from workbench.worker.protocol import Scope, Settings
 from workbench.worker.session import Session
@@ -221,7 +222,8 @@ def test_of_many_shapes_the_largest_are_analysed_and_the_rest_say_why_not(profil
     """)
     kernels = profile(path)[0].runs[0].kernels
     assert (len(kernels), sum("gld_requests" in kernel.metrics for kernel in kernels)) == (700, 32)
-    assert "gld_requests" in kernels[-1].metrics
+    if not has_gpu():  # where a kernel's size is its steps, which do not vary
+        assert "gld_requests" in kernels[-1].metrics
     assert all("counting" in kernel.missing for kernel in kernels if "gld_requests" not in kernel.metrics)
 
 

@@ -90,17 +90,14 @@ class Recorder:
             self._uploaded = True
             return view(*arguments, **options)
 
-        def on_profiler(on: bool, _: object) -> None:
-            observer.profiling(on)
-
         with (
             mock.patch.object(dispatcher, "launch", self._on_launch(dispatcher.launch)),
             remembering_functions() if isinstance(self.device, Gpu) else contextlib.nullcontext(),
             _wrapped(dispatcher.CUDADispatcher, "compile", on_compile),
             _wrapped(dispatcher.CUDADispatcher, "compile_device", on_compile),
             _wrapped(devicearray, "_make_strided_memory_view", on_host_array),
-            _wrapped(driver.driver, "cuProfilerStart", functools.partial(on_profiler, True)),
-            _wrapped(driver.driver, "cuProfilerStop", functools.partial(on_profiler, False)),
+            _replaced_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
+            _replaced_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
         ):
             yield
 
@@ -197,6 +194,20 @@ def forget_kernels() -> None:
     """Empty the caches that refer to the program's kernels, and through them to its global variables."""
     for cache in (_arguments_of, running_ptx, has_tables):
         cache.cache_clear()
+
+
+@contextlib.contextmanager
+def _replaced_driver_function(name: str, function: Callable[[], None]) -> Iterator[None]:
+    """Only the driver object's dictionary is touched, since asking it for a function would initialise CUDA."""
+    functions = vars(driver.driver)
+    original, functions[name] = functions.get(name), function
+    try:
+        yield
+    finally:
+        if original:
+            functions[name] = original
+        else:
+            del functions[name]
 
 
 def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[object]:

@@ -36,7 +36,7 @@ class RecordedRun:
     fault: str | None = None
     returned: Results | None = None
     out_of_memory: bool = False  # which is why it failed
-    interrupted: bool = False  # gpuwb stopped it, and it did not catch that
+    interrupted: bool = False  # a KeyboardInterrupt ended it, which may be gpuwb's
 
 
 class Runner:
@@ -146,7 +146,12 @@ class Runner:
                 execution.turns.share(False)
         kernels = choose_calls(joined, run, "the GPU faulted" if fault else None)
         return RecordedRun(
-            run, kernels, fault, results, error is not None and lacked_memory(error), isinstance(error, Stopped)
+            run,
+            kernels,
+            fault,
+            results,
+            error is not None and lacked_memory(error),
+            isinstance(error, KeyboardInterrupt),
         )
 
     def release(self) -> None:

@@ -1,6 +1,7 @@
 """Answers the session's requests."""
 
 import pkgutil
+import signal
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ from workbench.worker.experiments import Experiments
 from workbench.worker.protocol import Done, Progress, RunChanged, Settings
 from workbench.worker.races import Held, run_race
 from workbench.worker.retained import RetainedRuns
-from workbench.worker.target_process import TargetProcess
+from workbench.worker.target_process import SIGNALLED, TargetProcess
 from workbench.worker.targets import Targets
 
 if TYPE_CHECKING:
@@ -204,7 +205,9 @@ class Server:
             for row in rows or ():
                 row.prepare()
             status = process.wait()
-            if lasted_until_exit and not received.packed.interrupted:
+            if received.packed.interrupted:  # Python forgets to exit by SIGINT if an exit handler compiles any code
+                status = SIGNALLED + signal.SIGINT
+            if lasted_until_exit and not (received.packed.interrupted and run.stopped):
                 error = (run.error or process.describe_exit()) if status else None
                 run = replace(run, exit_status=status, error=error)
         rows = rows or self.retained.open(received)
