@@ -60,7 +60,7 @@ def test_the_stretch_that_another_profiler_took_is_named(clockwork, tmp_path):
     run = run_and_save("tracer.taken_over = True\ndouble[1, 64](values)", clockwork, tmp_path)
     assert (run.error, run.trace_lost, "took CUPTI over" in run.notes[0]) == (None, True, True)
     assert (run.kernels[0].calls, bool(run.kernels[0].verdict)) == (3, True)
-    assert run.kernels[1].missing["trace"] == "the trace lost its calls"
+    assert (run.kernels[1].calls, run.kernels[1].value("total_time_ns")) == (1, None)
     events = unpack(run.timeline.chunks)
     [lost], last = events[events["what"] == Activity.UNRECORDED], events[events["what"] == 0][-1]
     assert lost["start_ns"] == last["start_ns"] + last["duration_ns"]

@@ -65,4 +65,4 @@ def test_absurd_rates_can_be_drawn(rate):
 
 
 def test_an_unknown_device_has_no_roofs():
-    assert "not known" in drawn(working("any", 1e6), device=replace(DEVICE, compute_capability=(5, 2)))
+    assert "not known" in drawn(working("any", 1e6), device=replace(DEVICE, compute_capability=(14, 0)))

@@ -148,7 +148,7 @@ def test_a_configuration_stuck_in_python_does_not_keep_the_others_from_the_gpu(s
 def test_running_out_of_memory_is_tried_again_alone_but_not_an_error_that_speaks_of_it(search, monkeypatch, tmp_path):
     monkeypatch.setenv("MARKS", str(tmp_path))
     [found] = search("greedy", jobs=2).searches
-    assert [trial.reason for trial in found.trials if not trial.time_ns] == ["ValueError: too much shared memory"]
+    assert [trial.reason for trial in found.trials if not trial.time_ns] == ["ValueError"]
 
 
 def test_a_storage_that_fails_midway_is_named_without_its_own_words(search, monkeypatch):

@@ -66,7 +66,7 @@ class PretendSession:
         for outcome in outcomes:
             self.outcomes.put_nowait(outcome)
 
-    async def start(self):
+    async def start(self, *_):
         pass
 
     async def close(self):

@@ -132,7 +132,7 @@ async def test_d_switches_device_and_never_mixes_figures():
 
 
 async def test_a_device_that_cannot_start_says_why_and_offers_the_recordings():
-    async def start():
+    async def start(*_):
         raise WorkbenchError("the CUDA libraries are missing: pip install 'gpuwb[cu13]'")
 
     feed = gpu()

@@ -1,7 +1,7 @@
 """The occupancy calculator's answer, as text, JSON and CSV."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -53,7 +53,7 @@ def occupancy_json(question: Question) -> str:
             "max_registers_per_sm": sm.registers_per_sm,
             "max_shared_bytes_per_sm": sm.shared_bytes_per_sm,
             "advice": _advice(question),
-            "curves": asdict(curves(**asdict(question))),
+            "curves": asdict(curves(*astuple(question))),
         }
     )
 
@@ -118,7 +118,7 @@ def _advice(question: Question) -> str | None:
 
 
 def _plots(question: Question, width: int) -> Iterator[RenderableType]:
-    lines = curves(**asdict(question))
+    lines = curves(*astuple(question))
     for title, curve, current, scale in (
         ("threads per block", lines.threads, question.threads, 1),
         ("registers per thread", lines.registers, question.registers, 1),
