@@ -12,12 +12,12 @@ import time
 from pathlib import Path
 
 from benchmarks.peers.harness import in_child, show
-from workbench.analysis.comparison import Side, speed
-from workbench.analysis.tuning import tried, winner
-from workbench.model.files import merge
-from workbench.search.searcher import Plan, Searcher
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.analysis.compare.times import Side, compare_times
+from workbench.analysis.compare.tuning import tried, winner
+from workbench.model.file import merge
+from workbench.protocol.messages import Settings
+from workbench.session.searcher import Searcher, SearchOptions
+from workbench.session.session import Session
 
 STUDIES = Path(__file__).with_name("studies.py")
 PLANTED_IN = ("stream", "short_chain", "long_chain", "transcendental")
@@ -38,8 +38,8 @@ async def twins(settings, scale, copies, planted_copies):
     profile = session.profile
     for planted, pairs in enumerate((itertools.combinations(runs[0], 2), itertools.product(*runs))):
         for sides in (sides for pair in pairs for sides in pairs_of(*pair, planted) if copies > 1):
-            await session.race([side.entrant for side in sides])
-            found.append((planted, sides[0].kernel.name, speed(session.profile, *sides)))
+            await session.race([side.ref for side in sides])
+            found.append((planted, sides[0].kernel.name, compare_times(session.profile, *sides)))
     await session.close()
     return found, profile
 
@@ -52,7 +52,7 @@ def verdicts(settings=None, scale=2**12):
         for planted, second in enumerate((both.runs[len(one.runs)], both.runs[-1])):
             if planted or id(one) < id(other):
                 for sides in pairs_of(both.runs[0], second, planted):
-                    found.append((planted, sides[0].kernel.name, speed(both, *sides)))
+                    found.append((planted, sides[0].kernel.name, compare_times(both, *sides)))
     groups = collections.defaultdict(list)
     for planted, name, item in found:
         for key in (name, "all"):
@@ -89,7 +89,7 @@ def search(settings=None, n=4096):
     async def run():
         session = Session(settings or Settings(), output=len)
         try:
-            return await Searcher(session, Plan(fresh=True)).run(f"{STUDIES}:tiling", {"n": [str(n)]})
+            return await Searcher(session, SearchOptions(fresh=True)).run(f"{STUDIES}:tiling", {"n": [str(n)]})
         finally:
             await session.close()
 

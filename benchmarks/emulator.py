@@ -88,10 +88,10 @@ def main():
         return
 
     from tests.reference.kernels import cases
-    from workbench.capture import standin
+    from workbench.capture.numba import fake_driver
     from workbench.devices.emulator import Emulator
 
-    standin.install(Emulator())
+    fake_driver.install(Emulator())
     chosen = {name: case for name, case in cases(N).items() if name in options.kernels or not options.kernels}
     print(f"{'10× the threads':<16}{'CPU time':>10}{'memory, KiB':>20}")
     for name, case in chosen.items():

@@ -92,7 +92,7 @@ def overhead(launches=40_000, pairs=3):
 
 
 def long(cases=(("numba", 1000), ("numba", LONG), ("cupy", LONG), ("cupy", 10 * LONG))):
-    from workbench.model.files import load, save
+    from workbench.model.file import load, save
 
     rows = [["numba, without gpuwb", f"{LONG // 100:,}", "", f"{loop(LONG // 100)[1]:.0f}", *[""] * 4]]
     with tempfile.TemporaryDirectory() as folder:
@@ -117,11 +117,11 @@ def long(cases=(("numba", 1000), ("numba", LONG), ("cupy", LONG), ("cupy", 10 * 
 
 async def draw(profile):
     """Starts the screen, and draws the Program page."""
-    from workbench.ui.feeds import Recording
     from workbench.ui.pages import PAGES
+    from workbench.ui.sources import RecordedSource
     from workbench.ui.workbench import Workbench
 
-    async with Workbench([Recording(lambda: profile)]).run_test(size=(160, 48)) as pilot:
+    async with Workbench([RecordedSource(lambda: profile)]).run_test(size=(160, 48)) as pilot:
         await pilot.press(str([*PAGES].index("program") + 1))
         await pilot.pause()
 

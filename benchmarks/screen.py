@@ -23,10 +23,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sample_kernels import SAMPLES
-from workbench.model.files import load
-from workbench.model.machine import driver_present
+from workbench.model.file import load
+from workbench.session.session import LIVE_PERIOD_S
+from workbench.system.driver import driver_present
 from workbench.ui.pages import PAGES
-from workbench.worker.session import LIVE_PERIOD_S
 
 SIZES = (80, 24), (160, 48)
 STARTS = 5
@@ -46,7 +46,7 @@ _STUDY_ALONE = """import time, workbench.model.study as s, sample_kernels.{} as 
 next(item for item in vars(m).values() if isinstance(item, s.Study))()
 print(time.monotonic())"""
 # gpuwb with no rest between rounds of live timing. It adds a byte to a file for each, and draws every so many.
-_HURRIED = """import asyncio, sys, textual.app, workbench.cli, workbench.ui.shell, workbench.worker.session as s
+_HURRIED = """import asyncio, sys, textual.app, workbench.cli, workbench.ui.shell, workbench.session.session as s
 s.LIVE_PERIOD_S, s.LIVE_DUTY, s.CROWDED_DUTY, workbench.ui.shell.IDLE_S = 0, 1, 1, 1e9
 log, every, sample = open(sys.argv[1], "ab", 0), int(sys.argv[2]), s.Session.sample
 async def counted(session, runs):

@@ -9,10 +9,10 @@ import resvg_py
 from PIL import Image
 
 from workbench.learn.lesson import read_lesson
-from workbench.model.files import load
+from workbench.model.file import load
 from workbench.model.recordings import recordings
-from workbench.ui.classroom import Classroom
-from workbench.ui.feeds import Recording
+from workbench.ui.lesson.app import LessonApp
+from workbench.ui.sources import RecordedSource
 from workbench.ui.workbench import Workbench
 
 # A file's name, the terminal's size and the keys to press.
@@ -42,14 +42,14 @@ async def screenshot(app: Workbench, size: tuple[int, int], keys: Sequence[str])
     return Image.open(io.BytesIO(png)).quantize(COLOURS)
 
 
-def classroom() -> Classroom:
+def classroom() -> LessonApp:
     lesson = read_lesson("coalescing")
-    return Classroom([lesson], Recording(lambda: load(lesson.recording)), {})
+    return LessonApp([lesson], RecordedSource(lambda: load(lesson.recording)), {})
 
 
 if __name__ == "__main__":
     for name, size, keys in SHOTS:
         path = Path(__file__).with_name(f"{name}.png")
-        app = classroom() if name.startswith("lesson") else Workbench([Recording(recordings)])
+        app = classroom() if name.startswith("lesson") else Workbench([RecordedSource(recordings)])
         asyncio.run(screenshot(app, size, keys)).save(path, optimize=True)
         print(path)

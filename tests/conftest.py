@@ -24,8 +24,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def backend():
     """The GPU where there is one, and otherwise the emulator. Numba is pointed at it."""
+    from workbench.protocol.messages import Settings
     from workbench.recorder.backend import open_backend
-    from workbench.worker.protocol import Settings
 
     backend = open_backend(Settings("auto" if has_gpu() else "emulator"), lambda *_: None)
     backend.attach_numba()
@@ -47,10 +47,10 @@ def timer(backend):
 @pytest.fixture(scope="session")
 def capture(device):
     """Calls a function, and gives what was captured of its launches."""
-    from workbench.capture.recorder import Recorder
+    from workbench.capture.numba.hooks import LaunchHooks
 
     def run(function, host_bytes=None):
-        recorder = Recorder(device, host_bytes=host_bytes)
+        recorder = LaunchHooks(device, host_bytes=host_bytes)
         with recorder.recording():
             function()
         device.synchronize()
@@ -62,11 +62,11 @@ def capture(device):
 @pytest.fixture(scope="session")
 def subject(capture):
     """Launches a kernel once, and gives it ready for the experiments."""
-    from workbench.measure.subject import Subject
+    from workbench.measure.replay import Replay
 
     def launch(kernel, grid, block, arguments):
         [captured] = capture(lambda: kernel[grid, block](*arguments))
-        return Subject(captured, captured.snapshots[0].open())
+        return Replay(captured, captured.snapshots[0].open())
 
     return launch
 
@@ -74,13 +74,13 @@ def subject(capture):
 @pytest.fixture(scope="session")
 def row_of(device, timer):
     """Calls a function that launches one kernel, and gives its row as the worker has it once the run has ended."""
-    from workbench.measure.runs import choose_calls, open_rows
+    from workbench.measure.call_choice import choose_calls, open_rows
     from workbench.model.profile import Run
-    from workbench.recorder.execution import Execution
-    from workbench.worker.protocol import Scope
+    from workbench.protocol.messages import Scope
+    from workbench.recorder.run_recorder import RunRecorder
 
     def run(function):
-        execution = Execution(device, timer, Scope(), Run("", "", "", device.info, ""), lambda _: None)
+        execution = RunRecorder(device, timer, Scope(), Run("", "", "", device.info, ""), lambda _: None)
         with execution.watching():
             function()
         finished, joined = execution.finish()

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from workbench.analysis.overlap import covered_ns, shared_ns, split_ns
+from workbench.analysis.program.overlap import covered_ns, shared_ns, split_ns
 from workbench.model.profile import (
     Ablation,
     Ceilings,
@@ -16,7 +16,7 @@ from workbench.model.profile import (
     Line,
     LineCost,
     LineFate,
-    Listed,
+    ListedInstruction,
     Profile,
     Resources,
     Run,
@@ -29,7 +29,7 @@ from workbench.model.profile import (
 from workbench.model.timeline import EVENT, HOST, Activity, pack
 
 DEVICE = DeviceInfo("NVIDIA H100 80GB HBM3", (9, 0), 132, 1980, 80 * 2**30, 50 * 2**20, 3.35e12)
-CODE = Code((Listed("ret;"),), {"heat.py": {7: "    value = a[i]", 8: "    out[i] = exp(value)"}})
+CODE = Code((ListedInstruction("ret;"),), {"heat.py": {7: "    value = a[i]", 8: "    out[i] = exp(value)"}})
 
 
 def timing(median_ns):

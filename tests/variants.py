@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tests import profiles
 from tests.ui.stories import steady
-from workbench.model.profile import Agreement, Entrant, Figure, Profile, Race, Search, Trial
+from workbench.model.profile import Agreement, Figure, InterleavedTiming, Profile, ResultRef, Search, Trial
 
 CARD = replace(profiles.DEVICE, card="one")
 
@@ -44,8 +44,8 @@ def raced():
     )
     samples_ns = tuple(tuple(range(time_ns, time_ns + 900, 100)) for time_ns in (600_000, 300_000))
     agreement = Agreement("identical", "The results are identical.")
-    race = Race((Entrant("1000-8"), Entrant("1000-16")), (agreement,), samples_ns, "cold")
-    return replace(profiles.profile(*runs), races=(race,))
+    race = InterleavedTiming((ResultRef("1000-8"), ResultRef("1000-16")), (agreement,), samples_ns, "cold")
+    return replace(profiles.profile(*runs), interleaved=(race,))
 
 
 def searched(**winning):

@@ -11,15 +11,15 @@ def launch_variants(n):
     from numba import cuda
 
     from tests.reference.kernels import cases
-    from workbench.measure.ablation import Experiment
-    from workbench.measure.counting import Counter
-    from workbench.measure.variants import ZERO
+    from workbench.measure.experiments.ablation import AblationVariants
+    from workbench.measure.experiments.ablation_checks import ZERO
+    from workbench.measure.experiments.counting import Counter
 
     kept = {}
     for name, case in cases(n).items():
         subject = subject_of(case)
         counts = Counter(subject, subject.program).run()
-        experiment = Experiment(subject, counts)
+        experiment = AblationVariants(subject, counts)
         kept[name] = sum(counts.of(item, "sectors") for item in experiment.plan.accesses & experiment.plan.real_in_math)
         held = [experiment.holders[side].result() for side in ("memory", "math")]
         launches = [

@@ -40,7 +40,7 @@ def all_cases(n):
 
 def analyse(n, names=None):
     """Each kernel's figures, and the seconds until all but the disassembly were there, and until that was too."""
-    from workbench.analysis.derived import likely_side
+    from workbench.analysis.kernel.derived import likely_side
     from workbench.measure.timing import Timer
 
     timer, results = Timer(gpu()), {}

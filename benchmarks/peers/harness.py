@@ -56,8 +56,8 @@ def on_device(case):
 
 @functools.cache
 def gpu():
-    from workbench.capture.compiled import adapt_numba
-    from workbench.devices.gpu.device import Gpu
+    from workbench.capture.numba.compiled import adapt_numba
+    from workbench.devices.gpu.driver import Gpu
 
     adapt_numba()
     return Gpu(0)
@@ -65,13 +65,13 @@ def gpu():
 
 def row_of(case, timer):
     """A case as the worker would have it once its run had ended."""
-    from workbench.measure.runs import choose_calls, open_rows
+    from workbench.measure.call_choice import choose_calls, open_rows
     from workbench.model.profile import Run
-    from workbench.recorder.execution import Execution
-    from workbench.worker.protocol import Scope
+    from workbench.protocol.messages import Scope
+    from workbench.recorder.run_recorder import RunRecorder
 
     device, launch = gpu(), on_device(case)
-    execution = Execution(device, timer, Scope(), Run("", "", "", device.info, ""), lambda _: None)
+    execution = RunRecorder(device, timer, Scope(), Run("", "", "", device.info, ""), lambda _: None)
     with execution.watching():
         for _ in range(3):
             launch()
@@ -82,14 +82,14 @@ def row_of(case, timer):
 
 def subject_of(case):
     """A case ready for the experiments, without CUPTI, which `ncu` needs for itself."""
-    from workbench.capture.recorder import Recorder
-    from workbench.measure.subject import Subject
+    from workbench.capture.numba.hooks import LaunchHooks
+    from workbench.measure.replay import Replay
 
-    recorder, launch = Recorder(gpu()), on_device(case)
+    recorder, launch = LaunchHooks(gpu()), on_device(case)
     with recorder.recording():
         launch()
     [captured] = recorder.captured
-    return Subject(captured, captured.snapshots[0].open())
+    return Replay(captured, captured.snapshots[0].open())
 
 
 def show(title, columns, rows):

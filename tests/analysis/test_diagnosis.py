@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from workbench.analysis.diagnosis import NUMBA_CUDA, NUMPY_LIMIT, OLDEST_VERSIONS, diagnose
-from workbench.model.checkup import Card, Findings
+from workbench.doctor.diagnosis import NUMBA_CUDA, NUMPY_LIMIT, OLDEST_VERSIONS, diagnose
+from workbench.doctor.facts import Card, MachineFacts
 
 LIBRARIES = {
     "nvvm": "libnvvm.so.4",
@@ -18,7 +18,7 @@ LIBRARIES = {
 }
 TIMED = LIBRARIES | {"launch": "H100", "timing": "H100"}
 PACKAGES = {"pip": "25", "numpy": "2.4.6", "numba-cuda": "0.30.4", "cuda-bindings": "13.0.1", "nvidia-nvvm": "13.0"}
-HEALTHY = Findings(
+HEALTHY = MachineFacts(
     system="linux",
     python="3.12.1",
     executable="/my env/python",
@@ -68,7 +68,7 @@ def test_a_missing_extra_is_chosen_for_the_driver(changes, extra):
 
 
 def test_a_mac_is_not_told_to_install_what_it_cannot_have():
-    diagnosis = diagnose(Findings(system="darwin", python="3.13.0", executable="python"))
+    diagnosis = diagnose(MachineFacts(system="darwin", python="3.13.0", executable="python"))
     assert [check.name for check in diagnosis.checks if check.fix] == ["Python"]
 
 

@@ -6,10 +6,10 @@ from pytest import approx
 
 from tests.profiles import DEVICE, kernel, timing
 from tests.profiles import run as run_of
-from workbench.analysis.derived import derived
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.what_if import time_ratio
+from workbench.analysis.kernel.derived import derived
+from workbench.analysis.kernel.what_if import time_ratio
 from workbench.model.profile import Ablation, Change, DeviceInfo, Figure, Kernel, Resources, Shape, WhatIf
 from workbench.model.recordings import recordings
 

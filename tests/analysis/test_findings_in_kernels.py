@@ -10,8 +10,8 @@ from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_
 from benchmarks.peers import unseen
 from tests.reference import kernels as reference
 from workbench.analysis.findings import findings
-from workbench.model.consistency import problems
 from workbench.model.profile import Profile, Run
+from workbench.model.validation import problems
 
 N = 256
 SCALE = 0.3

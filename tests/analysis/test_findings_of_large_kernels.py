@@ -6,7 +6,7 @@ import pytest
 
 from tests.profiles import DEVICE, kernel
 from workbench.analysis.findings import findings
-from workbench.model.profile import Code, Figure, Line, LineCost, Listed
+from workbench.model.profile import Code, Figure, Line, LineCost, ListedInstruction
 
 
 def branches(count):
@@ -44,7 +44,8 @@ def count_steps(source):
     subject = kernel(signature="float32[:]", lines=costs)
     subject.metrics.update(mix_float64=Figure(0.5, "estimated"), inst_executed=Figure(10 * len(lines), "estimated"))
     code = Code(
-        tuple(Listed("mul.f64 %fd1, %fd2, %fd3;", line) for line in lines), {"k.py": dict(enumerate(source, 1))}
+        tuple(ListedInstruction("mul.f64 %fd1, %fd2, %fd3;", line) for line in lines),
+        {"k.py": dict(enumerate(source, 1))},
     )
     steps = 0
 

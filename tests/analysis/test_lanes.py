@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.profiles import launches
-from workbench.analysis import lanes as module
-from workbench.analysis.lanes import ALL, Lanes
+from workbench.analysis.program import tracks as module
+from workbench.analysis.program.tracks import ALL, Tracks
 from workbench.model.timeline import EVENT, HOST, Activity, pack
 
 EVENTS = st.lists(st.tuples(st.integers(0, 150), st.integers(1, 60), st.integers(0, 2), st.integers(0, 2)), min_size=1)
 
 
 def indexed(*chunks, earlier=None):
-    return Lanes(tuple(pack(np.array(chunk, EVENT)) for chunk in chunks), earlier)
+    return Tracks(tuple(pack(np.array(chunk, EVENT)) for chunk in chunks), earlier)
 
 
 @given(EVENTS, st.integers(0, 100), st.sampled_from([ALL, 0, 1]))

@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests import profiles
-from workbench.analysis.architectures import ARCHITECTURES
-from workbench.analysis.occupancy import (
+from workbench.analysis.kernel.architectures import ARCHITECTURES
+from workbench.analysis.kernel.occupancy import (
     curves,
     explain_register_refusal,
     kernel_occupancy,

@@ -3,13 +3,13 @@ from msgspec.structs import replace
 
 from tests.profiles import emulated_run, profile, script_run, traced_run
 from tests.variants import CARD, kernel, raced, run, study_run
-from workbench.analysis.comparison import Side
-from workbench.analysis.contest import of_operands, recorded, variants
-from workbench.analysis.gate import gate
-from workbench.analysis.pairs import Pair
-from workbench.model.files import select
-from workbench.model.operands import Operand
-from workbench.model.profile import MOST_EVENTS, DeviceInfo, Figure, Profile, Sampled, Shape, Timeline
+from workbench.analysis.compare.comparison import of_operands, recorded, variants
+from workbench.analysis.compare.gate import gate
+from workbench.analysis.compare.inputs import CompareInput
+from workbench.analysis.compare.pairs import Pair
+from workbench.analysis.compare.times import Side
+from workbench.model.file import select
+from workbench.model.profile import MOST_EVENTS, DeviceInfo, Figure, Profile, SampledCall, Shape, Timeline
 
 SMALL, LARGE, HUGE = (Shape((64, 1, 1), (threads, 1, 1)) for threads in (64, 256, 1024))
 
@@ -18,15 +18,15 @@ def pair(before, after):
     return Pair(Profile(), Side(run(before), before), Side(run(after, id="new"), after))
 
 
-def contest(before, after):
+def comparison(before, after):
     """Of two lists of runs."""
     after = [replace(each, id=f"new {each.id}") for each in after]
-    operands = [Operand(run_ids=frozenset(each.id for each in runs)) for runs in (before, after)]
+    operands = [CompareInput(run_ids=frozenset(each.id for each in runs)) for runs in (before, after)]
     return of_operands(profile(*before, *after), operands)
 
 
 def checks(before, after, limit=0.05):
-    found = gate(contest([before], [after]), limit)
+    found = gate(comparison([before], [after]), limit)
     return found.result, [(check.side.kernel and check.side.kernel.name, check.result) for check in found.checks]
 
 
@@ -60,16 +60,16 @@ def test_a_cost_that_changes_nothing_is_said_to():
 
 def test_one_batched_kernel_is_set_against_many_small_ones_by_the_time_of_a_run():
     def launched(name, time_ns, calls):
-        one = kernel(name, time_ns, calls=calls, sampled=Sampled(1, 1, calls))
+        one = kernel(name, time_ns, calls=calls, sampled=SampledCall(1, 1, calls))
         return run(replace(one, metrics=one.metrics | {"total_time_ns": Figure(calls * (time_ns + 6000), "measured")}))
 
-    [found] = contest([launched("small", 50_000, 100)], [launched("batched", 500_000, 1)]).pairs
+    [found] = comparison([launched("small", 50_000, 100)], [launched("batched", 500_000, 1)]).pairs
     assert (found.speed.ratio.value, found.lead.speed.ratio.value) == pytest.approx((0.1, 10))
     assert found.cause == "Likely cause: it makes 1 launch, against 100."
 
 
 def test_the_kernel_that_changed_leads_though_it_is_not_the_largest():
-    [found] = contest(
+    [found] = comparison(
         [run(kernel(), kernel("reduce", 50_000))],
         [run(kernel(), kernel("reduce", 100_000, counts={"inst_executed": 2e6}))],
     ).pairs
@@ -83,20 +83,20 @@ def test_variants_are_ranked_only_within_a_problem_and_by_their_race_where_there
         ("4000-8", "4000-16", "same card"),
     ]
     assert [each.agreement.verdict for each in recorded(shown).pairs] == ["identical"]
-    assert [len(heat) for heat in found.heats] == [2, 2, 2, 2]
+    assert [len(heat) for heat in found.timing_groups] == [2, 2, 2, 2]
 
 
 def test_runs_of_different_problems_get_times_but_no_verdict():
-    found = contest([study_run(1000, 8)], [study_run(4000, 8, kernel(time_ns=900_000))])
+    found = comparison([study_run(1000, 8)], [study_run(4000, 8, kernel(time_ns=900_000))])
     [only] = found.pairs
     assert (only.speed, only.lead.speed, only.cause, all(only.times_ns)) == (None, None, "", True)
     assert only.unranked == "they solve different problems: n is 4000 against 1000"
-    assert (gate(found, 0.05).result, [*found.heats]) == ("undecided", [])
+    assert (gate(found, 0.05).result, [*found.timing_groups]) == ("undecided", [])
 
 
 def test_runs_match_by_their_parameters_and_the_rest_are_named():
     old = [study_run(1000, 8), study_run(1000, 16), study_run(4000, 8), study_run(9000, 8)]
-    found = contest(old, [study_run(4000, 32), study_run(1000, 16), study_run(1000, 8)])
+    found = comparison(old, [study_run(4000, 32), study_run(1000, 16), study_run(1000, 8)])
     assert [(each.baseline.run.id, each.other.run.id) for each in found.pairs] == [
         ("1000-8", "new 1000-8"),
         ("1000-16", "new 1000-16"),
@@ -147,7 +147,7 @@ def test_noisy_times_cannot_pass():
 
 def test_a_changed_block_size_is_the_same_kernel_but_changed_types_are_not():
     assert checks(run(kernel(shape=SMALL)), run(kernel(shape=LARGE)))[0] == "pass"
-    found = gate(contest([run()], [run(kernel(signature="(float64[::1],)"))]), 0.05)
+    found = gate(comparison([run()], [run(kernel(signature="(float64[::1],)"))]), 0.05)
     assert [check.reason for check in found.checks[1:]] == ["only heat.py launches it with these types"] * 2
 
 
@@ -172,7 +172,7 @@ def test_a_regression_outranks_a_missing_kernel():
 
 
 def test_more_calls_fail_the_whole_run_unless_both_were_stopped_early():
-    twice = kernel(calls=12, sampled=Sampled(1, 1, 12))
+    twice = kernel(calls=12, sampled=SampledCall(1, 1, 12))
     twice = replace(twice, metrics=twice.metrics | {"total_time_ns": Figure(12 * 140_000, "measured")})
     assert checks(run(), run(twice)) == ("regression", [(None, "regression"), ("relax", "pass")])
     stopped = run(twice, stopped="after 10 s")
@@ -198,12 +198,14 @@ def test_more_calls_fail_the_whole_run_unless_both_were_stopped_early():
     ],
 )
 def test_what_cannot_be_judged_is_undecided_and_says_why(after, reason):
-    found = gate(contest([run()], [after]), 0.05)
+    found = gate(comparison([run()], [after]), 0.05)
     assert (found.result, reason in found.checks[0].reason) == ("undecided", True)
 
 
 def test_an_unnamed_gpu_is_not_the_cause_and_two_of_other_generations_do_not_pass():
-    [found] = contest([run()], [run(kernel(time_ns=400_000, counts={"inst_executed": 3e6}), device=DeviceInfo())]).pairs
+    [found] = comparison(
+        [run()], [run(kernel(time_ns=400_000, counts={"inst_executed": 3e6}), device=DeviceInfo())]
+    ).pairs
     assert "instructions" in found.cause
     assert [*found.warnings] == ["heat.py does not name its GPU, which may be another model"]
     assert checks(run(device=DeviceInfo("", (7, 5))), run(device=DeviceInfo("", (9, 0))))[0] == "undecided"
@@ -211,7 +213,7 @@ def test_an_unnamed_gpu_is_not_the_cause_and_two_of_other_generations_do_not_pas
 
 @pytest.mark.parametrize("damage", [{"error": "it broke"}, {"lost_records": 1}, {"trace_lost": True}])
 def test_a_kernel_picked_from_a_damaged_run_does_not_pass(damage):
-    operands = [Operand(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
+    operands = [CompareInput(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
     found = gate(of_operands(profile(run(id="a"), run(id="b", **damage)), operands), 0.05)
     assert [check.result for check in found.checks] == ["undecided", "pass"]
 
@@ -223,7 +225,7 @@ def test_runs_without_kernels_do_not_pass_by_their_busy_time():
 
 def test_a_baseline_that_lacks_a_kernel_says_so_and_is_no_regression():
     whole = run(kernel(), kernel("reduce"))
-    found = gate(contest(select(profile(whole), "relax").runs, [whole]), 0.05)
+    found = gate(comparison(select(profile(whole), "relax").runs, [whole]), 0.05)
     assert [(check.result, check.reason) for check in found.checks] == [
         ("undecided", "kernels were left out of heat.py"),
         ("pass", "it takes 0% more time"),
@@ -236,6 +238,6 @@ def test_runs_that_both_skipped_a_time_have_only_their_kernels_checked():
 
 
 def test_copies_that_were_removed_are_pointed_out():
-    [found] = contest([script_run()], [traced_run([(0, 10**7, 0, 0)])]).pairs
+    [found] = comparison([script_run()], [traced_run([(0, 10**7, 0, 0)])]).pairs
     assert [*found.warnings] == ["the ratio leaves out copies, which took 0 ns against 10.0 ms"]
-    assert not [*contest([script_run()], [script_run()]).pairs[0].warnings]
+    assert not [*comparison([script_run()], [script_run()]).pairs[0].warnings]

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from workbench.analysis.program import default_weight, summarise
-from workbench.model.profile import Ablation, Figure, Kernel, Sampled
+from workbench.analysis.program.weighting import default_weight, summarise
+from workbench.model.profile import Ablation, Figure, Kernel, SampledCall
 
 
 def kernel(calls=1, verdict=None, origin="counted", **values):
@@ -110,7 +110,7 @@ def test_overlapping_kernels_are_weighted_by_their_busy_time_if_all_have_one():
 @pytest.mark.parametrize(("weight", "coverage"), [("duration", 0.8), ("transactions", 0.8), ("calls", 0.02)])
 def test_calls_unlike_the_one_replayed_are_left_out_of_its_figures_but_not_of_the_traced_ones(weight, coverage):
     values = {"total_time_ns": 1000, "theoretical_occupancy": 0.5, "gld_efficiency": 1, "gld_transactions": 7}
-    program = summarise([replace(kernel(100, "math", **values), sampled=Sampled(9, 0.8, 2))], weight)
+    program = summarise([replace(kernel(100, "math", **values), sampled=SampledCall(9, 0.8, 2))], weight)
     assert {name: figure.coverage for name, figure in program.figures.items()} == approx(
         {"total_time_ns": 1, "theoretical_occupancy": 1, "gld_efficiency": coverage, "gld_transactions": coverage}
     )

@@ -1,12 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.analysis.test_pairs import checks, contest
+from tests.analysis.test_pairs import checks, comparison
 from tests.profiles import profile
 from tests.variants import kernel, run, study_run
-from workbench.analysis.contest import variants
+from workbench.analysis.compare.comparison import variants
 from workbench.model.profile import Shape
-from workbench.report.pairs import cells
+from workbench.report.compare.pairs import cells
 
 N = 2**20
 
@@ -47,7 +47,7 @@ def test_one_problem_held_in_other_arrays_passes(before, after):
 )
 def test_arrays_of_other_sizes_are_neither_ranked_nor_passed(before, after):
     assert checks(run(before), run(after)) == ("undecided", [(None, "undecided"), ("relax", "undecided")])
-    [pair] = contest([run(before)], [run(after)]).pairs
+    [pair] = comparison([run(before)], [run(after)]).pairs
     assert (pair.speed, pair.lead.speed, "the arrays' sizes differ" in pair.unranked) == (None, None, True)
 
 
@@ -66,7 +66,7 @@ def test_a_regression_in_one_kernel_outranks_other_sizes_in_another():
 
 def test_other_kernels_and_variants_of_other_sizes_are_ranked_with_a_warning():
     large = launch(8, 128, a=N)
-    [renamed] = contest([run(large)], [run(launch(8, 128, name="new", time_ns=9000, a=64))]).pairs
+    [renamed] = comparison([run(large)], [run(launch(8, 128, name="new", time_ns=9000, a=64))]).pairs
     runs = study_run(1000, 8, large), study_run(1000, 16, launch(8, 128, time_ns=9000, a=64))
     for pair in renamed, *variants(profile(*runs), runs).pairs:
         assert cells("", pair)[4].plain == "▼ faster, other sizes"
@@ -75,7 +75,7 @@ def test_other_kernels_and_variants_of_other_sizes_are_ranked_with_a_warning():
 
 def test_a_batched_run_is_ranked_as_a_whole():
     rows = replace(launch(1, 128, a=128), calls=600)
-    [pair] = contest([run(rows)], [run(launch(100, 128, a=12800))]).pairs
+    [pair] = comparison([run(rows)], [run(launch(100, 128, a=12800))]).pairs
     assert (pair.unranked, pair.size_change, pair.lead.speed) == ("", None, None)
 
 

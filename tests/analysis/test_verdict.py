@@ -1,8 +1,8 @@
 import pytest
 
 from tests.profiles import DEVICE
-from workbench.analysis.derived import derived, likely_side
-from workbench.analysis.verdict import gains, judge
+from workbench.analysis.kernel.derived import derived, likely_side
+from workbench.analysis.kernel.verdict import gains, judge
 from workbench.model.profile import Ablation, Figure, Kernel, Shape
 
 LARGE, SMALL = Shape((65536, 1, 1), (256, 1, 1)), Shape((4, 1, 1), (256, 1, 1))

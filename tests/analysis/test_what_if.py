@@ -1,7 +1,7 @@
 import pytest
 
+from workbench.analysis.kernel.what_if import time_ratio
 from workbench.analysis.statistics import summarise
-from workbench.analysis.what_if import time_ratio
 from workbench.model.profile import Change, WhatIf
 
 

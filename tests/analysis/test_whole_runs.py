@@ -6,7 +6,7 @@ from pytest import approx
 
 from tests.profiles import emulated_run, kernel, launches, run, traced_run
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.wall import best_gains
+from workbench.analysis.program.wall_time import best_gains
 from workbench.model.profile import Figure
 from workbench.model.recordings import recordings
 from workbench.model.timeline import HOST, Activity

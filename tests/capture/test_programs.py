@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "programs").glob("*.py"))
 # Each row's calls, read from the programs' loops. Those not listed make one launch.

@@ -15,10 +15,10 @@ from tests.profiles import profile, run
 from workbench.cli import commands, headless, main, present
 from workbench.model import recordings
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.profile import Profile
-from workbench.worker import keeper
-from workbench.worker.protocol import Progress, Settings
+from workbench.protocol.messages import Progress, Settings
+from workbench.session import autosave
 
 FERMI = ["occupancy", "--cc", "2.0", "--threads", "256", "--registers", "38"]
 
@@ -111,7 +111,7 @@ def test_a_signal_keeps_what_there_is_even_if_it_comes_again(gpuwb, session, mon
         signal.raise_signal(number)
         save(*arguments)
 
-    monkeypatch.setattr(keeper, "save", signalled_save)
+    monkeypatch.setattr(autosave, "save", signalled_save)
     number = getattr(signal, name)
     before = signal.signal(number, signal.default_int_handler)  # a background job may be ignoring it
     try:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from tests.profiles import CODE, profile
 from tests.variants import kernel, raced, run
-from workbench.cli.lineup import read_lineup
+from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model import recordings
-from workbench.model.files import load, save
-from workbench.worker.protocol import Scope
+from workbench.model.file import load, save
+from workbench.protocol.messages import Scope
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 IMPORTS = Path(__file__).parents[1] / "importers/files"
@@ -159,8 +159,8 @@ def test_two_versions_of_a_script_are_named_apart_timed_in_turn_and_saved(call, 
 
 def test_a_study_races_its_runs_and_their_kernels_within_each_problem(call, timed):
     assert call("compare", f"{STUDIES}:small", "--set", "a=0,2", "--set", "b=1", *timed, "-o", "out.gpuwb")[0] == 0
-    races = load(Path("out.gpuwb")).races
-    assert [[(each.run, each.kernel) for each in race.entrants] for race in races if race.samples_ns] == [
+    interleaved = load(Path("out.gpuwb")).interleaved
+    assert [[(each.run, each.kernel) for each in race.refs] for race in interleaved if race.samples_ns] == [
         [(first, kernel), (second, kernel)] for first, second in ("01", "23") for kernel in (None, "0")
     ]
 
@@ -242,8 +242,8 @@ def test_a_pattern_must_match_in_the_runs_that_were_picked(call, saved):
 
 def test_a_program_is_not_mistaken_for_the_saved_run_that_has_its_label(call):
     save(profile(run(target="new/heat.py", name="new/heat.py")), Path("both.gpuwb"))
-    lineup = read_lineup(["both.gpuwb", "old/heat.py", "new/heat.py"], False, None, Scope())
-    assert [len(operand.runs(lineup.saved)) for operand in lineup.operands] == [1, 0, 0]
+    compare_inputs = read_compare_inputs(["both.gpuwb", "old/heat.py", "new/heat.py"], False, None, Scope())
+    assert [len(operand.runs(compare_inputs.saved)) for operand in compare_inputs.operands] == [1, 0, 0]
 
 
 def test_a_file_whose_name_is_not_utf8_is_named_in_json(call):

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from workbench.model.checkup import Card
+from workbench.doctor import examine, probes
+from workbench.doctor.facts import Card
 from workbench.model.errors import Unsupported
-from workbench.worker import examination, probes
 
 # A CUDA 12.4 driver with one V100, which can be listed and nothing more.
 DRIVER = r"""
@@ -59,7 +59,7 @@ def test_the_disassembler_is_tried_on_code_for_the_gpu(monkeypatch):
     monkeypatch.setattr(probes, "gpus", lambda: [Card("T4", (7, 5))])
     assert probes.disassembly() == "T4"
     monkeypatch.setattr(probes, "gpus", lambda: [Card("L4", (8, 9))])
-    monkeypatch.setattr("workbench.ptx.disassembler.find_disassemblers", lambda: ["false"])
+    monkeypatch.setattr("workbench.ptx.nvdisasm.find_disassemblers", lambda: ["false"])
     with pytest.raises(Unsupported, match=r"^nvdisasm could not read"):
         probes.disassembly()
 
@@ -74,8 +74,8 @@ def test_hidden_gpus_are_explained(call, fake_driver, monkeypatch):
 @pytest.mark.parametrize(("fault", "limit_s", "said"), [("CRASH", 60, "crashed: Abort"), ("HANG", 1, "no answer in 1")])
 def test_a_probe_fails_alone(fake_driver, monkeypatch, fault, limit_s, said):
     monkeypatch.setenv(f"FAKE_{fault}", "1")
-    assert said in examination._probe("gpus", limit_s)[1]
-    assert examination._probe("driver", 60) == ([12, 4], None)
+    assert said in examine._probe("gpus", limit_s)[1]
+    assert examine._probe("driver", 60) == ([12, 4], None)
 
 
 def test_a_python_without_gpuwb_is_bad_usage(call):

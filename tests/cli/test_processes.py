@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.waiting import wait_until
-from workbench.model.files import load
+from workbench.model.file import load
 
 SCRIPT = """
 import sys
@@ -136,7 +136,7 @@ def test_two_checkouts_each_run_their_own_modules(tmp_path, clockwork, function)
     targets = [f"{checkout}/scripts/bench.py{function}" for checkout in ("old", "new")]
     command = [*GPUWB, "compare", *targets, "--python", clockwork, "--fail-slower", "5%", "-o", "out.gpuwb"]
     assert subprocess.run(command, capture_output=True).returncode == 3
-    assert load(tmp_path / "out.gpuwb").races[0].samples_ns
+    assert load(tmp_path / "out.gpuwb").interleaved[0].samples_ns
 
 
 def is_running(pid):

@@ -13,7 +13,7 @@ from tests.conftest import has_gpu
 from tests.profiles import profile, run
 from tests.variants import searched
 from workbench.model import recordings
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.profile import Profile
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"

@@ -10,7 +10,7 @@ def emulator():
 
 @pytest.fixture(scope="session")
 def gpu():
-    from workbench.devices.gpu.device import Gpu
+    from workbench.devices.gpu.driver import Gpu
 
     return Gpu(0)
 

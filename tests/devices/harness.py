@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from workbench.model.profile import Shape
-from workbench.ptx.assembler import module_header
+from workbench.ptx.ptxas import module_header
 
 HUNG_S = 10
 REGISTERS = """

@@ -3,14 +3,14 @@
 import pynvml
 import pytest
 
-from workbench.analysis.architectures import architecture
-from workbench.analysis.occupancy import curves
-from workbench.capture.standin.attributes import _attributes
+from workbench.analysis.kernel.architectures import architecture
+from workbench.analysis.kernel.occupancy import curves
+from workbench.capture.numba.fake_driver.attributes import _attributes
 from workbench.devices.emulator.models import MODELS
 from workbench.devices.gpu.attributes import read_peak_bandwidth, read_sm_limits
-from workbench.devices.gpu.health import Monitor
-from workbench.devices.host_memory import usable_host_bytes
+from workbench.devices.gpu.nvml import GpuMonitor
 from workbench.model.profile import DeviceInfo
+from workbench.system.host_memory import usable_host_bytes
 
 MIB = 2**20
 
@@ -72,7 +72,7 @@ def test_a_mig_instance_has_its_own_processes_and_its_gpus_clock(monkeypatch, uu
         "ComputeRunningProcesses": {"gpu": range(5), "instance": range(2)},
     }.items():
         monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", answering(answers))
-    monitor = Monitor(uuid)
+    monitor = GpuMonitor(uuid)
     assert (monitor.clock_mhz(), monitor.throttled(), monitor.other_processes()) == readings
 
 

@@ -3,9 +3,9 @@
 import sqlite3
 from pathlib import Path
 
-from workbench.analysis.program import default_weight, summarise
+from workbench.analysis.program.weighting import default_weight, summarise
 from workbench.importers import join_imports, read_file
-from workbench.model.files import merge
+from workbench.model.file import merge
 
 FILES = Path(__file__).with_name("files")
 FAULTS = Path(__file__).with_name("faults")  # each was once refused or misread

@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 from tests.importers.examples import FILES, runs, said, text, times, whole, write_export
-from workbench.importers import read_file, reading
+from workbench.importers import detect, read_file
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.profile import Copies, DeviceInfo, Figure, Resources, Shape
 
 HEAT = [("relax", 2, 3e6), ("reduce", 1, 1e6)]
@@ -254,7 +254,7 @@ def test_a_long_trace_adds_up_and_a_bad_row_far_into_it_is_found(opened, refused
 
 def test_a_file_or_line_over_the_limit_is_refused_unread(tmp_path, refused):
     with (path := tmp_path / "huge").open("wb") as file:
-        file.truncate(reading.MAX_BYTES + 1)
+        file.truncate(detect.MAX_BYTES + 1)
     with pytest.raises(WorkbenchError, match="over the limit of 1 GiB"):
         read_file(path)
     assert "line 2: it is longer than the limit" in refused("a\n" + "x" * 200_000)

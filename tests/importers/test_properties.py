@@ -16,7 +16,7 @@ from tests.profiles import detailed_run, profile
 from tests.ptx.test_flow import LOOP, PTX
 from workbench.importers import join_imports, read_file
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import merge, save
+from workbench.model.file import merge, save
 from workbench.ptx.parser import parse
 from workbench.ptx.writer import write
 from workbench.report.csv import csv_report

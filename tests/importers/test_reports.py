@@ -17,7 +17,7 @@ from tests.importers.examples import FAULTS, FILES, runs, text, write_export
 from tests.ui.stories import LARGE, SMALL, watching
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.program import WEIGHTS, summarise
+from workbench.analysis.program.weighting import WEIGHTS, summarise
 from workbench.cli import main
 from workbench.importers import read_file
 from workbench.model.profile import Profile

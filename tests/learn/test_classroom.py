@@ -7,17 +7,17 @@ from textual.events import Key
 from tests.conftest import has_gpu
 from tests.ui.stories import LARGE, SMALL, User
 from workbench.learn.lesson import BUNDLED, read_lesson
-from workbench.model.files import load, merge
-from workbench.ui.classroom import Classroom, OnDemand
-from workbench.ui.feeds import Recording
-from workbench.worker.protocol import Settings
+from workbench.model.file import load, merge
+from workbench.protocol.messages import Settings
+from workbench.ui.lesson.app import LessonApp, OnDemand
+from workbench.ui.sources import RecordedSource
 
 
 @contextlib.asynccontextmanager
 async def attending(*names, feed=None, size=SMALL):
     lessons = [read_lesson(name) for name in names]
-    feed = feed or Recording(lambda: merge(load(lesson.recording, trusted=True) for lesson in lessons))
-    async with Classroom(lessons, feed, {}).run_test(size=size) as pilot:
+    feed = feed or RecordedSource(lambda: merge(load(lesson.recording, trusted=True) for lesson in lessons))
+    async with LessonApp(lessons, feed, {}).run_test(size=size) as pilot:
         yield User(pilot)
 
 
@@ -100,7 +100,7 @@ def test_a_live_lesson_runs_any_value_and_survives_a_failure(lesson_file, clockw
             await user.sees("It uses 67% of 24 sectors")
             await user.press("right", "enter")
             await user.sees("a: Slower", "▲ slower", "Work takes time")
-            assert len(user.app.feed.profile.runs) == 5 and user.app.feed.profile.races
+            assert len(user.app.feed.profile.runs) == 5 and user.app.feed.profile.interleaved
 
     asyncio.run(story())
 

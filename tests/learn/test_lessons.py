@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from tests.cli.conftest import call, timed  # noqa: F401
 from workbench.learn.answer import answer
-from workbench.learn.figures import FIGURES
 from workbench.learn.lesson import BUNDLED, Choice, PanelName, read_lesson
+from workbench.learn.values import FIGURES
 from workbench.model.errors import UsageError
-from workbench.model.files import load
+from workbench.model.file import load
 
 # ruff: noqa: F811
 

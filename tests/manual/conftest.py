@@ -11,7 +11,7 @@ import pytest
 from tests.conftest import has_gpu
 from tests.manual.pages import ROOT, block_with
 from workbench.cli import main
-from workbench.worker import examination
+from workbench.doctor import examine
 
 HEAD = "import sys\nimport numpy as np\nfrom numba import cuda\nimport workbench\n"
 HEAT = """
@@ -106,7 +106,7 @@ def gpuwb(folder, clockwork, capsys, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises((SystemExit, WorkerWanted)) as ended:
             if not live:
                 patch.setattr(asyncio, "create_subprocess_exec", refuse)
-                patch.setattr(examination, "examine", refuse)
+                patch.setattr(examine, "examine", refuse)
             main([*arguments[:1], *["--python", clockwork] * bool(timed), *arguments[1:]])
         return getattr(ended.value, "code", 0), *capsys.readouterr()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from workbench.measure.agreement import Results, agreement, returned
+from workbench.measure.verify import Outputs, compare_outputs, copy_returned
 
 VALUES = np.linspace(-5, 5, 200_001, dtype=np.float32)
 
@@ -51,19 +51,19 @@ def changed(at, value):
     ],
 )
 def test_results_agree_only_within_rounding(first, other, verdict):
-    assert agreement(returned(first, 0), returned(other, 0)).verdict == verdict
+    assert compare_outputs(copy_returned(first, 0), copy_returned(other, 0)).verdict == verdict
 
 
 def test_a_study_may_set_its_own_tolerance():
-    assert agreement(returned(VALUES, 0), returned(VALUES * 1.01, 0), tolerance=0.02).verdict == "agree"
+    assert compare_outputs(copy_returned(VALUES, 0), copy_returned(VALUES * 1.01, 0), tolerance=0.02).verdict == "agree"
 
 
 def test_results_are_copied_since_a_study_may_use_its_array_again():
     values = np.zeros(4)
-    first = returned(values, 0)
+    first = copy_returned(values, 0)
     values += 1
-    assert agreement(first, returned(values, 0)).verdict == "differ"
+    assert compare_outputs(first, copy_returned(values, 0)).verdict == "differ"
 
 
 def test_a_configuration_that_returns_nothing_differs_from_one_that_returns_results():
-    assert agreement(returned(VALUES, 0), Results([VALUES])).verdict == "differ"
+    assert compare_outputs(copy_returned(VALUES, 0), Outputs([VALUES])).verdict == "differ"

@@ -6,10 +6,10 @@ import pytest
 from numba import cuda, float32, float64
 
 from tests.reference.kernels import cases
-from workbench.measure.costs import costs
-from workbench.measure.counting import Counter, Unaccounted
-from workbench.measure.instructions import executions
-from workbench.measure.sites import sites
+from workbench.measure.experiments.access_sites import sites
+from workbench.measure.experiments.counting import Counter, Unaccounted
+from workbench.measure.experiments.instructions import executions
+from workbench.measure.experiments.line_costs import costs
 
 with (Path(__file__).parents[1] / "reference" / "counts.csv").open() as file:
     NSIGHT = {(row["kernel"], int(row["n"])): row for row in csv.DictReader(file)}
@@ -17,7 +17,7 @@ with (Path(__file__).parents[1] / "reference" / "counts.csv").open() as file:
 
 def found(subject):
     counts = Counter(subject, subject.program).run()
-    return costs(counts, subject.line_of, list(executions(subject.machine_code.result(), counts)))
+    return costs(counts, subject.line_of, list(executions(subject.sass.result(), counts)))
 
 
 def count(subject):

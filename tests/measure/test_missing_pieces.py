@@ -13,9 +13,10 @@ from numba import cuda, float64
 from tests.clocks import chase, ring
 from tests.reference.kernels import cases
 from workbench.analysis.statistics import summarise
-from workbench.measure.counting import Counter
-from workbench.measure.hardware import read_counters
-from workbench.ptx import counting, disassembler, machine
+from workbench.measure.experiments.counting import Counter
+from workbench.measure.experiments.ncu import read_counters
+from workbench.ptx import nvdisasm, sass
+from workbench.ptx.passes import counting
 
 SCRIPT = """import numpy as np
 from msgspec.structs import replace
@@ -36,7 +37,7 @@ disassembler.find_disassemblers = lambda: []
 UNKNOWN_GPU = """
 import msgspec
 from workbench.analysis import architectures, peaks
-from workbench.capture.standin import attributes
+from workbench.capture.numba.fake_driver import attributes
 from workbench.devices.emulator.models import MODELS
 from workbench.devices.gpu.attributes import read_sm_limits
 limits = read_sm_limits(attributes._attributes(MODELS["H100"]).__getitem__)
@@ -103,8 +104,8 @@ class PlainTimer:
 def test_without_nvdisasm_clocks_are_read_but_not_checked(device, row_of, monkeypatch):
     row = row_of(lambda: chase[1, 1](np.zeros(1), ring(64, 1), 3, 4))
     row.kernel = replace(row.kernel, cache="cold", timings={"cold": summarise([1000])})
-    machine.disassemble.cache_clear()
-    monkeypatch.setattr(disassembler, "find_disassemblers", list)
+    sass.disassemble.cache_clear()
+    monkeypatch.setattr(nvdisasm, "find_disassemblers", list)
     row.time_regions((), PlainTimer(device))
     [region] = row.kernel.regions
     assert (region.refusal, len(region.ready_cycles), region.machine) == (None, 1, ())
@@ -116,7 +117,7 @@ def test_a_gpu_whose_limits_are_not_known_at_all_keeps_its_counts_and_ablation(d
     row = row_of(lambda: kernel[grid, block](*arguments))
     row.device = replace(device.info, compute_capability=(14, 0), sm_limits=None, emulated=False)
     row.kernel = replace(row.kernel, cache="cold", timings={"cold": summarise([1000])}, missing={})
-    monkeypatch.setattr("workbench.devices.emulator.kernel.Kernel.refusal", lambda *_: None)
+    monkeypatch.setattr("workbench.devices.emulator.kernel.EmulatedKernel.refusal", lambda *_: None)
     monkeypatch.setattr(device, "info", row.device)
     row.count()
     row.ablate(PlainTimer(device))

@@ -11,14 +11,14 @@ from numba import cuda, float32
 from tests.clocks import chase, lines_of, ring, spin
 from tests.reference import kernels
 from workbench.capture.launch import Allocation
-from workbench.measure.enclosure import check_enclosure
-from workbench.measure.marking import located, sides_of
-from workbench.measure.regions import read_table
-from workbench.measure.subject import words
+from workbench.measure.experiments.regions.checking import check_enclosure
+from workbench.measure.experiments.regions.locating import located, sides_of
+from workbench.measure.experiments.regions.timing import read_table
+from workbench.measure.replay import words
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Lines
-from workbench.ptx.machine import disassemble, numbered
-from workbench.ptx.regions import ROW_WORDS, Sides, with_clocks
+from workbench.ptx.passes.clocks import ROW_WORDS, Sides, with_clocks
+from workbench.ptx.sass import disassemble, numbered
 
 
 def contents(launch):

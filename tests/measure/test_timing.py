@@ -3,8 +3,8 @@ import pytest
 from numba import cuda
 
 from tests.reference.kernels import cases
-from workbench.measure.ablation import Experiment
-from workbench.measure.counting import Counter
+from workbench.measure.experiments.ablation import AblationVariants
+from workbench.measure.experiments.counting import Counter
 
 pytestmark = pytest.mark.gpu
 
@@ -41,4 +41,4 @@ def test_every_replay_starts_from_the_captured_values(timer, subject, cache):
 )
 def test_kernels_with_a_known_limit_get_its_verdict(timer, subject, name, n, verdict):
     found = subject(*cases(n)[name])
-    assert Experiment(found, Counter(found, found.program).run()).time(timer, "cold", 500_000).verdict == verdict
+    assert AblationVariants(found, Counter(found, found.program).run()).time(timer, "cold", 500_000).verdict == verdict

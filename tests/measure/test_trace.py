@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.profiles import DEVICE
-from workbench.analysis import overlap
-from workbench.analysis.digest import digest
-from workbench.analysis.overlap import covered_ns, shared_ns
+from workbench.analysis.program import overlap
+from workbench.analysis.program.overlap import covered_ns, shared_ns
+from workbench.analysis.program.totals import total_events
 from workbench.devices.gpu.cupti import COPY, KERNEL
-from workbench.measure.runs import choose_calls, join, open_rows
+from workbench.measure.call_choice import choose_calls, join_trace, open_rows
 from workbench.measure.trace import Trace
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.names import short_name
 from workbench.model.profile import Copies, Profile, Run, Timeline
 from workbench.model.timeline import EVENT, Activity, pack, unpack
@@ -43,7 +43,9 @@ def traced_run():
     )
     trace.add(records(KERNEL, [(1400, 1800, 9, 1), (1900, 1950, 7, 0)], **shape), records(COPY, []), NAMES, 2000)
     run = trace.finish(Run("0", "t", "t", DEVICE, "2027-01-01"))
-    return replace(run, kernels=tuple(row.kernel for row in open_rows(choose_calls(join(trace, []), run), DEVICE)))
+    return replace(
+        run, kernels=tuple(row.kernel for row in open_rows(choose_calls(join_trace(trace, []), run), DEVICE))
+    )
 
 
 def test_overlap_is_counted_once_and_shared_equally():
@@ -75,7 +77,7 @@ def test_figures_are_the_same_however_the_events_are_cut_up(parts):
     chunks, whole = tuple(map(pack, parts)), np.concatenate([np.empty(0, EVENT), *parts])
     with mock.patch.object(overlap, "STRETCH", 1):
         found = list(overlap.stretches(chunks))
-        assert digest.__wrapped__(chunks) == digest.__wrapped__((pack(whole),))
+        assert total_events.__wrapped__(chunks) == total_events.__wrapped__((pack(whole),))
     assert sorted(event for part in found for event in part.tolist()) == sorted(whole.tolist())
     assert overlap.split_ns(found, 10**6) == overlap.split_ns([whole], 10**6)
 

@@ -7,9 +7,9 @@ import pytest
 from numba import cuda, float32
 
 from tests.reference.kernels import cases
-from workbench.measure import variants
-from workbench.measure.counting import Counter
-from workbench.measure.subject import Subject
+from workbench.measure.experiments import ablation_checks
+from workbench.measure.experiments.counting import Counter
+from workbench.measure.replay import Replay
 from workbench.model.errors import Unsupported
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "programs").glob("*.py"))
@@ -37,11 +37,11 @@ def replayed(subject, kernel):
 def derive(subject):
     """The original's counts, and those of the two checked variants."""
     counts = Counter(subject, subject.program).run()
-    first = variants.start_math(subject, counts)
-    memory = variants.start_memory(subject, first.plan)
-    variants.check_memory(counts, first.plan, memory)
-    checked = variants.check_math(subject, counts, first)
-    return counts, memory.run(variants.ZERO), Counter(subject, checked.program).run(variants.ZERO)
+    first = ablation_checks.start_math(subject, counts)
+    memory = ablation_checks.start_memory(subject, first.plan)
+    ablation_checks.check_memory(counts, first.plan, memory)
+    checked = ablation_checks.check_math(subject, counts, first)
+    return counts, memory.run(ablation_checks.ZERO), Counter(subject, checked.program).run(ablation_checks.ZERO)
 
 
 def floating_point(counts):
@@ -70,7 +70,7 @@ def test_memory_only_keeps_the_sectors_and_math_only_keeps_the_arithmetic(subjec
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_rewritten_kernels_compute_what_the_original_does_and_their_variants_pass(capture, program):
     for captured in capture(lambda: runpy.run_path(str(program), run_name="__main__"))[:3]:
-        subject = Subject(captured, captured.snapshots[0].open())
+        subject = Replay(captured, captured.snapshots[0].open())
         if program.stem in REFUSED:
             with pytest.raises(Unsupported, match=REFUSED[program.stem]):
                 derive(subject)

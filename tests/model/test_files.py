@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import CODE, detailed_run, kernel, profile, run
-from workbench.model import files, recordings
+from workbench.model import file, recordings
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, merge, save, select
+from workbench.model.file import load, merge, save, select
 from workbench.model.profile import Profile
 
 
@@ -140,7 +140,7 @@ def test_the_size_limit_holds_on_disk_and_unpacked(saved):
     saved.write_bytes(gzip.compress(bytes(2**20)) * 1000)
     with pytest.raises(WorkbenchError, match="unpacks to over the limit of 256 MiB"):
         load(saved)
-    os.truncate(saved, files.MAX_BYTES + 1)
+    os.truncate(saved, file.MAX_BYTES + 1)
     with pytest.raises(WorkbenchError, match="is over the limit"):
         load(saved)
 

@@ -3,11 +3,11 @@ from msgspec.structs import replace
 
 from tests.profiles import kernel, profile, run
 from tests.variants import searched
-from workbench.model.files import load, save, select
+from workbench.model.file import load, save, select
 from workbench.model.profile import Profile
 from workbench.model.replacing import may_replace
-from workbench.worker import keeper
-from workbench.worker.keeper import Keeper
+from workbench.session import autosave
+from workbench.session.autosave import Autosaver
 
 WHOLE, NEWER = profile(), profile(run(kernel(time_ns=9000)))
 FAILED, STOPPED = profile(run(error="it broke")), profile(run(stopped="after 10 s"))
@@ -18,8 +18,8 @@ INTERRUPTED_SEARCH = Profile(searches=(replace(searched().searches[0], state="st
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "EVERY_S", -1)
-    monkeypatch.setattr(keeper, "SAVING_SHARE", float("inf"))
+    monkeypatch.setattr(autosave, "EVERY_S", -1)
+    monkeypatch.setattr(autosave, "SAVING_SHARE", float("inf"))
     return tmp_path / "heat.gpuwb"
 
 
@@ -51,7 +51,7 @@ def test_a_profile_replaces_only_one_that_is_no_better(path, earlier, later, rep
 @pytest.mark.parametrize(("last", "files"), [(NEWER, [NEWER]), (FAILED, [WHOLE, FAILED])])
 def test_a_run_is_saved_beside_a_good_profile_until_it_has_ended_well(path, last, files):
     save(WHOLE, path)
-    saving = Keeper(path)
+    saving = Autosaver(path)
     for so_far in NEWER, RUNNING:  # the first looks whole, as it does between two runs of a study
         saving.offer(so_far)
         assert (load(path), load(saving.path)) == (WHOLE, so_far)
@@ -60,7 +60,7 @@ def test_a_run_is_saved_beside_a_good_profile_until_it_has_ended_well(path, last
 
 
 def test_a_failed_run_replaces_its_own_draft_but_not_an_earlier_success(path):
-    saving = Keeper(path)
+    saving = Autosaver(path)
     saving.offer(NEWER)
     saving.finish(FAILED)
     assert (saving.path, load(path)) == (path, FAILED)
@@ -70,7 +70,7 @@ def test_a_failed_run_replaces_its_own_draft_but_not_an_earlier_success(path):
 
 
 def test_a_draft_that_another_process_replaced_is_left_alone(path):
-    saving = Keeper(path)
+    saving = Autosaver(path)
     saving.offer(RUNNING)
     save(WHOLE, path)
     saving.finish(FAILED)

@@ -1,9 +1,9 @@
 import pytest
 
 from workbench.model.errors import Unsupported
-from workbench.ptx.ablation import find_skeleton
+from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.parser import parse
-from workbench.ptx.program import Program
+from workbench.ptx.passes.ablation import find_skeleton
 from workbench.ptx.writer import write, write_instruction
 
 PTX = """.version 8.0
@@ -26,7 +26,7 @@ join:
 
 
 def program(body):
-    return Program.of(parse(PTX.format(body)), "k", [(4096).to_bytes(8, "little")], [range(4000, 5000)])
+    return FlatKernel.of(parse(PTX.format(body)), "k", [(4096).to_bytes(8, "little")], [range(4000, 5000)])
 
 
 def test_what_is_written_parses_to_the_same_text():

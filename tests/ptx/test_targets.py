@@ -5,14 +5,15 @@ import subprocess
 
 import pytest
 
-from workbench.analysis.architectures import ARCHITECTURES
+from workbench.analysis.kernel.architectures import ARCHITECTURES
 from workbench.measure.timing import _READ
 from workbench.model.errors import Unsupported
-from workbench.ptx import disassembler, machine
-from workbench.ptx.assembler import assemble, find_tool, module_header
-from workbench.ptx.counting import instrument
+from workbench.ptx import nvdisasm
+from workbench.ptx import sass as machine
+from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.parser import parse
-from workbench.ptx.program import Program
+from workbench.ptx.passes.counting import instrument
+from workbench.ptx.ptxas import assemble, find_tool, module_header
 
 KERNEL = """.visible .entry k(.param .u64 data) {
     .reg .b64 address, wide; .reg .b32 thread, slot; .reg .f32 x, y; .reg .b32 halves;
@@ -44,7 +45,7 @@ def sass_for(cc, body):
 @pytest.mark.parametrize("cc", [cc for cc in ARCHITECTURES if cc >= (5, 0)], ids=str)
 def test_the_cache_flush_and_the_counting_pass_assemble_for_every_gpu(cc):
     module = parse(ptx_for(cc, THROUGH_SHARED))
-    program = Program.of(module, "k", [(4096).to_bytes(8, "little")], [range(4096, 8192)])
+    program = FlatKernel.of(module, "k", [(4096).to_bytes(8, "little")], [range(4096, 8192)])
     assert assemble(instrument(program).program.text(), "k").resources.static_shared_bytes >= 256
     assert assemble(module_header(cc) + _READ, "gpuwb_read").resources.registers > 0
 
@@ -90,7 +91,7 @@ def refusing_nvdisasm(tmp_path, monkeypatch):
     tool = tmp_path / "nvdisasm"
     tool.write_text("#!/bin/sh\necho 'nvdisasm fatal   : CUDA architecture \"SM70\" is deprecated.' >&2; exit 1\n")
     tool.chmod(0o755)
-    monkeypatch.setattr(disassembler, "find_tool", lambda _: str(tool))
+    monkeypatch.setattr(nvdisasm, "find_tool", lambda _: str(tool))
     return str(tool)
 
 
@@ -101,11 +102,11 @@ def test_a_toolkits_nvdisasm_is_used_where_the_first_refuses(refusing_nvdisasm, 
     (folder / "nvdisasm").symlink_to(find_tool("nvdisasm"))
     cubin = assemble(ptx_for((7, 5), ""), "k").cubin
     monkeypatch.setenv(variable, str(folder if variable == "PATH" else folder.parent))
-    assert str(folder / "nvdisasm") in disassembler.find_disassemblers()[1:]
-    assert "EXIT" in disassembler.read_sass(cubin)
+    assert str(folder / "nvdisasm") in nvdisasm.find_disassemblers()[1:]
+    assert "EXIT" in nvdisasm.read_sass(cubin)
 
 
 def test_a_refusal_by_every_nvdisasm_gives_its_reason(refusing_nvdisasm, monkeypatch):
-    monkeypatch.setattr(disassembler, "find_disassemblers", lambda: [refusing_nvdisasm])
+    monkeypatch.setattr(nvdisasm, "find_disassemblers", lambda: [refusing_nvdisasm])
     with pytest.raises(Unsupported, match=r'"SM70" is deprecated\. gpuwb doctor gives the fix'):
-        disassembler.read_sass(b"")
+        nvdisasm.read_sass(b"")

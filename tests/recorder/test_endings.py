@@ -15,8 +15,8 @@ import pytest
 
 from tests.conftest import has_gpu
 from tests.waiting import wait_until
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 pytestmark = pytest.mark.slow
 

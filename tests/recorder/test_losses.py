@@ -9,10 +9,10 @@ import pytest
 from workbench.devices.gpu.cupti import KERNEL, _in_order, is_timed
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.timeline import Activity, unpack
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 PROGRAM = """
 import numpy as np

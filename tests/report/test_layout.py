@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.text import Text
 
-from workbench.report.layout import columns, indent, labelled, rendered
+from workbench.report.components.grid import columns, indent, labelled, rendered
 
 
 def test_columns_are_aligned_and_the_one_that_may_wrap_gives_way():

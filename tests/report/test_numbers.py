@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.profiles import emulated_run, run
-from workbench.model.numbers import format_figure, format_value, listed, plural
+from workbench.model.formatting import format_figure, format_value, listed, plural
 from workbench.model.profile import Figure, Shape
-from workbench.report.numbers import bar, device_label, format_params, format_shape, printable
+from workbench.report.formatting import bar, device_label, format_params, format_shape, printable
 
 EXAMPLES = {
     "ns": {134_200: "134 µs", 999_700: "1.00 ms", 32: "32 ns", 1600: "1.60 µs", 7.2e12: "7,200 s", 0: "0 ns"},

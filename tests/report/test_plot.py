@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.color import ColorType
 
-from workbench.report.plot import Mark, Series, histogram, line_plot
+from workbench.report.components.plot import Mark, Series, histogram, line_plot
 
 
 @settings(deadline=None, max_examples=60, derandomize=True)

@@ -8,13 +8,21 @@ from pytest import approx
 
 from tests.profiles import emulated_run, kernel, launches, profile, run, script_run, traced_run
 from tests.report.test_reports import as_rows, as_text, words
-from workbench.model.profile import Lines, Listed, Region, Sampled, Shape
+from workbench.model.profile import Lines, ListedInstruction, Region, SampledCall, Shape
 from workbench.report.json import json_report
 
 MS = 10**6
 PROGRAM = profile(script_run(exit_status=0))
 LOOP = Region(
-    Lines("heat.py", 7, 8, "loads"), (40, 80), (400, 1600), (2, 4), 2000, (2, 11), 1.25, (Listed("LDG.E R0"),), ("odd",)
+    Lines("heat.py", 7, 8, "loads"),
+    (40, 80),
+    (400, 1600),
+    (2, 4),
+    2000,
+    (2, 11),
+    1.25,
+    (ListedInstruction("LDG.E R0"),),
+    ("odd",),
 )
 
 
@@ -104,7 +112,7 @@ def test_an_unfinished_run_has_sums_but_no_idle_time_or_gain():
 
 
 def test_the_replayed_call_is_named_and_lowers_the_coverage():
-    shown = profile(run(kernel(sampled=Sampled(3, 0.7, 2)), kernel("reduce", sampled=Sampled(2, 1, 6))))
+    shown = profile(run(kernel(sampled=SampledCall(3, 0.7, 2)), kernel("reduce", sampled=SampledCall(2, 1, 6))))
     assert "replayed call 3 of 6, which stands for 2 of them and 70% of the time" in words(shown)
     assert "call 2 of 6, which is like the rest" in words(shown)
     assert "(covers 85% of duration)" in words(shown)

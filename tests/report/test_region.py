@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from workbench.model.profile import Line, Lines, Listed, Region
-from workbench.report.region import region_code, region_figures, region_headline, region_name, region_report
+from workbench.model.profile import Line, Lines, ListedInstruction, Region
+from workbench.report.components.region import region_code, region_figures, region_headline, region_name, region_report
 
 LOAD = Line("heat.py", 7)
 REGION = Region(
@@ -16,10 +16,10 @@ REGION = Region(
     clock_cycles=(2, 14),
     slowdown=1.25,
     machine=(
-        Listed("CS2R R4, SR_CLOCKLO  // clock: start"),
-        Listed("LDG.E R0, [R2.64]", LOAD),
-        Listed("MUFU.SIN R1, R0  // not of the region", Line("flux.py", 9)),
-        Listed("CS2R R6, SR_CLOCKLO  // clock: issued"),
+        ListedInstruction("CS2R R4, SR_CLOCKLO  // clock: start"),
+        ListedInstruction("LDG.E R0, [R2.64]", LOAD),
+        ListedInstruction("MUFU.SIN R1, R0  // not of the region", Line("flux.py", 9)),
+        ListedInstruction("CS2R R6, SR_CLOCKLO  // clock: issued"),
     ),
 )
 

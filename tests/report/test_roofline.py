@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import DEVICE, kernel, run
-from workbench.analysis.roofline import place, roofs
+from workbench.analysis.kernel.roofline import place, roofs
 from workbench.model.profile import Ceilings, Figure
-from workbench.report.roofline import roofline
+from workbench.report.components.roofline import roofline
 
 MEASURED = replace(DEVICE, ceilings=Ceilings(3e12, 60e12, 30e12))
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.model.profile import Figure, Kernel, Line, Site
-from workbench.report.warp import picture, sentence, totals
+from workbench.report.components.warp import picture, sentence, totals
 
 
 def site(lanes, moved, space="global", width=4, needed=1, stride=None):

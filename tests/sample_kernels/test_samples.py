@@ -11,7 +11,7 @@ from workbench.capture.targets import load_target
 
 import sample_kernels
 from sample_kernels import SAMPLES, black_scholes, monte_carlo
-from workbench.model.machine import driver_present
+from workbench.system.driver import driver_present
 
 STUDIES = {"monte-carlo": "monte_carlo", "black-scholes": "price_options", "aos-soa": "aos_soa"}
 MISTAKES = [

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from workbench.model.profile import Entrant
-from workbench.search.searcher import Plan, Searcher
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.model.profile import ResultRef
+from workbench.protocol.messages import Settings
+from workbench.session.searcher import Searcher, SearchOptions
+from workbench.session.session import Session
 
 STUDY = f"{Path(__file__).parents[1]}/studies/leftovers.py:study"
 
@@ -27,7 +27,7 @@ def in_session(work):
 def test_only_the_configuration_that_skips_work_is_wrong_however_arrays_are_kept(tmp_path):
     async def tune(session):
         names = (await session.plan(STUDY, {}, ())).choices["name"]
-        return await Searcher(session, Plan(jobs=1, storage=str(tmp_path / "log"))).run(STUDY, {"name": names})
+        return await Searcher(session, SearchOptions(jobs=1, storage=str(tmp_path / "log"))).run(STUDY, {"name": names})
 
     doubted = {
         search.problem["name"]: [
@@ -43,6 +43,6 @@ def test_only_the_configuration_that_skips_work_is_wrong_however_arrays_are_kept
 def test_a_comparison_does_not_count_what_the_baseline_left_behind(name):
     async def compare(session):
         runs = await session.run(STUDY, {"name": [name]}, keep=True)
-        return await session.race([Entrant(run.id) for run in runs])
+        return await session.race([ResultRef(run.id) for run in runs])
 
     assert [item.verdict for item in in_session(compare).agreements] == ["differ", "identical"]

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from tests.conftest import has_gpu
 from tests.variants import searched
-from workbench.analysis.tuning import contenders, tried, winner
+from workbench.analysis.compare.tuning import contenders, tried, winner
 from workbench.model.errors import TargetError, UsageError
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.profile import Trial
-from workbench.search import searcher as searching
-from workbench.search.searcher import Plan, Searcher
-from workbench.search.storage import Ledger
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Settings
+from workbench.session import searcher as searching
+from workbench.session.searcher import Searcher, SearchOptions
+from workbench.session.session import Session
+from workbench.session.trial_store import TrialStore
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 
@@ -34,7 +34,7 @@ def search(clockwork, monkeypatch, tmp_path):
                 work.cancel()
 
         session = Session(settings or Settings(python=None if has_gpu() else clockwork), changed)
-        searcher = Searcher(session, Plan(**{"jobs": 1, "storage": str(tmp_path / "search.log"), **plan}))
+        searcher = Searcher(session, SearchOptions(**{"jobs": 1, "storage": str(tmp_path / "search.log"), **plan}))
         work = asyncio.create_task(searcher.run(f"{file}:{name}", overrides))
         await asyncio.wait([work])
         await session.close()
@@ -55,7 +55,7 @@ def test_a_small_space_is_searched_fully_and_the_winner_is_timed_again_and_expla
     assert found.finalists[0].point == (0, 0)
     assert winner(found).against_start.high < 0.6
     assert [run.name for run in profile.runs] == ["spinning.py:small", "spinning.py:small a=2 b=1"]
-    assert profile.races[0].agreements[0].verdict == "identical"
+    assert profile.interleaved[0].agreements[0].verdict == "identical"
     save(profile, tmp_path / "search.gpuwb")
     assert load(tmp_path / "search.gpuwb") == profile
 
@@ -155,7 +155,7 @@ def test_a_storage_that_fails_midway_is_named_without_its_own_words(search, monk
     def fail(*_):
         raise RuntimeError("postgresql://me:secret@host")
 
-    monkeypatch.setattr(Ledger, "tell", fail)
+    monkeypatch.setattr(TrialStore, "tell", fail)
     with pytest.raises(UsageError, match=r"storage failed: RuntimeError$"):
         search("small")
 

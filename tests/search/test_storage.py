@@ -7,21 +7,21 @@ from msgspec.structs import replace
 from workbench.devices.emulator.models import find_model
 from workbench.model.errors import UsageError
 from workbench.model.profile import Search, Trial
-from workbench.search.storage import Ledger
+from workbench.session.trial_store import TrialStore
 
 SEARCH = Search("study", find_model("H100"), "2030-01-01", {"n": 1}, {"a": (1, 2, 4), "b": ("x", "y")})
 
 
 def opened(search, source, storage, fresh=False, code=None):
-    ledger = Ledger(search, source, storage, fresh)
-    ledger.open(code or {})
-    return ledger
+    store = TrialStore(search, source, storage, fresh)
+    store.open(code or {})
+    return store
 
 
-def finish(ledger, cost=lambda point: 1, most=1000):
+def finish(store, cost=lambda point: 1, most=1000):
     points = []
-    while len(points) < most and (point := ledger.next()) is not None:
-        ledger.tell((Trial(point, "timed", cost(point)),))
+    while len(points) < most and (point := store.next()) is not None:
+        store.tell((Trial(point, "timed", cost(point)),))
         points.append(point)
     return points
 
@@ -47,8 +47,8 @@ def test_a_vast_space_is_searched_towards_its_best(tmp_path):
     def cost(point):
         return 1 + sum(abs(at - 30) for at in point)
 
-    ledger = opened(replace(SEARCH, space=dict.fromkeys("abcd", tuple(range(100)))), "", str(tmp_path / "search.log"))
-    points = finish(ledger, cost, most=100)
+    store = opened(replace(SEARCH, space=dict.fromkeys("abcd", tuple(range(100)))), "", str(tmp_path / "search.log"))
+    points = finish(store, cost, most=100)
     assert len(set(points)) == 100
     assert sum(map(cost, points[-30:])) / 30 < 0.8 * 117  # the mean of the whole space
 
@@ -69,19 +69,19 @@ def test_a_search_resumes_after_a_write_that_was_cut_short(tmp_path, kept_bytes)
     finish(opened(SEARCH, "code", str(journal)), most=4)
     whole = journal.read_bytes()[:kept_bytes]
     journal.write_bytes(whole)
-    ledger = opened(SEARCH, "code", str(journal))
-    resumed = len(ledger.trials())
+    store = opened(SEARCH, "code", str(journal))
+    resumed = len(store.trials())
     assert resumed == whole.rpartition(b"\n")[0].count(b'"trials"')
-    assert len(finish(ledger)) == 6 - resumed
+    assert len(finish(store)) == 6 - resumed
     assert len(opened(SEARCH, "code", str(journal)).trials()) == 6
 
 
 def test_only_a_search_whose_code_is_unchanged_resumes(tmp_path):
     def resumed(code):
-        ledger = opened(SEARCH, "code", str(tmp_path / "search.log"), code=code)
-        count = len(ledger.trials())
-        ledger.add_code(code)
-        finish(ledger, most=1)
+        store = opened(SEARCH, "code", str(tmp_path / "search.log"), code=code)
+        count = len(store.trials())
+        store.add_code(code)
+        finish(store, most=1)
         return count
 
     assert [resumed({"kern.py": digest}) for digest in "aabba"] == [0, 1, 0, 1, 2]
@@ -89,10 +89,10 @@ def test_only_a_search_whose_code_is_unchanged_resumes(tmp_path):
 
 def test_a_search_whose_code_was_edited_while_it_ran_never_resumes(tmp_path):
     storage = str(tmp_path / "search.log")
-    ledger = opened(SEARCH, "code", storage)
+    store = opened(SEARCH, "code", storage)
     for digest in "ab":
-        ledger.add_code({"kern.py": digest})
-        finish(ledger, most=1)
+        store.add_code({"kern.py": digest})
+        finish(store, most=1)
     assert [opened(SEARCH, "code", storage, code={"kern.py": digest}).trials() for digest in "ab"] == [(), ()]
 
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from tests import profiles
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Figure, Profile, Sampled
-from workbench.ui.feeds import Live, Recording
+from workbench.model.profile import Figure, Profile, SampledCall
+from workbench.protocol.messages import Health, Progress, Settings
+from workbench.ui.sources import LiveSource, RecordedSource
 from workbench.ui.workbench import Workbench
-from workbench.worker.protocol import Health, Progress, Settings
 
 SMALL, LARGE = (80, 24), (160, 48)
 PATIENCE_S = 30
@@ -45,13 +45,13 @@ class User:
 @contextlib.asynccontextmanager
 async def watching(*feeds, size=SMALL, **options):
     """A profile stands for a recording of it."""
-    feeds = [Recording(lambda feed=feed: feed) if isinstance(feed, Profile) else feed for feed in feeds]
+    feeds = [RecordedSource(lambda feed=feed: feed) if isinstance(feed, Profile) else feed for feed in feeds]
     try:
         async with Workbench(feeds, **options).run_test(size=size) as pilot:
             yield User(pilot)
     finally:
         for feed in feeds:
-            if isinstance(feed, Live):
+            if isinstance(feed, LiveSource):
                 await feed.close()
 
 
@@ -107,11 +107,13 @@ def steady(name="relax", time_ns=134_000, **changes):
     traced = dict.fromkeys(("min_time_ns", "mean_time_ns"), Figure(time_ns + 6000, "measured"))
     traced["total_time_ns"] = Figure(6 * (time_ns + 6000), "measured")
     timings = {cache: replace(timing, uncertainty=0.001) for cache, timing in one.timings.items()}
-    return replace(one, **{"metrics": one.metrics | traced, "timings": timings, "sampled": Sampled(2, 1, 6)} | changes)
+    return replace(
+        one, **{"metrics": one.metrics | traced, "timings": timings, "sampled": SampledCall(2, 1, 6)} | changes
+    )
 
 
 def gpu(*outcomes, targets=("heat.py",)):
-    feed = Live("GPU", Settings(), targets, {}, ())
+    feed = LiveSource("GPU", Settings(), targets, {}, ())
     output, feed.session = feed.session.output, PretendSession(*outcomes)
     feed.session.output = output
     return feed

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.profiles import detailed_run, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, gpu, watching
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Change, Code, Figure, Line, LineCost, Listed, Resources, Site, WhatIf
+from workbench.model.profile import Change, Code, Figure, Line, LineCost, ListedInstruction, Resources, Site, WhatIf
 from workbench.model.recordings import recording
 
 LOAD, CALL, HELPER = Line("heat.py", 2), Line("heat.py", 3), Line("flux.py", 9)
@@ -18,12 +18,16 @@ def with_metrics(one, origin, **values):
 
 def two_files():
     code = Code(
-        (Listed("ld.global.f32 %f1, [%rd1];", LOAD), Listed("$L1:"), Listed("sin.approx.f32 %f2, %f1;", HELPER)),
+        (
+            ListedInstruction("ld.global.f32 %f1, [%rd1];", LOAD),
+            ListedInstruction("$L1:"),
+            ListedInstruction("sin.approx.f32 %f2, %f1;", HELPER),
+        ),
         {
             "flux.py": {8: "def flux(x):", 9: "    return sin(x)"},
             "heat.py": {1: "def relax(a):", 2: "    tile[t] = a[i]", 3: "    a[i] = flux(tile[t])"},
         },
-        (Listed("LDG.E R0, [R2.64]", LOAD), Listed("MUFU.SIN R1, R0", HELPER)),
+        (ListedInstruction("LDG.E R0, [R2.64]", LOAD), ListedInstruction("MUFU.SIN R1, R0", HELPER)),
     )
     lines = (
         LineCost(LOAD, {"inst_executed": 25, "gld_transactions": 16, "shared_bank_conflicts": 1}),

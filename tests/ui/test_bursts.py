@@ -17,11 +17,11 @@ from tests.learn.test_classroom import attending
 from tests.profiles import emulated_run, profile, run, script_run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
 from tests.variants import raced, searched
-from workbench.importers.reading import import_file
+from workbench.importers.detect import import_file
 from workbench.learn.lesson import BUNDLED
-from workbench.model.files import merge
+from workbench.model.file import merge
 from workbench.model.recordings import recordings
-from workbench.ui.contests import chosen_pair, contest_of
+from workbench.ui.comparisons import chosen_pair, comparison_of
 from workbench.ui.pages import PAGES
 
 SEEDS = range(int(os.environ.get("BURST_SEEDS", "1")))
@@ -109,7 +109,7 @@ async def test_a_key_that_comes_with_the_one_that_opens_a_page_acts_on_its_new_l
         await user.press("7", "end", "1", "space", "down", "space")
         await send(user, "c", "up")
         await user.sees("Compared", "u unmarks", "▸")
-        assert chosen_pair(user.app.view) is contest_of(user.app.view).pairs[0]
+        assert chosen_pair(user.app.view) is comparison_of(user.app.view).pairs[0]
 
 
 async def test_a_burst_moves_the_cursor_of_a_page_that_has_not_been_drawn():

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 from textual.strip import Strip
 
-from workbench.ui.canvas import _reach
+from workbench.ui.widgets.canvas import _reach
 
 LINES = st.lists(st.tuples(st.sampled_from("ab界"), st.sampled_from(["", "bold"])), min_size=3, max_size=3)
 

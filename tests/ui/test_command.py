@@ -11,7 +11,7 @@ import pytest
 from benchmarks.screen import A_TIME, Terminal
 from tests.profiles import profile
 from tests.ui.tmux import SCALE, wait
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.ui import app
 
 pytest.importorskip("numba")

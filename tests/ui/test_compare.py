@@ -7,13 +7,13 @@ from tests.conftest import has_gpu
 from tests.profiles import emulated_run, profile
 from tests.ui.stories import LARGE, SMALL, watching
 from tests.variants import kernel, raced, run, searched
-from workbench.cli.lineup import read_lineup
+from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model.profile import Profile
 from workbench.model.recordings import recordings
-from workbench.search.searcher import Plan
-from workbench.ui.feeds import Live
+from workbench.protocol.messages import Scope, Settings
+from workbench.session.searcher import SearchOptions
 from workbench.ui.pages import PAGES
-from workbench.worker.protocol import Scope, Settings
+from workbench.ui.sources import LiveSource
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 FEW = {"n": ["512"], "a": ["0", "2"], "b": ["1"]}
@@ -27,7 +27,7 @@ def live(clockwork, monkeypatch):
     if has_gpu():
         monkeypatch.setenv("TURNS", "4000")
     settings = Settings(python=None if has_gpu() else clockwork)
-    return lambda target, overrides=FEW, **options: Live("GPU", settings, [target], overrides, (), **options)
+    return lambda target, overrides=FEW, **options: LiveSource("GPU", settings, [target], overrides, (), **options)
 
 
 async def test_three_marked_kernels_are_set_against_the_first_marked():
@@ -103,8 +103,10 @@ async def test_c_times_live_variants_in_turn(live):
 
 
 async def test_the_commands_operands_are_run_and_raced(live):
-    lineup = read_lineup([f"{STUDIES}:small"] * 2, False, None, Scope())
-    async with watching(live("", FEW | {"a": ["2"]}, lineup=lineup), page="compare", size=LARGE) as user:
+    compare_inputs = read_compare_inputs([f"{STUDIES}:small"] * 2, False, None, Scope())
+    async with watching(
+        live("", FEW | {"a": ["2"]}, compare_inputs=compare_inputs), page="compare", size=LARGE
+    ) as user:
         await user.sees("Timed in turn", "B  #2 spinning.py:small a=2 b=1", "The results are identical")
 
 
@@ -129,7 +131,7 @@ async def test_a_search_is_started_from_the_screen(live):
 async def test_a_search_is_cancelled_resumed_and_stopped(live, tmp_path):
     (file := tmp_path / "waiting.py").write_text(STUDIES.read_text() + WAITING)
     (hold := tmp_path / "waiting.py.hold").touch()
-    plan = Plan(jobs=1, storage=str(tmp_path / "search.log"))
+    plan = SearchOptions(jobs=1, storage=str(tmp_path / "search.log"))
     async with watching(feed := live(f"{file}:waiting", {}, plan=plan), page="tune") as user:
         await user.sees("1 of 4 configurations", "Best so far", "x stop")
         await user.press("x", "x")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.ui.stories import LARGE, watching
-from workbench.model.files import load
+from workbench.model.file import load
 from workbench.ui.pages import PAGES
 
 pytest.importorskip("numba")

@@ -6,11 +6,11 @@ from textual import events
 from tests.profiles import kernel, profile, run
 from tests.ui.stories import gpu, watching
 from workbench.model.errors import UsageError, WorkbenchError
-from workbench.model.files import load
+from workbench.model.file import load
+from workbench.protocol.messages import Health, Settings
+from workbench.session.autosave import Autosaver
 from workbench.ui import app, shell
 from workbench.ui.app import choose_feeds, outcome
-from workbench.worker.keeper import Keeper
-from workbench.worker.protocol import Health, Settings
 
 STUDY = run(params={"n": 1000, "block": 256}, choices={"n": (1000,), "block": (256, 512)})
 
@@ -151,7 +151,9 @@ async def test_a_refused_command_line_ends_the_screen():
 
 
 async def test_the_output_file_is_saved_as_each_target_ends(tmp_path):
-    async with watching(gpu(run(), targets=("heat.py", "wave.py")), keeper=Keeper(tmp_path / "out.gpuwb")) as user:
+    async with watching(
+        gpu(run(), targets=("heat.py", "wave.py")), autosaver=Autosaver(tmp_path / "out.gpuwb")
+    ) as user:
         await user.until((tmp_path / "out.gpuwb").exists)
         await user.sees("» running wave.py")
         assert load(tmp_path / "out.gpuwb") == profile()

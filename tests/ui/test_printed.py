@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.ui.printed import LONGEST_LINE, MOST_CHARACTERS, MOST_LINES, Printed
+from workbench.ui.output_buffer import LONGEST_LINE, MOST_CHARACTERS, MOST_LINES, OutputBuffer
 
 
 def lines_of(*writes):
-    printed = Printed()
+    printed = OutputBuffer()
     for text in writes:
         printed.write(text)
     return printed.lines

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from tests.profiles import DEVICE, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, watching
 from tests.variants import raced, searched
-from workbench.model.files import load, save
+from workbench.model.file import load, save
 from workbench.model.profile import Figure, Kernel
 from workbench.model.recordings import RECORDED, recording, recordings
-from workbench.ui.panel import Panel
+from workbench.ui.widgets.panel import Panel
 
 
 def three_kernels():

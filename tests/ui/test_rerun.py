@@ -7,7 +7,7 @@ from tests.profiles import DEVICE, emulated_run, run
 from tests.ui.stories import steady as kernel
 from workbench.model.profile import Figure, Kernel, Shape
 from workbench.report.names import tags
-from workbench.ui.rerun import Rerun
+from workbench.ui.rerun import RerunComparison
 
 
 def shaped(blocks, threads, **changes):
@@ -22,7 +22,7 @@ def traced(calls, least_us, mean_us, most_us):
 
 def brief(before, after, **changes):
     device = replace(DEVICE, card="a")
-    return Rerun(run(before, device=device, **changes), run(after, device=device)).brief(after, "time")[0]
+    return RerunComparison(run(before, device=device, **changes), run(after, device=device)).brief(after, "time")[0]
 
 
 def test_a_changed_block_size_is_the_same_kernel_but_other_types_are_not():
@@ -34,7 +34,7 @@ def test_equal_shapes_pair_first_and_an_ambiguous_rest_is_not_paired():
     before = run(shaped(1, 32), shaped(2, 32), shaped(3, 32))
 
     def pairs(*kernels):
-        return {new: old.id for new, old in Rerun(before, run(*kernels)).earlier.items()}
+        return {new: old.id for new, old in RerunComparison(before, run(*kernels)).earlier.items()}
 
     assert pairs(shaped(3, 32), shaped(9, 32), shaped(1, 32)) == {"3x32": "3x32", "9x32": "2x32", "1x32": "1x32"}
     assert pairs(shaped(3, 32), shaped(9, 32)) == {"3x32": "3x32"}
@@ -84,8 +84,11 @@ def test_the_emulator_compares_counts_and_the_summary_accounts_for_every_kernel(
     relax, reduce = before.kernels
     fewer = replace(relax, metrics=relax.metrics | {"gld_transactions": Figure(1_048_576, "counted")})
     after = replace(before, kernels=(fewer, replace(reduce, id="x", name="scan")))
-    assert Rerun(before, after).summary() == "Against the previous run: relax sectors ▼ 0.50×; 1 new; 1 not launched."
-    assert Rerun(before, before).summary() == "Against the previous run: 2 with no change seen."
+    assert (
+        RerunComparison(before, after).summary()
+        == "Against the previous run: relax sectors ▼ 0.50×; 1 new; 1 not launched."
+    )
+    assert RerunComparison(before, before).summary() == "Against the previous run: 2 with no change seen."
 
 
 def test_kernels_of_one_name_are_tagged_with_only_what_differs():

@@ -1,21 +1,21 @@
 from tests.profiles import kernel, profile, run
 from tests.ui.stories import gpu, watching
-from workbench.model.files import load, save
-from workbench.worker.keeper import Keeper
+from workbench.model.file import load, save
+from workbench.session.autosave import Autosaver
 
 GOOD = profile(run(kernel(time_ns=9000)))
 
 
 async def test_a_good_output_file_stays_while_a_target_is_still_to_end(tmp_path):
     save(GOOD, path := tmp_path / "out.gpuwb")
-    async with watching(gpu(run(), targets=("heat.py", "wave.py")), keeper=Keeper(path)) as user:
+    async with watching(gpu(run(), targets=("heat.py", "wave.py")), autosaver=Autosaver(path)) as user:
         await user.until((tmp_path / "out.partial.gpuwb").exists)
     assert load(path) == GOOD
 
 
 async def test_a_good_output_file_is_replaced_once_the_last_target_has_ended(tmp_path):
     save(GOOD, path := tmp_path / "out.gpuwb")
-    async with watching(gpu(run()), keeper=Keeper(path)) as user:
+    async with watching(gpu(run()), autosaver=Autosaver(path)) as user:
         await user.until(lambda: load(path) == profile())
     assert [*tmp_path.iterdir()] == [path]
 

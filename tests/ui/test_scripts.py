@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from tests.profiles import kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Figure, Kernel, Sampled, Shape
+from workbench.model.profile import Figure, Kernel, SampledCall, Shape
+from workbench.session.autosave import Autosaver
 from workbench.ui.app import outcome
-from workbench.worker.keeper import Keeper
 
 
 def traced(name="relax", calls=6, mean_ns=140_000, **changes):
@@ -26,7 +26,7 @@ async def test_the_table_and_the_output_fill_while_it_runs_and_the_output_stays(
         feed.session.put(run(traced(calls=40), unfinished=True))
         await user.sees(r"\[bold\]a\[i\] red\\x07", " 90%", "relax +40 +5.60 ms +140 µs +100%")
         assert " 10%" not in user.screen
-        feed.session.outcomes.put_nowait(run(steady(sampled=Sampled(2, 0.98, 5)), exit_status=0))
+        feed.session.outcomes.put_nowait(run(steady(sampled=SampledCall(2, 0.98, 5)), exit_status=0))
         await user.sees("Output · heat.py · exit status 0", " 90%", "traced +replay", "140 µs +134 µs", "µs┤")
         await user.sees("call 2 of 6 replayed")
         await user.press("2")
@@ -108,11 +108,11 @@ async def test_thousands_of_rows_list_the_largest_first():
 
 
 async def test_a_save_that_fails_is_said_at_once_and_on_leaving(tmp_path):
-    class Full(Keeper):
+    class Full(Autosaver):
         def finish(self, *_):
             raise WorkbenchError("cannot save out.gpuwb: No space left on device")
 
-    async with watching(gpu(run()), keeper=Full(tmp_path / "out.gpuwb")) as user:
+    async with watching(gpu(run()), autosaver=Full(tmp_path / "out.gpuwb")) as user:
         await user.sees("No space left on device", "relax")
     assert outcome(user.app) == (2, ["cannot save out.gpuwb: No space left on device"])
 

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Bench, Terminal, hour_of_timing
 from tests.sshd import is_alive
 from tests.ui.tmux import wait
-from workbench.model.files import load
+from workbench.model.file import load
 
 BOLD_DIM_UNDERLINE_REVERSE_DEFAULT = {0, 1, 2, 4, 7, 39, 49}
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = range(31, 37)

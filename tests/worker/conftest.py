@@ -3,8 +3,8 @@ import textwrap
 
 import pytest
 
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 PRELUDE = """\
 import os, sys, time

@@ -8,13 +8,13 @@ import sys
 
 import pytest
 
-from workbench.devices.gpu.device import Gpu
-from workbench.model.files import load, save
-from workbench.model.profile import Entrant
+from workbench.devices.gpu.driver import Gpu
+from workbench.model.file import load, save
+from workbench.model.profile import ResultRef
 from workbench.model.timeline import Activity, unpack
+from workbench.protocol.messages import Scope, Settings
 from workbench.recorder.backend import open_backend
-from workbench.worker.protocol import Scope, Settings
-from workbench.worker.session import Session
+from workbench.session.session import Session
 
 pytestmark = pytest.mark.gpu
 
@@ -208,7 +208,7 @@ def test_in_exclusive_mode_each_program_has_the_gpu_alone_and_they_are_still_int
         session = Session(Settings(python=str(python)), output=printed.append)
         try:
             runs = [(await session.run(script(body, name), keep=True))[0] for name in ("old.py", "new.py")]
-            return await session.race([Entrant(run.id, "0") for run in runs])
+            return await session.race([ResultRef(run.id, "0") for run in runs])
         finally:
             await session.close()
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import has_gpu
-from workbench.analysis.speed import Pace, ratio
+from workbench.analysis.compare.ratio import TimeEstimate, ratio
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Entrant
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.model.profile import ResultRef
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 
@@ -24,7 +24,7 @@ def race(clockwork, monkeypatch):
         try:
             for number, target in enumerate(targets):
                 await session.run(target, overrides, keep=keep, label=str(number))
-            return await session.race([Entrant(run.id, kernel) for run in session.profile.runs])
+            return await session.race([ResultRef(run.id, kernel) for run in session.profile.runs])
         finally:
             await session.close()
 
@@ -32,7 +32,7 @@ def race(clockwork, monkeypatch):
 
 
 def outcomes(race):
-    first, *others = map(Pace.sampled, race.samples_ns)
+    first, *others = map(TimeEstimate.sampled, race.samples_ns)
     return [ratio(first, other, "in turn").outcome for other in others]
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.conftest import has_gpu
 from workbench.model.errors import UsageError
-from workbench.worker.protocol import Scope, Settings
-from workbench.worker.session import Session
+from workbench.protocol.messages import Scope, Settings
+from workbench.session.session import Session
 
 
 def calls(run):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, save
-from workbench.worker.protocol import Settings
-from workbench.worker.session import Session
+from workbench.model.file import load, save
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
 
 
 def test_a_study_runs_its_defaults_and_each_option_varied_alone(profile, script):

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from workbench.model.errors import UsageError
-from workbench.worker.state import KEPT_FILES, state_file
+from workbench.system.state_folder import KEPT_FILES, state_file
 
 
 def test_the_files_of_one_kind_that_were_changed_longest_ago_make_way(tmp_path, monkeypatch):

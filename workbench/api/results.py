@@ -8,16 +8,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.analysis.program import WEIGHTS, Weight
+from workbench.analysis.program.weighting import WEIGHTS, Weight
 from workbench.cli.options import read_profile
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
-from workbench.model.files import merge
+from workbench.model.file import merge
 from workbench.model.metrics import metrics_with
 from workbench.model.profile import Profile
 from workbench.model.replacing import explain_not_replaced, save_without_loss
+from workbench.report.components.grid import rendered
 from workbench.report.json import Document, dumps, run_document
-from workbench.report.layout import rendered
 from workbench.report.text import text_report
 
 if TYPE_CHECKING:

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from workbench.analysis.program import Weight
+from workbench.analysis.program.weighting import Weight
 from workbench.api.results import Results, check_weight
 from workbench.cli import options
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.recordings import recording
 from workbench.model.study import Study, Value, typed
-from workbench.worker.channel import ServerChannel
-from workbench.worker.keeper import Keeper
-from workbench.worker.session import Session
+from workbench.protocol.channel import ServerChannel
+from workbench.session.autosave import Autosaver
+from workbench.session.session import Session
 
 Texts = str | Sequence[str]
 
@@ -94,9 +94,9 @@ def _run(session: Session, target: str, overrides: Mapping[str, Sequence[str]], 
         except KeyboardInterrupt as interruption:
             loop.call_soon_threadsafe(work.cancel)
             thread.submit(lambda: None).result()
-            (keeper := Keeper(None)).finish(session.profile, interrupted=True)
-            if keeper.path:
-                interruption.add_note(f"What was recorded is saved: workbench.load({str(keeper.path)!r})")
+            (autosaver := Autosaver(None)).finish(session.profile, interrupted=True)
+            if autosaver.path:
+                interruption.add_note(f"What was recorded is saved: workbench.load({str(autosaver.path)!r})")
             raise
         finally:
             thread.submit(loop.run_until_complete, session.close()).result()

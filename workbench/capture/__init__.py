@@ -1,1 +1,1 @@
-"""Runs a target and records its launches. The only code that touches Numba's internals."""
+"""A launch as gpuwb holds it, whichever compiler made it, and in `numba` the code that captures one."""

@@ -90,7 +90,7 @@ class Snapshot:
 
 
 @dataclass(eq=False)
-class Captured:
+class CapturedKernel:
     """One specialisation at one launch shape."""
 
     entry: str  # its name in the PTX and in the trace

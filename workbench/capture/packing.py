@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from workbench.capture.launch import Allocation, Captured, Snapshot, allocate_like, relocated, relocated_params
+from workbench.capture.launch import Allocation, CapturedKernel, Snapshot, allocate_like, relocated, relocated_params
 from workbench.devices.interface import Binary, Device
 from workbench.model.profile import Resources, Shape
 
@@ -41,7 +41,7 @@ class PackedLaunch(Struct, frozen=True):
         return [size for _, size in self.buffers]
 
 
-def pack_launch(captured: Captured, snapshot: Snapshot) -> PackedLaunch:
+def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
     ptx = captured.ptx()
     return PackedLaunch(
         entry=captured.entry,
@@ -74,7 +74,7 @@ def read_contents(snapshot: Snapshot) -> Iterator[memoryview]:
 
 def unpack_launch(
     packed: PackedLaunch, contents: Sequence[NDArray[np.uint8]], device: Device
-) -> tuple[Captured, Snapshot]:
+) -> tuple[CapturedKernel, Snapshot]:
     """Load the kernel on this process's device.
 
     An array whose address is compiled in gets new memory here, so that kernel is assembled again with the new address.
@@ -87,7 +87,7 @@ def unpack_launch(
         if lines:
             linecache.cache[path] = 0, None, lines, path
     original = device.load(ptx, packed.entry, packed.max_registers, packed.name, None if moved else packed.binary)
-    captured = Captured(
+    captured = CapturedKernel(
         packed.entry,
         packed.name,
         packed.signature,

@@ -12,25 +12,25 @@ from workbench.cli import options
 from workbench.cli.options import (
     DEFAULTS,
     DeviceOption,
-    Format,
     FormatOption,
     HardwareOption,
     LinesOption,
     ModelOption,
     NoMouseOption,
+    OutputFormat,
     OutputOption,
     SetOption,
     TimeoutOption,
     WeightOption,
     WhatIfOption,
 )
-from workbench.cli.present import Job, View, present
+from workbench.cli.present import Job, OutputOptions, present
 from workbench.importers import join_imports
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import merge
-from workbench.model.machine import driver_present
+from workbench.model.file import merge
 from workbench.model.recordings import recorded_search, recording, recordings
 from workbench.model.study import MODULE_PREFIX
+from workbench.system.driver import driver_present
 
 app = typer.Typer(
     add_completion=False,
@@ -67,9 +67,9 @@ def samples(
         print(f"gpuwb {metadata.version('gpuwb')}")
         raise typer.Exit
     settings = options.read_settings(device, model, timeout, hardware, what_if, python, via)
-    view = View(format, weight, lines, output, not no_mouse)
+    view = OutputOptions(format, weight, lines, output, not no_mouse)
     if command := context.invoked_subcommand:
-        if view != View() or settings != DEFAULTS or device != DEFAULTS.device:
+        if view != OutputOptions() or settings != DEFAULTS or device != DEFAULTS.device:
             raise WorkbenchError(f"options go after the command, as in: gpuwb {command} ... --format json")
         return
     from sample_kernels import SAMPLES
@@ -126,7 +126,7 @@ def run(
     if output:
         options.check_output(output, target)
     job = Job(recording(target) if device == "recording" else None, (target,), settings, overrides, arguments or ())
-    raise typer.Exit(present(job, View(format, weight, lines, output, not no_mouse)))
+    raise typer.Exit(present(job, OutputOptions(format, weight, lines, output, not no_mouse)))
 
 
 @app.command("open")
@@ -144,7 +144,7 @@ def open_profiles(
     if output:
         options.check_output(output)
     job = Job(join_imports(merge(map(options.read_profile, files))))
-    raise typer.Exit(present(job, View(format, weight, lines, output, not no_mouse)))
+    raise typer.Exit(present(job, OutputOptions(format, weight, lines, output, not no_mouse)))
 
 
 class _WithArguments(TyperCommand):
@@ -187,7 +187,7 @@ def compare(
     no_mouse: NoMouseOption = False,
 ) -> None:
     """Set kernels, runs or profiles side by side. One alone has its variants compared."""
-    from workbench.cli.lineup import read_lineup
+    from workbench.cli.compare_inputs import read_compare_inputs
 
     limit = None if fail_slower is None else options.read_limit(fail_slower)
     if limit and len(operands) < 2:
@@ -197,16 +197,16 @@ def compare(
         scope=options.read_scope(skip, duration, kernel),
     )
     overrides = options.read_overrides(assignments or ())
-    lineup = read_lineup(operands, device == "recording", output, settings.scope)
-    targets = tuple(lineup.targets.values())
+    compare_inputs = read_compare_inputs(operands, device == "recording", output, settings.scope)
+    targets = tuple(compare_inputs.targets.values())
     if not targets:
         unscoped = replace(settings, scope=replace(settings.scope, kernels=()))
         options.check_recording(unscoped, bool(overrides or context.obj))
-        options.check_kernel_patterns(settings.scope, lineup.runs(lineup.saved))
+        options.check_kernel_patterns(settings.scope, compare_inputs.runs(compare_inputs.saved))
     if output:
         options.check_output(output, *targets)
-    job = Job(None if targets else lineup.saved, targets, settings, overrides, context.obj, lineup)
-    raise typer.Exit(present(job, View(format, output=output, mouse=not no_mouse, limit=limit)))
+    job = Job(None if targets else compare_inputs.saved, targets, settings, overrides, context.obj, compare_inputs)
+    raise typer.Exit(present(job, OutputOptions(format, output=output, mouse=not no_mouse, limit=limit)))
 
 
 @app.command()
@@ -238,21 +238,21 @@ def tune(
     no_mouse: NoMouseOption = False,
 ) -> None:
     """Search a study's options, and the register cap, for the fastest."""
-    from workbench.search.searcher import Plan
+    from workbench.session.searcher import SearchOptions
 
     settings = options.read_settings(device, model, timeout, False, None, python, via)
     overrides = options.read_overrides(assignments or ())
     budget_s = None if budget is None else options.read_seconds("--budget", "a time such as 90s or 10m", budget, "s")
-    plan = Plan(budget_s, jobs, storage, fresh)
+    plan = SearchOptions(budget_s, jobs, storage, fresh)
     if device == "recording":
-        options.check_recording(settings, bool(overrides or arguments or plan != Plan()))
+        options.check_recording(settings, bool(overrides or arguments or plan != SearchOptions()))
     if output:
         options.check_output(output, target)
         if storage and os.path.realpath(storage) == os.path.realpath(output):
             raise WorkbenchError(f"cannot save {output}: it is the --storage")
     profile = recorded_search(target) if device == "recording" else None
     job = Job(profile, (target,), settings, overrides, arguments or (), plan=plan)
-    raise typer.Exit(present(job, View(format, output=output, mouse=not no_mouse)))
+    raise typer.Exit(present(job, OutputOptions(format, output=output, mouse=not no_mouse)))
 
 
 @app.command()
@@ -288,7 +288,7 @@ def learn(
     settings = options.read_settings(device, DEFAULTS.model, timeout, False, None, python, None)
     if device == "emulator":
         raise WorkbenchError("a lesson needs a GPU or --device recording, since the emulator has no clock")
-    overrides, view = options.read_overrides(assignments or ()), View(format, mouse=not no_mouse)
+    overrides, view = options.read_overrides(assignments or ()), OutputOptions(format, mouse=not no_mouse)
     raise typer.Exit(lessons.learn(lesson, None if _recorded(device) else settings, overrides, view, record, copy))
 
 
@@ -298,7 +298,7 @@ def occupancy(
     threads: Annotated[int, typer.Option("--threads", metavar="N", help="Threads per block.")],
     registers: Annotated[int, typer.Option("--registers", metavar="N", help="Registers per thread.")],
     shared: Annotated[int, typer.Option("--shared", metavar="BYTES", help="Shared memory per block.")] = 0,
-    format: Annotated[Format, typer.Option("--format", help="How to print the answer.")] = "text",
+    format: Annotated[OutputFormat, typer.Option("--format", help="How to print the answer.")] = "text",
 ) -> None:
     """Work out theoretical occupancy, and what limits it."""
     from workbench.cli.printing import print_occupancy
@@ -320,7 +320,7 @@ def doctor(
 ) -> None:
     """Say what works on this machine, and how to fix the rest."""
     from workbench.cli.printing import print_doctor
-    from workbench.worker.examination import examine
+    from workbench.doctor.examine import examine
 
     settings = options.read_settings(DEFAULTS.device, DEFAULTS.model, timeout, False, None, python, via)
     print_doctor(examine(settings), format)

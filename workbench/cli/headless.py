@@ -14,19 +14,19 @@ from workbench.cli.options import check_kernel_patterns
 from workbench.cli.present import Job
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile
-from workbench.report.numbers import printable
-from workbench.report.search import standing
-from workbench.search.searcher import Searcher
-from workbench.worker.keeper import Keeper
-from workbench.worker.protocol import Progress
-from workbench.worker.racing import heats_of, hold_races
-from workbench.worker.session import Session
+from workbench.protocol.messages import Progress
+from workbench.report.compare.search import standing
+from workbench.report.formatting import printable
+from workbench.session.autosave import Autosaver
+from workbench.session.compare import list_timing_groups, time_groups
+from workbench.session.searcher import Searcher
+from workbench.session.session import Session
 
 _ERASE_LINE = "\r\x1b[K"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     """The results so far, and what cut them short or stopped them from being kept."""
 
     profile: Profile
@@ -76,11 +76,11 @@ class _Status:
 async def _work(session: Session, job: Job, notes: list[str]) -> None:
     if job.task:
         await job.task(session)
-    if job.lineup:
-        session.profile = job.lineup.saved
-        for label, target in job.lineup.targets.items():
+    if job.compare_inputs:
+        session.profile = job.compare_inputs.saved
+        for label, target in job.compare_inputs.targets.items():
             await session.run(target, job.overrides, job.arguments, keep=True, label=label)
-        notes += await hold_races(session, heats_of(job.lineup, session.profile))
+        notes += await time_groups(session, list_timing_groups(job.compare_inputs, session.profile))
         return
     for target in job.targets:
         await (Searcher(session, job.plan) if job.plan else session).run(target, job.overrides, job.arguments)
@@ -89,10 +89,12 @@ async def _work(session: Session, job: Job, notes: list[str]) -> None:
 def _check_patterns(job: Job, profile: Profile) -> None:
     """Raise if a --kernel pattern matched nothing, unless a program failed and so may not have reached it."""
     if all(run.error is None for run in profile.runs[len(job.saved_runs) :]):
-        check_kernel_patterns(job.settings.scope, job.lineup.runs(profile) if job.lineup else profile.runs)
+        check_kernel_patterns(
+            job.settings.scope, job.compare_inputs.runs(profile) if job.compare_inputs else profile.runs
+        )
 
 
-def run_job(job: Job, keeper: Keeper) -> Outcome:
+def run_job(job: Job, autosaver: Autosaver) -> JobOutcome:
     """Do the work, and have the keeper save the results. Ctrl-C, SIGTERM or a hang-up stops the worker early.
 
     No signal interrupts the last save: a dropped connection can bring two hang-ups, and users press Ctrl-C twice.
@@ -101,14 +103,14 @@ def run_job(job: Job, keeper: Keeper) -> Outcome:
     signals: list[int] = []
     notes: list[str] = []
 
-    async def supervise() -> Outcome:
+    async def supervise() -> JobOutcome:
         def changed() -> None:
             searches = [search for search in session.profile.searches if search.state == "searching"]
             status.update(session.notice, session.progress, f": {standing(searches[-1])}" if searches else "")
-            before = keeper.path
-            keeper.offer(session.profile)
-            if keeper.path != before:
-                status.line(f"Saving as it goes to {keeper.path}")
+            before = autosaver.path
+            autosaver.offer(session.profile)
+            if autosaver.path != before:
+                status.line(f"Saving as it goes to {autosaver.path}")
 
         settings = replace(job.settings, stdin=sys.stdin is not None and not job.plan)
         session: Session = Session(settings, changed, status.output)
@@ -134,9 +136,9 @@ def run_job(job: Job, keeper: Keeper) -> Outcome:
             await session.close()
             status.finish()
         try:
-            keeper.finish(session.profile, interrupted=bool(signals), work_left=bool(signals or errors))
+            autosaver.finish(session.profile, interrupted=bool(signals), work_left=bool(signals or errors))
         except WorkbenchError as error:
             errors.append(error)
-        return Outcome(session.profile, next(iter(signals), None), errors, notes)
+        return JobOutcome(session.profile, next(iter(signals), None), errors, notes)
 
     return asyncio.run(supervise())

@@ -6,26 +6,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from workbench.cli.messages import say
-from workbench.cli.present import SIGNALLED, Job, View, on_terminal, say_failures
+from workbench.cli.present import SIGNALLED, Job, OutputOptions, on_terminal, say_failures
 from workbench.learn.answer import Answer, answer
-from workbench.learn.lesson import BUNDLED, Lesson, Settings, Step, read_lesson
+from workbench.learn.lesson import BUNDLED, Lesson, ParameterValues, Step, read_lesson
 from workbench.learn.running import perform
 from workbench.model.errors import UsageError
-from workbench.model.files import check_destination, load, merge, save
+from workbench.model.file import check_destination, load, merge, save
 from workbench.model.profile import Profile
 from workbench.model.recordings import RECORDED
-from workbench.worker import protocol
-from workbench.worker.keeper import Keeper
-from workbench.worker.session import Session
+from workbench.protocol import messages
+from workbench.session.autosave import Autosaver
+from workbench.session.session import Session
 
-Experiments = Sequence[tuple[Step, Settings]]
+StepSettings = Sequence[tuple[Step, ParameterValues]]
 
 
 def learn(
     name: str | None,
-    settings: protocol.Settings | None,
+    settings: messages.Settings | None,
     overrides: Mapping[str, Sequence[str]],
-    view: View,
+    view: OutputOptions,
     to_record: bool,
     folder: Path | None,
 ) -> int:
@@ -38,14 +38,14 @@ def learn(
         return _copy(lessons[0], folder) if folder else _record(lessons[0], settings)
     if not view.format and on_terminal():
         return _teach(lessons, settings, given, view.mouse)
-    from workbench.cli import handout
+    from workbench.cli import lesson_report
 
     if name is None:
-        handout.print_list(lessons, view.format == "json")
+        lesson_report.print_list(lessons, view.format == "json")
         return 0
     experiments = [(step, step.values(given)) for step in lessons[0].steps]
     profile = _performed(lessons[0], experiments, settings) if settings else _recorded(lessons)
-    printer = handout.print_json if view.format == "json" else handout.print_text
+    printer = lesson_report.print_json if view.format == "json" else lesson_report.print_text
     printer(lessons[0], [*_worked(lessons[0], experiments, profile)], profile, recording=not settings)
     return say_failures(profile.runs)
 
@@ -73,30 +73,30 @@ def _recorded(lessons: Sequence[Lesson]) -> Profile:
     return merge(load(lesson.recording, trusted=lesson.is_bundled) for lesson in lessons)
 
 
-def _teach(lessons: Sequence[Lesson], settings: protocol.Settings | None, given: Mapping[str, str], mouse: bool) -> int:
+def _teach(lessons: Sequence[Lesson], settings: messages.Settings | None, given: Mapping[str, str], mouse: bool) -> int:
     from workbench.ui.app import run_app
-    from workbench.ui.classroom import Classroom, OnDemand
-    from workbench.ui.feeds import Feed, Recording
+    from workbench.ui.lesson.app import LessonApp, OnDemand
+    from workbench.ui.sources import ProfileSource, RecordedSource
 
-    feed: Feed
+    feed: ProfileSource
     if settings:
         targets = [lesson.target(step) for lesson in lessons for step in lesson.steps]
         feed = OnDemand("GPU", settings, targets, {}, ())
         feed.forget_queue()
     else:
         profile = _recorded(lessons)
-        feed = Recording(lambda: profile)
-    return run_app(Classroom(lessons, feed, given), mouse)
+        feed = RecordedSource(lambda: profile)
+    return run_app(LessonApp(lessons, feed, given), mouse)
 
 
-def _performed(lesson: Lesson, experiments: Experiments, settings: protocol.Settings) -> Profile:
+def _performed(lesson: Lesson, experiments: StepSettings, settings: messages.Settings) -> Profile:
     from workbench.cli.headless import run_job
 
     async def task(session: Session) -> None:
         for step, values in experiments:
             await perform(session, lesson, step, values)
 
-    outcome = run_job(Job(None, settings=settings, task=task), Keeper(None, autosave=False))
+    outcome = run_job(Job(None, settings=settings, task=task), Autosaver(None, autosave=False))
     if outcome.signal:
         raise SystemExit(SIGNALLED + outcome.signal)
     for error in outcome.errors:
@@ -104,14 +104,16 @@ def _performed(lesson: Lesson, experiments: Experiments, settings: protocol.Sett
     return outcome.profile
 
 
-def _worked(lesson: Lesson, experiments: Experiments, profile: Profile) -> Iterator[tuple[Step, Settings, Answer]]:
+def _worked(
+    lesson: Lesson, experiments: StepSettings, profile: Profile
+) -> Iterator[tuple[Step, ParameterValues, Answer]]:
     for step, values in experiments:
         if not (found := answer(step, values, profile)):
             raise UsageError(step.unrecorded(lesson, values))
         yield step, values, found
 
 
-def _record(lesson: Lesson, settings: protocol.Settings | None) -> int:
+def _record(lesson: Lesson, settings: messages.Settings | None) -> int:
     """An earlier recording stays unless every run succeeds."""
     if lesson.is_bundled:
         raise UsageError("--record would replace the recording that comes with gpuwb. First, use --copy FOLDER")

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from workbench.report.numbers import printable
+from workbench.report.formatting import printable
 
 
 def say(message: str) -> None:

@@ -12,23 +12,23 @@ from typing import Annotated, Literal
 from msgspec.structs import replace
 from typer import Option
 
-from workbench.analysis.architectures import architecture
-from workbench.analysis.program import Weight
+from workbench.analysis.kernel.architectures import architecture
+from workbench.analysis.program.weighting import Weight
 from workbench.importers import read_file
 from workbench.model.changes import read_change
 from workbench.model.errors import UsageError, WorkbenchError
-from workbench.model.files import check_destination, select
-from workbench.model.numbers import listed
+from workbench.model.file import check_destination, select
+from workbench.model.formatting import listed
 from workbench.model.profile import Lines, Profile, Run
-from workbench.worker.protocol import Scope, Settings
+from workbench.protocol.messages import Scope, Settings
 
 DEFAULTS = Settings()
 MOST_NAMES = 40  # of kernels, in a message
 
-Format = Literal["text", "json", "csv"]
+OutputFormat = Literal["text", "json", "csv"]
 
 
-FormatOption = Annotated[Format | None, Option("--format", help="Print the results and exit.")]
+FormatOption = Annotated[OutputFormat | None, Option("--format", help="Print the results and exit.")]
 OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE.gpuwb", help="Save the profile.")]
 DeviceOption = Annotated[
     str,

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.analysis.program import Weight
+from workbench.analysis.compare.inputs import CompareInputs
+from workbench.analysis.program.weighting import Weight
 from workbench.cli.messages import say
-from workbench.cli.options import DEFAULTS, Format
+from workbench.cli.options import DEFAULTS, OutputFormat
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
-from workbench.model.operands import Lineup
 from workbench.model.profile import Profile, Run, Search
 from workbench.model.recordings import RECORDED
 from workbench.model.replacing import explain_not_replaced
-from workbench.worker.keeper import Keeper
-from workbench.worker.protocol import Settings
+from workbench.protocol.messages import Settings
+from workbench.session.autosave import Autosaver
 
 if TYPE_CHECKING:
-    from workbench.search.searcher import Plan
-    from workbench.worker.session import Session
+    from workbench.session.searcher import SearchOptions
+    from workbench.session.session import Session
 
 TARGET_FAILED = 1
 BAD_USAGE = 2
@@ -38,19 +38,19 @@ class Job:
     settings: Settings = DEFAULTS
     overrides: Mapping[str, Sequence[str]] = field(default_factory=dict)
     arguments: Sequence[str] = ()
-    lineup: Lineup | None = None  # to compare
-    plan: "Plan | None" = None  # to search the target's options
+    compare_inputs: CompareInputs | None = None  # to compare
+    plan: "SearchOptions | None" = None  # to search the target's options
     task: "Callable[[Session], Awaitable[object]] | None" = None  # in place of targets
 
     @property
     def saved_runs(self) -> Sequence[Run]:
         """The runs of the files that are being compared. They come first in the session's profile."""
-        return self.lineup.saved.runs if self.lineup else ()
+        return self.compare_inputs.saved.runs if self.compare_inputs else ()
 
 
 @dataclass(frozen=True)
-class View:
-    format: Format | None = None
+class OutputOptions:
+    format: OutputFormat | None = None
     weight: Weight | None = None
     lines: bool = False
     output: Path | None = None
@@ -58,27 +58,27 @@ class View:
     limit: float | None = None  # of the gate
 
 
-def present(job: Job, view: View) -> int:
+def present(job: Job, view: OutputOptions) -> int:
     """Returns the exit status."""
     if view.format or view.lines or view.limit or not on_terminal():
         return _run_and_print(job, view) if job.profile is None else _print_recorded(job.profile, job, view)
     from workbench.ui.app import run_workbench
 
-    keeper = _keeper(job, view)
+    autosaver = _make_autosaver(job, view)
     status = run_workbench(
         profile=job.profile,
         targets=job.targets,
         overrides=job.overrides,
         arguments=job.arguments,
         settings=job.settings,
-        lineup=job.lineup,
+        compare_inputs=job.compare_inputs,
         plan=job.plan,
         weight=view.weight,
-        keeper=keeper,
+        autosaver=autosaver,
         mouse=view.mouse,
         conclude=lambda searches: _conclude(searches, job),
     )
-    _say_saved(keeper)
+    _say_saved(autosaver)
     return status
 
 
@@ -87,26 +87,26 @@ def on_terminal() -> bool:
     return all(stream and stream.isatty() for stream in streams) and os.environ.get("TERM") != "dumb"
 
 
-def _keeper(job: Job, view: View) -> Keeper:
-    return Keeper(view.output, autosave=not set(job.targets) <= set(RECORDED))
+def _make_autosaver(job: Job, view: OutputOptions) -> Autosaver:
+    return Autosaver(view.output, autosave=not set(job.targets) <= set(RECORDED))
 
 
-def _print_recorded(profile: Profile, job: Job, view: View) -> int:
+def _print_recorded(profile: Profile, job: Job, view: OutputOptions) -> int:
     if job.targets:
         say("These are recordings, not figures from this machine. --device emulator runs the samples without a GPU.")
-    keeper = _keeper(job, view)
-    keeper.finish(profile)
-    _say_saved(keeper)
+    autosaver = _make_autosaver(job, view)
+    autosaver.finish(profile)
+    _say_saved(autosaver)
     return _print(profile, job, view)
 
 
-def _run_and_print(job: Job, view: View) -> int:
+def _run_and_print(job: Job, view: OutputOptions) -> int:
     from workbench.cli.headless import run_job
 
     # Saving comes first, since printing can block on a pager.
-    keeper = _keeper(job, view)
-    outcome = run_job(job, keeper)
-    _say_saved(keeper)
+    autosaver = _make_autosaver(job, view)
+    outcome = run_job(job, autosaver)
+    _say_saved(autosaver)
     runs, errors, status = outcome.profile.runs[len(job.saved_runs) :], [*outcome.errors], 0
     failed = any(run.error is not None for run in runs)
     try:
@@ -135,11 +135,11 @@ def say_failures(runs: Sequence[Run]) -> int:
     return TARGET_FAILED if failed else 0
 
 
-def _say_saved(keeper: Keeper) -> None:
-    if keeper.output and keeper.spared_output:
-        say(explain_not_replaced(keeper.output))
-    if keeper.path:
-        say(f"Saved. To view it: gpuwb open {shlex.quote(str(keeper.path))}")
+def _say_saved(autosaver: Autosaver) -> None:
+    if autosaver.output and autosaver.spared_output:
+        say(explain_not_replaced(autosaver.output))
+    if autosaver.path:
+        say(f"Saved. To view it: gpuwb open {shlex.quote(str(autosaver.path))}")
 
 
 def _say_resumable(searches: Sequence[Search], job: Job) -> None:
@@ -156,13 +156,13 @@ def _conclude(searches: Sequence[Search], job: Job) -> None:
     _say_resumable(searches, job)
 
 
-def _print(profile: Profile, job: Job, view: View, notes: Sequence[str] = ()) -> int:
+def _print(profile: Profile, job: Job, view: OutputOptions, notes: Sequence[str] = ()) -> int:
     """Returns the gate's exit status."""
     from workbench.cli import printing
 
     format, recording = view.format or "text", job.profile is not None
-    if job.lineup:
-        return GATE_STATUSES[printing.print_comparison(profile, job.lineup, notes, format, view.limit)]
+    if job.compare_inputs:
+        return GATE_STATUSES[printing.print_comparison(profile, job.compare_inputs, notes, format, view.limit)]
     if job.plan:
         printing.print_searches(profile, format, recording)
     else:

@@ -8,30 +8,32 @@ from dataclasses import replace
 
 from rich.console import Group, RenderableType
 
-from workbench.analysis.contest import of_operands
-from workbench.analysis.diagnosis import diagnose
-from workbench.analysis.gate import Result, gate
-from workbench.analysis.program import Weight
+from workbench.analysis.compare.comparison import of_operands
+from workbench.analysis.compare.gate import GateResult, gate
+from workbench.analysis.compare.inputs import CompareInputs
+from workbench.analysis.program.weighting import Weight
 from workbench.cli.messages import say
-from workbench.cli.options import Format
-from workbench.model.checkup import Findings
+from workbench.cli.options import OutputFormat
+from workbench.doctor.diagnosis import diagnose
+from workbench.doctor.facts import MachineFacts
+from workbench.doctor.report import doctor_json, doctor_text
 from workbench.model.errors import UsageError, WorkbenchError
-from workbench.model.operands import Lineup
 from workbench.model.profile import Profile, Search
-from workbench.report import documents
-from workbench.report.contest import NOTHING_TO_COMPARE, contest_report, gate_summary
+from workbench.report.compare import documents
+from workbench.report.compare.search import conclusion, search_name, searches_report
+from workbench.report.compare.text import NOTHING_TO_COMPARE, comparison_report, gate_summary
+from workbench.report.components.grid import rendered, text
 from workbench.report.csv import csv_report, table
-from workbench.report.doctor import doctor_json, doctor_text
 from workbench.report.json import dumps, json_report
-from workbench.report.layout import rendered, text
 from workbench.report.occupancy import Question, occupancy_csv, occupancy_json, occupancy_text
-from workbench.report.search import conclusion, search_name, searches_report
 from workbench.report.text import text_report
 
 MIN_COLUMNS, MAX_COLUMNS = 80, 140
 
 
-def print_profile(profile: Profile, format: Format, weight: Weight | None, recording: bool, *, lines: bool) -> None:
+def print_profile(
+    profile: Profile, format: OutputFormat, weight: Weight | None, recording: bool, *, lines: bool
+) -> None:
     if format == "text":
         write(render(text_report(profile, columns(), weight, recording=recording, lines=lines)))
     else:
@@ -39,25 +41,25 @@ def print_profile(profile: Profile, format: Format, weight: Weight | None, recor
 
 
 def print_comparison(
-    profile: Profile, lineup: Lineup, notes: Sequence[str], format: Format, limit: float | None
-) -> Result:
+    profile: Profile, compare_inputs: CompareInputs, notes: Sequence[str], format: OutputFormat, limit: float | None
+) -> GateResult:
     """Gives the gate's result. Without a limit, that is a pass."""
-    contest = replace(of_operands(profile, lineup.operands), notes=notes)
-    if not (contest.pairs or contest.alone or contest.sweeps):
+    comparison = replace(of_operands(profile, compare_inputs.operands), notes=notes)
+    if not (comparison.pairs or comparison.alone or comparison.sweeps):
         raise UsageError(NOTHING_TO_COMPARE)
-    judged = gate(contest, limit) if limit else None
+    judged = gate(comparison, limit) if limit else None
     if format == "text":
-        write(render(contest_report(contest, columns(), judged, recording=not lineup.operands[0].target)))
+        write(render(comparison_report(comparison, columns(), judged, recording=not compare_inputs.operands[0].target)))
     elif format == "json":
-        write(dumps(documents.contest_document(contest, judged)))
+        write(dumps(documents.comparison_document(comparison, judged)))
     else:
-        write(table(documents.COMPARISON_COLUMNS, documents.contest_rows(contest, judged)))
+        write(table(documents.COMPARISON_COLUMNS, documents.comparison_rows(comparison, judged)))
     if judged and format != "text":
         say(gate_summary(judged))
     return judged.result if judged else "pass"
 
 
-def print_searches(profile: Profile, format: Format, recording: bool) -> None:
+def print_searches(profile: Profile, format: OutputFormat, recording: bool) -> None:
     if format == "text":
         write(render(searches_report(profile, columns())))
     elif format == "json":
@@ -72,14 +74,14 @@ def print_conclusions(searches: Sequence[Search]) -> None:
     write(render(Group(*(line for each in searches for line in (text(search_name(each), "bold"), *conclusion(each))))))
 
 
-def print_occupancy(question: Question, format: Format) -> None:
+def print_occupancy(question: Question, format: OutputFormat) -> None:
     if format == "text":
         write(render(occupancy_text(question, columns())))
     else:
         write((occupancy_json if format == "json" else occupancy_csv)(question))
 
 
-def print_doctor(findings: Findings, format: Format) -> None:
+def print_doctor(findings: MachineFacts, format: OutputFormat) -> None:
     diagnosis = diagnose(findings)
     write(render(doctor_text(diagnosis, columns())) if format == "text" else doctor_json(diagnosis, findings))
 

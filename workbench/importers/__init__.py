@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from workbench.model.files import GZIP_MAGIC, load
+from workbench.model.file import GZIP_MAGIC, load
 from workbench.model.profile import Profile
 
 
@@ -18,7 +18,7 @@ def read_file(path: Path) -> Profile:
                 foreign = not GZIP_MAGIC.startswith(file.read(2))
     if not foreign:
         return load(path)
-    from workbench.importers.reading import import_file
+    from workbench.importers.detect import import_file
 
     return import_file(path)
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from workbench.analysis.derived import derived
-from workbench.analysis.occupancy import kernel_occupancy
-from workbench.analysis.program import Weight, default_weight, summarise
-from workbench.importers import ncu
+from workbench.analysis.kernel.derived import derived
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.program.weighting import Weight, default_weight, summarise
+from workbench.importers.ncu import common
 from workbench.model.metrics import METRICS, metrics_with
 from workbench.model.names import name_parts
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Run
@@ -71,7 +71,7 @@ def _joined(first: Run, second: Run) -> Run | None:
     same_tool = not set(first.imported_from).isdisjoint(second.imported_from)
     # Nsight Compute's times are of replays, so those of the program's own run take their place.
     replaces = not same_tool and any(
-        run.imported_from == (ncu.TOOL.name,) and other <= _TIMES and not own <= _TIMES
+        run.imported_from == (common.TOOL.name,) and other <= _TIMES and not own <= _TIMES
         for run, own, other in ((first, mine, theirs), (second, theirs, mine))
     )
     if (mine & theirs) - (_TIMES if replaces else set()):

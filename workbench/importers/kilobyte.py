@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.importers.numbers import Cells, Reader
+from workbench.importers.table.numbers import Cells, NumberReader
 
 # Pascal and later GPUs need CUDA 8. nvprof's text cuts a name short after 15 letters.
 _RECENT_GPU = re.compile(
@@ -28,6 +28,6 @@ def is_binary(devices: Iterable[str], figures: Mapping[str, Cells] | None = None
     some = [replace(each, text=b"\n".join(each.text.split(b"\n", _ROWS_TRIED)[:_ROWS_TRIED])) for each in some]
     fits = []
     for binary in False, True:
-        sizes, times_ns, rates = (column.values for column in map(Reader(some, "point", binary).read, some))
+        sizes, times_ns, rates = (column.values for column in map(NumberReader(some, "point", binary).read, some))
         fits.append(np.isclose(rates * times_ns / 1e9, sizes, rtol=_ROUNDING).sum())
     return None if fits[0] == fits[1] else bool(fits[1] > fits[0])

@@ -9,13 +9,13 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from workbench.importers.headings import Heading
-from workbench.importers.launches import roles
-from workbench.importers.log import Format, Handler, Log, unpadded
-from workbench.importers.records import COPIES_AND_FILLS, Calls, Launch, Tool
-from workbench.importers.source import Unreadable
-from workbench.importers.tables import BATCH, Gatherer, Table
-from workbench.importers.wide import Layout, calls_of, read_calls
+from workbench.importers.log import LineHandler, Log, LogFormat, unpadded
+from workbench.importers.records import COPIES_AND_FILLS, CallTable, LaunchColumns, Tool
+from workbench.importers.table.headings import Heading
+from workbench.importers.table.launch_columns import roles
+from workbench.importers.table.rows import BATCH, Gatherer, TextTable
+from workbench.importers.table.wide import Layout, calls_of, read_calls
+from workbench.importers.text_file import Unreadable
 from workbench.model.profile import DeviceInfo
 
 TOOL = Tool("the legacy profiler", "CUDA_PROFILE=1 CUDA_PROFILE_LOG=kernels.log PROGRAM")
@@ -37,7 +37,7 @@ class _Alike(NamedTuple):
     lines: "array[int]"
 
 
-def _recognise(log: Log, line: str, heading: Heading | None) -> Handler | None:
+def _recognise(log: Log, line: str, heading: Heading | None) -> LineHandler | None:
     if comment := _COMMENT.match(line):
         return partial(_comment, log, comment)
     if _RECORD.search(line):
@@ -64,7 +64,7 @@ def _layout(heading: Heading) -> Layout:
     return Layout(heading.names.index("method"), figures, "point", kinds=_kind)
 
 
-def _kind(launch: Launch) -> str:
+def _kind(launch: LaunchColumns) -> str:
     return COPIES_AND_FILLS if _COPY.fullmatch(launch.name) else ""
 
 
@@ -84,13 +84,13 @@ def _table(log: Log, heading: Heading) -> None:
     if any(map(_RECORD.search, log.source.peek(3))):
         return
     time, layout, run = heading.names.index("gputime"), _layout(heading), log.unfilled(TOOL)
-    table = Table(log, heading, time, least=max(time, layout.name) + 1)
+    table = TextTable(log, heading, time, least=max(time, layout.name) + 1)
     for place in layout.figures:
         table.units[place] = table.units[place] or _unit(log, heading.names[place])
     run.calls = read_calls(table, layout)
 
 
-def _records(log: Log, first: str) -> Calls | None:
+def _records(log: Log, first: str) -> CallTable | None:
     """The keys that any record has are the table's columns. Only the end of the log shows which they are."""
     groups: dict[tuple[str, ...], _Alike] = defaultdict(lambda: _Alike([], array("q")))
     for line, record in _whole_records(log, first):
@@ -137,4 +137,4 @@ def _whole_records(log: Log, record: str) -> Iterator[tuple[int, str]]:
     yield line, record
 
 
-FORMAT = Format(("method", "cuda_"), _recognise, has_comments=True)
+FORMAT = LogFormat(("method", "cuda_"), _recognise, has_comments=True)

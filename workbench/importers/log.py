@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from workbench.importers.headings import Heading, read_heading
-from workbench.importers.records import Calls, Recorded, Tool
-from workbench.importers.source import COMMENT, Source
+from workbench.importers.records import CallTable, ImportedFile, Tool
+from workbench.importers.table.headings import Heading, read_heading
+from workbench.importers.text_file import COMMENT, Source
 
-Handler = Callable[[], object]  # reads on from the line that it was chosen for
+LineHandler = Callable[[], object]  # reads on from the line that it was chosen for
 
 _WARNING = re.compile(
     r"==(?:\d+== |={6} )((?:warning|error)\b.*)|==(warning|error)== (.*)|^[\s\"]*(nv_warning\b.*)", re.IGNORECASE
@@ -18,9 +18,9 @@ _MOST_WARNINGS = _MOST_REMEMBERED = 1000
 _BATCH = 1024
 
 
-class Format(NamedTuple):
+class LogFormat(NamedTuple):
     words: tuple[str, ...]  # of which any line that it wants has one, in lower case
-    recognise: Callable[["Log", str, Heading | None], Handler | None]
+    recognise: Callable[["Log", str, Heading | None], LineHandler | None]
     has_comments: bool = False  # the tool itself begins some lines with #
 
 
@@ -34,7 +34,7 @@ def unpadded(line: str) -> str:
 
 
 class Log:
-    def __init__(self, source: Source, formats: Sequence[Format], runs: list[Recorded]) -> None:
+    def __init__(self, source: Source, formats: Sequence[LogFormat], runs: list[ImportedFile]) -> None:
         self.source, self.runs = source, runs
         self.section = ""  # the tool's last title, where the same table can mean different things
         self.early: dict[str, None] = {}  # warnings that came before any run
@@ -55,7 +55,7 @@ class Log:
             if not self.warned(line) and (handler := self.handler(line, source.peek(1))):
                 handler()
 
-    def handler(self, line: str, following: Sequence[str]) -> Handler | None:
+    def handler(self, line: str, following: Sequence[str]) -> LineHandler | None:
         if not self._words.search(line.lower()):
             return None
         if COMMENT.match(line) and all(COMMENT.match(each) or not each.strip() for each in following):
@@ -69,7 +69,7 @@ class Log:
             self._unwanted.add(outline)
         return found
 
-    def _recognise(self, formats: Sequence[Format], line: str, heading: Heading | None) -> Handler | None:
+    def _recognise(self, formats: Sequence[LogFormat], line: str, heading: Heading | None) -> LineHandler | None:
         return next(filter(None, (each.recognise(self, line, heading) for each in formats)), None)
 
     def warned(self, line: str) -> bool:
@@ -82,18 +82,18 @@ class Log:
         if len(warnings := self.runs[-1].warnings if self.runs else self.early) < _MOST_WARNINGS:
             warnings[text] = None
 
-    def begin(self, tool: Tool) -> Recorded:
-        self.runs.append(Recorded(tool, warnings=self.early))
+    def begin(self, tool: Tool) -> ImportedFile:
+        self.runs.append(ImportedFile(tool, warnings=self.early))
         self.early, self.section = {}, ""
         return self.runs[-1]
 
-    def current(self, tool: Tool) -> Recorded:
+    def current(self, tool: Tool) -> ImportedFile:
         return self.runs[-1] if self.runs and self.runs[-1].tool == tool else self.begin(tool)
 
-    def unfilled(self, tool: Tool) -> Recorded:
+    def unfilled(self, tool: Tool) -> ImportedFile:
         """The run to which a table of kernels belongs: each has only one."""
         return self.begin(tool) if self.current(tool).calls else self.runs[-1]
 
-    def fill(self, tool: Tool, read: Callable[[], Calls | None]) -> None:
+    def fill(self, tool: Tool, read: Callable[[], CallTable | None]) -> None:
         run = self.unfilled(tool)
         run.calls = read()

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import methodcaller
 
-from workbench.importers.headings import MOST_ALIGNED, Heading, folded
 from workbench.importers.kilobyte import is_binary
-from workbench.importers.launches import roles
-from workbench.importers.log import Format, Handler, Log, unpadded
-from workbench.importers.long import Pivot
-from workbench.importers.records import API_CALL, CUT_NAMES, Calls, Launch, Tool
-from workbench.importers.source import Unreadable
-from workbench.importers.tables import Row, Table
-from workbench.importers.wide import SUMMARY, TRACE, Layout, picked, read_calls
+from workbench.importers.log import LineHandler, Log, LogFormat, unpadded
+from workbench.importers.records import API_CALL, CUT_NAMES, CallTable, LaunchColumns, Tool
+from workbench.importers.table.headings import MOST_ALIGNED, Heading, folded
+from workbench.importers.table.launch_columns import roles
+from workbench.importers.table.long import Pivot
+from workbench.importers.table.rows import TextRow, TextTable
+from workbench.importers.table.wide import SUMMARY, TRACE, Layout, picked, read_calls
+from workbench.importers.text_file import Unreadable
 
 TOOL = Tool("nvprof", "nvprof --csv --log-file times.csv PROGRAM, or with --metrics all as well")
 
@@ -48,7 +48,7 @@ def refused_gpu(warnings: Iterable[str]) -> bool:
     return any(map(_UNSUPPORTED.search, warnings))
 
 
-def _recognise(log: Log, line: str, heading: Heading | None) -> Handler | None:
+def _recognise(log: Log, line: str, heading: Heading | None) -> LineHandler | None:
     if message := _MESSAGE.search(line):
         return partial(_message, log, message)
     if not (heading and heading.delimiter):
@@ -96,7 +96,7 @@ def _message(log: Log, message: re.Match[str]) -> None:
 
 def _summary(log: Log, heading: Heading) -> None:
     """API calls and NVTX ranges have tables like the kernels', and a range's repeats the kernels that ran in it."""
-    table, before = Table(log, heading, heading.names.index("calls")), log.current(TOOL).calls
+    table, before = TextTable(log, heading, heading.names.index("calls")), log.current(TOOL).calls
     if log.section in ("API calls", "NVTX ranges"):
         table.take_units(heading.names.index("name"))
         for _ in table.batches():
@@ -106,7 +106,7 @@ def _summary(log: Log, heading: Heading) -> None:
         return
     column, kind = heading.place("type"), ""
 
-    def carry_types(rows: Sequence[Row]) -> Sequence[Row]:
+    def carry_types(rows: Sequence[TextRow]) -> Sequence[TextRow]:
         nonlocal kind
         at = column or 0
         return [[*row[:at], kind := row[at] or kind, *row[at + 1 :]] for row in rows]
@@ -127,7 +127,7 @@ def _summary(log: Log, heading: Heading) -> None:
         log.current(TOOL).left_out[other] = None
 
 
-def _whole_kind(launches: Sequence[Launch]) -> str:
+def _whole_kind(launches: Sequence[LaunchColumns]) -> str:
     """What a table is of, if not of kernels, where the message that says so has been removed."""
     if any(launch.kind == "NVTX ranges" for launch in launches):
         return "NVTX ranges"
@@ -135,7 +135,7 @@ def _whole_kind(launches: Sequence[Launch]) -> str:
     return "API calls" if all(name.startswith("cu") for name in names) and any(map(API_CALL.fullmatch, names)) else ""
 
 
-def _trace(log: Log, heading: Heading) -> Calls | None:
+def _trace(log: Log, heading: Heading) -> CallTable | None:
     is_recent = heading.place("srcmemtype", "correlationid") is not None  # columns that came after CUDA 8
     layout = Layout(
         heading.names.index("name"),
@@ -147,13 +147,13 @@ def _trace(log: Log, heading: Heading) -> Calls | None:
     is_last = heading.names[-1] == "correlationid"
     unnumbered = methodcaller("rstrip", string.digits) if is_last else _without_correlation
     repeating = heading.repeating(heading.names.index("duration") + 1, unnumbered)
-    calls = read_calls(Table(log, repeating, heading.names.index("start")), layout)
+    calls = read_calls(TextTable(log, repeating, heading.names.index("start")), layout)
     if is_recent and calls and calls.sizes_bytes is not None and (calls.sizes_bytes > 0).any():
         log.runs[-1].notes.append(_BINARY_RATES)
     return calls
 
 
-def _traced_kind(launch: Launch) -> str:
+def _traced_kind(launch: LaunchColumns) -> str:
     """API calls and markers are on no stream. Copies and Unified Memory events are known by their names."""
     on_gpu = launch.shape or launch.registers is not None or launch.stream.isdigit()
     return "" if on_gpu or launch.name.lower().startswith(("[cuda", "[unified")) else "API calls and markers"
@@ -166,7 +166,7 @@ def _without_correlation(line: str) -> str:
     return head + end if number.isdigit() and (end[:1] == '"' or not end.strip(",;\t ")) else line
 
 
-def _figures_by_call(log: Log, heading: Heading) -> Calls | None:
+def _figures_by_call(log: Log, heading: Heading) -> CallTable | None:
     name, known = heading.names.index("kernel"), set(roles(heading).values())
     figures = {
         place: ""
@@ -174,40 +174,40 @@ def _figures_by_call(log: Log, heading: Heading) -> Calls | None:
         if title and place > name and place not in known and title != "correlationid"
     }
     layout = Layout(name, figures, "point", binary=is_binary)
-    calls = read_calls(Table(log, heading, heading.names.index("context")), layout)
+    calls = read_calls(TextTable(log, heading, heading.names.index("context")), layout)
     if calls and not heading.delimiter and any(len(launch.name) == _KERNEL_WIDTH for launch in calls.launches):
         log.runs[-1].notes.append(CUT_NAMES)
     return calls
 
 
-def _figures_in_csv(log: Log, heading: Heading) -> Calls | None:
+def _figures_in_csv(log: Log, heading: Heading) -> CallTable | None:
     calls, kernel, average = map(heading.names.index, ("invocations", "kernel", "avg"))
     device, events = heading.place("device"), heading.has("eventname")
     metric = heading.names.index("eventname" if events else "metricname")
-    pivot, table = Pivot(), Table(log, heading, calls)
+    pivot, table = Pivot(), TextTable(log, heading, calls)
     for lines, rows in table.batches():
         for line, cells in zip(lines, rows, strict=True):
-            launch = Launch(cells[kernel].strip(), device="" if device is None else cells[device].strip())
+            launch = LaunchColumns(cells[kernel].strip(), device="" if device is None else cells[device].strip())
             row = pivot.row(launch, None, line, cells[calls].strip() or "-", cells[metric])
             pivot.add(row, cells[metric].strip(), "count" * events, cells[average], line)
     return pivot.calls(table.tie("point"), is_binary(launch.device for launch in pivot.launches))
 
 
-def _figures_in_text(log: Log, events: bool) -> Calls | None:
+def _figures_in_text(log: Log, events: bool) -> CallTable | None:
     source, pivot, device, kernel, follows = log.source, Pivot(), "", "", False
-    named: dict[Launch, None] = {}
+    named: dict[LaunchColumns, None] = {}
     while (lines := source.peek(2)) and not log.handler(lines[0], lines[1:]):
         line = next(source).rstrip()
         if match := re.fullmatch(r'\s*Device "(.*)"|\s*Kernel: (.*)', line):
             device, kernel = (device, match[2]) if match[1] is None else (match[1], "")
             if kernel:
-                named[Launch(kernel, device=device)] = None
+                named[LaunchColumns(kernel, device=device)] = None
         elif kernel and (match := (_EVENT if events else _FIGURE).fullmatch(re.sub(r"\s+", " ", line))):
             if not re.match(r"[\d<]|\w+ \(\d", match[3]):
                 if follows:
                     raise source.damaged()
                 continue
-            row = pivot.row(Launch(kernel, device=device), None, source.number, match[1], match[2])
+            row = pivot.row(LaunchColumns(kernel, device=device), None, source.number, match[1], match[2])
             pivot.add(row, match[2], "count" * events, match[3], source.number)
         elif not log.warned(line) and follows and re.match(r"\s+\d", line):
             raise source.damaged()
@@ -219,4 +219,4 @@ def _figures_in_text(log: Log, events: bool) -> Calls | None:
     return pivot.calls("point", is_binary(launch.device for launch in pivot.launches))
 
 
-FORMAT = Format(("== ", "time(%)", "time (%)", "duration", "invocations", "context"), _recognise)
+FORMAT = LogFormat(("== ", "time(%)", "time (%)", "duration", "invocations", "context"), _recognise)

@@ -10,15 +10,15 @@ from typing import NamedTuple, cast, get_args
 
 from msgspec.structs import replace
 
-from workbench.importers.headings import Heading
-from workbench.importers.launches import dimensions
-from workbench.importers.log import Format, Handler, Log
-from workbench.importers.numbers import Cells, Reader, joined
+from workbench.importers.log import LineHandler, Log, LogFormat
 from workbench.importers.records import Tool
-from workbench.importers.source import Unreadable
-from workbench.importers.tables import Table, check_size
+from workbench.importers.table.headings import Heading
+from workbench.importers.table.launch_columns import dimensions
+from workbench.importers.table.numbers import Cells, NumberReader, joined
+from workbench.importers.table.rows import TextTable, check_size
+from workbench.importers.text_file import Unreadable
 from workbench.model.metrics import METRICS, VARIANT_METRICS
-from workbench.model.profile import Ablation, DeviceInfo, Figure, Kernel, Run, Sampled, Shape, Variant, Verdict
+from workbench.model.profile import Ablation, DeviceInfo, Figure, Kernel, Run, SampledCall, Shape, Variant, Verdict
 
 TOOL = Tool("gpuwb's CSV", "gpuwb open PROFILE.gpuwb --format csv")
 
@@ -44,7 +44,7 @@ class _Row(NamedTuple):
     signature: str
 
 
-def _recognise(log: Log, _: str, heading: Heading | None) -> Handler | None:
+def _recognise(log: Log, _: str, heading: Heading | None) -> LineHandler | None:
     if heading and heading.delimiter and heading.has("run", "scope", "kernel", "kernelid", "metric", "value"):
         return partial(_read, log, heading)
     return None
@@ -69,7 +69,7 @@ def _read(log: Log, heading: Heading) -> None:
 
 def _rows(log: Log, heading: Heading) -> Iterator[_Row]:
     value, scope = heading.names.index("value"), heading.names.index("scope")
-    table = Table(log, heading, value)
+    table = TextTable(log, heading, value)
     kept = [
         (line, cells)
         for lines, rows in table.batches()
@@ -79,7 +79,7 @@ def _rows(log: Log, heading: Heading) -> Iterator[_Row]:
     if not kept:
         return
     numbers = Cells("value", "", joined([cells[value] for _, cells in kept]), [line for line, _ in kept])
-    values = Reader([numbers], table.tie("point")).read(numbers).values.tolist()
+    values = NumberReader([numbers], table.tie("point")).read(numbers).values.tolist()
     places = [heading.place(name) for name in (*_TEXTS, "signature")]
     for (line, cells), number in zip(kept, values, strict=True):
         # An apostrophe kept a spreadsheet from taking the text for a formula.
@@ -159,7 +159,7 @@ def _kernel(rows: list[_Row]) -> Kernel:
     )
     if all(sampled := [known.get(f"sampled_{name}") for name in ("call", "time_share", "calls")]):
         call, share, alike = (row.value for row in sampled if row)
-        kernel = replace(kernel, sampled=Sampled(int(call), share, int(alike)))
+        kernel = replace(kernel, sampled=SampledCall(int(call), share, int(alike)))
     if first.verdict in get_args(Verdict) and kernel.notes:  # its sentence is the first note
         names: dict[Variant, str] = {"whole": "time_ns", **VARIANT_METRICS}
         times_ns = {variant: time_ns for variant, name in names.items() if (time_ns := kernel.value(name))}
@@ -174,4 +174,4 @@ def _shape(text: str) -> Shape | None:
     return None
 
 
-FORMAT = Format(("scope",), _recognise)
+FORMAT = LogFormat(("scope",), _recognise)

@@ -2,9 +2,9 @@
 
 import re
 
-from workbench.importers.headings import Heading
-from workbench.importers.log import Format, Handler, Log
-from workbench.importers.source import Unreadable
+from workbench.importers.log import LineHandler, Log, LogFormat
+from workbench.importers.table.headings import Heading
+from workbench.importers.text_file import Unreadable
 
 _TRACE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*"(?:traceEvents|deviceProperties)"\s*:', re.DOTALL)
 _INSTEAD = "Run the program under nsys profile, and open what nsys export --type sqlite REPORT.nsys-rep writes"
@@ -16,7 +16,7 @@ def refuse_trace(head: bytes) -> None:
         raise Unreadable(f"it is a Chrome trace, such as torch.profiler writes, which gpuwb does not read. {_INSTEAD}")
 
 
-def _recognise(_log: Log, line: str, _heading: Heading | None) -> Handler | None:
+def _recognise(_log: Log, line: str, _heading: Heading | None) -> LineHandler | None:
     """The table gives a kernel's time again in the row of each operator and range that launched it."""
     if "Self CPU" in line and "# of Calls" in line:
         cause = "it is torch.profiler's table, which mixes kernels with operators, and which gpuwb does not read"
@@ -24,4 +24,4 @@ def _recognise(_log: Log, line: str, _heading: Heading | None) -> Handler | None
     return None
 
 
-FORMAT = Format(("self cpu",), _recognise)
+FORMAT = LogFormat(("self cpu",), _recognise)

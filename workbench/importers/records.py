@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.importers.numbers import Column, Places, Values
+from workbench.importers.table.numbers import NumberColumn, Places, Values
 from workbench.model.profile import DeviceInfo, Run, Shape
 
 MOST_KERNELS = 50_000  # distinct names and launch shapes in a table
@@ -27,7 +27,7 @@ class Tool(NamedTuple):
     command: str  # one that writes a usable file
 
 
-class Launch(NamedTuple):
+class LaunchColumns(NamedTuple):
     """What some rows of a table have in common. It need not be a kernel."""
 
     name: str
@@ -49,12 +49,12 @@ class Launch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Calls:
+class CallTable:
     """A table, each row of which is one call, or in a summary several."""
 
-    launches: list[Launch]
+    launches: list[LaunchColumns]
     which: Places  # each row's launch
-    columns: list[Column]  # under the file's names, or the metric table's
+    columns: list[NumberColumn]  # under the file's names, or the metric table's
     counts: Values | None = None  # of calls. Rows that have them are never merged: their names may be cut short
     starts_ns: Values | None = None
     sizes_bytes: Values | None = None  # of copies
@@ -63,11 +63,11 @@ class Calls:
 
 
 @dataclass
-class Recorded:
+class ImportedFile:
     """One execution of a profiler."""
 
     tool: Tool
-    calls: Calls | None = None
+    calls: CallTable | None = None
     runs: list[Run] = field(default_factory=list)  # in place of `calls`, from a file that holds whole runs
     devices: dict[tuple[str, str], DeviceInfo] = field(default_factory=dict)  # by `Launch.gpu`
     date: str = ""
@@ -75,4 +75,6 @@ class Recorded:
     warnings: dict[str, None] = field(default_factory=dict)  # the tool's own
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, None] = field(default_factory=dict)  # what is not kernels, and not in `calls`
-    remarks: dict[Launch, dict[str, str]] = field(default_factory=dict)  # the tool's advice on a kernel, by its title
+    remarks: dict[LaunchColumns, dict[str, str]] = field(
+        default_factory=dict
+    )  # the tool's advice on a kernel, by its title

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from workbench.analysis.pairs import cut_short
-from workbench.learn.figures import Evidence, Reading, filled, format_setting
-from workbench.learn.lesson import Settings, Step
+from workbench.analysis.compare.pairs import cut_short
+from workbench.learn.lesson import ParameterValues, Step
+from workbench.learn.values import Evidence, LessonValue, filled, format_setting
 from workbench.model.profile import Profile, Run
 
 
@@ -14,19 +14,19 @@ class Answer:
     choice: int | None  # None if the figures do not decide
     explanation: str
     runs: Mapping[str, Run] = field(default_factory=dict)  # by label
-    figures: Mapping[str, Reading] = field(default_factory=dict)  # those that it rests on
+    figures: Mapping[str, LessonValue] = field(default_factory=dict)  # those that it rests on
 
     @property
     def ran(self) -> bool:
         return not any(map(cut_short, self.runs.values()))
 
 
-def asked(step: Step, values: Settings, text: str) -> str:
+def asked(step: Step, values: ParameterValues, text: str) -> str:
     """Text that comes before the experiment."""
     return filled(text, lambda name: format_setting({**step.fixed, **values}[name]))
 
 
-def answer(step: Step, values: Settings, profile: Profile) -> Answer | None:
+def answer(step: Step, values: ParameterValues, profile: Profile) -> Answer | None:
     """None unless the profile has all the step's runs."""
     found = {label: step.find(profile, settings) for label, settings in step.settings(values).items()}
     runs = {label: run for label, run in found.items() if run}

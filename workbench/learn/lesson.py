@@ -13,8 +13,8 @@ from typing import Annotated, Literal, cast, get_args
 import msgspec
 from msgspec import Meta, Struct, field
 
-from workbench.analysis.program import Weight
-from workbench.learn.figures import check_condition, check_text
+from workbench.analysis.program.weighting import Weight
+from workbench.learn.values import check_condition, check_text
 from workbench.model.errors import UsageError
 from workbench.model.profile import Profile, Run
 from workbench.model.recordings import RECORDED, bundled
@@ -25,10 +25,10 @@ FOLDER = bundled("lessons")
 MAX_BYTES, MOST_VALUES, MOST_EXHIBITS = 2**20, 64, 3
 LETTERS = "abcd"
 
-Text = Annotated[str, Meta(max_length=10_000)]
+LessonText = Annotated[str, Meta(max_length=10_000)]
 Phrase = Annotated[str, Meta(max_length=500)]  # a title, a name or a condition
 Setting = bool | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | Phrase
-Settings = Mapping[str, Setting]
+ParameterValues = Mapping[str, Setting]
 Comparing = Literal["ablations", "compared", "differences", "times", "verdict"]
 PanelName = Literal[
     "ablation", "clocks", "findings", "line", "mix", "occupancy", "peaks", "program", "roofline", "source", "traffic",
@@ -40,7 +40,7 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Exhibit(_Table, frozen=True, kw_only=True):
+class PanelChoice(_Table, frozen=True, kw_only=True):
     panel: PanelName
     run: Phrase = ""  # the first, unless it is named
     start: Phrase = ""  # the panel begins at the first line that has this text
@@ -48,48 +48,48 @@ class Exhibit(_Table, frozen=True, kw_only=True):
 
 
 class Choice(_Table, frozen=True, kw_only=True):
-    text: Text
+    text: LessonText
     when: tuple[Phrase, ...] = ()  # the first choice whose conditions all hold is the right one
-    then: Text
+    then: LessonText
 
 
 class Step(_Table, frozen=True, kw_only=True):
     title: Phrase
     target: Phrase
-    say: Text
-    code: Text = ""
-    ask: Text
+    say: LessonText
+    code: LessonText = ""
+    ask: LessonText
     fixed: dict[Phrase, Setting] = field(default_factory=dict, name="set")
     vary: dict[Phrase, Annotated[tuple[Setting, ...], Meta(min_length=1)]] = {}
     runs: Annotated[dict[Phrase, dict[Phrase, Setting]], Meta(min_length=1, max_length=4)] = field(
         default_factory=lambda: {"run": {}}
     )
     kernel: Phrase = ""  # each run's largest, unless it is named
-    show: Annotated[tuple[Exhibit, ...], Meta(min_length=1, max_length=MOST_EXHIBITS)]
+    show: Annotated[tuple[PanelChoice, ...], Meta(min_length=1, max_length=MOST_EXHIBITS)]
     choices: Annotated[tuple[Choice, ...], Meta(min_length=2, max_length=len(LETTERS))] = field(name="choice")
-    moral: Text = ""
+    moral: LessonText = ""
 
     @property
     def grid(self) -> list[dict[str, Setting]]:
         """Every combination of the values that a recording holds. The first is where the step starts."""
         return [dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values())]
 
-    def values(self, given: Mapping[str, str]) -> Settings:
+    def values(self, given: Mapping[str, str]) -> ParameterValues:
         """The first of the grid, but for those that are given, as typed."""
         chosen = {name: read_value(name, given[name], self.vary[name]) for name in self.vary if name in given}
         return self.grid[0] | cast(dict[str, Setting], chosen)
 
-    def unrecorded(self, lesson: "Lesson", values: Settings) -> str:
+    def unrecorded(self, lesson: "Lesson", values: ParameterValues) -> str:
         if values in self.grid:
             return f"{lesson.recording.name} lacks the runs of “{self.title}”. On a GPU, --record makes them."
         listed = "; ".join(f"{name} = {', '.join(map(typed, each))}" for name, each in self.vary.items())
         return f"Other values need a GPU. The recording of “{self.title}” has {listed}."
 
-    def settings(self, values: Settings) -> dict[str, Settings]:
+    def settings(self, values: ParameterValues) -> dict[str, ParameterValues]:
         """Each run's, by its label."""
         return {label: {**self.fixed, **values, **own} for label, own in self.runs.items()}
 
-    def find(self, profile: Profile, settings: Settings) -> Run | None:
+    def find(self, profile: Profile, settings: ParameterValues) -> Run | None:
         """The run with these settings, and the study's defaults for the rest."""
         for run in profile.runs:
             if run.target == PurePath(self.target).name and settings.keys() <= run.params.keys():
@@ -102,7 +102,7 @@ class Step(_Table, frozen=True, kw_only=True):
 
 class _File(_Table, frozen=True, kw_only=True):
     title: Phrase
-    about: Text = ""
+    about: LessonText = ""
     steps: Annotated[tuple[Step, ...], Meta(min_length=1)] = field(name="step")
 
 

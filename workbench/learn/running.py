@@ -1,17 +1,19 @@
 """Makes the runs that a lesson's steps ask for."""
 
-from workbench.analysis.comparison import Side
-from workbench.analysis.contest import of_sides
-from workbench.analysis.pairs import cut_short
-from workbench.learn.lesson import Lesson, Settings, Step
+from workbench.analysis.compare.comparison import of_sides
+from workbench.analysis.compare.pairs import cut_short
+from workbench.analysis.compare.times import Side
+from workbench.learn.lesson import Lesson, ParameterValues, Step
 from workbench.model.errors import UsageError
 from workbench.model.profile import Run
 from workbench.model.study import typed
-from workbench.worker.racing import hold_races
-from workbench.worker.session import Session
+from workbench.session.compare import time_groups
+from workbench.session.session import Session
 
 
-async def perform(session: Session, lesson: Lesson, step: Step, values: Settings, again: bool = False) -> list[Run]:
+async def perform(
+    session: Session, lesson: Lesson, step: Step, values: ParameterValues, again: bool = False
+) -> list[Run]:
     """Times the runs in turn too. Those that an earlier step made are kept, unless they are wanted `again`."""
     target, runs = lesson.target(step), []
     try:
@@ -29,9 +31,9 @@ async def perform(session: Session, lesson: Lesson, step: Step, values: Settings
             runs.append(run)
             if cut_short(run):
                 return runs
-        held = {race.entrants for race in session.profile.races}
-        heats = of_sides(session.profile, [*map(Side, runs)]).heats
-        await hold_races(session, [heat for heat in heats if heat not in held])
+        held = {race.refs for race in session.profile.interleaved}
+        timing_groups = of_sides(session.profile, [*map(Side, runs)]).timing_groups
+        await time_groups(session, [heat for heat in timing_groups if heat not in held])
     finally:
         session.announce(None)
     return runs

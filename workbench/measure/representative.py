@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.model.profile import Sampled
+from workbench.model.profile import SampledCall
 
 ALIKE = 2  # calls whose times are within this ratio stand for one another
 JITTER_NS = 4000  # as do calls this close: a first launch, or one beside others, is slower by a few microseconds
 ENOUGH = 0.8  # of the time
 
 
-def choose(work: NDArray[np.int64], calls: Iterable[int], jitter: int) -> tuple[Sampled, float] | None:
+def choose(work: NDArray[np.int64], calls: Iterable[int], jitter: int) -> tuple[SampledCall, float] | None:
     """Of these calls, the one that stands for most of the work, and the median work of those like it.
 
     `work` holds each call's time, or on the emulator its steps. Calls past its end have not finished.
@@ -30,4 +30,4 @@ def choose(work: NDArray[np.int64], calls: Iterable[int], jitter: int) -> tuple[
     if best is None:
         return None
     like = alike(best)
-    return Sampled(best + 1, float(like.sum() / work.sum()), len(like)), float(np.median(like))
+    return SampledCall(best + 1, float(like.sum() / work.sum()), len(like)), float(np.median(like))

@@ -8,15 +8,15 @@ from typing import NamedTuple, TypeVar
 from workbench.analysis.statistics import summarise
 from workbench.capture.launch import Allocation
 from workbench.devices.gpu.cupti import Tracer, is_timed
-from workbench.devices.gpu.device import Gpu
-from workbench.devices.gpu.health import Monitor
+from workbench.devices.gpu.driver import Gpu
+from workbench.devices.gpu.nvml import GpuMonitor
 from workbench.devices.interface import Loaded
-from workbench.measure.subject import Subject, words
+from workbench.measure.replay import Replay, words
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Cache, Shape, Timing
-from workbench.ptx.assembler import module_header
+from workbench.ptx.ptxas import module_header
 
-Key = TypeVar("Key", bound=Hashable)
+LaunchKey = TypeVar("LaunchKey", bound=Hashable)
 Start = Callable[[], None]
 
 FIRST_BATCH = 12
@@ -43,8 +43,8 @@ _READ = """.visible .entry gpuwb_read(.param .u64 data) {
 _READ_BLOCK_BYTES = 16384
 
 
-class Replay(NamedTuple):
-    subject: Subject
+class TimedLaunch(NamedTuple):
+    subject: Replay
     start: Start
     about_ns: float
 
@@ -57,8 +57,8 @@ class Timer:
         self._last_used_s = -IDLE_S
 
     @cached_property
-    def monitor(self) -> Monitor:
-        return Monitor(self.gpu.uuid)
+    def monitor(self) -> GpuMonitor:
+        return GpuMonitor(self.gpu.uuid)
 
     @cached_property
     def device_id(self) -> int:
@@ -92,12 +92,14 @@ class Timer:
     def _flush(self) -> Start:
         return self.reader(2.25)[0]
 
-    def original(self, subject: Subject) -> Start:
+    def original(self, subject: Replay) -> Start:
         return self.gpu.prepare(subject.launch.original, subject.captured.shape, subject.launch.params)
 
-    def settle(self, subject: Subject, starts: Mapping[Key, Start], cache: Cache, about_ns: float) -> dict[Key, Timing]:
+    def settle(
+        self, subject: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, about_ns: float
+    ) -> dict[LaunchKey, Timing]:
         """Sample until every median is known to `statistics.PRECISION`, or a cap is reached."""
-        samples: dict[Key, list[int]] = {key: [] for key in starts}
+        samples: dict[LaunchKey, list[int]] = {key: [] for key in starts}
         deadline, rounds = time.perf_counter() + CAP_S, FIRST_BATCH
         while True:
             rounds = max(1, min(rounds, int(BATCH_NS / (about_ns + REPLAY_NS))))
@@ -111,13 +113,17 @@ class Timer:
             rounds = min(count, CAP_SAMPLES - count)
 
     def sample(
-        self, subject: Subject, starts: Mapping[Key, Start], cache: Cache, rounds: int, about_ns: float
-    ) -> dict[Key, list[int]]:
-        return self.in_turn({key: Replay(subject, start, about_ns) for key, start in starts.items()}, cache, rounds)
+        self, subject: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, rounds: int, about_ns: float
+    ) -> dict[LaunchKey, list[int]]:
+        return self.sample_interleaved(
+            {key: TimedLaunch(subject, start, about_ns) for key, start in starts.items()}, cache, rounds
+        )
 
-    def in_turn(self, replays: Mapping[Key, Replay], cache: Cache, rounds: int) -> dict[Key, list[int]]:
+    def sample_interleaved(
+        self, replays: Mapping[LaunchKey, TimedLaunch], cache: Cache, rounds: int
+    ) -> dict[LaunchKey, list[int]]:
         """Launch each in turn, `rounds` times over, so that drift favours none."""
-        timed: list[Key | None] = []
+        timed: list[LaunchKey | None] = []
 
         def launches() -> Iterator[Start]:
             timed.clear()
@@ -136,7 +142,7 @@ class Timer:
                     timed.append(key)
                     yield start
 
-        samples: dict[Key, list[int]] = {key: [] for key in replays}
+        samples: dict[LaunchKey, list[int]] = {key: [] for key in replays}
         for duration_ns, key in zip(self.durations_ns(launches), timed, strict=True):
             if key is not None:
                 samples[key].append(duration_ns)

@@ -8,18 +8,18 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.analysis.overlap import covered_ns, shared_ns, split_ns, stretches
+from workbench.analysis.program.overlap import covered_ns, shared_ns, split_ns, stretches
 from workbench.devices.gpu.cupti import COPY_KINDS, Records
 from workbench.model.profile import Copies, Resources, Run, Shape, Timeline
 from workbench.model.timeline import COPIES, EVENT, HOST, Activity, Events, is_kernel, pack
 
-Key = tuple[str, Shape]  # a kernel's entry name and launch shape
+KernelKey = tuple[str, Shape]  # a kernel's entry name and launch shape
 
 _MIXERS = np.frombuffer(hashlib.sha512().digest(), np.int64) | 1  # arbitrary: they hash a name and seven sizes
 
 
 @dataclass
-class Traced:
+class TracedCalls:
     """The calls of one specialisation at one shape."""
 
     id: int
@@ -39,13 +39,13 @@ class Trace:
 
     def __init__(self, started_ns: int, selects: Callable[[str], bool] = lambda _: True) -> None:
         self.started_ns, self.selects = started_ns, selects
-        self.rows: dict[Key, Traced] = {}
+        self.rows: dict[KernelKey, TracedCalls] = {}
         self.timeline = Timeline()
         self._streams: dict[int, int] = {}
         self._on_host: list[tuple[int, int, Activity, int]] = []
 
-    def row(self, key: Key) -> Traced:
-        return self.rows.get(key) or self.rows.setdefault(key, Traced(len(self.rows)))
+    def row(self, key: KernelKey) -> TracedCalls:
+        return self.rows.get(key) or self.rows.setdefault(key, TracedCalls(len(self.rows)))
 
     def note(self, activity: Activity, start_ns: int, end_ns: int) -> None:
         """Something that happened on the host. Any thread may call this."""

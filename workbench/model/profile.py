@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from workbench.model.sm_limits import SmLimits
 from workbench.model.study import Params, Value
@@ -169,7 +169,7 @@ class WhatIf(Record, frozen=True):
     refusal: str | None = None
 
 
-class Sampled(Record, frozen=True):
+class SampledCall(Record, frozen=True):
     """The call that was replayed. It stands for the calls that took from half to twice as long."""
 
     call: int  # from 1
@@ -177,7 +177,7 @@ class Sampled(Record, frozen=True):
     calls: int  # how many they are
 
 
-class Listed(Record, frozen=True, array_like=True):
+class ListedInstruction(Record, frozen=True, array_like=True):
     """An instruction or a label, and the Python line that it came from."""
 
     text: str
@@ -203,7 +203,7 @@ class Region(Record, frozen=True):
     clock_mhz: int = 0  # for turning cycles into time
     clock_cycles: tuple[int, int] = (0, 0)  # removed for each reading of the issue time, and of the ready time
     slowdown: float | None = None  # the kernel's time with the clocks over its time without
-    machine: tuple[Listed, ...] = ()  # from the first clock to the last, or the start of that
+    machine: tuple[ListedInstruction, ...] = ()  # from the first clock to the last, or the start of that
     warnings: tuple[str, ...] = ()
     refusal: str | None = None
 
@@ -211,9 +211,9 @@ class Region(Record, frozen=True):
 class Code(Record, frozen=True):
     """One compiled specialisation, without data or absolute paths."""
 
-    ptx: tuple[Listed, ...]
+    ptx: tuple[ListedInstruction, ...]
     sources: dict[str, dict[int, str]]  # file name, then line number, for the functions compiled in
-    machine: tuple[Listed, ...] = ()
+    machine: tuple[ListedInstruction, ...] = ()
 
 
 class Kernel(Record, frozen=True):
@@ -236,7 +236,7 @@ class Kernel(Record, frozen=True):
     stalls: dict[str, float] = {}  # from Nsight Compute: the share of warps' cycles in each state, largest first
     what_ifs: tuple[WhatIf, ...] = ()
     regions: tuple[Region, ...] = ()
-    sampled: Sampled | None = None
+    sampled: SampledCall | None = None
     host_calls: int = 0  # calls that were given NumPy arrays, which Numba copies to the device and back
     host_arrays: dict[str, int] = {}  # the bytes of each such argument
     array_sizes: dict[str, int] = {}  # the elements of each array argument: the most in any call
@@ -319,7 +319,7 @@ class Run(Record, frozen=True):
         return {name: value for name, value in self.params.items() if name not in self.options}
 
 
-class Entrant(Record, frozen=True):
+class ResultRef(Record, frozen=True):
     """A kernel, or else the whole of its run, by their ids."""
 
     run: str
@@ -331,10 +331,10 @@ class Agreement(Record, frozen=True):
     sentence: str
 
 
-class Race(Record, frozen=True):
+class InterleavedTiming(Record, frozen=True):
     """Kernels or runs timed in turn, in one process."""
 
-    entrants: tuple[Entrant, ...]
+    refs: tuple[ResultRef, ...] = field(name="entrants")
     agreements: tuple[Agreement, ...]  # of each later entrant's results with the first's
     samples_ns: tuple[tuple[int, ...], ...] = ()  # of each entrant: a call, or a run's busy time. Some have none
     cache: Cache | None = None  # of the replays; None if the studies themselves were run again
@@ -384,6 +384,6 @@ class Search(Record, frozen=True):
 class Profile(Record, frozen=True):
     runs: tuple[Run, ...] = ()
     code: dict[str, Code] = {}
-    races: tuple[Race, ...] = ()
+    interleaved: tuple[InterleavedTiming, ...] = field(default=(), name="races")
     searches: tuple[Search, ...] = ()
     trimmed: bool = False  # FILE:NAME picked it out of a larger one

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import load, merge
+from workbench.model.file import load, merge
 from workbench.model.profile import Profile
 
 RECORDED = ("monte-carlo", "black-scholes", "aos-soa")

@@ -6,7 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.files import check_destination, load, save
+from workbench.model.file import check_destination, load, save
 from workbench.model.profile import Profile
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from workbench.model.profile import Code, Kernel, Listed, Profile
+from workbench.model.profile import Code, Kernel, ListedInstruction, Profile
 
 # Numba names a constant string after its text, and a device function after its literal and default arguments.
 _STRING_NAME = re.compile(r"(__conststring__)[\w$]+")
@@ -31,7 +31,7 @@ def _clean_code(code: Code) -> Code:
     return replace(code, ptx=_clean_listing(code.ptx), machine=_clean_listing(code.machine))
 
 
-def _clean_listing(listing: Iterable[Listed]) -> tuple[Listed, ...]:
+def _clean_listing(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruction, ...]:
     return tuple(replace(item, text=_clean(item.text)) if "_" in item.text else item for item in listing)
 
 

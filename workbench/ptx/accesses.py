@@ -12,7 +12,7 @@ from workbench.ptx.syntax import TYPE_BYTES, Function, Immediate, Instruction, M
 _KINDS: dict[str, AccessKind] = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic"}
 
 
-class Region(NamedTuple):
+class AddressRange(NamedTuple):
     space: str
     name: str | int  # a variable's name, or a buffer's position in the launch
 
@@ -22,7 +22,7 @@ class Access:
     kind: AccessKind
     space: str | None  # None if only the running kernel can tell
     width_bytes: int
-    regions: frozenset[Region] | None  # None if the pointer could not be followed
+    regions: frozenset[AddressRange] | None  # None if the pointer could not be followed
 
     @property
     def is_constant_table(self) -> bool:
@@ -71,12 +71,12 @@ class _Pointers:
     def __init__(self, module: Module, function: Function, params: Sequence[bytes], buffers: Sequence[range]) -> None:
         self.buffers = buffers
         self.symbols = {
-            item.name: {Region(item.space, "dynamic" if item.count == 0 else item.name)}
+            item.name: {AddressRange(item.space, "dynamic" if item.count == 0 else item.name)}
             for item in module.variables + function.variables
         }
         for param, value in zip(function.params, params, strict=False):
             self.symbols[param.name] = self.containing(int.from_bytes(value, "little"))
-        self.found: dict[str, set[Region]] = defaultdict(set)
+        self.found: dict[str, set[AddressRange]] = defaultdict(set)
         definitions = [
             (name, instruction, _inputs(instruction))
             for instruction in function.instructions
@@ -100,10 +100,14 @@ class _Pointers:
         }:
             self.followed -= doubtful
 
-    def containing(self, address: int | float) -> set[Region]:
-        return {Region("global", at) for at, buffer in enumerate(self.buffers) if buffer.start <= address < buffer.stop}
+    def containing(self, address: int | float) -> set[AddressRange]:
+        return {
+            AddressRange("global", at)
+            for at, buffer in enumerate(self.buffers)
+            if buffer.start <= address < buffer.stop
+        }
 
-    def regions(self, operand: Operand) -> set[Region]:
+    def regions(self, operand: Operand) -> set[AddressRange]:
         match operand:
             case Register(name):
                 return self.found.get(name, set())

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
-from workbench.model.profile import Code, Line, Listed
+from workbench.model.profile import Code, Line, ListedInstruction
 from workbench.ptx.source_text import compiled_source
 from workbench.ptx.syntax import Instruction, Label, Location, Module, is_users_file, with_callers
 from workbench.ptx.writer import write_instruction
@@ -52,16 +52,16 @@ class Sources:
         }
         return Code(tuple(self._listing()), sources)
 
-    def _listing(self) -> Iterator[Listed]:
+    def _listing(self) -> Iterator[ListedInstruction]:
         for function in self.module.functions.values():
             for statement in function.body or ():
                 if isinstance(statement, Instruction):
-                    yield Listed(write_instruction(statement), self.line(statement.location))
+                    yield ListedInstruction(write_instruction(statement), self.line(statement.location))
                 elif isinstance(statement, Label):
-                    yield Listed(f"{statement.name}:")
+                    yield ListedInstruction(f"{statement.name}:")
 
 
-def without_numbers(listing: Iterable[Listed]) -> tuple[Listed, ...]:
+def without_numbers(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruction, ...]:
     """The compiler turns elements of a global array into operands, which nothing tells apart from other numbers."""
     return tuple(replace(item, text=_NUMBER.sub("#", item.text)) for item in listing)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from workbench.ptx import effects
 from workbench.ptx.accesses import Access
-from workbench.ptx.program import Program
+from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.syntax import Instruction, Register
 
 
@@ -15,7 +15,7 @@ class Slicer:
     Every store that may alias a load counts as feeding it, whatever their order, since threads run at once.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: FlatKernel) -> None:
         self.program = program
         self.definitions: dict[str, list[Instruction]] = defaultdict(list)
         self.carry_from: dict[Instruction, Instruction] = {}

@@ -2,6 +2,6 @@
 
 import sys
 
-from workbench.recorder.main import record_function
+from workbench.recorder.target_server import record_function
 
 record_function(int(sys.argv[1]))

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from workbench.devices.gpu.device import Gpu
+from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError, WorkbenchError, without_folders
-from workbench.model.machine import driver_present
-from workbench.worker.protocol import Settings
+from workbench.protocol.messages import Settings
+from workbench.system.driver import driver_present
 
 if TYPE_CHECKING:
     from workbench.devices.emulator import Emulator
@@ -26,12 +26,12 @@ class Backend(NamedTuple):
 
     def attach_numba(self) -> None:
         """Make Numba fit to be recorded, and point it at the emulator if that is the device."""
-        from workbench.capture.compiled import adapt_numba
+        from workbench.capture.numba.compiled import adapt_numba
 
         if not isinstance(self.device, Gpu):
-            from workbench.capture import standin
+            from workbench.capture.numba import fake_driver
 
-            standin.install(cast("Emulator", self.device))
+            fake_driver.install(cast("Emulator", self.device))
         adapt_numba()
 
     def find_fault(self, suspect: str) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import TracebackType
 
 from workbench.model.errors import COLOURS, UsageError, WorkbenchError, without_folders
-from workbench.worker.protocol import Done
+from workbench.protocol.messages import Done
 
 _OWN_FOLDER = str(Path(__file__).parent.parent) + "/"
 _NVIDIA_MODULES = ("cuda.", "numba.cuda.cudadrv.")  # their errors are the driver's and the linker's own words

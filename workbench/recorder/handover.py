@@ -11,22 +11,22 @@ from numpy.typing import NDArray
 
 from workbench.capture.packing import PackedLaunch, pack_launch, read_contents, unpack_launch
 from workbench.devices.interface import Device
-from workbench.measure.agreement import Results
-from workbench.measure.runs import ChosenCall, RecordedKernel
+from workbench.measure.call_choice import ChosenCall, RecordedKernel
+from workbench.measure.verify import Outputs
 from workbench.model.errors import WorkbenchError, without_folders
-from workbench.model.profile import Kernel, Run, Sampled
-from workbench.worker.channel import Channel
-from workbench.worker.protocol import HandOver
+from workbench.model.profile import Kernel, Run, SampledCall
+from workbench.protocol.channel import Channel
+from workbench.protocol.messages import HandOver
 
 if TYPE_CHECKING:
-    from workbench.recorder.runner import RecordedRun, Runner
+    from workbench.recorder.target_runner import RecordedRun, TargetRunner
 
 
 class _PackedKernel(msgspec.Struct, frozen=True):
     kernel: Kernel
     refusal: str
     launch: PackedLaunch | None = None
-    sampled: Sampled | None = None
+    sampled: SampledCall | None = None
     typical_ns: float = 0
 
 
@@ -41,8 +41,8 @@ class _PackedRun(msgspec.Struct, frozen=True):
     problem: str  # for which they were returned
 
 
-def send_run(channel: Channel, recorded: "RecordedRun", runner: "Runner") -> None:
-    timer, results = runner.backend.timer, recorded.returned or Results()
+def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") -> None:
+    timer, results = runner.backend.timer, recorded.returned or Outputs()
     kernels = [_pack_kernel(kernel) for kernel in recorded.kernels]
     packed = _PackedRun(
         recorded.run,
@@ -78,7 +78,7 @@ class ReceivedRun:
 
     packed: _PackedRun
     contents: list[list[NDArray[np.uint8]]]  # of each kernel's buffers
-    returned: Results | None
+    returned: Outputs | None
 
     @classmethod
     def read(cls, message: HandOver, channel: Channel) -> "ReceivedRun":
@@ -94,7 +94,7 @@ class ReceivedRun:
             read_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
             for dtype, shape in packed.returned
         ]
-        return cls(packed, contents, Results(arrays, packed.problem, returned=True) if arrays else None)
+        return cls(packed, contents, Outputs(arrays, packed.problem, returned=True) if arrays else None)
 
     @property
     def size_bytes(self) -> int:

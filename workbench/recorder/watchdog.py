@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
-from workbench.model.threads import start_hidden_thread
+from workbench.system.threads import start_hidden_thread
 
 _POLL_S = 0.5
 

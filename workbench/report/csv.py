@@ -6,26 +6,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
-from workbench.analysis.contest import recorded
-from workbench.analysis.derived import likely_side
+from workbench.analysis.compare.comparison import recorded
 from workbench.analysis.findings import Finding, findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.occupancy import kernel_occupancy
-from workbench.analysis.program import Program, Weight, default_weight, duration_metric, summarise
-from workbench.analysis.verdict import gains
-from workbench.analysis.wall import Gain, best_gains, ended, running_ns
-from workbench.analysis.what_if import time_ratio
+from workbench.analysis.kernel.derived import likely_side
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.kernel.verdict import gains
+from workbench.analysis.kernel.what_if import time_ratio
+from workbench.analysis.program.wall_time import Gain, best_gains, ended, running_ns
+from workbench.analysis.program.weighting import ProgramFigures, Weight, default_weight, duration_metric, summarise
 from workbench.model.changes import typed_change
 from workbench.model.metrics import METRICS, metrics_with
 from workbench.model.profile import Code, Kernel, Line, Origin, Profile, Region, Run
-from workbench.report import documents
+from workbench.report.compare import documents
+from workbench.report.components.wall_time import no_timeline, unrecorded_ns
 from workbench.report.facts import what_if_result
+from workbench.report.formatting import device_label, format_params, format_shape, printable
 from workbench.report.json import whole
-from workbench.report.numbers import device_label, format_params, format_shape, printable
 from workbench.report.quantiles import region_quantiles
-from workbench.report.wall import no_timeline, unrecorded_ns
 
-Row = Mapping[str, str | float | None]
+CsvRow = Mapping[str, str | float | None]
 
 COLUMNS = (
     *("run", "params", "device", "scope", "kernel", "kernel_id", "shape", "verdict"),
@@ -43,16 +43,21 @@ def csv_report(profile: Profile, weight: Weight | None = None, *, recording: boo
         for row in chain(_run_rows(run, profile, weight or default_weight(run.kernels)), _events(run) if lines else ())
     )
     searched = (row for search in profile.searches for row in documents.search_rows(search))
-    more = (*documents.COMPARISON_COLUMNS * bool(profile.races), *documents.SEARCH_COLUMNS * bool(profile.searches))
-    return table([*dict.fromkeys((*COLUMNS, *more))], chain(rows, documents.contest_rows(recorded(profile)), searched))
+    more = (
+        *documents.COMPARISON_COLUMNS * bool(profile.interleaved),
+        *documents.SEARCH_COLUMNS * bool(profile.searches),
+    )
+    return table(
+        [*dict.fromkeys((*COLUMNS, *more))], chain(rows, documents.comparison_rows(recorded(profile)), searched)
+    )
 
 
-def _imported(run: Run, row: Row) -> Row:
+def _imported(run: Run, row: CsvRow) -> CsvRow:
     """gpuwb measured and counted nothing of an imported run."""
     return {"origin": "imported"} if run.imported_from and row.get("origin") in ("measured", "counted") else {}
 
 
-def table(columns: Sequence[str], rows: Iterable[Row]) -> str:
+def table(columns: Sequence[str], rows: Iterable[CsvRow]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
@@ -68,11 +73,11 @@ def _cell(value: str | float | None) -> str | float | None:
     return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)
 
 
-def _figure(metric: str, value: float | None, unit: str, origin: Origin) -> Row:
+def _figure(metric: str, value: float | None, unit: str, origin: Origin) -> CsvRow:
     return {"metric": metric, "value": value, "unit": unit, "origin": None if value is None else origin}
 
 
-def _run_rows(run: Run, profile: Profile, weight: Weight) -> Iterator[Row]:
+def _run_rows(run: Run, profile: Profile, weight: Weight) -> Iterator[CsvRow]:
     program, best = summarise(run.kernels, weight), best_gains(run)
     for row in _about_run(run):
         yield {"scope": "run", **row}
@@ -103,7 +108,7 @@ def _run_rows(run: Run, profile: Profile, weight: Weight) -> Iterator[Row]:
         yield {"scope": "program", **row}
 
 
-def _about_run(run: Run) -> Iterator[Row]:
+def _about_run(run: Run) -> Iterator[CsvRow]:
     for name, cause in ("error", run.error), ("stopped", run.stopped):
         if cause is not None:
             yield {"metric": name, "note": cause.partition("\n")[0]}
@@ -118,7 +123,7 @@ def _about_run(run: Run) -> Iterator[Row]:
         yield {"metric": "note", "note": note}
 
 
-def _wall_rows(run: Run) -> Iterator[Row]:
+def _wall_rows(run: Run) -> Iterator[CsvRow]:
     if not (timeline := run.timeline):
         yield {"metric": "wall_ns", "unit": "ns", "note": no_timeline(run)}
         return
@@ -134,7 +139,7 @@ def _wall_rows(run: Run) -> Iterator[Row]:
         yield _figure(f"{direction}_time_ns", copies.time_ns, "ns", "measured")
 
 
-def _events(run: Run) -> Iterator[Row]:
+def _events(run: Run) -> Iterator[CsvRow]:
     from workbench.report.events import listed_events
 
     names: dict[str | None, str] = {kernel.id: kernel.name for kernel in run.kernels}
@@ -143,7 +148,7 @@ def _events(run: Run) -> Iterator[Row]:
         yield {"scope": "event", **row, **_figure(kind, duration_ns, "ns", "measured")}
 
 
-def _call_rows(kernel: Kernel, share: float | None, gain: Gain | None) -> Iterator[Row]:
+def _call_rows(kernel: Kernel, share: float | None, gain: Gain | None) -> Iterator[CsvRow]:
     if share is not None:
         yield _figure("share", share, "ratio", "derived")
     if gain:
@@ -159,7 +164,7 @@ def _call_rows(kernel: Kernel, share: float | None, gain: Gain | None) -> Iterat
         yield {**_figure("host_array_bytes", size, "bytes", "counted"), "note": name}
 
 
-def _kernel_rows(kernel: Kernel, run: Run) -> Iterator[Row]:
+def _kernel_rows(kernel: Kernel, run: Run) -> Iterator[CsvRow]:
     for name, metric in metrics_with([kernel.units]).items():
         if figure := kernel.metrics.get(name):
             yield _figure(name, figure.value, kernel.units.get(name, metric.unit), figure.origin)
@@ -185,11 +190,11 @@ def _kernel_rows(kernel: Kernel, run: Run) -> Iterator[Row]:
         yield {"metric": "note", "note": note}
 
 
-def _detail_rows(kernel: Kernel, run: Run, code: Code | None) -> Iterator[Row]:
+def _detail_rows(kernel: Kernel, run: Run, code: Code | None) -> Iterator[CsvRow]:
     for finding in findings(kernel, run.device, code, run.unfinished):
         yield {"scope": "finding", **_finding(finding)}
     for region in kernel.regions:
-        place: Row = {"file": region.lines.file, "line": region.lines.first, "last_line": region.lines.last}
+        place: CsvRow = {"file": region.lines.file, "line": region.lines.first, "last_line": region.lines.last}
         yield from ({"scope": "region", **place, "note": region.lines.name, **row} for row in _region_rows(region))
     for what_if in kernel.what_ifs:
         row = _figure(typed_change(what_if.change), time_ratio(what_if), "number", "measured")
@@ -200,12 +205,12 @@ def _detail_rows(kernel: Kernel, run: Run, code: Code | None) -> Iterator[Row]:
             yield {"scope": "line", **_figure(name, value, METRICS[name].unit, origin), **_place(cost.line)}
 
 
-def _finding(finding: Finding) -> Row:
+def _finding(finding: Finding) -> CsvRow:
     note = f"{finding.title}. {finding.evidence} {finding.advice}"
     return {**_figure(finding.kind, finding.gain, "ratio", "estimated"), "note": note, **_place(finding.line)}
 
 
-def _region_rows(region: Region) -> Iterator[Row]:
+def _region_rows(region: Region) -> Iterator[CsvRow]:
     if region.refusal:
         yield {"metric": "refusal", "note": region.refusal}
         return
@@ -217,11 +222,11 @@ def _region_rows(region: Region) -> Iterator[Row]:
     yield from ({"metric": "warning", "note": warning} for warning in region.warnings)
 
 
-def _place(line: Line | None) -> Row:
+def _place(line: Line | None) -> CsvRow:
     return {"file": line.file, "line": line.number} if line else {}
 
 
-def _program_rows(program: Program) -> Iterator[Row]:
+def _program_rows(program: ProgramFigures) -> Iterator[CsvRow]:
     for name, figure in program.figures.items():
         row = _figure(name, figure.value, program.metrics[name].unit, figure.origin)
         yield {**row, "weight": figure.weight, "coverage": figure.coverage}

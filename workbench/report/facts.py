@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from workbench.analysis.occupancy import kernel_occupancy
-from workbench.analysis.peaks import peaks
-from workbench.analysis.what_if import described, outcome, time_ratio
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.kernel.peaks import peaks
+from workbench.analysis.kernel.what_if import described, outcome, time_ratio
+from workbench.model.formatting import format_figure, format_value, plural
 from workbench.model.metrics import METRICS, MIX, in_sectors, metrics_with
-from workbench.model.numbers import format_figure, format_value, plural
 from workbench.model.profile import DeviceInfo, Kernel, Resources, Timing, WhatIf
 
 Fact = tuple[str, str]

@@ -5,18 +5,18 @@ from typing import Any
 
 import msgspec
 
-from workbench.analysis.contest import recorded
-from workbench.analysis.derived import likely_side
+from workbench.analysis.compare.comparison import recorded
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.occupancy import kernel_occupancy
-from workbench.analysis.peaks import peaks
-from workbench.analysis.program import ProgramFigure, Weight, default_weight, duration_metric, summarise
-from workbench.analysis.verdict import gains
-from workbench.analysis.wall import Gain, best_gains, ended, running_ns
-from workbench.analysis.what_if import time_ratio
+from workbench.analysis.kernel.derived import likely_side
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.kernel.peaks import peaks
+from workbench.analysis.kernel.verdict import gains
+from workbench.analysis.kernel.what_if import time_ratio
+from workbench.analysis.program.wall_time import Gain, best_gains, ended, running_ns
+from workbench.analysis.program.weighting import ProgramFigure, Weight, default_weight, duration_metric, summarise
 from workbench.model.changes import typed_change
-from workbench.model.files import with_json_params
+from workbench.model.file import with_json_params
 from workbench.model.profile import (
     Ablation,
     Code,
@@ -30,12 +30,12 @@ from workbench.model.profile import (
     Timing,
     WhatIf,
 )
-from workbench.report.documents import Document as Document
-from workbench.report.documents import comparisons, known, search_document
+from workbench.report.compare.documents import Document as Document
+from workbench.report.compare.documents import comparisons, known, search_document
+from workbench.report.components.wall_time import no_timeline, unrecorded_ns
 from workbench.report.lines import source_line
 from workbench.report.names import tags
 from workbench.report.quantiles import region_quantiles
-from workbench.report.wall import no_timeline, unrecorded_ns
 
 
 def json_report(profile: Profile, weight: Weight | None = None, *, recording: bool = False, lines: bool = False) -> str:

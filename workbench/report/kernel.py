@@ -6,17 +6,17 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from workbench.analysis.derived import likely_side
 from workbench.analysis.findings import Finding, findings
-from workbench.analysis.verdict import gains
+from workbench.analysis.kernel.derived import likely_side
+from workbench.analysis.kernel.verdict import gains
+from workbench.model.formatting import format_value
 from workbench.model.metrics import METRICS
-from workbench.model.numbers import format_value
 from workbench.model.profile import Ablation, Code, Kernel, Run, Shape, Variant
+from workbench.report.components.grid import Cell, indent, labelled, text
+from workbench.report.components.region import region_report
 from workbench.report.facts import facts, shown
-from workbench.report.layout import Cell, indent, labelled, text
+from workbench.report.formatting import bar, used_dimensions
 from workbench.report.lines import source_line
-from workbench.report.numbers import bar, used_dimensions
-from workbench.report.region import region_report
 
 VARIANT_LABELS: dict[Variant, str] = {
     "whole": "whole",

@@ -8,10 +8,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from workbench.model.profile import Code, Kernel, Line, LineFate, Run, Site
-from workbench.report.layout import columns, indent, labelled, text
-from workbench.report.margin import MARGIN_TERMS, Margin
-from workbench.report.roofline import roofline
-from workbench.report.warp import picture, sentence, site_name, totals
+from workbench.report.components.grid import columns, indent, labelled, text
+from workbench.report.components.roofline import roofline
+from workbench.report.components.source import MARGIN_TERMS, Margin
+from workbench.report.components.warp import picture, sentence, site_name, totals
 
 _INDENT = 2
 _PICTURE_ROWS, _PLOT_ROWS, _PLOT_COLUMNS = 10, 18, 100

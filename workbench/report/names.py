@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from workbench.model.profile import Kernel, Shape
-from workbench.report.numbers import format_shape
+from workbench.report.formatting import format_shape
 
 _WORD = re.compile(r"[\w.]+|\[[:, 1]*\]")
 _shape = lru_cache(2**15)(format_shape)

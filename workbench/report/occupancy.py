@@ -6,15 +6,15 @@ from dataclasses import asdict, astuple, dataclass
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.architectures import KIB, architecture
-from workbench.analysis.occupancy import Limiter, Occupancy, curves, occupancy, register_limit, shared_for_blocks
-from workbench.model.numbers import format_value, plural
+from workbench.analysis.kernel.architectures import KIB, architecture
+from workbench.analysis.kernel.occupancy import Limiter, Occupancy, curves, occupancy, register_limit, shared_for_blocks
+from workbench.model.formatting import format_value, plural
 from workbench.model.profile import WARP_SIZE
+from workbench.report.components.grid import columns
+from workbench.report.components.plot import Mark, Series, line_plot
 from workbench.report.csv import table
+from workbench.report.formatting import bar
 from workbench.report.json import dumps
-from workbench.report.layout import columns
-from workbench.report.numbers import bar
-from workbench.report.plot import Mark, Series, line_plot
 
 _PLOT_HEIGHT = 12
 _LIMITERS: dict[Limiter, str] = {

@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.derived import likely_side
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.program import SHARED_TIME
-from workbench.analysis.wall import best_gains
+from workbench.analysis.kernel.derived import likely_side
+from workbench.analysis.program.wall_time import best_gains
+from workbench.analysis.program.weighting import SHARED_TIME
+from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS
-from workbench.model.numbers import ABSENT, format_value
 from workbench.model.profile import Profile, Run
+from workbench.report.components.grid import columns, indent, labelled, text
+from workbench.report.components.wall_time import RankedKernels, copy_facts, no_timeline, traced_cells, wall_lines
 from workbench.report.facts import shown
+from workbench.report.formatting import format_params, printable
 from workbench.report.kernel import finding_rows, kernel_section
-from workbench.report.layout import columns, indent, labelled, text
 from workbench.report.lines import kernel_lines
-from workbench.report.numbers import format_params, printable
-from workbench.report.wall import Rows, copy_facts, no_timeline, traced_cells, wall_lines
 
 MOST_ROWS = 20  # the rest are added up by name
 MOST_NAMES = 8
@@ -29,7 +29,7 @@ def run_parts(
     run: Run, profile: Profile, width: int, lines: bool, said: Collection[str]
 ) -> Iterator[list[RenderableType]]:
     """Paragraphs, of which some may be empty. The first follows the run's title."""
-    rows = Rows(run)
+    rows = RankedKernels(run)
     many = len(run.kernels) > MOST_ROWS
     listed = rows.order[:MOST_ROWS] if many else range(len(run.kernels))
     yield list(_preamble(run))
@@ -65,7 +65,7 @@ def _preamble(run: Run) -> Iterator[RenderableType]:
         yield Text("No kernels were recorded.")
 
 
-def _kernels_table(rows: Rows, listed: Sequence[int]) -> RenderableType:
+def _kernels_table(rows: RankedKernels, listed: Sequence[int]) -> RenderableType:
     kernels = rows.run.kernels
     timed = any("time_ns" in kernel.metrics for kernel in kernels)
     metrics = ("bytes_per_s", "peak_bandwidth_share") if timed else ("gld_efficiency", "theoretical_occupancy")
@@ -86,7 +86,7 @@ def _kernels_table(rows: Rows, listed: Sequence[int]) -> RenderableType:
     return columns(headings, cells, "~>>>>>><")
 
 
-def _rest(rows: Rows, rest: Sequence[int]) -> Iterator[RenderableType]:
+def _rest(rows: RankedKernels, rest: Sequence[int]) -> Iterator[RenderableType]:
     kernels = rows.run.kernels
     named: dict[str, list[int]] = {}
     for index in rest:
@@ -107,7 +107,7 @@ def _rest(rows: Rows, rest: Sequence[int]) -> Iterator[RenderableType]:
     yield Text(f"--format csv or json gives all {len(kernels):,} rows.", "dim")
 
 
-def _program(rows: Rows, listed: Sequence[int], width: int, lines: bool) -> Iterator[list[RenderableType]]:
+def _program(rows: RankedKernels, listed: Sequence[int], width: int, lines: bool) -> Iterator[list[RenderableType]]:
     run, timeline = rows.run, rows.run.timeline
     if timeline:
         title = Text.assemble(("Wall time", "bold"), (f"  {format_value(timeline.wall_ns, 'ns')}", "dim"))
@@ -125,7 +125,7 @@ def _program(rows: Rows, listed: Sequence[int], width: int, lines: bool) -> Iter
     if found := program_findings(run):
         yield [Text("Findings for the program", "bold"), indent(labelled(finding_rows(found, None, "of running time")))]
     if lines and timeline and timeline.events:
-        from workbench.report.timeline import printed_timeline
+        from workbench.report.components.timeline import printed_timeline
 
         drawn = printed_timeline(rows, timeline.chunks, timeline.wall_ns, width - 2, MOST_LANES)
         yield [Text("Timeline", "bold"), indent(Group(*drawn))]

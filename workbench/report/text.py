@@ -6,29 +6,29 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.contest import recorded
-from workbench.analysis.program import (
+from workbench.analysis.compare.comparison import recorded
+from workbench.analysis.program.weighting import (
     SHARED_TIME,
-    Program,
     ProgramFigure,
+    ProgramFigures,
     Weight,
     default_weight,
     summarise,
     time_is_shared,
 )
+from workbench.model.formatting import ABSENT, format_figure, format_value
 from workbench.model.metrics import METRICS, MIX, Unit, as_counted
-from workbench.model.numbers import ABSENT, format_figure, format_value
 from workbench.model.profile import Figure, Profile, Run
-from workbench.report.contest import races_section
+from workbench.report.compare.search import searches_report
+from workbench.report.compare.text import races_section
+from workbench.report.components.grid import columns, indent, labelled, rule, text
+from workbench.report.components.wall_time import state
 from workbench.report.facts import MOST_FOREIGN, device_facts, largest
+from workbench.report.formatting import device_label
 from workbench.report.kernel import remarks
-from workbench.report.key import key
-from workbench.report.layout import columns, indent, labelled, rule, text
+from workbench.report.legend import key
 from workbench.report.lines import runs_lines
-from workbench.report.numbers import device_label
 from workbench.report.run import run_parts
-from workbench.report.search import searches_report
-from workbench.report.wall import state
 
 MOST_TERMS = 4  # of a weighted sum that are written out
 COMPARABLE = 0.99  # a coverage at which runs can still be compared
@@ -72,7 +72,7 @@ def text_report(
             parts += runs_lines(runs, width)
     if terms := list(key(profile.runs)):
         parts += [Text(), rule("Key", width), labelled(terms)]
-    if profile.races:
+    if profile.interleaved:
         parts += races_section(recorded(profile), width, recording)
     if profile.searches:
         parts += [Text(), searches_report(profile, width)]
@@ -85,12 +85,12 @@ def _common_remarks(runs: Sequence[Run]) -> list[str]:
     return [remark for remark in each[0] if all(remark in other for other in each)] if len(each) > 1 else []
 
 
-def _total(program: Program, metric: str) -> str:
+def _total(program: ProgramFigures, metric: str) -> str:
     figure = program.figures.get(metric)
     return format_figure(figure.figure, program.metrics[metric].unit) if figure else ABSENT
 
 
-def _comparable(run: Run, program: Program, metric: str) -> str:
+def _comparable(run: Run, program: ProgramFigures, metric: str) -> str:
     """A run that stopped early, or a figure that leaves calls out, must not pass for the whole program."""
     figure = program.figures.get(metric)
     if state(run):
@@ -102,7 +102,7 @@ def _comparable(run: Run, program: Program, metric: str) -> str:
     return _total(program, metric) + " (part)" * (figure.coverage < COMPARABLE)
 
 
-def _runs_table(runs: Sequence[Run], programs: Sequence[Program]) -> RenderableType:
+def _runs_table(runs: Sequence[Run], programs: Sequence[ProgramFigures]) -> RenderableType:
     """By busy time where there is one: traced times add up kernels that ran side by side."""
     known = {name for program in programs for name in program.figures}
     known |= {"busy_time_ns" for run in runs if run.busy_ns is not None}
@@ -121,7 +121,7 @@ def _runs_table(runs: Sequence[Run], programs: Sequence[Program]) -> RenderableT
     return columns(("run", *labels, "limit", ""), rows, "~>>><<")
 
 
-def _program_section(run: Run, program: Program) -> Iterator[RenderableType]:
+def _program_section(run: Run, program: ProgramFigures) -> Iterator[RenderableType]:
     other = summarise(run.kernels, "transactions" if program.weight == "duration" else "duration")
     ratios = []
     table, imported = program.metrics, _imported(run, program)
@@ -151,14 +151,14 @@ def _program_section(run: Run, program: Program) -> Iterator[RenderableType]:
         yield from (Text(), indent(labelled(rows)))
 
 
-def _imported(run: Run, program: Program) -> list[str]:
+def _imported(run: Run, program: ProgramFigures) -> list[str]:
     """The figures that a file gave. Those under another profiler's names are listed only if they are few."""
     given = {name for kernel in run.kernels for name, figure in kernel.metrics.items() if figure.origin == "imported"}
     few = len(program.metrics) - len(METRICS) <= MOST_FOREIGN
     return [name for name in program.metrics if name in given and (few or name in METRICS)]
 
 
-def _excess(program: Program, kind: str) -> str:
+def _excess(program: ProgramFigures, kind: str) -> str:
     """Efficiency alone would blame a broadcast."""
     if f"{kind}_excess_sectors" not in program.figures:
         return ""

@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING, Any
 import textual.screen
 from msgspec.structs import replace
 
-from workbench.analysis.program import Weight
-from workbench.model.machine import driver_present
-from workbench.model.operands import Lineup
+from workbench.analysis.compare.inputs import CompareInputs
+from workbench.analysis.program.weighting import Weight
 from workbench.model.profile import Profile, Search
 from workbench.model.recordings import RECORDED
-from workbench.report.numbers import printable
-from workbench.ui.feeds import Feed, Live, Overrides, Recording
+from workbench.protocol.messages import Settings
+from workbench.report.formatting import printable
+from workbench.session.autosave import Autosaver
+from workbench.system.driver import driver_present
 from workbench.ui.saver import has_work_left
+from workbench.ui.sources import LiveSource, Overrides, ProfileSource, RecordedSource
 from workbench.ui.workbench import Workbench
-from workbench.worker.keeper import Keeper
-from workbench.worker.protocol import Settings
 
 if TYPE_CHECKING:
-    from workbench.search.searcher import Plan
+    from workbench.session.searcher import SearchOptions
 
 
 def run_workbench(
@@ -36,23 +36,27 @@ def run_workbench(
     overrides: Overrides,
     arguments: Sequence[str],
     settings: Settings,
-    lineup: Lineup | None,
-    plan: "Plan | None",
+    compare_inputs: CompareInputs | None,
+    plan: "SearchOptions | None",
     weight: Weight | None,
-    keeper: Keeper,
+    autosaver: Autosaver,
     mouse: bool,
     conclude: Callable[[Sequence[Search]], None],
 ) -> int:
     """Show `profile`, or else run `targets` live. `conclude` gets the searches made. Returns the exit status."""
-    feeds = choose_feeds(profile, targets, overrides, arguments, settings, lineup, plan)
+    feeds = choose_feeds(profile, targets, overrides, arguments, settings, compare_inputs, plan)
     greeting = ""
     if profile and targets:
         greeting = f"These are recordings. Press d to run the samples here, on the {feeds[1].name}."
     searched = plan or (profile and profile.searches and not targets)
-    app = Workbench(feeds, weight, keeper, greeting, "compare" if lineup else "tune" if searched else "overview")
+    app = Workbench(
+        feeds, weight, autosaver, greeting, "compare" if compare_inputs else "tune" if searched else "overview"
+    )
 
     def conclude_searches() -> None:
-        searches = [search for feed in feeds if plan or isinstance(feed, Live) for search in feed.profile.searches]
+        searches = [
+            search for feed in feeds if plan or isinstance(feed, LiveSource) for search in feed.profile.searches
+        ]
         if searches := [search for search in searches if search.trials]:
             conclude(searches)
 
@@ -79,23 +83,25 @@ def choose_feeds(
     overrides: Overrides,
     arguments: Sequence[str],
     settings: Settings,
-    lineup: Lineup | None = None,
-    plan: "Plan | None" = None,
-) -> list[Feed]:
+    compare_inputs: CompareInputs | None = None,
+    plan: "SearchOptions | None" = None,
+) -> list[ProfileSource]:
     """The feeds that `d` goes through, starting with the one that was asked for."""
-    feeds: list[Feed] = [] if profile is None else [Recording(lambda: profile, lineup)]
+    feeds: list[ProfileSource] = [] if profile is None else [RecordedSource(lambda: profile, compare_inputs)]
     if not targets:
         return feeds
     emulated = settings.device == "emulator" or (
         settings.device == "auto" and not settings.via and not driver_present()
     )
-    feeds.append(Live("emulator" if emulated else "GPU", settings, targets, overrides, arguments, lineup, plan))
-    if set(targets) <= set(RECORDED) and not (lineup or plan):
+    feeds.append(
+        LiveSource("emulator" if emulated else "GPU", settings, targets, overrides, arguments, compare_inputs, plan)
+    )
+    if set(targets) <= set(RECORDED) and not (compare_inputs or plan):
         if profile is None:
-            feeds.append(Recording.of_samples(targets))
+            feeds.append(RecordedSource.of_samples(targets))
         if not emulated:
             # Sizes that were set for a GPU could take the emulator hours.
-            feeds.append(Live("emulator", replace(settings, device="emulator"), targets, {}, arguments))
+            feeds.append(LiveSource("emulator", replace(settings, device="emulator"), targets, {}, arguments))
     return feeds
 
 
@@ -129,7 +135,7 @@ async def _run(app: Workbench, mouse: bool) -> int | None:
     try:
         await app.run_async(mouse=mouse)
     finally:
-        lives = [feed for feed in app.feeds if isinstance(feed, Live)]
+        lives = [feed for feed in app.feeds if isinstance(feed, LiveSource)]
         cut_short = bool(signals or app.interrupted or app.return_code or any(feed.busy for feed in lives))
         work_left = has_work_left(lives, app.kept)
         await asyncio.gather(*(feed.close() for feed in lives))
@@ -139,7 +145,7 @@ async def _run(app: Workbench, mouse: bool) -> int | None:
 
 def outcome(app: Workbench) -> tuple[int, list[str]]:
     """The exit status, and its causes."""
-    lives = [feed for feed in app.feeds if isinstance(feed, Live)]
+    lives = [feed for feed in app.feeds if isinstance(feed, LiveSource)]
     refusals = {cause: target in feed.broken for feed in lives for target, cause in feed.refusals.items()}
     unusable = [cause for cause, broken in refusals.items() if not broken]
     unusable += filter(None, (app.feeds[0].failure, app.saver.failure))

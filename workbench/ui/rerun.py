@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from workbench.analysis.comparison import Side, speed
-from workbench.analysis.matching import matched_kernels, specialisation
-from workbench.model.numbers import ABSENT, format_value
+from workbench.analysis.compare.matching import matched_kernels, specialisation
+from workbench.analysis.compare.times import Side, compare_times
+from workbench.model.formatting import ABSENT, format_value
 from workbench.model.profile import Kernel, Profile, Run
 from workbench.report.names import tags
 
@@ -21,7 +21,7 @@ _COUNTS = {"sectors": ("gld_transactions", "gst_transactions"), "instructions": 
 
 
 @dataclass(frozen=True)
-class Difference:
+class RerunChange:
     before: float
     after: float
     outcome: Literal["changed", "same", "in noise", "unclear"]
@@ -43,7 +43,7 @@ class Difference:
         return "dim" if self.outcome != "changed" else "yellow" if self.after > self.before else "green"
 
 
-class Rerun:
+class RerunComparison:
     def __init__(self, before: Run, after: Run) -> None:
         self.before, self.after = before, after
 
@@ -63,7 +63,7 @@ class Rerun:
     def is_new(self, kernel: Kernel) -> bool:
         return specialisation(kernel) not in self._known
 
-    def difference(self, kernel: Kernel, quantity: Quantity) -> Difference | None:
+    def difference(self, kernel: Kernel, quantity: Quantity) -> RerunChange | None:
         """Of one call."""
         if not (earlier := self.earlier.get(kernel.id)):
             return None
@@ -97,14 +97,14 @@ class Rerun:
         return f"Against the previous run: {'; '.join(parts)}."
 
 
-def _timed(before: Side, after: Side) -> Difference | None:
+def _timed(before: Side, after: Side) -> RerunChange | None:
     """As `gpuwb compare` judges it, but warier of traced times."""
-    if not (before.kernel and after.kernel and (found := speed(Profile(), before, after))):
+    if not (before.kernel and after.kernel and (found := compare_times(Profile(), before, after))):
         return None
     old, new, outcome = found.baseline.time_ns, found.other.time_ns, found.ratio.outcome
     basis = f"replayed, {found.cache} cache" if found.cache else "traced mean"
     if outcome in ("same", "too close to call"):
-        return Difference(old, new, "same" if outcome == "same" else "in noise", basis)
+        return RerunChange(old, new, "same" if outcome == "same" else "in noise", basis)
     quick, slow = (before.kernel, after.kernel) if old < new else (after.kernel, before.kernel)
     doubts = {
         "the GPU was shared or throttled": before.run.disturbed or after.run.disturbed,
@@ -115,16 +115,16 @@ def _timed(before: Side, after: Side) -> Difference | None:
         and (quick.value("max_time_ns") or min(old, new)) >= (slow.value("min_time_ns") or max(old, new)),
     }
     doubt = next((reason for reason, holds in doubts.items() if holds), None)
-    return Difference(old, new, "unclear" if doubt else "changed", doubt or basis, estimated=not found.cache)
+    return RerunChange(old, new, "unclear" if doubt else "changed", doubt or basis, estimated=not found.cache)
 
 
-def _counted(before: Kernel, after: Kernel, metrics: Sequence[str]) -> Difference | None:
+def _counted(before: Kernel, after: Kernel, metrics: Sequence[str]) -> RerunChange | None:
     if not all(name in kernel.metrics for kernel in (before, after) for name in metrics):
         return None
     old, new = (sum(kernel.metrics[name].value for name in metrics) for kernel in (before, after))
     estimated = after.metrics[metrics[0]].origin == "estimated"
     if abs(new - old) <= COUNT_SHARE * min(old, new):
-        return Difference(old, new, "same", "", estimated)
+        return RerunChange(old, new, "same", "", estimated)
     if before.sampled and after.sampled and before.sampled.call != after.sampled.call and before.calls == after.calls:
-        return Difference(old, new, "unclear", "another call was replayed", estimated)
-    return Difference(old, new, "changed", "", estimated)
+        return RerunChange(old, new, "unclear", "another call was replayed", estimated)
+    return RerunChange(old, new, "changed", "", estimated)

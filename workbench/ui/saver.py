@@ -5,13 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile
-from workbench.ui.feeds import Feed, Live
-from workbench.worker.keeper import Keeper
+from workbench.session.autosave import Autosaver
+from workbench.ui.sources import LiveSource, ProfileSource
 
 
 class Saver:
-    def __init__(self, keeper: Keeper) -> None:
-        self.keeper = keeper
+    def __init__(self, autosaver: Autosaver) -> None:
+        self.autosaver = autosaver
         self.failure: str | None = None  # of the last save that was not merely offered
         self._thread = ThreadPoolExecutor(1, "gpuwb saving")  # one, so that an older profile never replaces a newer
         self._latest: Future[None] | None = None
@@ -20,7 +20,7 @@ class Saver:
     def offer(self, profile: Profile) -> None:
         """While a run is being made."""
         if profile is not self._offered and (not self._latest or self._latest.done()):
-            self._offered, self._latest = profile, self._thread.submit(self.keeper.offer, profile)
+            self._offered, self._latest = profile, self._thread.submit(self.autosaver.offer, profile)
 
     def finish(self, profile: Profile, interrupted: bool = False, work_left: bool = False) -> Future[None]:
         self._latest = self._thread.submit(self._finish, profile, interrupted, work_left)
@@ -28,16 +28,16 @@ class Saver:
 
     def _finish(self, profile: Profile, interrupted: bool, work_left: bool) -> None:
         try:
-            self.keeper.finish(profile, interrupted, work_left)
+            self.autosaver.finish(profile, interrupted, work_left)
             self.failure = None
         except WorkbenchError as error:
             self.failure = str(error)
 
 
-def has_work_left(feeds: Iterable[Feed], profile: Profile) -> bool:
+def has_work_left(feeds: Iterable[ProfileSource], profile: Profile) -> bool:
     """Say whether the feed that is making this profile has runs to come, or a target that it did not run."""
     for feed in feeds:
-        if isinstance(feed, Live) and feed.profile is profile:
+        if isinstance(feed, LiveSource) and feed.profile is profile:
             made = {run.target for run in profile.runs} | {search.target for search in profile.searches}
             return feed.busy or bool(feed.refusals) or not made.issuperset(feed.targets)
     return False

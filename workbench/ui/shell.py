@@ -11,20 +11,20 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.filter import LineFilter
 
-from workbench.analysis.program import Weight
+from workbench.analysis.program.weighting import Weight
 from workbench.model.profile import Profile, Run
-from workbench.ui.bars import KeyBar, NewsBar, TitleBar, key_hints
-from workbench.ui.feeds import Feed, Job, Live, Recording
+from workbench.session.autosave import Autosaver
+from workbench.ui.kernel_list import Listing
 from workbench.ui.light import Darker
-from workbench.ui.listing import Listing
 from workbench.ui.pages import PAGES, page_class
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import load_plotext
-from workbench.ui.rerun import Rerun
+from workbench.ui.rerun import RerunComparison
 from workbench.ui.saver import Saver, has_work_left
-from workbench.ui.sheets import Sheet
+from workbench.ui.sources import LiveSource, ProfileSource, QueuedJob, RecordedSource
 from workbench.ui.view import View
-from workbench.worker.keeper import Keeper
+from workbench.ui.widgets.bars import KeyBar, NewsBar, TitleBar, key_hints
+from workbench.ui.widgets.panel import load_plotext
+from workbench.ui.widgets.sheets import Sheet
 
 TICK_S = 0.25
 IDLE_S = 300
@@ -45,9 +45,9 @@ class Shell(App[None]):
 
     def __init__(
         self,
-        feeds: Sequence[Feed],
+        feeds: Sequence[ProfileSource],
         weight: Weight | None = None,
-        keeper: Keeper | None = None,
+        autosaver: Autosaver | None = None,
         greeting: str = "",
         page: str = "overview",
     ) -> None:
@@ -55,11 +55,11 @@ class Shell(App[None]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours and background, be they light or dark
         self.animation_level = "none"
-        self.feeds, self.saver = list(feeds), Saver(keeper or Keeper(None, autosave=False))
+        self.feeds, self.saver = list(feeds), Saver(autosaver or Autosaver(None, autosave=False))
         self.interrupted = False  # by Ctrl-C
         self.feed = feeds[0]
         self.view = View(chosen_weight=weight)
-        self._views: dict[Feed, View] = {}  # of the feeds that have been opened, as they were left
+        self._views: dict[ProfileSource, View] = {}  # of the feeds that have been opened, as they were left
         self._page = page_class(page)(id=page)
         self._pages, self._mounting = {page: self._page}, asyncio.Lock()
         self._title_bar, self._news_bar, self._key_bar = TitleBar(), NewsBar(), KeyBar()
@@ -95,10 +95,10 @@ class Shell(App[None]):
                     await self._title_bar.screen.mount(page, after=self._title_bar)
         return self._pages[name]
 
-    def _open(self, feed: Feed) -> None:
+    def _open(self, feed: ProfileSource) -> None:
         if feed not in self._views:
             self._views[feed] = View(Listing(feed.profile, feed.targets), chosen_weight=self.view.chosen_weight)
-            if isinstance(feed, Live):
+            if isinstance(feed, LiveSource):
                 self.run_worker(feed.work(partial(self._finished, feed)))
                 self.run_worker(feed.keep_timing())
             else:
@@ -116,7 +116,7 @@ class Shell(App[None]):
         roomy = self.size.width >= _WIDE_COLUMNS and self.size.height >= _TALL_ROWS
         self.view = self._views[feed] = view = replace(view, listing=listing, status=feed.status, roomy=roomy)
         for other in self.feeds:
-            if isinstance(other, Live):
+            if isinstance(other, LiveSource):
                 watched = [entry.run.id for entry in (view.selected, *view.marked) if entry.run]
                 other.watched = watched if other is feed and not view.pause else None
 
@@ -138,16 +138,16 @@ class Shell(App[None]):
         if self.PAUSES and not view.pause and quiet_s > IDLE_S and (view.status.live or view.status.recording):
             view = replace(view, pause=_IDLE)
             self._news_bar.message = ""
-        if isinstance(feed, Recording):
+        if isinstance(feed, RecordedSource):
             feed.playhead += not view.pause
         elif feed.session.notice != self._notice:
             self._notice = feed.session.notice
             self._news_bar.message = self._notice or ""
-        if any(isinstance(other, Live) and other.busy for other in self.feeds):
+        if any(isinstance(other, LiveSource) and other.busy for other in self.feeds):
             self.saver.offer(self.kept)
-        keeper = self.saver.keeper
+        autosaver = self.saver.autosaver
         saving = self.saver.failure or (
-            f"Saving as it goes to {keeper.path}" if keeper.path not in (None, keeper.output) else ""
+            f"Saving as it goes to {autosaver.path}" if autosaver.path not in (None, autosaver.output) else ""
         )
         if saving != self._saving:
             self._saving = saving
@@ -187,15 +187,17 @@ class Shell(App[None]):
         else:
             await self._check_bindings(key.key)
 
-    def _finished(self, feed: Live, job: Job, runs: list[Run], refusal: str | None) -> None:
-        if feed.failure and not any(isinstance(other, Recording) for other in self.feeds):
-            self.feeds.append(Recording.of_samples())
+    def _finished(self, feed: LiveSource, job: QueuedJob, runs: list[Run], refusal: str | None) -> None:
+        if feed.failure and not any(isinstance(other, RecordedSource) for other in self.feeds):
+            self.feeds.append(RecordedSource.of_samples())
         if refusal and not job.edited and feed is self.feeds[0] and not (feed.profile.runs or feed.has_trials):
             self.exit()  # the command line was at fault, and there is nothing to look at
             return
         failures = [f"{run.name} failed: {run.cause}" for run in runs if run.error]
         changes = [
-            Rerun(feed.previous[run.id], run).summary() for run in runs if run.kernels and run.id in feed.previous
+            RerunComparison(feed.previous[run.id], run).summary()
+            for run in runs
+            if run.kernels and run.id in feed.previous
         ]
         self.saver.finish(self.kept, work_left=has_work_left(self.feeds, self.kept))
         if feed is self.feed:
@@ -207,5 +209,5 @@ class Shell(App[None]):
     @property
     def kept(self) -> Profile:
         """What is saved: the runs made here, on the first device that has any; or else the profile that was opened."""
-        feeds = [*(feed for feed in self.feeds if isinstance(feed, Live)), self.feeds[0]]
+        feeds = [*(feed for feed in self.feeds if isinstance(feed, LiveSource)), self.feeds[0]]
         return next((feed.profile for feed in feeds if feed.profile.runs or feed.profile.searches), Profile())

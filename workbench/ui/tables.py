@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from workbench.model.numbers import ABSENT
-from workbench.report.layout import Cell, text
-from workbench.ui.ink import QUIET
+from workbench.model.formatting import ABSENT
+from workbench.report.components.grid import Cell, text
+from workbench.ui.styles import QUIET
 
 _GAP, _NARROWEST = 2, 4
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from workbench.analysis.compare.inputs import CompareInputs
 from workbench.analysis.findings import Finding
-from workbench.analysis.program import WEIGHTS, Weight, default_weight
-from workbench.model.operands import Lineup
-from workbench.model.profile import DeviceInfo, Entrant, Kernel, Line, LineCost, Lines, Profile, Region, Search, Site
-from workbench.report.margin import source_lines
-from workbench.ui.listing import Entry, Key, Listing
-from workbench.ui.rerun import Rerun
-from workbench.worker.protocol import Health, Progress
+from workbench.analysis.program.weighting import WEIGHTS, Weight, default_weight
+from workbench.model.profile import DeviceInfo, Kernel, Line, LineCost, Lines, Profile, Region, ResultRef, Search, Site
+from workbench.protocol.messages import Health, Progress
+from workbench.report.components.source import source_lines
+from workbench.ui.kernel_list import Entry, EntryKey, Listing
+from workbench.ui.rerun import RerunComparison
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Status:
     executing: bool = False  # the first of `waiting` is running its own code, rather than being loaded or analysed
     stoppable: bool = False  # and has not yet been asked to stop
     output: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the lines that each target last printed
-    lineup: Lineup | None = None  # what `gpuwb compare` was given
+    compare_inputs: CompareInputs | None = None  # what `gpuwb compare` was given
     notes: Sequence[str] = ()  # on the last races
     searching: bool = False
 
@@ -43,8 +43,8 @@ class Status:
 class View:
     listing: Listing = field(default_factory=lambda: Listing(Profile()))
     status: Status = field(default_factory=Status)
-    cursor: Key | None = None
-    marks: tuple[Key, ...] = ()  # in the order they were made
+    cursor: EntryKey | None = None
+    marks: tuple[EntryKey, ...] = ()  # in the order they were made
     folds: Mapping[str, bool] = field(default_factory=dict)  # the user's own choices, by target
     roomy: bool = False  # whether the screen can list every run
     comparing: bool = False
@@ -52,11 +52,11 @@ class View:
     pause: str | None = None  # how the screen came to be paused
     line_cursor: Line | None = None  # it stays as the kernel changes, and holds for any kernel that has the line
     site_cursor: Site | None = None
-    finding_cursor: tuple[Key, int] | None = None
+    finding_cursor: tuple[EntryKey, int] | None = None
     anchor: Line | None = None  # the other end of the lines that are being selected
     region_cursor: Lines | None = None
     clocks: bool | None = None  # whether a small screen shows the line's region, if the user has chosen
-    pair_cursor: tuple[tuple[Entrant, Entrant], str | None] | None = None  # a pair, and a kernel of its second run
+    pair_cursor: tuple[tuple[ResultRef, ResultRef], str | None] | None = None  # a pair, and a kernel of its second run
     search_cursor: int | None = None
     map_cursor: int = 0
 
@@ -178,7 +178,7 @@ class View:
         key, index = self.finding_cursor or (None, 0)
         return self.findings[min(index * (key == self.selected.key), len(self.findings) - 1)] if self.findings else None
 
-    def rerun(self, entry: Entry) -> Rerun | None:
+    def rerun(self, entry: Entry) -> RerunComparison | None:
         return self.listing.reruns.get(entry.key[1] or "")
 
     def running(self, entry: Entry) -> bool:

@@ -11,16 +11,16 @@ from textual.binding import Binding, BindingType
 
 from workbench.model.profile import Change, Kernel, Run
 from workbench.model.study import typed
-from workbench.report.region import region_name
-from workbench.ui.feeds import Job, Live, Overrides
+from workbench.report.components.region import region_name
 from workbench.ui.pages import PAGES
 from workbench.ui.pages.overview import WHOLE_PROGRAM
-from workbench.ui.panel import Panel, no_replay
-from workbench.ui.panels.kernels import Kernels
+from workbench.ui.panels.kernels import KernelsPanel
 from workbench.ui.panels.output import OUTPUT
 from workbench.ui.saver import has_work_left
-from workbench.ui.sheets import Sheet, explanation
 from workbench.ui.shell import Shell
+from workbench.ui.sources import LiveSource, Overrides, QueuedJob
+from workbench.ui.widgets.panel import Panel, no_replay
+from workbench.ui.widgets.sheets import Sheet, explanation
 
 _PAUSED = "Paused. Press p to go on."
 _FROM_A_FILE = "That run is from a file, so it cannot be run."
@@ -55,7 +55,7 @@ class Workbench(Shell):
         self.interrupted = True
         self.exit()
 
-    def on_kernels_clicked(self, event: Kernels.Clicked) -> None:
+    def on_kernels_clicked(self, event: KernelsPanel.Clicked) -> None:
         self.show(replace(self.view, cursor=event.key))
 
     def action_move(self, step: int) -> None:
@@ -111,8 +111,10 @@ class Workbench(Shell):
         view, feed = self.view, self.feed
         if not (lines := view.selection):
             raise SkipAction
-        if not isinstance(feed, Live) or view.emulated:
-            lack = "The emulator has no clock" if isinstance(feed, Live) else "A recording keeps no launch to time"
+        if not isinstance(feed, LiveSource) or view.emulated:
+            lack = (
+                "The emulator has no clock" if isinstance(feed, LiveSource) else "A recording keeps no launch to time"
+            )
             self.view = replace(view, anchor=None)
             self.say(f"{lack}. On a GPU, select these lines or pass --region {region_name(lines)} to gpuwb run.")
         elif held := self._held(feed):
@@ -141,25 +143,30 @@ class Workbench(Shell):
         await self.action_page("overview")
 
     async def action_compare(self) -> None:
-        from workbench.ui.contests import contest_of
+        from workbench.ui.comparisons import comparison_of
 
-        feed, contest = self.feed, contest_of(self.view)
-        if not contest.pairs:
+        feed, comparison = self.feed, comparison_of(self.view)
+        if not comparison.pairs:
             self.say("Mark two kernels with space, or two runs with m, then press c.")
             return
-        if isinstance(feed, Live):
+        if isinstance(feed, LiveSource):
             feed.submit(
-                Job("", {}, edited=True, heats=[*contest.heats] if self.view.rivals or not feed.lineup else None)
+                QueuedJob(
+                    "",
+                    {},
+                    edited=True,
+                    timing_groups=[*comparison.timing_groups] if self.view.rivals or not feed.compare_inputs else None,
+                )
             )
         await self.action_page("compare")
 
     async def action_tune(self) -> None:
-        from workbench.search.searcher import Plan
-        from workbench.ui.dialogs import TuneDialog
+        from workbench.session.searcher import SearchOptions
+        from workbench.ui.widgets.dialogs import TuneDialog
 
         if not (feed := self._live()):
             return
-        run, search, plan = self.view.selected.run, self.view.search, feed.plan or Plan()
+        run, search, plan = self.view.selected.run, self.view.search, feed.plan or SearchOptions()
         if search and (not run or search.target == run.target):
             target, values = search.target, {**{k: (v,) for k, v in search.problem.items()}, **search.space}
         elif run and run.options:
@@ -171,7 +178,7 @@ class Workbench(Shell):
 
         def start(answer: tuple[Overrides, float | None] | None) -> None:
             if answer:
-                feed.submit(Job(target, answer[0], True, replace(plan, budget_s=answer[1], fresh=False)))
+                feed.submit(QueuedJob(target, answer[0], True, replace(plan, budget_s=answer[1], fresh=False)))
                 self.show(replace(self.view, search_cursor=None))
 
         if feed.searching:
@@ -212,25 +219,25 @@ class Workbench(Shell):
             self.say("Only the samples can switch device here. For your own code, start gpuwb with --device.")
 
     def action_cancel(self) -> None:
-        if isinstance(self.feed, Live) and self.feed.status.stoppable:
+        if isinstance(self.feed, LiveSource) and self.feed.status.stoppable:
             self.feed.stop()
             self.show(self.view)
-        elif isinstance(self.feed, Live) and self.feed.busy:
+        elif isinstance(self.feed, LiveSource) and self.feed.busy:
             again = "t resumes the search" if self.feed.searching else "r runs the selection again"
             self.feed.cancel()
             self.say(f"Cancelled. The results so far are kept, and {again}.")
 
-    def _live(self) -> Live | None:
-        if isinstance(self.feed, Live):
+    def _live(self) -> LiveSource | None:
+        if isinstance(self.feed, LiveSource):
             return self.feed
         self.say("This is a recording, which cannot be run." + " Press d to run the samples." * (len(self.feeds) > 1))
         return None
 
-    def _submit(self, feed: Live, target: str, overrides: Overrides | None) -> None:
+    def _submit(self, feed: LiveSource, target: str, overrides: Overrides | None) -> None:
         if overrides is not None and target not in feed.targets:
             self.say(_FROM_A_FILE)
         elif overrides is not None:
-            feed.submit(Job(target, overrides, edited=True))
+            feed.submit(QueuedJob(target, overrides, edited=True))
             self.show(self.view)
 
     def action_rerun(self) -> None:
@@ -243,7 +250,7 @@ class Workbench(Shell):
                 self.say("It will run again when the program that is running has ended.")
 
     async def action_edit(self) -> None:
-        from workbench.ui.dialogs import EditDialog  # the input widgets are slow to import
+        from workbench.ui.widgets.dialogs import EditDialog  # the input widgets are slow to import
 
         run = self.view.selected.run
         if (feed := self._live()) and run and run.params:
@@ -252,20 +259,20 @@ class Workbench(Shell):
             self.say("There are no parameters to edit. A function marked @workbench.study has them.")
 
     async def action_try(self) -> None:
-        from workbench.ui.dialogs import TryDialog
+        from workbench.ui.widgets.dialogs import TryDialog
 
-        if not isinstance(feed := self.feed, Live):
+        if not isinstance(feed := self.feed, LiveSource):
             way = "Press d to run the samples." if len(self.feeds) > 1 else "Profile the code with gpuwb run."
             self.say(f"A recording keeps no launch to try a change on. {way}")
         elif held := self._held(feed):
             await self.push_screen(TryDialog(held[1]), partial(self._try, feed, *held))
 
-    async def _try(self, feed: Live, run: Run, kernel: Kernel, change: Change | None) -> None:
+    async def _try(self, feed: LiveSource, run: Run, kernel: Kernel, change: Change | None) -> None:
         if change:
             await self.action_page("advice")
             self._probe(feed.what_if(run, kernel, change))
 
-    def _held(self, feed: Live) -> tuple[Run, Kernel] | None:
+    def _held(self, feed: LiveSource) -> tuple[Run, Kernel] | None:
         """The selected kernel, if the worker is free to replay it. Otherwise say why not."""
         run, kernel = self.view.selected.run, self.view.selected.kernel
         if not (run and kernel):
@@ -287,7 +294,7 @@ class Workbench(Shell):
         self.run_worker(measure())
 
     async def action_save(self) -> None:
-        from workbench.ui.dialogs import SaveDialog
+        from workbench.ui.widgets.dialogs import SaveDialog
 
         if self.feed.profile.runs or self.feed.profile.searches:
             dialog = SaveDialog(self.feed.profile, has_work_left(self.feeds, self.feed.profile))

@@ -1,1 +1,1 @@
-"""The child process that runs user code, and the session that drives it."""
+"""The worker process. It starts the targets' processes, and replays and measures what they hand over."""

@@ -9,9 +9,9 @@ import sys
 
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.target import parse_target
+from workbench.protocol.channel import ServerChannel, leave
+from workbench.protocol.messages import GREETING, OTHER_VERSION, Open, Preload, fingerprint
 from workbench.recorder.failures import report_start_failure
-from workbench.worker.channel import ServerChannel, leave
-from workbench.worker.protocol import GREETING, OTHER_VERSION, Open, Preload, fingerprint
 from workbench.worker.target_process import TargetProcess
 
 _PR_SET_PDEATHSIG = 1
@@ -32,7 +32,7 @@ def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
     try:
         request = channel.receive()
         if isinstance(request, Preload):
-            import workbench.recorder.runner  # noqa: F401
+            import workbench.recorder.target_runner  # noqa: F401
 
             request = channel.receive()
         assert isinstance(request, Open)

@@ -2,14 +2,14 @@
 
 import contextlib
 
-from workbench.devices.gpu.device import Gpu, find_gpu
-from workbench.measure.row import Row
-from workbench.measure.runs import open_rows
+from workbench.devices.gpu.driver import Gpu, find_gpu
+from workbench.measure.call_choice import open_rows
+from workbench.measure.profiler import KernelProfiler
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError
 from workbench.recorder.backend import Backend
 from workbench.recorder.handover import ReceivedRun
-from workbench.worker.races import Held
+from workbench.worker.compare import RetainedRun
 
 MEMORY_SHARE = 0.25  # of the device's memory: the most that the launches kept for live timing hold
 ROOMY = 8  # times a run's arrays: if so much is free, they can be loaded before the program's own have gone
@@ -18,7 +18,7 @@ ROOMY = 8  # times a run's arrays: if so much is free, they can be loaded before
 class RetainedRuns:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.runs: dict[str, Held] = {}  # by id, oldest first
+        self.runs: dict[str, RetainedRun] = {}  # by id, oldest first
         self._on_host: dict[str, ReceivedRun] = {}  # in exclusive mode, from which they can be loaded again
 
     @property
@@ -26,14 +26,14 @@ class RetainedRuns:
         """Whether the GPU allows only one process at a time."""
         return bool(self.backend.timer and self.backend.timer.gpu.is_exclusive)
 
-    def rows(self, run_id: str) -> list[Row]:
+    def rows(self, run_id: str) -> list[KernelProfiler]:
         return self.runs[run_id].replayable if run_id in self.runs else []
 
     def drop(self, run_id: str) -> None:
         self.runs.pop(run_id, None)
         self._on_host.pop(run_id, None)
 
-    def keep(self, held: Held) -> None:
+    def keep(self, held: RetainedRun) -> None:
         """The oldest runs stop being live when the launches kept outgrow their share of memory."""
         if not held.replayable:
             return
@@ -60,7 +60,7 @@ class RetainedRuns:
                 row.subject = row.subject if earlier.subject else None
             held.rows = rows
 
-    def open_early(self, received: ReceivedRun) -> list[Row] | None:
+    def open_early(self, received: ReceivedRun) -> list[KernelProfiler] | None:
         """Do what `open` does while the program is still exiting, if the GPU has room for both."""
         if not self.is_exclusive:
             with contextlib.suppress(DeviceError):
@@ -69,14 +69,14 @@ class RetainedRuns:
                     return self.open(received)
         return None
 
-    def open(self, received: ReceivedRun) -> list[Row]:
+    def open(self, received: ReceivedRun) -> list[KernelProfiler]:
         """Make a run that was handed over ready to replay."""
         self._follow(received)
         if self.is_exclusive:
             self._on_host = {run_id: self._on_host[run_id] for run_id in self.runs} | {received.packed.run.id: received}
         return self._open_rows(received)
 
-    def _open_rows(self, received: ReceivedRun) -> list[Row]:
+    def _open_rows(self, received: ReceivedRun) -> list[KernelProfiler]:
         timer, obstacle = self.backend.timer, None
         if timer and received.packed.gpu_uuid != timer.gpu.uuid:
             obstacle = "it ran on another GPU"

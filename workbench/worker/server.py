@@ -8,27 +8,27 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from workbench.capture.user_code import digest_files, imported_files
-from workbench.devices.gpu.turns import Turns
-from workbench.measure.runs import open_rows
+from workbench.devices.gpu.lock import GpuLock
+from workbench.measure.call_choice import open_rows
 from workbench.model.errors import DeviceError, UsageError, WorkbenchError
 from workbench.model.profile import Run
 from workbench.model.study import Params
 from workbench.model.target import Target, parse_target
+from workbench.protocol import messages
+from workbench.protocol.channel import ServerChannel, flush_output, leave, silenced
+from workbench.protocol.messages import Done, Progress, RunChanged, Settings
 from workbench.recorder.backend import WITHOUT_GPU, Backend
 from workbench.recorder.failures import describe, full_message, lacked_memory, report_error
 from workbench.recorder.watchdog import Watchdog, describe_hang
-from workbench.worker import protocol
-from workbench.worker.channel import ServerChannel, flush_output, leave, silenced
-from workbench.worker.experiments import Experiments
-from workbench.worker.protocol import Done, Progress, RunChanged, Settings
-from workbench.worker.races import Held, run_race
+from workbench.worker.analysis import Experiments
+from workbench.worker.compare import RetainedRun, compare_retained
 from workbench.worker.retained import RetainedRuns
 from workbench.worker.target_process import SIGNALLED, TargetProcess
 from workbench.worker.targets import Targets
 
 if TYPE_CHECKING:
-    from workbench.recorder.runner import RecordedRun, Runner
-    from workbench.worker.trials import Referee
+    from workbench.recorder.target_runner import RecordedRun, TargetRunner
+    from workbench.worker.trials import TrialRunner
 
 COUNTING_SLOWDOWN = 200  # an instrumented launch may take this many times as long before it counts as hung
 
@@ -57,12 +57,12 @@ class Server:
         _check_usable(backend, settings.device, visible)
         self.retained = RetainedRuns(backend)
         self.abandoned = False  # the session is waiting only for the trace
-        self.referee: tuple[object, Referee] | None = None  # with what it is searching
+        self.trial_runner: tuple[object, TrialRunner] | None = None  # with what it is searching
         self.timeout_s = settings.timeout_s
         self.experiments = Experiments(settings, backend.timer, channel.send)
         self.watchdog = backend.timer and Watchdog(self._is_busy, self._progress, self._limit_s, self._report_hang)
         channel.on_stop, channel.on_close = self._stop, self._close
-        channel.send(protocol.Ready(backend.device.info, backend.notice))
+        channel.send(messages.Ready(backend.device.info, backend.notice))
         channel.send(Done())
 
     @property
@@ -71,8 +71,8 @@ class Server:
 
     def serve(self) -> None:
         """Returns only if Python has to end normally, because a study of the user's has run in this process."""
-        while not isinstance(request := self.channel.receive(), protocol.Close):
-            self.timeout_s = request.timeout_s if isinstance(request, protocol.Try) else self.settings.timeout_s
+        while not isinstance(request := self.channel.receive(), messages.Close):
+            self.timeout_s = request.timeout_s if isinstance(request, messages.Try) else self.settings.timeout_s
             try:
                 done = self._answer(request)
             except RunFailed as failure:
@@ -91,34 +91,34 @@ class Server:
         self.targets.release_children()
         self.channel.on_stop, self.channel.on_close = lambda _: None, lambda: None
 
-    def _answer(self, request: protocol.Request) -> Done:
+    def _answer(self, request: messages.Request) -> Done:
         match request:
-            case protocol.Plan():
+            case messages.PlanRuns():
                 return self._plan(request, parse_target(request.target, request.arguments))
-            case protocol.Execute():
+            case messages.Execute():
                 return self._execute(request, parse_target(request.target, request.arguments))
-            case protocol.Try() | protocol.Final():
+            case messages.Try() | messages.Final():
                 runner = self._get_searched(parse_target(request.target, request.arguments))
                 done = self._search(request, runner)
                 return replace(done, code=self.targets.code_log.digests(runner.file.parent))
-            case protocol.Digest():
+            case messages.DigestFiles():
                 runner = self._get_searched(parse_target(request.target, request.arguments))
                 return Done(code=digest_files(request.files, runner.file.parent))
         self._prepare_replays()
         with silenced():
             match request:
-                case protocol.Sample():
+                case messages.Sample():
                     self.experiments.sample({run_id: self.retained.rows(run_id) for run_id in request.run_ids})
-                case protocol.Probe():
+                case messages.Probe():
                     self.experiments.probe(request, self.retained.rows(request.run_id))
-                case protocol.Compare():
-                    return Done(race=run_race(request.entrants, self.retained.runs, self.backend.timer))
+                case messages.Compare():
+                    return Done(race=compare_retained(request.refs, self.retained.runs, self.backend.timer))
         return Done()
 
     def _runs_here(self, target: Target) -> bool:
         return target.kind == "sample" or target in self.targets.runners
 
-    def _needs_new_worker(self, request: protocol.Plan, target: Target) -> bool:
+    def _needs_new_worker(self, request: messages.PlanRuns, target: Target) -> bool:
         """A new worker holds no old code, and leaves the next program all of the GPU's memory."""
         if self.targets.was_edited() or (self.targets.ran_script and not request.beside):
             return True
@@ -128,7 +128,7 @@ class Server:
             return self.targets.hosts_user_code
         return bool(self.targets.runners) and self.retained.is_exclusive  # Numba's context cannot be given up
 
-    def _plan(self, request: protocol.Plan, target: Target) -> Done:
+    def _plan(self, request: messages.PlanRuns, target: Target) -> Done:
         if self._needs_new_worker(request, target):
             return Done(fatal=True, stale=True)
         if self._runs_here(target) or (request.search and target.kind == "function"):
@@ -146,7 +146,7 @@ class Server:
             self.targets.close_processes([target])
         return done
 
-    def _ask(self, process: TargetProcess, request: protocol.Request) -> Done:
+    def _ask(self, process: TargetProcess, request: messages.Request) -> Done:
         """Pass a request on to a target's process. Its end is not the worker's."""
         done = process.ask(request, self.channel.send)
         self.targets.note_files(done.files)
@@ -157,11 +157,11 @@ class Server:
         if target in self.targets.processes and self.targets.processes[target].is_listening:
             return self.targets.processes[target]
         process = self.targets.get_process(target)
-        if (done := process.ask(protocol.Plan("", {}, (), compared=compared), lambda _: None)).error:
+        if (done := process.ask(messages.PlanRuns("", {}, (), compared=compared), lambda _: None)).error:
             raise RunFailed(replace(done, fatal=False))
         return process
 
-    def _execute(self, request: protocol.Execute, target: Target) -> Done:
+    def _execute(self, request: messages.Execute, target: Target) -> Done:
         self.retained.drop(request.run.id)
         if self.abandoned:
             return Done()
@@ -193,7 +193,7 @@ class Server:
                 self.retained.keep(held)
         return Done(fault)
 
-    def _take_over(self, process: TargetProcess, request: protocol.Execute) -> Held:
+    def _take_over(self, process: TargetProcess, request: messages.Execute) -> RetainedRun:
         """Load the launches that a process has handed over, and wait for it to exit unless it has more runs to make."""
         received, target = process.received, process.target
         assert received
@@ -212,7 +212,7 @@ class Server:
                 run = replace(run, exit_status=status, error=error)
         rows = rows or self.retained.open(received)
         run = replace(run, kernels=tuple(row.kernel for row in rows))
-        held = Held(run, rows, received.returned, received.packed.tolerance)
+        held = RetainedRun(run, rows, received.returned, received.packed.tolerance)
         if target.kind == "function" and not (run.error or run.stopped or self.retained.is_exclusive):
             held.again = lambda: self._rerun(target, run)
         return held
@@ -221,22 +221,22 @@ class Server:
         """Run a function again in its own process, and return its busy time."""
         process = self._get_loaded_process(target, compared=True)
         process.has_context = True
-        done = self._ask(process, protocol.Rerun(_without_results(run)))
+        done = self._ask(process, messages.RunAgain(_without_results(run)))
         if done.error:
             raise RunFailed(done)
         return done.busy_ns or 0
 
-    def _hold(self, runner: "Runner", recorded: "RecordedRun") -> Held:
+    def _hold(self, runner: "TargetRunner", recorded: "RecordedRun") -> RetainedRun:
         """Make a run that was recorded in this process ready to replay."""
         run, rows = recorded.run, open_rows(recorded.kernels, recorded.run.device)
-        held = Held(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
+        held = RetainedRun(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
         held.tolerance = runner.study.tolerance
         if not (run.error or run.stopped):
             held.again = lambda: self._record_unseen(runner, _without_results(run), checked=False).run.busy_ns or 0
         return held
 
     def _record_unseen(
-        self, runner: "Runner", run: Run, turns: Turns | None = None, checked: bool = True
+        self, runner: "TargetRunner", run: Run, turns: GpuLock | None = None, checked: bool = True
     ) -> "RecordedRun":
         """Run a study in this process without reporting it. Raises `RunFailed` if the study does."""
         self.targets.running = runner
@@ -245,30 +245,30 @@ class Server:
             raise RunFailed(Done(error, recorded.run.error_message, crowded=recorded.out_of_memory))
         return recorded
 
-    def _get_searched(self, target: Target) -> "Runner":
+    def _get_searched(self, target: Target) -> "TargetRunner":
         """The runner of a study that is being searched. A search's further workers load it here, having no plan."""
         if target not in self.targets.runners:
             self.retained.connect()
             self.targets.get_runner(target, self.backend, searched=True).load(compared=True)
         return self.targets.runners[target]
 
-    def _search(self, request: protocol.Try | protocol.Final, runner: "Runner") -> Done:
-        from workbench.worker.trials import Referee
+    def _search(self, request: messages.Try | messages.Final, runner: "TargetRunner") -> Done:
+        from workbench.worker.trials import TrialRunner
 
         search = request.search
 
-        def record(params: Params, turns: Turns | None) -> Held:
+        def record(params: Params, turns: GpuLock | None) -> RetainedRun:
             run = Run("", search.target, "", search.device, "", params)
             return self._hold(runner, self._record_unseen(runner, run, turns))
 
         key = runner.study, search.problem, search.space
-        if not self.referee or self.referee[0] != key:
-            self.referee = key, Referee(self.backend.device, self.backend.timer, record)
+        if not self.trial_runner or self.trial_runner[0] != key:
+            self.trial_runner = key, TrialRunner(self.backend.device, self.backend.timer, record)
         with silenced():
             try:
-                if isinstance(request, protocol.Try):
-                    return self.referee[1].trial(request)
-                return self.referee[1].final(search, request.trials)
+                if isinstance(request, messages.Try):
+                    return self.trial_runner[1].trial(request)
+                return self.trial_runner[1].final(search, request.trials)
             except RunFailed as failure:
                 return failure.done
             except Exception as error:
@@ -284,7 +284,7 @@ class Server:
     def _show_progress(self, text: str, fraction: float | None) -> None:
         self.channel.send(Progress(text, fraction, executing=self.targets.running is not None))
 
-    def _stop(self, request: protocol.Stop) -> None:
+    def _stop(self, request: messages.Stop) -> None:
         self.abandoned = not request.analyse
         self.targets.stop(request)
         if self.abandoned and self.experiments.replaying:
@@ -292,7 +292,7 @@ class Server:
 
     def _close(self) -> None:
         """Let the user's code end as Python ends it, and leave at once if none of it has run in this process."""
-        self.targets.stop(protocol.Stop(analyse=False))
+        self.targets.stop(messages.Stop(analyse=False))
         self.targets.close_processes()
         if not self.targets.hosts_user_code or self.backend.find_fault(""):
             leave()
@@ -303,7 +303,7 @@ class Server:
         runner = self._running_here()
         return runner.suspect() if runner else "while gpuwb replayed a launch"
 
-    def _running_here(self) -> "Runner | None":
+    def _running_here(self) -> "TargetRunner | None":
         running = self.targets.running
         return None if isinstance(running, TargetProcess) else running
 

@@ -15,8 +15,8 @@ import msgspec
 
 from workbench import recorder
 from workbench.model.target import Target
-from workbench.worker.channel import Channel
-from workbench.worker.protocol import Close, Done, Event, HandOver, Record, Request, Settings, Stop
+from workbench.protocol.channel import Channel
+from workbench.protocol.messages import Close, Done, Event, HandOver, Request, Settings, StartRecorder, Stop
 
 if TYPE_CHECKING:
     from workbench.recorder.handover import ReceivedRun
@@ -56,7 +56,7 @@ class TargetProcess:
             self._process = _start_python(target, theirs.fileno())
         self._guard = GroupGuard(self._process.pid)
         self._channel = Channel(*[os.dup(ours.fileno())] * 2)
-        self._channel.send(Record(settings, backend, target))
+        self._channel.send(StartRecorder(settings, backend, target))
         threading.Thread(target=self._watch_exit, args=[ours], daemon=True).start()
 
     def _watch_exit(self, ours: socket.socket) -> None:

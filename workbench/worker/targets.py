@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 from workbench.capture.user_code import CodeLog
 from workbench.model.errors import UsageError
 from workbench.model.target import Target
+from workbench.protocol.messages import Settings, Stop
 from workbench.recorder.backend import Backend
 from workbench.recorder.failures import report_start_failure
-from workbench.worker.protocol import Settings, Stop
 from workbench.worker.target_process import GroupGuard, TargetProcess
 
 if TYPE_CHECKING:
-    from workbench.recorder.runner import Runner
+    from workbench.recorder.target_runner import TargetRunner
 
 
 class Targets:
     def __init__(self, settings: Settings, backend_name: str, first: TargetProcess | None) -> None:
         self._settings, self._backend_name = settings, backend_name
         self.processes: dict[Target, TargetProcess] = {first.target: first} if first else {}
-        self.runners: dict[Target, Runner] = {}
-        self.running: TargetProcess | Runner | None = None
+        self.runners: dict[Target, TargetRunner] = {}
+        self.running: TargetProcess | TargetRunner | None = None
         self.ran_script = False
         self.code_log = CodeLog()  # of what a search runs
         self._modified: dict[str, float | None] = {}  # when each file of the user's code was, as it was imported
@@ -40,14 +40,14 @@ class Targets:
             self.processes[target] = TargetProcess(target, self._settings, self._backend_name)
         return self.processes[target]
 
-    def get_runner(self, target: Target, backend: Backend, searched: bool) -> "Runner":
+    def get_runner(self, target: Target, backend: Backend, searched: bool) -> "TargetRunner":
         """The runner of a target in the worker itself. The caller loads it."""
         if searched:
             self.code_log.start()
         if target not in self.runners:
             self.close_processes([target])
             try:
-                from workbench.recorder.runner import Runner
+                from workbench.recorder.target_runner import TargetRunner
             except ImportError as error:
                 raise UsageError(report_start_failure(error).error) from None
             if not self.runners:
@@ -55,7 +55,7 @@ class Targets:
                 gc.freeze()  # Numba's many objects would otherwise be walked in every collection
             if target.kind == "function" and not self._guard and os.getpgrp() == os.getpid():
                 self._guard = GroupGuard(os.getpgrp())
-            self.runners[target] = Runner(backend, self._settings.scope, target)
+            self.runners[target] = TargetRunner(backend, self._settings.scope, target)
         return self.runners[target]
 
     def note_files(self, files: Iterable[str]) -> None:

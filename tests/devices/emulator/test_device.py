@@ -9,7 +9,7 @@ import pytest
 
 from tests.devices.harness import launch, module, run, shape_of, words
 from tests.devices.test_threads import LOCKED_INCREMENT, RECURSIVE
-from workbench.analysis.architectures import architecture
+from workbench.analysis.kernel.architectures import architecture
 from workbench.devices.emulator import Emulator
 from workbench.devices.emulator import device as emulator_device
 from workbench.devices.emulator.models import MODELS

@@ -6,10 +6,10 @@ import pytest
 from cuda import pathfinder
 from cuda.bindings import driver
 
-from workbench.analysis.occupancy import occupancy
+from workbench.analysis.kernel.occupancy import occupancy
 from workbench.devices.gpu import cupti
-from workbench.devices.gpu.device import call
-from workbench.ptx.assembler import module_header
+from workbench.devices.gpu.driver import call
+from workbench.ptx.ptxas import module_header
 
 
 def test_the_record_layout_is_that_of_the_installed_cupti(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from workbench.analysis.findings import arithmetic, counters, float64, integers, launch, memory, resources
-from workbench.analysis.findings.case import Case, percent
+from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.profile import Code, DeviceInfo, Kernel
 
@@ -33,7 +33,7 @@ def findings(kernel: Kernel, device: DeviceInfo, code: Code | None, unfinished: 
 
     In an `unfinished` run, figures still to come could overturn any other finding, and any gain.
     """
-    case = Case(kernel, device, code)
+    case = KernelEvidence(kernel, device, code)
     if unfinished and "inst_executed" not in kernel.metrics and "disassembly" not in kernel.missing:
         return [replace(finding, gain=None) for finding in launch.small_grid(case) if case.starved]
     foreign = "Numba did not launch" in kernel.missing.get("counting", "")  # only its launches can be changed
@@ -45,7 +45,7 @@ def findings(kernel: Kernel, device: DeviceInfo, code: Code | None, unfinished: 
     return [*_good(case, found), *found]
 
 
-def _good(case: Case, found: Sequence[Finding]) -> Iterator[Finding]:
+def _good(case: KernelEvidence, found: Sequence[Finding]) -> Iterator[Finding]:
     left = math.prod(1 - finding.gain for finding in found if finding.matters and finding.gain)
     shares = []
     if (share := case.dram_share(case.dram_bytes)) >= NEAR_PEAK:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from workbench.analysis.derived import likely_side
-from workbench.analysis.findings.case import Case, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, others, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
-from workbench.model.numbers import format_value
+from workbench.analysis.kernel.derived import likely_side
+from workbench.model.formatting import format_value
 from workbench.model.profile import Line
 
 HEAVY = 0.3  # of the instructions
@@ -20,7 +20,7 @@ _SMALL_POWER = re.compile(r"^[^#]*(\bpow\(.*, *[234](\.0*)? *\)|\*\* *[234]\.0*(
 _FUNCTIONS = ("exp", "log", "sin", "cos", "tan", "pow", "sqrt")
 
 
-def divergence(case: Case) -> Iterator[Finding]:
+def divergence(case: KernelEvidence) -> Iterator[Finding]:
     shape, efficiency = case.kernel.shape, case["warp_execution_efficiency"]
     if not (shape and efficiency and case.lines) or case["divergent_branches"] < max(2, shape.warps / 2):
         return
@@ -43,7 +43,7 @@ def divergence(case: Case) -> Iterator[Finding]:
     )
 
 
-def transcendentals(case: Case) -> Iterator[Finding]:
+def transcendentals(case: KernelEvidence) -> Iterator[Finding]:
     precise = case.lines_with(r"\.f32") - case.lines_with(_FAST_MATH)
     shares = {
         line: case.instructions(line) * (1 - cost["address_share"])
@@ -59,7 +59,7 @@ def transcendentals(case: Case) -> Iterator[Finding]:
     yield from _costly_lines(case, shares, FAST_MATH_SAVES, "transcendental", title, which, advice)
 
 
-def powers(case: Case) -> Iterator[Finding]:
+def powers(case: KernelEvidence) -> Iterator[Finding]:
     """Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`."""
     shares = {line: case.instructions(line) for line in case.lines if _SMALL_POWER.search(case.source(line))}
     title, which = "A small power goes through the general routine", "that raise to a whole power with pow"
@@ -68,7 +68,7 @@ def powers(case: Case) -> Iterator[Finding]:
 
 
 def _costly_lines(
-    case: Case, shares: dict[Line, float], saves: float, kind: str, title: str, which: str, advice: str
+    case: KernelEvidence, shares: dict[Line, float], saves: float, kind: str, title: str, which: str, advice: str
 ) -> Iterator[Finding]:
     """If these lines hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
@@ -77,7 +77,7 @@ def _costly_lines(
         yield case.finding(kind, title, evidence, advice, line, case.fewer_instructions(saves * share), "math")
 
 
-def compute_bound(case: Case) -> Iterator[Finding]:
+def compute_bound(case: KernelEvidence) -> Iterator[Finding]:
     """Left out where the verdict says as much and the instructions issue well."""
     if not case.peaks or case["inst_per_byte"] < 2 * case.peaks.balance or not _math_is_larger(case):
         return
@@ -97,7 +97,7 @@ def compute_bound(case: Case) -> Iterator[Finding]:
     yield Finding("compute", "Compute-bound" if case.time_ns else "Probably compute-bound", evidence, advice)
 
 
-def _math_is_larger(case: Case) -> bool:
+def _math_is_larger(case: KernelEvidence) -> bool:
     """The balance knows nothing of the caches, so the ablation or else the lower bounds must agree."""
     if case.kernel.ablation:
         return case.kernel.verdict in ("math", "latency") and case["math_only_ns"] > case["memory_only_ns"]

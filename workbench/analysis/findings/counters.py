@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import Case, percent
+from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding, Limit
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
 from workbench.analysis.findings.memory import NOTABLE
+from workbench.model.formatting import format_value
 from workbench.model.names import name_parts
-from workbench.model.numbers import format_value
 from workbench.model.profile import Kernel, Run
 
 LOW_EFFICIENCY = 0.6
@@ -20,7 +20,7 @@ MOST_COMPARED = 32
 _COALESCE = "Make neighbouring threads reach neighbouring elements: swap the indices, or give each field its own array."
 
 
-def efficiency(case: Case) -> Iterator[Finding]:
+def efficiency(case: KernelEvidence) -> Iterator[Finding]:
     for kind, noun in ("gld", "Loads"), ("gst", "Stores"):
         used, excess = case[f"{kind}_efficiency"], case.kernel.value(f"{kind}_excess_sectors")
         if not 0 < used < LOW_EFFICIENCY or (excess is not None and excess < NOTABLE * case[f"{kind}_transactions"]):
@@ -31,7 +31,7 @@ def efficiency(case: Case) -> Iterator[Finding]:
         yield case.finding("sectors", f"{noun} may not be coalesced", evidence, _COALESCE, None, Limit(1 - used))
 
 
-def bank_conflicts(case: Case) -> Iterator[Finding]:
+def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     passes = case["shared_load_transactions"] + case["shared_store_transactions"]
     if passes and (share := min(1, case["shared_bank_conflicts"] / passes)) >= NOTABLE:
         yield case.finding(
@@ -44,7 +44,7 @@ def bank_conflicts(case: Case) -> Iterator[Finding]:
         )
 
 
-def divergence(case: Case) -> Iterator[Finding]:
+def divergence(case: KernelEvidence) -> Iterator[Finding]:
     launched = lanes_launched(case.kernel.shape) if case.kernel.shape else 1
     if 0 < (active := case["warp_execution_efficiency"] / launched) < FULL_WARPS:
         yield case.finding(
@@ -57,7 +57,7 @@ def divergence(case: Case) -> Iterator[Finding]:
         )
 
 
-def few_waves(case: Case) -> Iterator[Finding]:
+def few_waves(case: KernelEvidence) -> Iterator[Finding]:
     """`small_grid` says more, where the number of SMs is known."""
     if not (case.device.sm_count and case.kernel.shape) and 0 < case["waves"] < PART_OF_A_WAVE:
         yield case.finding(
@@ -70,7 +70,7 @@ def few_waves(case: Case) -> Iterator[Finding]:
         )
 
 
-def waiting(case: Case) -> Iterator[Finding]:
+def waiting(case: KernelEvidence) -> Iterator[Finding]:
     busy = [case.kernel.value(name) for name in ("memory_busy", "compute_busy")]
     if all(share is not None and share < IDLE for share in busy) and not 0 < case["waves"] < 1:
         yield Finding(

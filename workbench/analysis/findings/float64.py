@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import Case, others
+from workbench.analysis.findings.evidence import KernelEvidence, others
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.literals import nearest_literals
 from workbench.model.profile import WARP_SIZE
@@ -16,7 +16,7 @@ _WIDE_ARRAY = re.compile(r"(float64|complex128)\[")
 _MEANT = r"\b(float64|f64|double)\b"
 
 
-def accidental_float64(case: Case) -> Iterator[Finding]:
+def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
     signature = case.kernel.signature
     if not (case.code and case["mix_float64"] and _NARROW_ARRAY.search(signature)) or _WIDE_ARRAY.search(signature):
         return

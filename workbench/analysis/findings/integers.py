@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from workbench.analysis.findings.case import Case, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, others, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.profile import Line
 
@@ -15,7 +15,7 @@ _DIVISION = r"\b(div|rem)\.[su]64"
 _NOT_RESULTS = re.compile(r"int64|^\s*for ")  # asked for by name, or a loop's counter
 
 
-def wraparound(case: Case) -> Iterator[Finding]:
+def wraparound(case: KernelEvidence) -> Iterator[Finding]:
     lines = case.lines_with(_WRAPAROUND) & {site.line for site in case.kernel.sites}
     yield from _finding(
         case,
@@ -27,7 +27,7 @@ def wraparound(case: Case) -> Iterator[Finding]:
     )
 
 
-def division(case: Case) -> Iterator[Finding]:
+def division(case: KernelEvidence) -> Iterator[Finding]:
     lines = case.lines_with(_DIVISION) & case.lines.keys()
     ranges = {line for line in lines if re.match(r"\s*for .*\brange\(", case.source(line))}
     yield from _finding(
@@ -48,7 +48,7 @@ def division(case: Case) -> Iterator[Finding]:
     )
 
 
-def wide_values(case: Case) -> Iterator[Finding]:
+def wide_values(case: KernelEvidence) -> Iterator[Finding]:
     if "int64[" in case.kernel.signature:
         return
     dividing = case.lines_with(_DIVISION)
@@ -67,7 +67,7 @@ def wide_values(case: Case) -> Iterator[Finding]:
 
 
 def _finding(
-    case: Case, kind: str, title: str, parts: Mapping[Line, float], evidence: str, advice: str
+    case: KernelEvidence, kind: str, title: str, parts: Mapping[Line, float], evidence: str, advice: str
 ) -> Iterator[Finding]:
     """`parts` holds the share of each line's instructions that is to blame."""
     shares = {line: part * case.instructions(line) for line, part in sorted(parts.items()) if part > 0}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import Case, counted, percent
+from workbench.analysis.findings.evidence import KernelEvidence, counted, percent
 from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
 from workbench.model.profile import WARP_SIZE, Shape
 
@@ -11,7 +11,7 @@ HOST_LAUNCH_NS = 30_000  # about what Numba's dispatch costs the host
 FULL_WARPS = 0.8
 
 
-def small_grid(case: Case) -> Iterator[Finding]:
+def small_grid(case: KernelEvidence) -> Iterator[Finding]:
     shape, sms = case.kernel.shape, case.device.sm_count
     if not shape or not sms or not (case.starved or 0 < case["waves"] < 1):
         return
@@ -37,7 +37,7 @@ def small_grid(case: Case) -> Iterator[Finding]:
     yield case.finding("grid", "The grid is too small", evidence, advice, None, most)
 
 
-def launch_bound(case: Case) -> Iterator[Finding]:
+def launch_bound(case: KernelEvidence) -> Iterator[Finding]:
     """On a small grid an empty kernel's time is that of any launch, and `small_grid` has the remedy."""
     if case.kernel.verdict != "launch" or not (shape := case.kernel.shape) or not case.time_ns or case.starved:
         return
@@ -58,7 +58,7 @@ def lanes_launched(shape: Shape) -> float:
     return shape.blocks * shape.threads_per_block / (shape.warps * WARP_SIZE)
 
 
-def partial_warps(case: Case) -> Iterator[Finding]:
+def partial_warps(case: KernelEvidence) -> Iterator[Finding]:
     if (shape := case.kernel.shape) and shape.blocks > 1 and (used := lanes_launched(shape)) < FULL_WARPS:
         yield case.finding(
             "block",

@@ -4,9 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import Case, counted, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, counted, others, percent
 from workbench.analysis.findings.finding import Finding, Limit
-from workbench.model.numbers import format_value
+from workbench.model.formatting import format_value
 from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Site
 
 WASTEFUL = 1.5  # transactions over the fewest needed
@@ -15,7 +15,7 @@ SCATTER_COST = 2  # a scattered sector takes about as long as this many in a str
 REUSED, LOADS_IN_A_LOOP = 3, 16
 
 
-def wasted_sectors(case: Case) -> Iterator[Finding]:
+def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
     sites = [site for site in _wasteful(case, "global") if _scattered(site) and not case.draws_random(site.line)]
     excess, moved = sum(map(_excess, sites)), case["gld_transactions"] + case["gst_transactions"]
     if not moved or excess < NOTABLE * moved:
@@ -49,7 +49,7 @@ def _scattered(site: Site) -> bool:
     return not in_a_row and _excess(site) >= 2 * site.requests and 4 * len(set(active)) > len(active)
 
 
-def _layout(case: Case, site: Site) -> str:
+def _layout(case: KernelEvidence, site: Site) -> str:
     steps = Counter(b - a for a, b in itertools.pairwise(lane for lane in site.lanes if lane is not None))
     if site.stride_bytes and site.stride_bytes > 1 == site.width_bytes and "record(" in case.kernel.signature:
         return (
@@ -72,7 +72,7 @@ def _layout(case: Case, site: Site) -> str:
     return f"{aim}: swap the indices, or give each field an array of its own."
 
 
-def bank_conflicts(case: Case) -> Iterator[Finding]:
+def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     sites, passes = _wasteful(case, "shared"), case["shared_load_transactions"] + case["shared_store_transactions"]
     excess = sum(map(_excess, sites))
     if not passes or excess < NOTABLE * passes:
@@ -98,7 +98,7 @@ def bank_conflicts(case: Case) -> Iterator[Finding]:
     yield case.finding("banks", "Shared memory has bank conflicts", evidence, advice, worst.line, min(limits), "memory")
 
 
-def reuse(case: Case) -> Iterator[Finding]:
+def reuse(case: KernelEvidence) -> Iterator[Finding]:
     shape, times = case.kernel.shape, case["gld_reuse"]
     if not shape or not case.lines or times < REUSED or case["gld_requests"] < LOADS_IN_A_LOOP * shape.warps:
         return
@@ -116,7 +116,7 @@ def reuse(case: Case) -> Iterator[Finding]:
     yield case.finding("reuse", "A block loads the same data many times", evidence, advice, line, most, "memory")
 
 
-def atomics(case: Case) -> Iterator[Finding]:
+def atomics(case: KernelEvidence) -> Iterator[Finding]:
     """One atomic for each warp or block is how a good reduction ends, so only one for most threads counts."""
     sites = [site for site in case.kernel.sites if site.kind == "atomic" and site.space == "global"]
     updates = {site: site.requests * sum(lane is not None for lane in site.lanes) for site in sites}
@@ -137,7 +137,7 @@ def atomics(case: Case) -> Iterator[Finding]:
     yield case.finding("atomics", "Many atomics reach global memory", evidence, advice, worst.line, most)
 
 
-def local_arrays(case: Case) -> Iterator[Finding]:
+def local_arrays(case: KernelEvidence) -> Iterator[Finding]:
     local_bytes = case["local_requested_bytes"]
     if not local_bytes or not case.lines or case["spill_bytes"] or not case.mentions(r"local\.array"):
         return
@@ -155,7 +155,7 @@ def local_arrays(case: Case) -> Iterator[Finding]:
         )
 
 
-def _wasteful(case: Case, space: str) -> list[Site]:
+def _wasteful(case: KernelEvidence, space: str) -> list[Site]:
     """Loads and stores, the worst first."""
     sites = (site for site in case.kernel.sites if site.space == space and site.kind != "atomic")
     sites = (site for site in sites if not ("complex" in case.kernel.signature and _every_other(site)))

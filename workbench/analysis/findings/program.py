@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import counted, percent
 from workbench.analysis.findings.counters import more_traffic
+from workbench.analysis.findings.evidence import counted, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
-from workbench.analysis.wall import digest_of, ended, running_ns
-from workbench.model.numbers import format_value, listed
+from workbench.analysis.program.wall_time import digest_of, ended, running_ns
+from workbench.model.formatting import format_value, listed
 from workbench.model.profile import Copies, Direction, Run
 
 MANY_CALLS = 20

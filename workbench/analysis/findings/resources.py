@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.case import Case, percent
+from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding, Limit
-from workbench.analysis.occupancy import Occupancy, architecture, kernel_occupancy, register_limit
-from workbench.analysis.occupancy import occupancy as fit_of
-from workbench.analysis.what_if import described, outcome, time_ratio
+from workbench.analysis.kernel.occupancy import Occupancy, architecture, kernel_occupancy, register_limit
+from workbench.analysis.kernel.occupancy import occupancy as fit_of
+from workbench.analysis.kernel.what_if import described, outcome, time_ratio
 from workbench.model.changes import LEAST_REGISTERS, MOST_REGISTERS
-from workbench.model.numbers import format_value
+from workbench.model.formatting import format_value
 from workbench.model.profile import WARP_SIZE, Change, Resources, Shape, WhatIf
 
 LOW_OCCUPANCY = 0.5
@@ -18,7 +18,7 @@ SLOTS_PER_SPILL = 2  # its own, and the wait for it
 _LIMITERS = {"registers": "registers", "shared": "shared memory", "blocks": "small blocks"}
 
 
-def occupancy(case: Case) -> Iterator[Finding]:
+def occupancy(case: KernelEvidence) -> Iterator[Finding]:
     fit, shape, resources = kernel_occupancy(case.kernel, case.device), case.kernel.shape, case.kernel.resources
     if not (
         fit and shape and resources and fit.limiter in _LIMITERS and 0 < fit.theoretical_occupancy <= LOW_OCCUPANCY
@@ -45,7 +45,7 @@ def occupancy(case: Case) -> Iterator[Finding]:
         yield case.finding("occupancy", title, evidence, advice, None, most)
 
 
-def _more_blocks(case: Case, fit: Occupancy, shape: Shape, resources: Resources) -> tuple[str, str, float]:
+def _more_blocks(case: KernelEvidence, fit: Occupancy, shape: Shape, resources: Resources) -> tuple[str, str, float]:
     """The evidence, the advice, and the occupancy that it would give."""
     device, threads, blocks = case.device, shape.threads_per_block, fit.blocks_per_sm + 1
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
@@ -68,7 +68,7 @@ def _more_blocks(case: Case, fit: Occupancy, shape: Shape, resources: Resources)
     return evidence, advice, fit_of(device, threads, cap, shared_bytes).theoretical_occupancy
 
 
-def spills(case: Case) -> Iterator[Finding]:
+def spills(case: KernelEvidence) -> Iterator[Finding]:
     requests = case["local_load_requests"] + case["local_store_requests"]
     if not (case["spill_bytes"] and requests and case["inst_executed"] and case.kernel.resources):
         return
@@ -86,7 +86,7 @@ def spills(case: Case) -> Iterator[Finding]:
     yield case.finding("spills", title, evidence, advice, None, min(Limit(SLOTS_PER_SPILL * share), *case.floors()))
 
 
-def faster_options(case: Case) -> Iterator[Finding]:
+def faster_options(case: KernelEvidence) -> Iterator[Finding]:
     """The best preference and the best cap, unless `occupancy` or `spills` reports that cap."""
     reported = {finding.advice for rule in (occupancy, spills) for finding in rule(case)}
     for is_cap in (True, False):
@@ -97,7 +97,7 @@ def faster_options(case: Case) -> Iterator[Finding]:
                 yield finding
 
 
-def _best_cap(case: Case, *, lower: bool) -> tuple[float, WhatIf] | None:
+def _best_cap(case: KernelEvidence, *, lower: bool) -> tuple[float, WhatIf] | None:
     registers = case.kernel.resources.registers if case.kernel.resources else 0
     caps = [each for each in case.kernel.what_ifs if each.change.max_registers and each.resources]
     moved = [(each, each.resources.registers - registers) for each in caps if each.resources]

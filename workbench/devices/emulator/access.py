@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.devices.emulator.memory import WINDOW_BITS, WINDOWS, Region, Regions
+from workbench.devices.emulator.memory import WINDOW_BITS, WINDOWS, MemoryRegion, MemoryRegions
 from workbench.devices.emulator.operands import Operands, items
-from workbench.devices.emulator.state import Batch, Group, Lanes, Step
+from workbench.devices.emulator.state import Batch, LaneGroup, Lanes, Operation
 from workbench.devices.emulator.values import DTYPES, Array, Fault, bits, constant, pick, spread
 from workbench.ptx import effects
 from workbench.ptx.syntax import Instruction, Register, Symbol
@@ -20,7 +20,7 @@ _SPACES = {base >> WINDOW_BITS: space for space, base in WINDOWS.items()}
 _VERBS = {"ld": "read", "ldu": "read", "st": "write"}
 
 
-class Target(NamedTuple):
+class AccessTarget(NamedTuple):
     """Where some lanes' addresses fall."""
 
     space: str
@@ -29,11 +29,11 @@ class Target(NamedTuple):
     positions: Array | None  # of those lanes in their group; None for all
 
 
-def regions_for(batch: Batch, address: int) -> Regions:
+def regions_for(batch: Batch, address: int) -> MemoryRegions:
     return batch.private if address >> WINDOW_BITS in _SPACES else batch.launch.memory
 
 
-class Site:
+class AddressOperand:
     """One instruction's address operand."""
 
     def __init__(self, instruction: Instruction, operands: Operands, count: int = 1) -> None:
@@ -47,7 +47,7 @@ class Site:
         self.reach = self.item_bytes if widened else self.width
         self.verb = _VERBS.get(instruction.opcode, "atomic update")
 
-    def targets(self, group: Group) -> list[Target]:
+    def targets(self, group: LaneGroup) -> list[AccessTarget]:
         addresses, lanes = self.base(group), group.lanes
         region = self._region(addresses, lanes)
         offsets = addresses + constant(self.offset - region.base)
@@ -62,7 +62,7 @@ class Site:
             positions = positions[~inside]
         return found
 
-    def _region(self, addresses: Array, lanes: Lanes) -> Region:
+    def _region(self, addresses: Array, lanes: Lanes) -> MemoryRegion:
         """The region of the first lane's access."""
         address = (int(addresses[0]) + self.offset) % 2**64
         regions = regions_for(lanes.batch, address)
@@ -75,11 +75,11 @@ class Site:
         problem = f"out-of-bounds {self.verb} of {self.width} bytes at {address:#x}, which is near no allocation"
         raise Fault(problem, lanes.index[0])
 
-    def _describe(self, region: Region, offset: int) -> str:
+    def _describe(self, region: MemoryRegion, offset: int) -> str:
         kind = "an allocation" if region.space == "global" else f"a {region.space} array"
         return f"{self.verb} of {self.width} bytes at offset {offset:,} of {kind} of {region.size:,} bytes"
 
-    def _target(self, region: Region, offsets: Array, lanes: Lanes, positions: Array | None) -> Target:
+    def _target(self, region: MemoryRegion, offsets: Array, lanes: Lanes, positions: Array | None) -> AccessTarget:
         mask = self.width - 1
         if region.base & mask or int(np.bitwise_or.reduce(offsets)) & mask:
             wrong = np.flatnonzero((offsets + (region.base & mask)) & mask)
@@ -89,10 +89,10 @@ class Site:
         if region.row_bytes < len(region.data) and region.space != "global":
             rows = lanes.block if region.space == "shared" else lanes.index
             index = index + rows * (region.row_bytes // self.item_bytes)
-        return Target(region.space, region.items(self.item_bytes), index, positions)
+        return AccessTarget(region.space, region.items(self.item_bytes), index, positions)
 
 
-def collect(targets: list[Target], count: int, get: Callable[[Target], Array]) -> Array:
+def collect(targets: list[AccessTarget], count: int, get: Callable[[AccessTarget], Array]) -> Array:
     """One value from what each target gives for its lanes."""
     if targets[0].positions is None:
         return get(targets[0])
@@ -102,7 +102,7 @@ def collect(targets: list[Target], count: int, get: Callable[[Target], Array]) -
     return result
 
 
-def note_poll(batch: Batch, site: Site, targets: list[Target], seen: Array) -> None:
+def note_poll(batch: Batch, site: AddressOperand, targets: list[AccessTarget], seen: Array) -> None:
     """Lanes that see again just what they saw at the same addresses are waiting. So are those that only ever look."""
     view = targets[0].indices.tobytes() + seen.tobytes()
     before, count = batch.polls.get(site, (b"", 0))
@@ -110,14 +110,14 @@ def note_poll(batch: Batch, site: Site, targets: list[Target], seen: Array) -> N
     batch.stalled |= view == before or count % 10_000 == 9_999
 
 
-def _load(instruction: Instruction, operands: Operands) -> Step:
+def _load(instruction: Instruction, operands: Operands) -> Operation:
     if instruction.space == "param":
         return _load_parameter(instruction, operands)
     writers = [operands.writer(item) for item in items(instruction.operands[0])]
-    site, dtype = Site(instruction, operands, len(writers)), DTYPES[instruction.types[-1]]
+    site, dtype = AddressOperand(instruction, operands, len(writers)), DTYPES[instruction.types[-1]]
     polls = not {"volatile", "relaxed", "acquire", "cv"}.isdisjoint(instruction.modifiers)
 
-    def load(group: Group) -> None:
+    def load(group: LaneGroup) -> None:
         targets = site.targets(group)
         for item, write in enumerate(writers):
             value = collect(targets, group.lanes.count, lambda target: target.memory[item:].take(target.indices))  # noqa: B023
@@ -128,13 +128,13 @@ def _load(instruction: Instruction, operands: Operands) -> Step:
     return load
 
 
-def _store(instruction: Instruction, operands: Operands) -> Step:
+def _store(instruction: Instruction, operands: Operands) -> Operation:
     if instruction.space == "param":
         return _store_parameter(instruction, operands)
     readers = [operands.reader(item, instruction.types[-1]) for item in items(instruction.operands[1])]
-    site = Site(instruction, operands, len(readers))
+    site = AddressOperand(instruction, operands, len(readers))
 
-    def store(group: Group) -> None:
+    def store(group: LaneGroup) -> None:
         for _, memory, index, positions in site.targets(group):
             for item, read in enumerate(readers):
                 value = pick(bits(read(group)), positions)
@@ -152,7 +152,7 @@ def _parameter_words(instruction: Instruction, count: int) -> list[tuple[Registe
     return [(Register(f"{address.base.name}+{offset // 8 * 8}"), offset % 8 * 8) for offset in offsets]
 
 
-def _load_parameter(instruction: Instruction, operands: Operands) -> Step:
+def _load_parameter(instruction: Instruction, operands: Operands) -> Operation:
     results, dtype = items(instruction.operands[0]), DTYPES[instruction.types[-1]]
     moves = [
         (operands.writer(result), operands.reader(word, "u64"), shift)
@@ -160,14 +160,14 @@ def _load_parameter(instruction: Instruction, operands: Operands) -> Step:
     ]
     unsigned = f"u{dtype.itemsize}"
 
-    def load(group: Group) -> None:
+    def load(group: LaneGroup) -> None:
         for write, read, shift in moves:
             write(group, (read(group) >> shift if shift else read(group)).astype(unsigned, copy=False).view(dtype))
 
     return load
 
 
-def _store_parameter(instruction: Instruction, operands: Operands) -> Step:
+def _store_parameter(instruction: Instruction, operands: Operands) -> Operation:
     values, kind = items(instruction.operands[1]), instruction.types[-1]
     size = DTYPES[kind].itemsize
     moves = []
@@ -176,7 +176,7 @@ def _store_parameter(instruction: Instruction, operands: Operands) -> Step:
         old = None if whole else operands.reader(word, "u64")
         moves.append((operands.writer(word), operands.reader(value, kind), old, shift))
 
-    def store(group: Group) -> None:
+    def store(group: LaneGroup) -> None:
         for write, read, old, shift in moves:
             new = bits(read(group)).astype(np.uint64, copy=False)
             write(group, (old(group) & constant(~(256**size - 1 << shift))) | (new << shift) if old else new)
@@ -184,7 +184,7 @@ def _store_parameter(instruction: Instruction, operands: Operands) -> Step:
     return store
 
 
-OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Step], str]] = {
+OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Operation], str]] = {
     "ld": (_load, MODIFIERS),
     "ldu": (_load, MODIFIERS),
     "st": (_store, MODIFIERS),

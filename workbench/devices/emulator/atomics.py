@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from workbench.devices.emulator import access, floats, rounding
-from workbench.devices.emulator.access import Site, Target
+from workbench.devices.emulator.access import AccessTarget, AddressOperand
 from workbench.devices.emulator.collectives import REDUCTIONS
 from workbench.devices.emulator.operands import Operands
 from workbench.devices.emulator.operations import operation
-from workbench.devices.emulator.state import Group, Runs, Step
+from workbench.devices.emulator.state import LaneGroup, Operation, Runs
 from workbench.devices.emulator.values import DTYPES, Array, Compute, bits, pick, spread
 from workbench.ptx.syntax import Instruction, Register
 
@@ -69,7 +69,7 @@ def _may_underflow(values: Array) -> bool:
     return bool(((np.abs(values) < 2.0**-103) & (values != 0)).any())
 
 
-def _atomic(instruction: Instruction, operands: Operands) -> Step:
+def _atomic(instruction: Instruction, operands: Operands) -> Operation:
     kind, name = instruction.types[-1], next(name for name in instruction.modifiers if name in _UPDATES)
     dtype, update = DTYPES[kind], _UPDATES[name]
     if kind in floats.TYPES and dtype.kind != "f":
@@ -77,10 +77,10 @@ def _atomic(instruction: Instruction, operands: Operands) -> Step:
     returns = instruction.opcode == "atom"
     result = instruction.operands[0]
     write = operands.writer(result) if isinstance(result, Register) and result.name in operands.used else None
-    site = Site(instruction, operands)
+    site = AddressOperand(instruction, operands)
     readers = [operands.reader(operand, kind) for operand in instruction.operands[1 + returns :]]
 
-    def serve(target: Target, group: Group) -> Array:
+    def serve(target: AccessTarget, group: LaneGroup) -> Array:
         count = group.lanes.count if target.positions is None else len(target.positions)
         memory, index = target.memory.view(dtype), spread(target.indices, count)
         values = [spread(pick(read(group), target.positions), count) for read in readers]
@@ -91,7 +91,7 @@ def _atomic(instruction: Instruction, operands: Operands) -> Step:
             return values[0]
         return _apply(update, memory, index, values)
 
-    def step(group: Group) -> None:
+    def step(group: LaneGroup) -> None:
         targets = site.targets(group)
         found = access.collect(targets, group.lanes.count, lambda target: serve(target, group))
         if write:
@@ -101,7 +101,7 @@ def _atomic(instruction: Instruction, operands: Operands) -> Step:
     return step
 
 
-OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Step], str]] = dict.fromkeys(
+OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Operation], str]] = dict.fromkeys(
     ("atom", "red"),
     (_atomic, " ".join((*_UPDATES, "global shared shared::cta relaxed acquire release acq_rel cta gpu sys noftz"))),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.devices.emulator.operands import Operands, Writer, items
-from workbench.devices.emulator.state import Group, Lanes, Reader, Runs
+from workbench.devices.emulator.state import LaneGroup, Lanes, OperandReader, Runs
 from workbench.devices.emulator.values import Array, bits, pick, select, spread
 from workbench.model.profile import WARP_SIZE
 from workbench.ptx.syntax import Instruction
@@ -26,13 +26,15 @@ REDUCTIONS: dict[str, np.ufunc] = {
 @dataclass(frozen=True)
 class Collective:
     name: tuple[str, ...]  # lanes at different instructions meet if these are equal
-    mask: Reader | None  # the lanes of the warp to wait for, which is also the first input; None for the whole block
+    mask: (
+        OperandReader | None
+    )  # the lanes of the warp to wait for, which is also the first input; None for the whole block
     exchange: Exchange | None = None
-    inputs: Sequence[Reader] = ()
+    inputs: Sequence[OperandReader] = ()
     outputs: Sequence[Writer] = ()
 
 
-def meet(arrivals: Sequence[tuple[Collective, Group]]) -> None:
+def meet(arrivals: Sequence[tuple[Collective, LaneGroup]]) -> None:
     """Carry out one kind of collective among the groups that have reached it."""
     collective, group = arrivals[0]
     if collective.exchange is None:

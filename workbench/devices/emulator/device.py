@@ -8,16 +8,16 @@ from time import monotonic
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.devices.emulator.kernel import Kernel
+from workbench.devices.emulator.kernel import EmulatedKernel
 from workbench.devices.emulator.memory import GlobalMemory
 from workbench.devices.emulator.models import find_model
 from workbench.devices.emulator.scheduler import Scheduler
-from workbench.devices.emulator.state import Batch, Launch
+from workbench.devices.emulator.state import Batch, LaunchState
 from workbench.devices.interface import Binary, Loaded
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Shape
 
-Progress = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float], None]
 
 BATCH_THREADS = 16_384  # enough to hide Python's cost per instruction, and few enough to stay in the CPU's cache
 BATCH_BYTES = 64 * 2**20  # of shared and local memory
@@ -32,7 +32,7 @@ class Emulator:
     """
 
     def __init__(
-        self, model: str = "H100", progress: Progress | None = None, launch_limit_s: float | None = None
+        self, model: str = "H100", progress: ProgressCallback | None = None, launch_limit_s: float | None = None
     ) -> None:
         self.info = find_model(model)
         self.progress, self.launch_limit_s = progress, launch_limit_s
@@ -40,7 +40,7 @@ class Emulator:
         self._clock = 0
         self.last_steps = 0  # the instructions that the latest launch's threads ran
         self._names: dict[str, str] = {}  # by entry
-        self._recent: deque[tuple[object, Kernel]] = deque(maxlen=16)  # a study's runs load the same code again
+        self._recent: deque[tuple[object, EmulatedKernel]] = deque(maxlen=16)  # a study's runs load the same code again
         # Once glibc has freed a block this large, it stops returning every large temporary array to the system.
         np.empty(30 * 2**20, np.uint8)
         self._running = threading.RLock()  # one launch at a time, so that atomics are atomic
@@ -90,27 +90,27 @@ class Emulator:
         max_registers: int | None = None,
         name: str | None = None,
         binary: Binary | None = None,
-    ) -> Kernel:
+    ) -> EmulatedKernel:
         """`name` is what messages call the kernel, and any rewritten copy of it that is loaded later."""
         if name:
             self._names[entry] = name
         key = ptx, entry, max_registers, self._names.get(entry, entry)
         kernel = next((kernel for known, kernel in self._recent.copy() if known == key), None)
         if kernel is None:
-            kernel = Kernel(self._memory, *key)
+            kernel = EmulatedKernel(self._memory, *key)
             if not kernel.has_state:
                 self._recent.append((key, kernel))
         return kernel
 
     def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
-        assert isinstance(kernel, Kernel)
+        assert isinstance(kernel, EmulatedKernel)
         if reason := kernel.refusal(self.info, shape):
             raise DeviceError(f"the {self.info.name} would refuse to launch {kernel.name}: {reason}")
         shared = kernel.shared_sizes(shape)
         block_bytes = sum(shared.values()) + kernel.local_bytes * shape.threads_per_block
         step = max(1, min(BATCH_THREADS // shape.threads_per_block, BATCH_BYTES // max(1, block_bytes)))
         with self._running, np.errstate(all="ignore"):
-            launch = Launch(self.info, self._memory, shape, kernel.arguments(params), shared, self._clock)
+            launch = LaunchState(self.info, self._memory, shape, kernel.arguments(params), shared, self._clock)
             watch = _Watch(self, kernel.name, shape.blocks)
             for first in range(0, shape.blocks, step):
                 watch.done, watch.started = first, min(first + step, shape.blocks)

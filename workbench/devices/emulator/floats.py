@@ -13,7 +13,7 @@ TYPES = frozenset({"f16", "bf16", "f16x2", "bf16x2", "f32", "f64"})
 _TO_INTEGRAL = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 Modifiers = tuple[str, ...]
-Formula = Callable[[str, Modifiers], Compute]  # given a scalar type and the instruction's modifiers
+FloatOperation = Callable[[str, Modifiers], Compute]  # given a scalar type and the instruction's modifiers
 
 
 def _mode(modifiers: Modifiers) -> str:
@@ -72,16 +72,16 @@ def _reciprocal_root(kind: str, modifiers: Modifiers) -> Compute:
     return _upper_word(precise) if kind == "f64" and "ftz" in modifiers else precise
 
 
-def _approximate(function: Compute) -> Formula:
+def _approximate(function: Compute) -> FloatOperation:
     """Computed in double precision, so that the result does not depend on the CPU's float32 library."""
     return lambda kind, _: lambda a: rounding.narrow(function(a.astype(np.float64)), kind, "rn")
 
 
-def _exact(function: Compute) -> Formula:
+def _exact(function: Compute) -> FloatOperation:
     return lambda kind, _: (lambda *x: rounding.narrow(function(*x), kind, "rn")) if kind == "bf16" else function
 
 
-def _extreme(ignoring_nan: Compute, keeping_nan: Compute, tie: Compute) -> Formula:
+def _extreme(ignoring_nan: Compute, keeping_nan: Compute, tie: Compute) -> FloatOperation:
     def formula(kind: str, modifiers: Modifiers) -> Compute:
         choose = keeping_nan if "NaN" in modifiers else ignoring_nan
 
@@ -127,7 +127,7 @@ def halves(value: Array, kind: str) -> list[Array]:
     return [half.view(DTYPES[kind]) for half in split(value, 2)]
 
 
-def arithmetic(formula: Formula, arity: int) -> Callable[[Instruction], Operation]:
+def arithmetic(formula: FloatOperation, arity: int) -> Callable[[Instruction], Operation]:
     def build(instruction: Instruction) -> Operation:
         kind, modifiers = instruction.types[0], instruction.modifiers
         scalar = kind.removesuffix("x2")

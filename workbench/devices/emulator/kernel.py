@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.analysis.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
-from workbench.analysis.occupancy import explain_register_refusal, largest_block
+from workbench.analysis.kernel.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
+from workbench.analysis.kernel.occupancy import explain_register_refusal, largest_block
 from workbench.devices.emulator.memory import VARIABLE_STEP, GlobalMemory
 from workbench.devices.emulator.operands import literal, words
 from workbench.devices.emulator.routines import Routine
@@ -25,7 +25,7 @@ _DYNAMIC_SHARED = VARIABLE_STEP  # the address of every `.extern .shared` array
 _POINTER = re.compile(r"(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\s*\+\s*(\d+))?")
 
 
-class Kernel:
+class EmulatedKernel:
     def __init__(self, memory: GlobalMemory, ptx: str, entry: str, max_registers: int | None, name: str) -> None:
         self.name, self._source = name, (ptx, entry, max_registers)
         module = parse(ptx)
@@ -78,7 +78,7 @@ class Kernel:
 
     @cached_property
     def resources(self) -> Resources:
-        from workbench.ptx.assembler import assemble  # the rest of the emulator needs no CUDA library
+        from workbench.ptx.ptxas import assemble  # the rest of the emulator needs no CUDA library
 
         return assemble(*self._source).resources
 

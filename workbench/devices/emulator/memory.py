@@ -20,7 +20,7 @@ VARIABLE_STEP = 1 << 21  # between shared or local variables, none of which can 
 
 
 @dataclass(eq=False)
-class Region:
+class MemoryRegion:
     """An allocation or a variable. `data` has a row for each block if it is shared, and for each lane if local."""
 
     space: str
@@ -38,25 +38,25 @@ class Region:
         return self._items[width]
 
 
-class Regions:
+class MemoryRegions:
     """Regions that start at multiples of `step`."""
 
     def __init__(self, step: int) -> None:
         self._step = step
-        self.by_base: dict[int, Region] = {}
+        self.by_base: dict[int, MemoryRegion] = {}
 
-    def add(self, region: Region) -> None:
+    def add(self, region: MemoryRegion) -> None:
         self.by_base[region.base] = region
 
-    def containing(self, address: int) -> Region | None:
+    def containing(self, address: int) -> MemoryRegion | None:
         region = self.by_base.get(address - address % self._step)
         return region if region and address < region.base + region.size else None
 
-    def nearest(self, address: int) -> Region | None:
+    def nearest(self, address: int) -> MemoryRegion | None:
         return min(self.by_base.copy().values(), key=lambda region: abs(region.base - address), default=None)
 
 
-class GlobalMemory(Regions):
+class GlobalMemory(MemoryRegions):
     """Allocations, whose addresses are never used again, and mapped host memory."""
 
     def __init__(self, capacity_bytes: int) -> None:
@@ -65,7 +65,7 @@ class GlobalMemory(Regions):
         self._addresses = itertools.count(_FIRST_ALLOCATION, _ALLOCATION_STEP)
         self._lock = threading.RLock()  # a finaliser may free memory in the middle of an allocation
 
-    def containing(self, address: int) -> Region | None:
+    def containing(self, address: int) -> MemoryRegion | None:
         if address >= _FIRST_ALLOCATION:
             return super().containing(address)
         regions = self.by_base.copy().values()
@@ -80,7 +80,7 @@ class GlobalMemory(Regions):
             except MemoryError:
                 raise DeviceError(f"cannot allocate {size:,} bytes: this machine has too little memory") from None
             address = next(self._addresses)
-            self.add(Region("global", address, size, data))
+            self.add(MemoryRegion("global", address, size, data))
             self.free_bytes -= size
             return address
 
@@ -95,13 +95,13 @@ class GlobalMemory(Regions):
         with self._lock:
             if address in self.by_base:
                 raise DeviceError(f"the host memory at {address:#x} is already mapped")
-            self.add(Region("global", address, size, data))
+            self.add(MemoryRegion("global", address, size, data))
 
     def unmap_host(self, address: int) -> None:
         if address >= _FIRST_ALLOCATION or not self.by_base.pop(address, None):
             raise DeviceError(f"no host memory is mapped at {address:#x}")
 
-    def region(self, address: int) -> Region:
+    def region(self, address: int) -> MemoryRegion:
         if region := self.containing(address) or self.by_base.get(address):
             return region
         raise DeviceError(f"{address:#x} is not in any allocation")

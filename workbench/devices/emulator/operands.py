@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from workbench.devices.emulator.state import Group, Launch, Reader
+from workbench.devices.emulator.state import LaneGroup, LaunchState, OperandReader
 from workbench.devices.emulator.values import DTYPES, UNSIGNED, Array, bits, constant
 from workbench.model.profile import WARP_SIZE
 from workbench.ptx import effects, syntax
 from workbench.ptx.syntax import Address, Function, Immediate, Operand, Register, Symbol, Variable
 
-Writer = Callable[[Group, Array], None]
+Writer = Callable[[LaneGroup, Array], None]
 
 CARRY = Register("%carry")
 
@@ -20,7 +20,7 @@ _PER_LANE = (
     *(f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")),
     *("%laneid", "%warpid", "%smid"),
 )
-_PER_LAUNCH: dict[str, Callable[[Launch], int]] = {
+_PER_LAUNCH: dict[str, Callable[[LaunchState], int]] = {
     "%ntid.x": lambda launch: launch.shape.block[0],
     "%ntid.y": lambda launch: launch.shape.block[1],
     "%ntid.z": lambda launch: launch.shape.block[2],
@@ -72,7 +72,7 @@ class Operands:
         """The registers that some instruction reads."""
         return {name for instruction in self._function.instructions for name in effects.read(instruction)}
 
-    def reader(self, operand: Operand, kind: str) -> Reader:
+    def reader(self, operand: Operand, kind: str) -> OperandReader:
         match operand:
             case Register(name, negated=True):
                 plain = self.reader(Register(name), kind)
@@ -99,12 +99,12 @@ class Operands:
                 raise KeyError(operand)
         return lambda _: value
 
-    def _register(self, name: str, dtype: np.dtype[np.generic]) -> Reader:
+    def _register(self, name: str, dtype: np.dtype[np.generic]) -> OperandReader:
         self.reads.add(name)
         if self.registers[name].itemsize > dtype.itemsize:
             return lambda group: bits(group[name]).astype(UNSIGNED[dtype.itemsize]).view(dtype)
 
-        def read(group: Group) -> Array:
+        def read(group: LaneGroup) -> Array:
             value = group[name]
             return value if value.dtype is dtype else value.view(dtype)
 
@@ -119,14 +119,14 @@ class Operands:
         self.writes.add(name)
         size = self.registers[name].itemsize
 
-        def write(group: Group, value: Array) -> None:
+        def write(group: LaneGroup, value: Array) -> None:
             if value.itemsize != size:
                 value = (value if value.dtype.kind == "i" else bits(value)).astype(UNSIGNED[size])
             group[name] = value
 
         return write
 
-    def address(self, operand: Operand) -> tuple[Reader, int]:
+    def address(self, operand: Operand) -> tuple[OperandReader, int]:
         """The base, as 64 bits, and the offset."""
         if not isinstance(operand, Address):
             raise KeyError(operand)

@@ -5,7 +5,7 @@ follows it. So if the earliest block with lanes in it always runs next, lanes th
 again where their paths first join: at the branch's immediate post-dominator, if not before.
 """
 
-from workbench.ptx.flow import postorder
+from workbench.ptx.cfg import postorder
 
 
 def order_blocks(successors: list[list[int]]) -> list[int]:

@@ -10,11 +10,11 @@ from workbench.devices.emulator.collectives import Collective
 from workbench.devices.emulator.operands import Operands, items, words
 from workbench.devices.emulator.operations import builder
 from workbench.devices.emulator.ordering import order_blocks
-from workbench.devices.emulator.state import Reader, Step
+from workbench.devices.emulator.state import OperandReader, Operation
 from workbench.devices.emulator.steps import decode_step, failure, system_call
 from workbench.model.errors import Unsupported
 from workbench.ptx import effects
-from workbench.ptx.flow import Flow
+from workbench.ptx.cfg import Flow
 from workbench.ptx.syntax import (
     Function,
     Group,
@@ -38,12 +38,14 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Block:
+class DecodedBlock:
     """Steps, then at most one of a call, a collective and a guarded jump. With no successor, its lanes leave."""
 
-    steps: list[tuple[Step, list[str], Instruction]] = field(default_factory=list)  # with the registers that then die
+    steps: list[tuple[Operation, list[str], Instruction]] = field(
+        default_factory=list
+    )  # with the registers that then die
     successors: list[int] = field(default_factory=list)  # a guarded jump's target first
-    guard: Reader | None = None
+    guard: OperandReader | None = None
     call: Call | None = None
     collective: Collective | None = None
     returns: bool = False  # to a caller; otherwise leaving ends the thread
@@ -68,7 +70,7 @@ class Routine:
         self._module, self._routines = module, routines
         self.function = function = module.functions[name]
         self._operands = Operands(function, addresses)
-        self._known: dict[Hashable, tuple[Step, set[str], set[str]]] = {}  # each with what it reads and writes
+        self._known: dict[Hashable, tuple[Operation, set[str], set[str]]] = {}  # each with what it reads and writes
         self.registers = self._operands.registers
         self.parameters = [word for variable in function.params for word in words(variable)]
         self.results = [word for variable in function.returns for word in words(variable)]
@@ -78,12 +80,14 @@ class Routine:
         successors = [[other for other in following if other != flow.end] for following in flow.successors]
         order = order_blocks(successors)
         numbers = {original: number for number, original in enumerate(order)}
-        self.blocks = [Block(successors=[numbers[other] for other in successors[original]]) for original in order]
+        self.blocks = [
+            DecodedBlock(successors=[numbers[other] for other in successors[original]]) for original in order
+        ]
         bodies = [code[original] if original < flow.end else [] for original in order]
         _mark_polling_loads(self.blocks, bodies)
         self._find_live([self._decode(block, body) for block, body in zip(self.blocks, bodies, strict=True)])
 
-    def _decode(self, block: Block, body: list[Instruction]) -> list[tuple[set[str], set[str]]]:
+    def _decode(self, block: DecodedBlock, body: list[Instruction]) -> list[tuple[set[str], set[str]]]:
         """Returns what each step, and then the block's ending, reads and writes."""
         operands = self._operands
         touched: list[tuple[set[str], set[str]]] = []
@@ -111,7 +115,7 @@ class Routine:
         """Whether an operand is worth naming in an error: a function or a special register."""
         return name in self._module.functions or (name.startswith("%") and name not in self.function.registers)
 
-    def _decode_instruction(self, block: Block, instruction: Instruction) -> Step | None:
+    def _decode_instruction(self, block: DecodedBlock, instruction: Instruction) -> Operation | None:
         operands = self._operands
         if instruction.opcode == "bra":
             block.guard = operands.reader(instruction.guard, "pred") if instruction.guard else None
@@ -132,7 +136,7 @@ class Routine:
             return decode_step(instruction, operands)
         return None
 
-    def _decode_call(self, block: Block, instruction: Instruction) -> Step | None:
+    def _decode_call(self, block: DecodedBlock, instruction: Instruction) -> Operation | None:
         operands = self._operands
         position, target = next(pair for pair in enumerate(instruction.operands) if not isinstance(pair[1], Group))
         if not isinstance(target, Symbol):  # Numba's runtime has such calls, on paths that kernels do not take
@@ -187,7 +191,7 @@ def _split_at_waits(function: Function) -> Iterator[Statement]:
         yield from (replace(statement, guard=None), Label(after))
 
 
-def _mark_polling_loads(blocks: list[Block], bodies: list[list[Instruction]]) -> None:
+def _mark_polling_loads(blocks: list[DecodedBlock], bodies: list[list[Instruction]]) -> None:
     """Numba has no volatile arrays. A loop that waits for memory has a fence or a sleep instead."""
     for end, block in enumerate(blocks):
         if not block.successors or block.successors[0] > end:

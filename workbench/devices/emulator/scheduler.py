@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.devices.emulator.collectives import Collective, meet
-from workbench.devices.emulator.routines import Block, Routine, python_line
-from workbench.devices.emulator.state import Batch, Frame, Group, Lanes
+from workbench.devices.emulator.routines import DecodedBlock, Routine, python_line
+from workbench.devices.emulator.state import Batch, Frame, LaneGroup, Lanes
 from workbench.devices.emulator.values import Array, Fault
 from workbench.model.errors import DeviceError
 from workbench.model.profile import WARP_SIZE
@@ -17,15 +17,15 @@ from workbench.ptx.syntax import Instruction
 
 MAX_CALL_DEPTH = 256
 
-Place = tuple[int, ...]  # the blocks of the calls under way, then a block. The least place runs first.
+CodePosition = tuple[int, ...]  # the blocks of the calls under way, then a block. The least place runs first.
 
 
 class Waiter(NamedTuple):
-    group: Group
+    group: LaneGroup
     number: int  # the block that it is to run next, or whose collective it is at
 
     @property
-    def block(self) -> Block:
+    def block(self) -> DecodedBlock:
         return self.group.frame.routine.blocks[self.number]
 
     @property
@@ -37,14 +37,14 @@ class Waiter(NamedTuple):
 class Scheduler:
     def __init__(self, batch: Batch, name: str, tick: Callable[[], None]) -> None:
         self._batch, self._name, self._tick = batch, name, tick
-        self._ready: dict[Place, list[Group]] = {}
-        self._places: list[Place] = []  # a heap
+        self._ready: dict[CodePosition, list[LaneGroup]] = {}
+        self._places: list[CodePosition] = []  # a heap
         self._meeting: list[Waiter] = []
         self._spinning: list[Waiter] = []  # in a loop that waits for another thread to change memory
 
     def run(self, routine: Routine) -> None:
         frame = Frame(routine, registers=dict(self._batch.launch.arguments))
-        self._park(Group(Lanes(self._batch), frame), 0)
+        self._park(LaneGroup(Lanes(self._batch), frame), 0)
         while self._places or self._meeting or self._spinning:
             if not self._places:
                 self._wake()
@@ -52,9 +52,9 @@ class Scheduler:
             place = heapq.heappop(self._places)
             groups = self._ready.pop(place)
             self._batch.stalled = False
-            self._advance(Group.merge(groups, groups[0].frame.routine.blocks[place[-1]].live), place[-1])
+            self._advance(LaneGroup.merge(groups, groups[0].frame.routine.blocks[place[-1]].live), place[-1])
 
-    def _park(self, group: Group, number: int) -> None:
+    def _park(self, group: LaneGroup, number: int) -> None:
         """Queue a saved group."""
         block = group.frame.routine.blocks[number]
         if not (block.steps or block.successors or block.returns):
@@ -65,7 +65,7 @@ class Scheduler:
             heapq.heappush(self._places, place)
         self._ready[place].append(group)
 
-    def _advance(self, group: Group, number: int) -> None:
+    def _advance(self, group: LaneGroup, number: int) -> None:
         """Run a group until it parts, waits, or passes another."""
         batch, places = self._batch, self._places
         while True:
@@ -106,32 +106,32 @@ class Scheduler:
                 group.save(group.frame.routine.blocks[number].live)
                 return self._park(group, number)
 
-    def _diverge(self, group: Group, block: Block, taken: Array) -> None:
+    def _diverge(self, group: LaneGroup, block: DecodedBlock, taken: Array) -> None:
         blocks = group.frame.routine.blocks
         group.save(blocks[block.successors[0]].live | blocks[block.successors[1]].live)
         for number, side in zip(block.successors, (taken, ~taken), strict=True):
             self._park(group.subset(side.nonzero()[0]), number)
 
-    def _call(self, group: Group, number: int, block: Block) -> Group:
+    def _call(self, group: LaneGroup, number: int, block: DecodedBlock) -> LaneGroup:
         assert block.call
         self._tick()
         caller = group.frame
         if len(caller.path) >= MAX_CALL_DEPTH:
             raise self._error(f"stack overflow, {MAX_CALL_DEPTH} calls deep", group.lanes.index[0], caller, block.last)
         frame = caller.callees.setdefault(number, Frame(block.call.routine, (*caller.path, number), caller))
-        inner = Group(group.lanes, frame)
+        inner = LaneGroup(group.lanes, frame)
         inner.assign(block.call.routine.parameters, [group[name] for name in block.call.arguments])
         group.save(caller.routine.blocks[block.successors[0]].live)
         for name, value in group.items():
             caller.store(name, value, group.lanes)
         return inner
 
-    def _return(self, group: Group) -> tuple[Group, int]:
+    def _return(self, group: LaneGroup) -> tuple[LaneGroup, int]:
         frame = group.frame
         assert frame.caller
         site = frame.caller.routine.blocks[frame.path[-1]]
         assert site.call
-        outer = Group(group.lanes, frame.caller)
+        outer = LaneGroup(group.lanes, frame.caller)
         outer.assign(site.call.results, [group[name] for name in frame.routine.results])
         return outer, site.successors[0]
 
@@ -148,12 +148,12 @@ class Scheduler:
 
     def _wake(self) -> None:
         """Every thread has now left, or is at a collective, or is spinning. Let those go on that can."""
-        arrivals: dict[Place, list[Waiter]] = defaultdict(list)
+        arrivals: dict[CodePosition, list[Waiter]] = defaultdict(list)
         for waiter in self._meeting:
             arrivals[(*waiter.group.frame.path, waiter.number)].append(waiter)
         meetings: dict[tuple[str, ...], list[Waiter]] = defaultdict(list)
         for first, *later in arrivals.values():
-            group = Group.merge([first.group, *(waiter.group for waiter in later)], first.block.live_after)
+            group = LaneGroup.merge([first.group, *(waiter.group for waiter in later)], first.block.live_after)
             meetings[first.collective.name].append(Waiter(group, first.number))
         self._meeting = []
         released = False

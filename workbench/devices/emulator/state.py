@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.devices.emulator.memory import VARIABLE_STEP, WINDOWS, GlobalMemory, Region, Regions
+from workbench.devices.emulator.memory import VARIABLE_STEP, WINDOWS, GlobalMemory, MemoryRegion, MemoryRegions
 from workbench.devices.emulator.values import Array, constant, pick, spread
 from workbench.model.profile import WARP_SIZE, DeviceInfo, Dim3, Shape
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Launch:
+class LaunchState:
     info: DeviceInfo
     memory: GlobalMemory
     shape: Shape
@@ -52,7 +52,7 @@ def _coordinates(index: Array, size: Dim3) -> list[Array]:
 class Batch:
     """Consecutive blocks that run together, with their shared and local memory."""
 
-    def __init__(self, launch: Launch, first_block: int, blocks: int) -> None:
+    def __init__(self, launch: LaunchState, first_block: int, blocks: int) -> None:
         self.launch, self.blocks = launch, blocks
         shape = launch.shape
         self.size = blocks * shape.threads_per_block
@@ -62,7 +62,7 @@ class Batch:
             zip(("%ctaid.x", "%ctaid.y", "%ctaid.z"), _coordinates(self._numbers, shape.grid), strict=True)
         )
         self._per_block["%smid"] = (self._numbers % launch.info.sm_count).astype(np.uint32)
-        self.private = Regions(VARIABLE_STEP)
+        self.private = MemoryRegions(VARIABLE_STEP)
         self._locals: dict[tuple[str, int, int], Array] = {}
         self.polls: dict[object, tuple[bytes, int]] = {}  # what each polling instruction last saw, and how often
         self.stalled = False  # whether the running group is waiting for another to change memory
@@ -71,7 +71,9 @@ class Batch:
 
     def _add(self, space: str, address: int, size: int, rows: int) -> None:
         row_bytes = -(-size // 16) * 16
-        self.private.add(Region(space, WINDOWS[space] + address, size, np.zeros(rows * row_bytes, np.uint8), row_bytes))
+        self.private.add(
+            MemoryRegion(space, WINDOWS[space] + address, size, np.zeros(rows * row_bytes, np.uint8), row_bytes)
+        )
 
     def local_address(self, name: str, size: int, depth: int) -> Array:
         if (name, size, depth) not in self._locals:
@@ -182,7 +184,7 @@ class Frame:
         self.registers[name].view(value.dtype)[lanes.indices] = value
 
 
-class Group(dict[str, Array]):
+class LaneGroup(dict[str, Array]):
     """Lanes at one place in the code. As a dictionary, it holds their own elements of the registers in use."""
 
     __slots__ = ("changed", "frame", "lanes")
@@ -215,9 +217,9 @@ class Group(dict[str, Array]):
         self.update(kept)
         self.changed = set(kept)
 
-    def subset(self, positions: Array) -> "Group":
+    def subset(self, positions: Array) -> "LaneGroup":
         """Some lanes of a saved group."""
-        part = Group(self.lanes.subset(positions), self.frame)
+        part = LaneGroup(self.lanes.subset(positions), self.frame)
         part.update(self)
         part.changed.update(self)
         return part
@@ -228,7 +230,7 @@ class Group(dict[str, Array]):
             self.changed.add(name)
 
     @classmethod
-    def merge(cls, parts: Sequence["Group"], live: frozenset[str]) -> "Group":
+    def merge(cls, parts: Sequence["LaneGroup"], live: frozenset[str]) -> "LaneGroup":
         """Join saved groups."""
         if len(parts) == 1:
             return parts[0]
@@ -243,12 +245,12 @@ class Group(dict[str, Array]):
         return merged
 
 
-class Guarded(Group):
+class Guarded(LaneGroup):
     """The lanes of a group in which one instruction's guard holds."""
 
     __slots__ = ("parent", "positions")
 
-    def __init__(self, parent: Group, positions: Array) -> None:
+    def __init__(self, parent: LaneGroup, positions: Array) -> None:
         super().__init__(parent.lanes.subset(positions), parent.frame)
         self.parent, self.positions = parent, positions
 
@@ -256,5 +258,5 @@ class Guarded(Group):
         return pick(self.parent[name], self.positions)
 
 
-Reader = Callable[[Group], Array]
-Step = Callable[[Group], None]
+OperandReader = Callable[[LaneGroup], Array]
+Operation = Callable[[LaneGroup], None]

@@ -7,23 +7,23 @@ import numpy as np
 from workbench.devices.emulator import access, atomics
 from workbench.devices.emulator.operands import CARRY, Operands, items
 from workbench.devices.emulator.operations import builder, operation
-from workbench.devices.emulator.state import Group, Guarded, Step
+from workbench.devices.emulator.state import Guarded, LaneGroup, Operation
 from workbench.devices.emulator.system_calls import FUNCTIONS
 from workbench.devices.emulator.values import Array, Fault, bits, spread
 from workbench.ptx.effects import TAKES_CARRY
 from workbench.ptx.syntax import Instruction, Register
 
 
-def decode_step(instruction: Instruction, operands: Operands) -> Step:
+def decode_step(instruction: Instruction, operands: Operands) -> Operation:
     build = builder(_OPCODES, instruction) if instruction.opcode in _OPCODES else _compute
     step = build(instruction, operands)
     return _guarded(step, instruction.guard, operands) if instruction.guard else step
 
 
-def system_call(name: str, arguments: Sequence[str], results: Sequence[str]) -> Step:
+def system_call(name: str, arguments: Sequence[str], results: Sequence[str]) -> Operation:
     function = FUNCTIONS[name]
 
-    def step(group: Group) -> None:
+    def step(group: LaneGroup) -> None:
         lanes = group.lanes
         columns = [spread(bits(group[word]), lanes.count).tolist() for word in arguments]
         returned = [function(lanes.batch, *row) for row in zip(lanes.index.tolist(), *columns, strict=True)]
@@ -32,14 +32,14 @@ def system_call(name: str, arguments: Sequence[str], results: Sequence[str]) -> 
     return step
 
 
-def failure(problem: str) -> Step:
-    def step(group: Group) -> None:
+def failure(problem: str) -> Operation:
+    def step(group: LaneGroup) -> None:
         raise Fault(problem, group.lanes.index[0])
 
     return step
 
 
-def _compute(instruction: Instruction, operands: Operands) -> Step:
+def _compute(instruction: Instruction, operands: Operands) -> Operation:
     found = operation(instruction)
     results = items(instruction.operands[0]) + (CARRY,) * ("cc" in instruction.modifiers)
     sources = [item for operand in instruction.operands[1:] for item in items(operand)]
@@ -48,7 +48,7 @@ def _compute(instruction: Instruction, operands: Operands) -> Step:
         readers.append(operands.reader(CARRY, "pred"))
     compute, writers = found.compute, [operands.writer(result) for result in results]
 
-    def several(group: Group) -> None:
+    def several(group: LaneGroup) -> None:
         for write, value in zip(writers, compute(*[read(group) for read in readers]), strict=True):
             write(group, value)
 
@@ -63,11 +63,11 @@ def _compute(instruction: Instruction, operands: Operands) -> Step:
     return lambda group: write(group, compute(*[read(group) for read in readers]))
 
 
-def _guarded(step: Step, guard: Register, operands: Operands) -> Step:
+def _guarded(step: Operation, guard: Register, operands: Operands) -> Operation:
     holds = operands.reader(guard, "pred")
     operands.reads |= operands.writes  # the other lanes keep what they had
 
-    def guarded(group: Group) -> None:
+    def guarded(group: LaneGroup) -> None:
         condition = holds(group)
         positions = condition.nonzero()[0]
         if len(positions) == len(condition):
@@ -83,17 +83,17 @@ def _guarded(step: Step, guard: Register, operands: Operands) -> Step:
     return guarded
 
 
-def _active_mask(instruction: Instruction, operands: Operands) -> Step:
+def _active_mask(instruction: Instruction, operands: Operands) -> Operation:
     write = operands.writer(instruction.operands[0])
     return lambda group: write(group, group.lanes.active)
 
 
-def _no_effect(instruction: Instruction, operands: Operands) -> Step:
+def _no_effect(instruction: Instruction, operands: Operands) -> Operation:
     """Memory has no caches here, and every access is seen at once."""
     return lambda group: None
 
 
-_OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Step], str]] = {
+_OPCODES: dict[str, tuple[Callable[[Instruction, Operands], Operation], str]] = {
     **access.OPCODES,
     **atomics.OPCODES,
     "activemask": (_active_mask, ""),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workbench.analysis.peaks import integrated_bandwidth
+from workbench.analysis.kernel.peaks import integrated_bandwidth
 from workbench.model.profile import WARP_SIZE
 from workbench.model.sm_limits import SmLimits
 

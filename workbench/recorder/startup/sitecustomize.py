@@ -24,7 +24,7 @@ def run_hidden_sitecustomize() -> None:
 
 def start_recorder(descriptor: int) -> None:
     try:
-        from workbench.recorder.main import record_script
+        from workbench.recorder.target_server import record_script
 
         record_script(descriptor)
     except BaseException as error:  # Python would print it, and go on to run the script unrecorded

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages.page import DetailPage
-from workbench.ui.panel import Panel
-from workbench.ui.panels.findings import Findings
-from workbench.ui.panels.python import PYTHON_AT_FINDING
+from workbench.ui.panels.findings import FindingsPanel
 from workbench.ui.panels.shares import STALLS
+from workbench.ui.panels.source import PYTHON_AT_FINDING
 from workbench.ui.panels.what_if import WHAT_IF
 from workbench.ui.view import View
+from workbench.ui.widgets.kernel_header import KernelHeader
+from workbench.ui.widgets.panel import Panel
 
 
 class AdvicePage(DetailPage):
@@ -30,9 +30,9 @@ class AdvicePage(DetailPage):
     """
 
     def compose(self) -> ComposeResult:
-        yield Nameplate()
+        yield KernelHeader()
         with Container(id="advice-panels"):
-            yield Findings()
+            yield FindingsPanel()
             with Container(id="evidence"):
                 yield Panel(WHAT_IF)
                 yield Panel(STALLS, id="stalls")

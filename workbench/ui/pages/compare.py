@@ -6,12 +6,12 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from workbench.ui.contests import contest_of
+from workbench.ui.comparisons import comparison_of
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Panel
 from workbench.ui.panels.overlays import ABLATIONS, DIFFERENCES, SOURCE, SWEEPS, TIMES
 from workbench.ui.panels.pairs import PAIRS, VERDICT
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Panel
 
 # A small screen has room for one of these at a time.
 _DETAILS = {"times": "#times, #differences", "ablations": "#ablations", "source": "#changes", "sweep": "#sweeps"}
@@ -50,10 +50,10 @@ class ComparePage(Page):
         yield Panel(SWEEPS, id="sweeps")
 
     def _details(self, view: View) -> list[str]:
-        return [name for name in _DETAILS if name != "sweep" or contest_of(view).sweeps]
+        return [name for name in _DETAILS if name != "sweep" or comparison_of(view).sweeps]
 
     def show(self, view: View) -> None:
-        names, any_pairs = self._details(view), bool(contest_of(view).pairs)
+        names, any_pairs = self._details(view), bool(comparison_of(view).pairs)
         self.set_class("sweep" in names, "swept").set_class(not any_pairs, "alone")
         shown = names if view.roomy else [names[self._detail % len(names)]]
         for name, selector in _DETAILS.items():
@@ -66,7 +66,7 @@ class ComparePage(Page):
         await self.app.run_action("move(0)")  # which draws the hints again too
 
     def hints(self, view: View) -> Mapping[str, str]:
-        if not contest_of(view).pairs:
+        if not comparison_of(view).pairs:
             return {"esc": "back"}
         names = self._details(view)
         details = {} if view.roomy else {"←→": names[(self._detail + 1) % len(names)]}

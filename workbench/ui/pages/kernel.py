@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages.page import DetailPage
-from workbench.ui.panel import Panel
 from workbench.ui.panels.ablation import ABLATION_WITH_LINES
 from workbench.ui.panels.bounds import BOUNDS
 from workbench.ui.panels.distribution import DISTRIBUTION
-from workbench.ui.panels.imported import LIMIT, TIMES
+from workbench.ui.panels.imported_figures import LIMIT, TIMES
 from workbench.ui.panels.metrics import FIGURES
 from workbench.ui.panels.occupancy import OCCUPANCY
 from workbench.ui.panels.traffic import TRAFFIC
 from workbench.ui.view import View
+from workbench.ui.widgets.kernel_header import KernelHeader
+from workbench.ui.widgets.panel import Panel
 
 
 class KernelPage(DetailPage):
@@ -35,7 +35,7 @@ class KernelPage(DetailPage):
     """
 
     def compose(self) -> ComposeResult:
-        yield Nameplate()
+        yield KernelHeader()
         with Container():
             for topic, emulated, imported in (
                 (DISTRIBUTION, TRAFFIC, TIMES),

@@ -10,13 +10,13 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from workbench.learn.answer import Answer
-from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Exhibit, Lesson, Settings, Step
-from workbench.ui import lesson_text
-from workbench.ui.exhibits import Stage
-from workbench.ui.ink import wrap
+from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Lesson, PanelChoice, ParameterValues, Step
+from workbench.ui.lesson import text
+from workbench.ui.lesson.panels import LessonPanels
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Drawing, Panel, Subject, Topic
+from workbench.ui.styles import wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec
 
 RUNNING = "Running the experiment…"
 _ABOUT = (
@@ -34,12 +34,12 @@ _KEYS = (
 
 
 @dataclass(frozen=True)
-class Place:
+class LessonPosition:
     """Where the class has got to."""
 
     lesson: Lesson
     number: int | None = None  # of the step, from 0. None in the list of lessons
-    values: Settings = field(default_factory=dict)
+    values: ParameterValues = field(default_factory=dict)
     revealed: bool = False
     guess: int | None = None
     turn: int = 0  # among the panels that a small screen shows one at a time
@@ -55,11 +55,11 @@ class _Slot(Panel):
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.go_on")]
 
     def __init__(self, id: str | None = None) -> None:
-        self.held = Topic("", lambda _: Drawing(()))
+        self.held = PanelSpec("", lambda _: Drawing(()))
         super().__init__(self.held, id=id)
 
     @property
-    def topic(self) -> Topic:
+    def topic(self) -> PanelSpec:
         return self.held
 
 
@@ -87,9 +87,9 @@ class LessonPage(Page):
         self._question, self._compared, self._answer = _Slot("question"), _Slot("compared"), _Slot("answer")
         self._row = Horizontal(*(_Slot() for _ in range(MOST_EXHIBITS)), id="exhibits")
         self._arranged: object = None
-        self._exhibits: dict[_Slot, Exhibit] = {}
-        self._stage: Stage | None = None
-        self.place = Place(lessons[0])
+        self._exhibits: dict[_Slot, PanelChoice] = {}
+        self._stage: LessonPanels | None = None
+        self.place = LessonPosition(lessons[0])
         self.answer: Answer | str = ""  # or why there is none yet
 
     def compose(self) -> ComposeResult:
@@ -105,9 +105,9 @@ class LessonPage(Page):
             assert self._stage
             slot.show(self._stage.view(view, exhibit))
 
-    def _groups(self, view: View) -> list[list[Exhibit]]:
+    def _groups(self, view: View) -> list[list[PanelChoice]]:
         """What is on show together. A small screen has room for one panel, or for the same panel of two runs."""
-        groups: list[list[Exhibit]] = []
+        groups: list[list[PanelChoice]] = []
         for exhibit in (each for each in self.place.step.show if each.panel != "compared"):
             last = groups[-1] if groups else []
             twin = len(last) == 1 and last[0].panel == exhibit.panel and last[0].run != exhibit.run
@@ -124,7 +124,7 @@ class LessonPage(Page):
         if place.revealed and isinstance(answer, Answer) and answer.ran:
             self._exhibits |= ((self._compared, exhibit) for exhibit in step.show if exhibit.panel == "compared")
             self._exhibits |= zip(slots, groups[place.turn % len(groups)], strict=False)
-            self._stage = Stage(view.listing.profile, step, answer)
+            self._stage = LessonPanels(view.listing.profile, step, answer)
             for slot, exhibit in self._exhibits.items():
                 topic = self._stage.topic(exhibit)
                 slot.held = replace(topic, explanation=topic.explanation + _KEYS)
@@ -135,23 +135,23 @@ class LessonPage(Page):
             if not slot.display:  # or the next step would show these figures for a frame
                 slot.paint(())
 
-        def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> Topic:
-            def draw(subject: Subject) -> Drawing:
+        def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> PanelSpec:
+            def draw(subject: PanelContext) -> Drawing:
                 return Drawing(lines(subject.width), detail, caption)
 
-            return Topic(title, draw, _ABOUT + _KEYS, follows=lambda _: place)
+            return PanelSpec(title, draw, _ABOUT + _KEYS, follows=lambda _: place)
 
         def said(room: int) -> list[Text]:
             if isinstance(answer, str):
                 return wrap(answer, room)
-            return lesson_text.explained(step, values, answer, place.guess, room)
+            return text.explained(step, values, answer, place.guess, room)
 
         def asking(room: int) -> list[Text]:
             if place.number is None:
-                return [Text(), *lesson_text.menu(self._lessons, room, self._lessons.index(place.lesson))]
-            return [Text(), *lesson_text.question(step, values, room), Text()]
+                return [Text(), *text.menu(self._lessons, room, self._lessons.index(place.lesson))]
+            return [Text(), *text.question(step, values, room), Text()]
 
-        caption = lesson_text.parameters(values) if place.number is not None else ""
+        caption = text.parameters(values) if place.number is not None else ""
         titles = ("Lessons", "") if place.number is None else (place.lesson.title, step.title)
         self._question.held = words(titles[0], asking, titles[1], caption)
         self._answer.held = words(step.title, said, caption=caption)

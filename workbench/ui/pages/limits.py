@@ -3,12 +3,12 @@
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages.page import DetailPage
-from workbench.ui.panel import Panel
 from workbench.ui.panels.peaks import PEAKS
 from workbench.ui.panels.roofline import ROOFLINE
 from workbench.ui.panels.shares import INSTRUCTION_MIX
+from workbench.ui.widgets.kernel_header import KernelHeader
+from workbench.ui.widgets.panel import Panel
 
 
 class LimitsPage(DetailPage):
@@ -21,7 +21,7 @@ class LimitsPage(DetailPage):
     """
 
     def compose(self) -> ComposeResult:
-        yield Nameplate()
+        yield KernelHeader()
         with Container():
             yield Panel(ROOFLINE, id="roofline")
             yield Panel(PEAKS)

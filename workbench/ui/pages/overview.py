@@ -10,17 +10,17 @@ from textual.containers import Vertical
 
 from workbench.model.recordings import RECORDED
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Panel
 from workbench.ui.panels.ablation import ABLATION
 from workbench.ui.panels.bounds import BOUNDS
 from workbench.ui.panels.findings import TOP_FINDING
-from workbench.ui.panels.imported import LIMIT, NOTES
-from workbench.ui.panels.kernels import Kernels, Table
+from workbench.ui.panels.imported_figures import LIMIT, NOTES
+from workbench.ui.panels.kernels import KernelListLayout, KernelsPanel
 from workbench.ui.panels.live_plot import LIVE_PLOT
 from workbench.ui.panels.output import OUTPUT
 from workbench.ui.panels.program import PROGRAM
 from workbench.ui.panels.traffic import TRAFFIC
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Panel
 
 WHOLE_PROGRAM = replace(PROGRAM, whole=True)
 
@@ -65,7 +65,7 @@ class Overview(Page):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="lists"):
-            yield Kernels(id="kernels")
+            yield KernelsPanel(id="kernels")
             yield Panel(OUTPUT, id="output")
         yield Panel(LIVE_PLOT, emulated=TRAFFIC, imported=NOTES, id="plot")
         yield Panel(ABLATION, emulated=BOUNDS, imported=LIMIT, id="ablation")
@@ -73,14 +73,14 @@ class Overview(Page):
         yield Panel(TOP_FINDING, id="top-finding")
 
     def show(self, view: View) -> None:
-        entry, rows = view.selected, Table(view, self.app.size.width - 4).count + _FRAME_ROWS
+        entry, rows = view.selected, KernelListLayout(view, self.app.size.width - 4).count + _FRAME_ROWS
         own = bool(entry.target) and entry.target not in RECORDED and not view.status.failure
         listening = own and (entry.kernel is None or view.running(entry))
         spare = self.screen.has_class("tall") or rows <= _LIST_ROWS - _FRAME_ROWS
         printing = listening or (own and spare and not view.status.recording)
         self.set_class(listening, "listening").set_class(printing, "printing")
         if (height := rows if printing else None) != self._list_height:  # setting it repaints, even with no change
-            self.query_one(Kernels).styles.height = self._list_height = height
+            self.query_one(KernelsPanel).styles.height = self._list_height = height
         self.reveal("#output", printing)
         self.reveal("#plot, #ablation, #program", not listening)
         self.reveal("#top-finding", view.roomy and not listening)

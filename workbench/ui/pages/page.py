@@ -6,9 +6,9 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.widget import Widget
 
-from workbench.ui.canvas import Canvas
-from workbench.ui.panel import Panel
 from workbench.ui.view import View
+from workbench.ui.widgets.canvas import Canvas
+from workbench.ui.widgets.panel import Panel
 
 
 class Page(Widget):

@@ -10,13 +10,13 @@ from textual.containers import Container
 
 from workbench.model.profile import Run
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Panel
-from workbench.ui.panels.calls import Calls
+from workbench.ui.panels.calls import CallsPanel
 from workbench.ui.panels.program_findings import findings_for_program
-from workbench.ui.panels.timeline import Timeline
-from workbench.ui.panels.wall import wall_time
-from workbench.ui.panels.whole_run import Reader
+from workbench.ui.panels.timeline import TimelinePanel
+from workbench.ui.panels.wall_time import wall_time
+from workbench.ui.panels.whole_run import EventLoader
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Panel
 
 _LEAST_SUMMARY = 7  # rows
 _AT_ONCE = 20_000  # events that can be read between two frames
@@ -33,8 +33,8 @@ class ProgramPage(Page):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._reader, self._busy = Reader(), False
-        self._timeline, self._calls = Timeline(self._reader), Calls(self._reader)
+        self._reader, self._busy = EventLoader(), False
+        self._timeline, self._calls = TimelinePanel(self._reader), CallsPanel(self._reader)
         self._summary = Container(id="summary")
 
     def compose(self) -> ComposeResult:

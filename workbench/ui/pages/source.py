@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from workbench.ui.nameplate import Nameplate
 from workbench.ui.pages.page import DetailPage
-from workbench.ui.panel import Panel
-from workbench.ui.panels.assembly import MACHINE_CODE, PTX
 from workbench.ui.panels.clocks import CLOCKS
 from workbench.ui.panels.line import LINE
-from workbench.ui.panels.python import PYTHON
+from workbench.ui.panels.ptx_and_sass import MACHINE_CODE, PTX
+from workbench.ui.panels.source import PYTHON
 from workbench.ui.view import View
+from workbench.ui.widgets.kernel_header import KernelHeader
+from workbench.ui.widgets.panel import Panel
 
 
 class SourcePage(DetailPage):
@@ -45,7 +45,7 @@ class SourcePage(DetailPage):
     ]
 
     def compose(self) -> ComposeResult:
-        yield Nameplate()
+        yield KernelHeader()
         with Container():
             yield Panel(PYTHON, id="python")
             yield Panel(PTX, id="ptx")

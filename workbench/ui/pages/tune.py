@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from workbench.ui.pages.page import Page
-from workbench.ui.panel import Panel
 from workbench.ui.panels.search import HEAT_MAP, STANDING, TRIALS
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Panel
 
 
 class TunePage(Page):

@@ -5,13 +5,13 @@ from functools import partial
 
 from rich.text import Text
 
-from workbench.analysis.verdict import gains
-from workbench.model.numbers import format_value
+from workbench.analysis.kernel.verdict import gains
+from workbench.model.formatting import format_value
 from workbench.model.profile import Ablation, Code, Kernel, LineFate, Variant
-from workbench.report.numbers import bar, printable
-from workbench.ui.ink import QUIET, VERDICT_STYLES, wrap
-from workbench.ui.panel import Drawing, Line, Subject, Topic, about_kernel, absent
+from workbench.report.formatting import bar, printable
 from workbench.ui.panels.findings import headline
+from workbench.ui.styles import QUIET, VERDICT_STYLES, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, absent
 
 _BARS: dict[Variant, str] = {
     "whole": "",
@@ -23,13 +23,13 @@ _BARS: dict[Variant, str] = {
 }
 
 
-def _draw(subject: Subject, kernel: Kernel, *, full: bool) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel, *, full: bool) -> Drawing:
     ablation, width = kernel.ablation, subject.width
     if ablation is None:
         return Drawing(absent(subject, kernel, "ablation"))
     sentence = wrap(ablation.sentence, width)
     savings = _savings(ablation, width)
-    lines: list[Line] = [*_bars(subject, ablation, full or subject.height >= 12)]
+    lines: list[PanelLine] = [*_bars(subject, ablation, full or subject.height >= 12)]
     gap = [Text()] if len(lines) + len(sentence) + len(savings) + 1 <= subject.height else []
     lines += [*gap, *sentence, *savings] if lines else sentence
     for note in ablation.notes:
@@ -41,7 +41,7 @@ def _draw(subject: Subject, kernel: Kernel, *, full: bool) -> Drawing:
     return Drawing(lines, ablation.verdict, f"{kernel.cache} cache" if kernel.cache else "")
 
 
-def _bars(subject: Subject, ablation: Ablation, with_skeleton: bool) -> list[Text]:
+def _bars(subject: PanelContext, ablation: Ablation, with_skeleton: bool) -> list[Text]:
     """Compared kernels share one scale."""
     shown = [entry.kernel.ablation for entry in subject.view.shown if entry.kernel and entry.kernel.ablation]
     longest_ns = max((time_ns for one in shown for time_ns in one.times_ns.values()), default=0) or 1
@@ -62,8 +62,8 @@ def _savings(ablation: Ablation, width: int) -> list[Text]:
     return wrap(Text.assemble(("Most to gain: ", QUIET), Text(", ").join(parts)), width) if parts else []
 
 
-def _fates(ablation: Ablation, code: Code | None, width: int) -> list[Line]:
-    lines: list[Line] = [*wrap("● kept  ◐ partly  · dropped  L real load", width, QUIET)]
+def _fates(ablation: Ablation, code: Code | None, width: int) -> list[PanelLine]:
+    lines: list[PanelLine] = [*wrap("● kept  ◐ partly  · dropped  L real load", width, QUIET)]
     for file in dict.fromkeys(fate.line.file for fate in ablation.lines):
         fates = sorted((fate for fate in ablation.lines if fate.line.file == file), key=lambda fate: fate.line)
         source = code.sources.get(file, {}) if code else {}
@@ -89,8 +89,8 @@ def _fate(fate: LineFate, source: str) -> Text:
     )
 
 
-def _topic(full: bool) -> Topic:
-    return Topic(
+def _topic(full: bool) -> PanelSpec:
+    return PanelSpec(
         "Memory or math?",
         about_kernel(partial(_draw, full=full)),
         "gpuwb rewrites the compiled kernel and times it with parts removed. If it is nearly as slow without its "

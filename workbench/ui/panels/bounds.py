@@ -2,15 +2,15 @@
 
 from rich.text import Text
 
-from workbench.analysis.derived import LIKELY_RATIO, likely_side
+from workbench.analysis.kernel.derived import LIKELY_RATIO, likely_side
 from workbench.model.profile import Kernel
-from workbench.report.numbers import bar
-from workbench.ui.ink import QUIET, VERDICT_STYLES, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
+from workbench.report.formatting import bar
 from workbench.ui.panels.findings import headline
+from workbench.ui.styles import QUIET, VERDICT_STYLES, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent, figure
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, width = subject.view, subject.width
     memory_ns, math_ns = kernel.value("memory_bound_ns"), kernel.value("math_bound_ns")
     if memory_ns is None or math_ns is None:
@@ -40,7 +40,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, f"likely {side}" if side else "", "estimated lower bounds")
 
 
-BOUNDS = Topic(
+BOUNDS = PanelSpec(
     "Memory or math?",
     about_kernel(_draw),
     "The emulator measures no time. From the bytes and instructions that it counts, gpuwb estimates the least time "

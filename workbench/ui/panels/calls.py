@@ -7,14 +7,14 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import BindingType
 
-from workbench.analysis.program import SHARED_TIME
-from workbench.model.numbers import ABSENT
-from workbench.report.numbers import bar
-from workbench.report.wall import WALL_TERMS, traced_cells
-from workbench.ui.ink import QUIET, both_ends, fit, wrap
-from workbench.ui.panel import Drawing, Panel, Subject, Topic, no_kernel
-from workbench.ui.panels.whole_run import Reader, Reading
+from workbench.analysis.program.weighting import SHARED_TIME
+from workbench.model.formatting import ABSENT
+from workbench.report.components.wall_time import WALL_TERMS, traced_cells
+from workbench.report.formatting import bar
+from workbench.ui.panels.whole_run import EventLoader, LoadedRun
+from workbench.ui.styles import QUIET, both_ends, fit, wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, no_kernel
 
 _WIDTHS = {"calls": 8, "min": 9, "mean": 9, "max": 9, "replay": 9, "total": 9, "share": 7, "gain": 7}
 _GUTTER, _LEAST_NAME, _MOST_NAME, _BAR, _LEAST_FINDING = 4, 16, 48, 12, 20
@@ -30,7 +30,7 @@ gains of kernels that overlap do not add. A real fix gains less.
 running time: {WALL_TERMS["running time"]}"""
 
 
-def _draw(subject: Subject, reading: Reading) -> Drawing:
+def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
     run, rows, entry = reading.run, reading.rows, subject.entry
     if not entry.kernel:
         return Drawing(wrap(no_kernel(subject.view, entry)[0], subject.width, QUIET))
@@ -87,11 +87,11 @@ def _draw(subject: Subject, reading: Reading) -> Drawing:
     )
 
 
-class Calls(Panel):
+class CallsPanel(Panel):
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.page('kernel')")]
 
-    def __init__(self, reader: Reader) -> None:
-        topic = Topic(
+    def __init__(self, reader: EventLoader) -> None:
+        topic = PanelSpec(
             "Calls",
             reader.drawing(_draw),
             _EXPLANATION,

@@ -3,15 +3,15 @@
 from rich.text import Text
 
 from workbench.model.profile import Kernel
-from workbench.report.region import REGION_TERMS, region_code, region_figures, region_name
-from workbench.ui.ink import QUIET, beside, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel
+from workbench.report.components.region import REGION_TERMS, region_code, region_figures, region_name
+from workbench.ui.styles import QUIET, beside, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
 
 _FIGURES_WIDTH, _BESIDE_FROM = 78, 140  # columns
 _WITHOUT_HISTOGRAMS = 7  # lines
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, regions = subject.view, subject.view.regions
     if not (region := view.region or next(iter(regions), None)):
         return Drawing(wrap("v starts selecting lines, and enter times them.", subject.width, QUIET))
@@ -29,7 +29,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, region_name(region.lines), " · ".join(caption))
 
 
-CLOCKS = Topic(
+CLOCKS = PanelSpec(
     "Clocks",
     about_kernel(_draw),
     "gpuwb reads the GPU's cycle counter before and after a region of lines, in a copy of the kernel. To time some, "

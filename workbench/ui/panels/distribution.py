@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from workbench.model.numbers import ABSENT, format_figure, format_value
+from workbench.model.formatting import ABSENT, format_figure, format_value
 from workbench.model.profile import Cache, Figure, Kernel, Timing
-from workbench.report.plot import histogram, unframed
-from workbench.ui.ink import QUIET, time_limits_ns, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent
+from workbench.report.components.plot import histogram, unframed
 from workbench.ui.panels.replay import is_typical, replay_lines
+from workbench.ui.styles import QUIET, time_limits_ns, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 _COLOURS: dict[Cache, str] = {"cold": "cyan", "warm": "magenta"}
 _BOTH_HISTOGRAMS_FROM = 12  # lines
@@ -30,7 +30,7 @@ _STATISTICS: dict[str, Callable[[Timing], str]] = {
 }
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     timings = {cache: timing for cache in _COLOURS if (timing := kernel.timings.get(cache))}
     lines = _statistics(timings, kernel.cache, subject.width) if timings else absent(subject, kernel, "replay")
     if (total := kernel.metrics.get("total_time_ns")) and kernel.calls:
@@ -73,7 +73,7 @@ def _statistics(timings: dict[Cache, Timing], used: Cache | None, width: int) ->
     return lines
 
 
-def _ratio(subject: Subject, kernel: Kernel) -> str:
+def _ratio(subject: PanelContext, kernel: Kernel) -> str:
     """Against the kernel beside it, in the same cache state."""
     others = [entry.kernel for entry in subject.view.shown if entry.kernel and entry.key != subject.entry.key]
     if not (others and kernel.cache and kernel.timing and (other := others[0].timings.get(kernel.cache))):
@@ -81,7 +81,7 @@ def _ratio(subject: Subject, kernel: Kernel) -> str:
     return f"{format_value(kernel.timing.median_ns / other.median_ns, 'number')}× the other, {kernel.cache}"
 
 
-DISTRIBUTION = Topic(
+DISTRIBUTION = PanelSpec(
     "Times",
     about_kernel(_draw),
     "One captured launch is replayed many times on the same input. Before a cold launch the L2 cache is emptied; a "

@@ -7,14 +7,14 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from workbench.analysis.findings import Finding
-from workbench.model.numbers import format_figure
+from workbench.model.formatting import format_figure
 from workbench.model.profile import Code, Figure, Kernel
+from workbench.report.components.source import highlighted
+from workbench.report.formatting import printable
 from workbench.report.lines import source_line
-from workbench.report.margin import highlighted
-from workbench.report.numbers import printable
-from workbench.ui.ink import ACCENT, QUIET, spread, wrap
-from workbench.ui.panel import Drawing, Panel, Subject, Topic, about_kernel, absent
+from workbench.ui.styles import ACCENT, QUIET, spread, wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, about_kernel, absent
 
 _INDENT = 4
 
@@ -53,7 +53,7 @@ def described(finding: Finding, width: int) -> list[Text]:
     return [*(wrap(whole, width) if whole.cell_len > width else [_title(finding, width)]), *_body(finding, None, width)]
 
 
-def _nothing(subject: Subject, kernel: Kernel) -> Drawing:
+def _nothing(subject: PanelContext, kernel: Kernel) -> Drawing:
     if subject.entry.imported and all(name.endswith("_ns") for name in kernel.metrics):
         return Drawing(wrap("Times alone cannot say why it is slow. Open a metrics file too.", subject.width, QUIET))
     if "inst_executed" in kernel.metrics or subject.entry.imported:
@@ -61,7 +61,7 @@ def _nothing(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(absent(subject, kernel, "disassembly"))
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     """The chosen finding is given in full, and as many of the others as fit."""
     view, width = subject.view, subject.width - _INDENT
     if not view.finding:
@@ -89,7 +89,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, str(len(bodies)), caption, items=items, chosen=chosen, choose=choose)
 
 
-def _draw_top(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw_top(subject: PanelContext, kernel: Kernel) -> Drawing:
     findings = subject.view.findings
     if not findings:
         return _nothing(subject, kernel)
@@ -109,13 +109,13 @@ _EXPLANATION = (
     "The emulator has no times, so its findings have no gains."
 )
 
-TOP_FINDING = Topic(
+TOP_FINDING = PanelSpec(
     "Top finding",
     about_kernel(_draw_top),
     _EXPLANATION,
     inputs=lambda view, entry: entry.kernel,
 )
-FINDINGS = Topic(
+FINDINGS = PanelSpec(
     "Findings",
     about_kernel(_draw),
     _EXPLANATION,
@@ -123,7 +123,7 @@ FINDINGS = Topic(
 )
 
 
-class Findings(Panel):
+class FindingsPanel(Panel):
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.finding_line")]
 
     def __init__(self) -> None:

@@ -14,14 +14,14 @@ from textual.binding import BindingType
 from textual.message import Message
 
 from workbench.report.facts import BUSY
-from workbench.report.numbers import format_params, format_shape, printable
-from workbench.ui.columns import chosen_columns
-from workbench.ui.ink import ERROR, QUIET, WARNING, both_ends, fit, spread, wrap
-from workbench.ui.listing import IN_ORDER, Entry, Key
-from workbench.ui.panel import Drawing, Panel, Subject, Topic, no_kernel
+from workbench.report.formatting import format_params, format_shape, printable
+from workbench.ui.kernel_columns import chosen_columns
+from workbench.ui.kernel_list import IN_ORDER, Entry, EntryKey
 from workbench.ui.panels.output import ending
 from workbench.ui.panels.replay import is_typical, replay_remark
+from workbench.ui.styles import ERROR, QUIET, WARNING, both_ends, fit, spread, wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, no_kernel
 
 _GUTTER = 3  # the cursor, the mark and a space
 _RUN_COLUMN_FROM = 96  # the panel's width from which a run's name goes beside its kernels, rather than above them
@@ -29,12 +29,12 @@ _LEAST_BESIDE_TAG = 8  # columns of a name
 
 
 @dataclass(frozen=True)
-class Row:
-    key: Key | None  # what a click selects
+class KernelListRow:
+    key: EntryKey | None  # what a click selects
     line: Callable[[], Text]
 
 
-class Table:
+class KernelListLayout:
     """The rows for one view at one width. Only those in sight are made."""
 
     def __init__(self, view: View, width: int) -> None:
@@ -44,15 +44,15 @@ class Table:
         self.run_width = min(max(map(cell_len, {*variants, "defaults"})) + 2, width // 3) if beside else 0
         self.columns, self.name_width = chosen_columns(view, width - _GUTTER - self.run_width)
 
-        self._blocks: list[Sequence[Row | Entry]] = []
+        self._blocks: list[Sequence[KernelListRow | Entry]] = []
         self.cursor = self.place = 0  # the selected entry's position among the rows, and among the entries
         for number, group in enumerate(view.listed):
             first = group[0]
             new_target = not number or first.target != view.listed[number - 1][0].target
             if new_target and number and view.roomy:
-                self._blocks.append([Row(None, Text)])
+                self._blocks.append([KernelListRow(None, Text)])
             if new_target or not self.run_width:
-                self._blocks.append([Row(first.key, partial(self._title, first, new_target))])
+                self._blocks.append([KernelListRow(first.key, partial(self._title, first, new_target))])
             if first.run is view.selected.run and first.target == view.selected.target:
                 within = next(index for index, entry in enumerate(group) if entry is view.selected)
                 self.cursor = sum(map(len, self._blocks)) + within
@@ -60,7 +60,7 @@ class Table:
             self._blocks.append(group)
             if first.run and first.kernel and (first.run.error or first.run.stopped):
                 self._blocks.append(
-                    [Row(group[-1].key, partial(self._absence, first, " " * (_GUTTER + self.run_width)))]
+                    [KernelListRow(group[-1].key, partial(self._absence, first, " " * (_GUTTER + self.run_width)))]
                 )
         *self._starts, self.count = accumulate(map(len, self._blocks), initial=0)
 
@@ -68,10 +68,12 @@ class Table:
         cells = "".join(f" {column.heading:{column.align}{column.width}}" for column in self.columns)
         return Text(" " * _GUTTER + fit("run", self.run_width) + fit("kernel", self.name_width) + cells, QUIET)
 
-    def row(self, position: int) -> Row:
+    def row(self, position: int) -> KernelListRow:
         block = bisect_right(self._starts, position) - 1
         item = self._blocks[block][within := position - self._starts[block]]
-        return item if isinstance(item, Row) else Row(item.key, partial(self._entry, item, not within))
+        return (
+            item if isinstance(item, KernelListRow) else KernelListRow(item.key, partial(self._entry, item, not within))
+        )
 
     def _title(self, entry: Entry, first: bool) -> Text:
         runs = self.view.listing.runs[entry.target]
@@ -150,33 +152,33 @@ _COUNTED = """\
 given as same."""
 
 
-class Kernels(Panel):
+class KernelsPanel(Panel):
     """Scrolls itself, to keep the headings still and the cursor in sight."""
 
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.page('kernel')")]
 
     @dataclass
     class Clicked(Message):
-        key: Key
+        key: EntryKey
 
     def __init__(self, id: str) -> None:
         timed = ("time_ns", "bytes_per_s", "peak_bandwidth_share", "gld_efficiency", "theoretical_occupancy")
         counted = ("gld_transactions", "gld_efficiency", "gst_efficiency", "theoretical_occupancy")
         super().__init__(
-            Topic("Kernels", self._list, _ROWS + _TIMED, timed),
-            emulated=Topic("Kernels", self._list, _ROWS + _COUNTED, counted),
-            imported=Topic("Kernels", self._list, _ROWS + _IMPORTED, (*counted, "achieved_occupancy", *BUSY)),
+            PanelSpec("Kernels", self._list, _ROWS + _TIMED, timed),
+            emulated=PanelSpec("Kernels", self._list, _ROWS + _COUNTED, counted),
+            imported=PanelSpec("Kernels", self._list, _ROWS + _IMPORTED, (*counted, "achieved_occupancy", *BUSY)),
             id=id,
         )
         self._first = 0
-        self._rows: list[Row] = []
+        self._rows: list[KernelListRow] = []
 
-    def _list(self, subject: Subject) -> Drawing:
+    def _list(self, subject: PanelContext) -> Drawing:
         view = subject.view
         if view.status.failure and not view.listing.profile.runs:
             self._rows = []
             return Drawing(wrap(view.status.failure, subject.width), "cannot start", "d another device")
-        table, height = Table(view, subject.width), max(subject.height - 1, 1)
+        table, height = KernelListLayout(view, subject.width), max(subject.height - 1, 1)
         cursor, margin = table.cursor, min(2, (height - 1) // 2)
         self._first = min(max(self._first, cursor + margin + 1 - height), cursor - margin, table.count - height)
         self._first = max(self._first, 0)

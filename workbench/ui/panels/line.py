@@ -2,18 +2,18 @@
 
 from rich.text import Text
 
-from workbench.model.numbers import format_figure, format_value
+from workbench.model.formatting import format_figure, format_value
 from workbench.model.profile import Figure, Kernel, Site
-from workbench.report.warp import picture, sentence, site_name, totals
-from workbench.ui.ink import PROSE_WIDTH, QUIET, wrap, wrapped
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent
+from workbench.report.components.warp import picture, sentence, site_name, totals
 from workbench.ui.panels.findings import described
 from workbench.ui.panels.shares import mix_bars
+from workbench.ui.styles import PROSE_WIDTH, QUIET, wrap, wrapped
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 _ROOMY = 14  # lines
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, width = subject.view, min(subject.width, PROSE_WIDTH)
     if not view.line or not kernel.lines:
         return Drawing(absent(subject, kernel, "counting"))
@@ -40,14 +40,14 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, f"{view.line.number} · {site_name(view.site)}", caption)
 
 
-def _warp(subject: Subject, kernel: Kernel, site: Site) -> list[Text]:
+def _warp(subject: PanelContext, kernel: Kernel, site: Site) -> list[Text]:
     width, gap = subject.width, [Text()] * (subject.height >= _ROOMY)
     said = [*wrap(sentence(site), width), *gap]
     drawn = picture(site, width, subject.height - len(said) - 2 * len(gap))
     return [*said, *wrapped([*drawn, totals(site, kernel)], width)]
 
 
-LINE = Topic(
+LINE = PanelSpec(
     "Line",
     about_kernel(_draw),
     "A warp is 32 threads, its lanes, which make each memory request together. The picture is one real, typical "

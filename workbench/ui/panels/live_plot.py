@@ -1,13 +1,13 @@
 """The selected kernel's newest times."""
 
-from workbench.model.numbers import format_value
+from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
-from workbench.report.plot import Series, line_plot, unframed
-from workbench.ui.ink import time_limits_ns
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent
+from workbench.report.components.plot import Series, line_plot, unframed
+from workbench.ui.styles import time_limits_ns
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, timing = subject.view, kernel.timing
     if timing is None or not timing.samples_ns:
         return Drawing(absent(subject, kernel, "replay"))
@@ -29,7 +29,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(unframed(plot)[:-1], "paused" if view.pause else state, caption)
 
 
-LIVE_PLOT = Topic(
+LIVE_PLOT = PanelSpec(
     "Time per launch",
     about_kernel(_draw),
     "The selected kernel is launched again and again on the same input, and timed by the GPU's own clock. The newest "

@@ -5,13 +5,13 @@ import re
 from rich.cells import chop_cells
 from rich.text import Text
 
+from workbench.model.formatting import format_figure
 from workbench.model.metrics import METRICS, as_counted, foreign_metric
-from workbench.model.numbers import format_figure
 from workbench.model.profile import Kernel
-from workbench.report.numbers import printable
-from workbench.ui.ink import ACCENT, QUIET, beside, fit, spread, wrap
-from workbench.ui.panel import PENDING, Drawing, Subject, Topic, about_kernel, figure
+from workbench.report.formatting import printable
 from workbench.ui.panels.replay import change_lines, replay_lines
+from workbench.ui.styles import ACCENT, QUIET, beside, fit, spread, wrap
+from workbench.ui.widgets.panel import PENDING, Drawing, PanelContext, PanelSpec, about_kernel, figure
 
 _COLUMN_WIDTH = 37
 # A metric is in the first group whose pattern its name matches.
@@ -32,7 +32,7 @@ _PATTERNS = {
 _GROUP = {name: next(title for title, pattern in _PATTERNS.items() if re.fullmatch(pattern, name)) for name in METRICS}
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     columns = 2 if subject.width >= 2 * _COLUMN_WIDTH else 1
     width, cells = subject.width, min(subject.width // columns - 2 * (columns > 1), _COLUMN_WIDTH + 6)
     groups: dict[str, list[str]] = {title: [] for title in _PATTERNS}
@@ -74,7 +74,7 @@ def _foreign(kernel: Kernel, width: int) -> list[Text]:
     return lines
 
 
-def _row(subject: Subject, kernel: Kernel, name: str, width: int) -> Text:
+def _row(subject: PanelContext, kernel: Kernel, name: str, width: int) -> Text:
     """Where the label needs the room, the origin is cut short."""
     known, value = kernel.metrics.get(name), figure(subject.view, subject.entry, name)
     label = (as_counted(METRICS[name], kernel.metrics) if kernel.imported else METRICS[name]).label
@@ -83,7 +83,7 @@ def _row(subject: Subject, kernel: Kernel, name: str, width: int) -> Text:
     return Text.assemble(left, (fit(origin, width - left.cell_len), QUIET))
 
 
-FIGURES = Topic(
+FIGURES = PanelSpec(
     "Metrics",
     about_kernel(_draw),
     "Every figure says where it came from. A group whose figures are all zero says none. After r, the first lines "

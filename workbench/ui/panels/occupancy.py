@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from workbench.analysis.occupancy import Limiter, architecture, curves, kernel_occupancy
-from workbench.model.numbers import format_value
+from workbench.analysis.kernel.occupancy import Limiter, architecture, curves, kernel_occupancy
+from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
-from workbench.report.plot import Mark, Series, line_plot, unframed
-from workbench.ui.ink import QUIET, beside, meter, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
+from workbench.report.components.plot import Mark, Series, line_plot, unframed
 from workbench.ui.panels.shares import gauges
+from workbench.ui.styles import QUIET, beside, meter, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent, figure
 
 _LIMITERS: dict[Limiter, str] = {
     "registers": "registers",
@@ -21,7 +21,7 @@ _LIMITERS: dict[Limiter, str] = {
 _LEAST_CURVE_WIDTH, _LEAST_CURVE_HEIGHT = 24, 5
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     run, shape, resources, width = subject.entry.run, kernel.shape, kernel.resources, subject.width
     if not (run and shape and resources and (result := kernel_occupancy(kernel, run.device))):
         given = gauges(kernel, ("theoretical_occupancy", "achieved_occupancy"), width)
@@ -86,7 +86,7 @@ def _plot(curve: Sequence[tuple[float, float]], now: float, share: float, width:
     return unframed(plot)
 
 
-OCCUPANCY = Topic(
+OCCUPANCY = PanelSpec(
     "Occupancy",
     about_kernel(_draw),
     "A streaming multiprocessor (SM) hides waiting by switching between the warps that it holds. Each of its resources "

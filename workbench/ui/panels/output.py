@@ -7,12 +7,12 @@ from rich.cells import chop_cells
 from rich.text import Text
 
 from workbench.model.profile import Run
-from workbench.report.numbers import printable
-from workbench.ui.ink import ERROR, QUIET, WARNING, wrap
-from workbench.ui.listing import Entry
-from workbench.ui.panel import Drawing, Line, Subject, Topic
-from workbench.ui.printed import MOST_LINES
+from workbench.report.formatting import printable
+from workbench.ui.kernel_list import Entry
+from workbench.ui.output_buffer import MOST_LINES
+from workbench.ui.styles import ERROR, QUIET, WARNING, wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
 
 def ending(view: View, entry: Entry) -> str:
@@ -37,7 +37,7 @@ def _ended(view: View, entry: Entry) -> Run | None:
     return run if run.params else None  # a study's job makes several runs
 
 
-def _draw(subject: Subject) -> Drawing:
+def _draw(subject: PanelContext) -> Drawing:
     status, entry, width = subject.view.status, subject.entry, max(subject.width, 2)
     printed, run = status.output.get(entry.target, ()), _ended(subject.view, entry)
     lines = _verbatim(printed, width)
@@ -54,18 +54,18 @@ def _draw(subject: Subject) -> Drawing:
     return Drawing(lines, " · ".join(filter(None, (entry.target, ending(subject.view, entry)))))
 
 
-def _verbatim(lines: Sequence[str], width: int) -> list[Line]:
+def _verbatim(lines: Sequence[str], width: int) -> list[PanelLine]:
     return [part for line in lines for part in _chopped(line, width)]
 
 
 @lru_cache(2 * MOST_LINES)
-def _chopped(line: str, width: int) -> list[Line]:
+def _chopped(line: str, width: int) -> list[PanelLine]:
     line = printable(line, lines=True)
     parts = [line[at : at + width] for at in range(0, len(line), width)] if line.isascii() else chop_cells(line, width)
     return [partial(Text, part) for part in parts or [""]]
 
 
-OUTPUT = Topic(
+OUTPUT = PanelSpec(
     "Output",
     _draw,
     "What the program printed in its latest run, to standard output and standard error, and then how it ended. It "

@@ -2,19 +2,19 @@
 
 from rich.text import Text
 
-from workbench.analysis.pairs import Pair
-from workbench.report import overlays, sweeps
-from workbench.report import pairs as words
-from workbench.ui.contests import contest_of
-from workbench.ui.ink import QUIET, wrap, wrapped
-from workbench.ui.panel import Drawing, Subject, Topic
+from workbench.analysis.compare.pairs import Pair
+from workbench.report.compare import overlays, sweeps
+from workbench.report.compare import pairs as words
+from workbench.ui.comparisons import comparison_of
 from workbench.ui.panels.pairs import pair_topic
+from workbench.ui.styles import QUIET, wrap, wrapped
 from workbench.ui.tables import table
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
 _TALLEST, _LEAST_PLOT = 14, 7  # rows
 
 
-def _times(subject: Subject, pair: Pair) -> Drawing:
+def _times(subject: PanelContext, pair: Pair) -> Drawing:
     shown, samples_ns = overlays.samples_of(pair)
     if not samples_ns:
         reason = shown.unranked or "a traced or imported time has no samples"
@@ -23,7 +23,7 @@ def _times(subject: Subject, pair: Pair) -> Drawing:
     return Drawing(lines, words.kernel_names(shown) or "a run", key.plain)
 
 
-def _ablations(subject: Subject, pair: Pair) -> Drawing:
+def _ablations(subject: PanelContext, pair: Pair) -> Drawing:
     if not (pair.lead and (lines := overlays.ablations(pair.lead, subject.width))):
         return Drawing(wrap("Neither has an ablation.", subject.width, QUIET))
     for letter, side in zip("AB", pair.lead.sides, strict=True):
@@ -32,7 +32,7 @@ def _ablations(subject: Subject, pair: Pair) -> Drawing:
     return Drawing(lines, words.kernel_names(pair.lead))
 
 
-def _differences(subject: Subject, pair: Pair) -> Drawing:
+def _differences(subject: PanelContext, pair: Pair) -> Drawing:
     scope = "a call" if pair.baseline.kernel else "all calls"
     if not (rows := words.difference_cells(pair)):
         return Drawing(wrap(words.no_differences(pair), subject.width, QUIET), scope)
@@ -40,7 +40,7 @@ def _differences(subject: Subject, pair: Pair) -> Drawing:
     return Drawing(lines, scope, heading=heading)
 
 
-def _source(subject: Subject, pair: Pair) -> Drawing:
+def _source(subject: PanelContext, pair: Pair) -> Drawing:
     if not pair.lead:
         return Drawing(wrap("They have no kernels to set side by side.", subject.width, QUIET))
     lines = overlays.source_lines(pair.lead)
@@ -48,8 +48,8 @@ def _source(subject: Subject, pair: Pair) -> Drawing:
     return Drawing(parts, words.kernel_names(pair.lead))
 
 
-def _sweeps(subject: Subject) -> Drawing:
-    found, lines = contest_of(subject.view).sweeps, list[Text]()
+def _sweeps(subject: PanelContext) -> Drawing:
+    found, lines = comparison_of(subject.view).sweeps, list[Text]()
     for sweep in found:
         remarks = [line for remark in sweep.remarks for line in wrap(remark, subject.width)]
         height = min(max(subject.height - len(remarks) - 2, _LEAST_PLOT), _TALLEST)
@@ -88,7 +88,7 @@ SOURCE = pair_topic(
     "functions. A- is a line that only A has, and B+ one that only B has. Indentation is ignored. Constants from "
     "outside a kernel, and options such as fastmath, do not show here, but change the machine code.",
 )
-SWEEPS = Topic(
+SWEEPS = PanelSpec(
     "Against a parameter",
     _sweeps,
     "Each variant's time for a whole run, and its throughput, against a numeric parameter of the problem. An axis "
@@ -96,6 +96,6 @@ SWEEPS = Topic(
     "in L2 can pass the DRAM's peak, and falls off a cliff when it outgrows the cache.\n\n"
     "A fall of over a fifth is remarked on, if memory is the limit. So is a cross-over, where a variant is surely "
     "faster than the first at one value and surely slower at another.",
-    inputs=lambda view, entry: contest_of(view),
+    inputs=lambda view, entry: comparison_of(view),
     plots=True,
 )

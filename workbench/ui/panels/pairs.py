@@ -6,14 +6,14 @@ from functools import partial
 
 from rich.text import Text
 
-from workbench.analysis.pairs import Pair
-from workbench.report import pairs as words
-from workbench.report.layout import Cell, text
-from workbench.ui.contests import chosen_pair, contest_of, key_of, nested, opened
-from workbench.ui.ink import QUIET, fit, wrap, wrapped
-from workbench.ui.panel import Drawing, Line, Subject, Topic
+from workbench.analysis.compare.pairs import Pair
+from workbench.report.compare import pairs as words
+from workbench.report.components.grid import Cell, text
+from workbench.ui.comparisons import chosen_pair, comparison_of, key_of, nested, opened
+from workbench.ui.styles import QUIET, fit, wrap, wrapped
 from workbench.ui.tables import aligned
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
 _WIDTHS = (8, 7, 13, 10, 16, 16, 9)  # of the columns after the name
 _INTERVAL_FROM = 90  # columns
@@ -23,12 +23,12 @@ _HOW = (
 )
 
 
-def about_pair(draw: Callable[[Subject, Pair], Drawing]) -> Callable[[Subject], Drawing]:
+def about_pair(draw: Callable[[PanelContext, Pair], Drawing]) -> Callable[[PanelContext], Drawing]:
     return lambda subject: draw(subject, pair) if (pair := chosen_pair(subject.view)) else Drawing(())
 
 
-def pair_topic(title: str, draw: Callable[[Subject, Pair], Drawing], explanation: str) -> Topic:
-    return Topic(
+def pair_topic(title: str, draw: Callable[[PanelContext, Pair], Drawing], explanation: str) -> PanelSpec:
+    return PanelSpec(
         title,
         about_pair(draw),
         explanation,
@@ -40,19 +40,19 @@ def pair_topic(title: str, draw: Callable[[Subject, Pair], Drawing], explanation
 def _choices(view: View) -> list[tuple[Pair, Pair]]:
     """Each row's pair, after the pair that holds it. Only the runs under the cursor list their kernels."""
     here = opened(view)
-    pairs = (pair for group in contest_of(view).groups for pair in group)
+    pairs = (pair for group in comparison_of(view).groups for pair in group)
     return [(pair, inner) for pair in pairs for inner in (pair, *(nested(pair) if pair is here else ()))]
 
 
 def _choose(choices: Sequence[tuple[Pair, Pair]], view: View, item: int) -> View:
     outer, inner = choices[item]
-    return replace(view, pair_cursor=(key_of(outer), None if inner is outer else inner.other.entrant.kernel))
+    return replace(view, pair_cursor=(key_of(outer), None if inner is outer else inner.other.ref.kernel))
 
 
-def _list(subject: Subject) -> Drawing:
-    view, contest, choices = subject.view, contest_of(subject.view), _choices(subject.view)
+def _list(subject: PanelContext) -> Drawing:
+    view, comparison, choices = subject.view, comparison_of(subject.view), _choices(subject.view)
     if not choices:
-        waiting = "Waiting for the runs…" if view.status.lineup and view.status.waiting else _HOW
+        waiting = "Waiting for the runs…" if view.status.compare_inputs and view.status.waiting else _HOW
         return Drawing([*wrap(waiting, subject.width, QUIET), *_alone(subject)])
     emulated = any(side.run.device.emulated for side in choices[0][0].sides)
     places = (5, 6, 7) if emulated else (1, 2, 3, 4, 7) if subject.width >= _INTERVAL_FROM else (1, 2, 4, 7)
@@ -71,28 +71,28 @@ def _list(subject: Subject) -> Drawing:
     def baseline(pair: Pair) -> Text:
         return line(words.baseline_cells(words.side_name(pair.baseline, pair.other), pair), "bold")
 
-    lines: list[Line] = []
+    lines: list[PanelLine] = []
     items: list[int | None] = []
-    firsts = {id(group[0]) for group in contest.groups}
+    firsts = {id(group[0]) for group in comparison.groups}
     for item, (outer, pair) in enumerate(choices):
         lines += [*[partial(baseline, pair)] * (id(pair) in firsts), partial(row, outer, pair)]
         items += [item] * (len(lines) - len(items))
     heading = line(words.HEADINGS)
     heading.stylize(QUIET)
-    targets = dict.fromkeys(side.run.target for pair in contest.pairs for side in pair.sides)
-    unraced = any(pair.speed and pair.speed.ratio.basis != "in turn" for pair in contest.pairs)
+    targets = dict.fromkeys(side.run.target for pair in comparison.pairs for side in pair.sides)
+    unraced = any(pair.speed and pair.speed.ratio.basis != "in turn" for pair in comparison.pairs)
     caption = ["c times them in turn"] * bool(unraced and view.status.live) + ["u unmarks"] * bool(view.rivals)
     chosen = next(item for item, (_, pair) in enumerate(choices) if pair is current)
     lines += _alone(subject)
     return Drawing(lines, ", ".join(targets), " · ".join(caption), heading, items, chosen, partial(_choose, choices))
 
 
-def _alone(subject: Subject) -> list[Text]:
-    alone = contest_of(subject.view).alone
+def _alone(subject: PanelContext) -> list[Text]:
+    alone = comparison_of(subject.view).alone
     return wrap(words.without_counterpart(alone), subject.width, "yellow") if alone else []
 
 
-def _verdict(subject: Subject, pair: Pair) -> Drawing:
+def _verdict(subject: PanelContext, pair: Pair) -> Drawing:
     lines = [*words.verdict_lines(pair), *words.unpaired_lines(pair)]
     lines += (text(note, "yellow") for note in subject.view.status.notes)
     if subject.height > len(wrapped(lines, subject.width)) + 2:
@@ -101,7 +101,7 @@ def _verdict(subject: Subject, pair: Pair) -> Drawing:
     return Drawing(wrapped(lines, subject.width), f"B: {two} · A: {one}")
 
 
-PAIRS = Topic(
+PAIRS = PanelSpec(
     "Compared",
     _list,
     "Each baseline, with what is set against it. These are the marked kernels or runs, of which the first marked is "
@@ -113,7 +113,7 @@ PAIRS = Topic(
     "verdict: faster or slower if the interval leaves out 1, same if it lies within 3%, or else too close to call.\n"
     "results: whether what it computed is identical to the baseline's, agrees within rounding, or differs.\n\n"
     "The emulator has no clock, so it compares global sectors and instructions.",
-    inputs=lambda view, entry: (contest_of(view), chosen_pair(view), bool(view.status.live)),
+    inputs=lambda view, entry: (comparison_of(view), chosen_pair(view), bool(view.status.live)),
 )
 VERDICT = pair_topic(
     "Verdict",

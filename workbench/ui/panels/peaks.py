@@ -2,21 +2,21 @@
 
 from rich.text import Text
 
-from workbench.analysis.occupancy import kernel_occupancy
-from workbench.analysis.peaks import peaks
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.kernel.peaks import peaks
+from workbench.model.formatting import format_value
 from workbench.model.metrics import METRICS
-from workbench.model.numbers import format_value
 from workbench.model.profile import Kernel
 from workbench.report.facts import BUSY
-from workbench.ui.ink import meter, spread, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
 from workbench.ui.panels.shares import gauges
+from workbench.ui.styles import meter, spread, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent, figure
 
 _ROOMY = 18  # lines
 _FEW_WAVES = 0.1
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, entry, width, roomy = subject.view, subject.entry, subject.width, subject.height >= _ROOMY
     assert entry.run
     device, shape = entry.run.device, kernel.shape
@@ -61,7 +61,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, "theoretical", rates)
 
 
-PEAKS = Topic(
+PEAKS = PanelSpec(
     "Peaks",
     about_kernel(_draw),
     "How much of the device the kernel uses. One that reaches 50–80% of any of the first three peaks is doing well, "

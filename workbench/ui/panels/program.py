@@ -6,23 +6,23 @@ from functools import partial
 from rich.cells import cell_len
 from rich.text import Text
 
-from workbench.analysis.program import (
+from workbench.analysis.program.weighting import (
     SHARED_TIME,
     Contribution,
-    Program,
     ProgramFigure,
+    ProgramFigures,
     Weight,
     summarise,
     time_is_shared,
 )
+from workbench.model.formatting import format_figure, format_value
 from workbench.model.metrics import Metric
-from workbench.model.numbers import format_figure, format_value
 from workbench.model.profile import Figure, Kernel, Run, Verdict
+from workbench.report.formatting import bar, printable
 from workbench.report.names import tags
-from workbench.report.numbers import bar, printable
-from workbench.ui.ink import ACCENT, QUIET, VERDICT_STYLES, fit, wrap
-from workbench.ui.panel import Drawing, Line, Subject, Topic
+from workbench.ui.styles import ACCENT, QUIET, VERDICT_STYLES, fit, wrap
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
 WEIGHT_NAMES: dict[Weight, str] = {"duration": "time", "transactions": "sectors", "calls": "calls"}
 
@@ -35,7 +35,7 @@ _BRIEF_BELOW = 10  # lines
 _NAME_WIDTH = 46
 
 
-def _draw(subject: Subject) -> Drawing:
+def _draw(subject: PanelContext) -> Drawing:
     view, width = subject.view, subject.width
     kernels = view.program
     scope = f"{len(kernels)} marked" if view.marked else "this run"
@@ -67,7 +67,7 @@ def _draw(subject: Subject) -> Drawing:
         table = _weights(programs, view.weight, names, width, excesses=names[:below])
         return Drawing([*table, *verdicts], scope, " · ".join(filter(None, (remark, "i details"))))
 
-    lines: list[Line] = [*_weights(programs, view.weight, headlines, width, excesses=headlines)]
+    lines: list[PanelLine] = [*_weights(programs, view.weight, headlines, width, excesses=headlines)]
     lines += _remarks(program, headlines, width)
     names = _names(view)
     longest = min(max(map(cell_len, names)) + 1, _NAME_WIDTH)
@@ -97,13 +97,13 @@ def _draw(subject: Subject) -> Drawing:
     return Drawing(lines, scope, "w changes the weight")
 
 
-def _excess(program: Program, efficiency: str) -> str:
+def _excess(program: ProgramFigures, efficiency: str) -> str:
     """The sectors that were wasted, without which a low efficiency says little: a broadcast has none."""
     figure = program.figures.get(f"{_EXCESS.get(efficiency)}_excess_sectors")
     return f"{format_figure(figure.figure, 'count')} excess sectors" if figure else ""
 
 
-def _remarks(program: Program, names: Sequence[str], width: int) -> list[Text]:
+def _remarks(program: ProgramFigures, names: Sequence[str], width: int) -> list[Text]:
     """The figures that leave kernels out or are absent, grouped by what there is to say of them."""
     labels: dict[str, list[str]] = {}
     for name in names:
@@ -113,7 +113,11 @@ def _remarks(program: Program, names: Sequence[str], width: int) -> list[Text]:
 
 
 def _weights(
-    programs: dict[Weight, Program], chosen: Weight, names: Sequence[str], width: int, excesses: Sequence[str] = ()
+    programs: dict[Weight, ProgramFigures],
+    chosen: Weight,
+    names: Sequence[str],
+    width: int,
+    excesses: Sequence[str] = (),
 ) -> list[Text]:
     """A row for each metric, and a column for each weight. Those in `excesses` have their excess sectors below."""
     columns = {}
@@ -142,7 +146,7 @@ def _coverage(figure: ProgramFigure) -> str:
     return f"covers {format_value(figure.coverage, 'ratio')} of the {WEIGHT_NAMES[figure.coverage_weight]}"
 
 
-def _verdicts(program: Program, width: int) -> list[Text]:
+def _verdicts(program: ProgramFigures, width: int) -> list[Text]:
     def part(verdict: Verdict, share: float) -> Text:
         return Text.assemble((verdict, VERDICT_STYLES[verdict]), f" {format_value(share, 'ratio')}")
 
@@ -175,7 +179,9 @@ def _span(run: Run | None) -> str:
     return f"{format_value(run.span_ns, 'ns')}, {format_value(run.busy_ns / run.span_ns, 'ratio')} busy"
 
 
-def _contributions(metric: Metric, figure: ProgramFigure, names: list[str], weight: Weight, room: int) -> list[Line]:
+def _contributions(
+    metric: Metric, figure: ProgramFigure, names: list[str], weight: Weight, room: int
+) -> list[PanelLine]:
     def line(name: str, part: Contribution | None) -> Text:
         start = fit(name, room)
         if part is None:
@@ -194,7 +200,7 @@ def _contributions(metric: Metric, figure: ProgramFigure, names: list[str], weig
     return [Text(), heading, *(partial(line, *part) for part in parts)]
 
 
-PROGRAM = Topic(
+PROGRAM = PanelSpec(
     "Whole program",
     _draw,
     "One figure for several kernels: those of the selected run, or any that you mark with space. A plain mean would "

@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
-from workbench.analysis.wall import ended
-from workbench.report.wall import WALL_TERMS
-from workbench.ui.ink import QUIET, wrap
-from workbench.ui.panel import Drawing, Subject, Topic
+from workbench.analysis.program.wall_time import ended
+from workbench.report.components.wall_time import WALL_TERMS
 from workbench.ui.panels.findings import described
-from workbench.ui.panels.whole_run import Reader, Reading
+from workbench.ui.panels.whole_run import EventLoader, LoadedRun
+from workbench.ui.styles import QUIET, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
 _CRAMPED = 12  # lines
 
@@ -29,7 +29,7 @@ def _cut(lines: list[Text], count: int) -> list[Text]:
     return [*lines[: count - 1], lines[count - 1] + "…"] if len(lines) > count > 1 else lines[:count]
 
 
-def _draw(subject: Subject, reading: Reading) -> Drawing:
+def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
     run, found = reading.run, reading.findings
     if not reading.whole:
         remark = "Reading the trace…"
@@ -53,7 +53,7 @@ def _draw(subject: Subject, reading: Reading) -> Drawing:
     return Drawing(lines, str(len(found) or ""), caption)
 
 
-def findings_for_program(reader: Reader) -> Topic:
-    return Topic(
+def findings_for_program(reader: EventLoader) -> PanelSpec:
+    return PanelSpec(
         "Program findings", reader.drawing(_draw), _EXPLANATION, inputs=lambda _, entry: reader.inputs(entry.run)
     )

@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
-from workbench.model.numbers import format_value
+from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
 from workbench.report.facts import replayed
-from workbench.report.numbers import format_shape
-from workbench.ui.ink import ACCENT, QUIET, wrap
-from workbench.ui.panel import Subject, no_replay
+from workbench.report.formatting import format_shape
+from workbench.ui.styles import ACCENT, QUIET, wrap
+from workbench.ui.widgets.panel import PanelContext, no_replay
 
 
 def is_typical(kernel: Kernel) -> bool:
@@ -22,7 +22,7 @@ def replay_remark(kernel: Kernel) -> str:
     return f"call {kernel.sampled.call:,} of {kernel.calls:,} replayed" if kernel.sampled and kernel.calls > 1 else ""
 
 
-def replay_lines(subject: Subject, kernel: Kernel) -> list[Text]:
+def replay_lines(subject: PanelContext, kernel: Kernel) -> list[Text]:
     if reason := no_replay(kernel):
         return wrap(f"No replay: {reason}.", subject.width, "yellow")
     if not (subject.entry.run and (which := replayed(kernel, subject.entry.run.device))):
@@ -30,7 +30,7 @@ def replay_lines(subject: Subject, kernel: Kernel) -> list[Text]:
     return wrap(f"Replayed {which}.", subject.width, QUIET if is_typical(kernel) else "yellow")
 
 
-def change_lines(subject: Subject, kernel: Kernel) -> list[Text]:
+def change_lines(subject: PanelContext, kernel: Kernel) -> list[Text]:
     view, entry = subject.view, subject.entry
     if not (rerun := view.rerun(entry)) or view.arriving(entry, "counting"):
         return []

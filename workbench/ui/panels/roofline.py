@@ -1,15 +1,15 @@
 """Every kernel under the device's roofs."""
 
-from workbench.analysis.roofline import roofs
+from workbench.analysis.kernel.roofline import roofs
 from workbench.model.profile import Kernel
-from workbench.report.roofline import roofline
-from workbench.ui.ink import wrapped
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel
+from workbench.report.components.roofline import roofline
+from workbench.ui.styles import wrapped
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
 
 _KEY_LINES, _LEAST_PLOT, _MOST_PLOT = 4, 10, 24
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     assert subject.entry.run
     height = min(max(subject.height - _KEY_LINES, _LEAST_PLOT), _MOST_PLOT)
     lines = roofline(subject.view.listing.profile.runs, subject.entry.run.device, subject.width, height, kernel)
@@ -19,7 +19,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(wrapped(lines, subject.width), detail, "bytes: footprint, not DRAM")
 
 
-ROOFLINE = Topic(
+ROOFLINE = PanelSpec(
     "Roofline",
     about_kernel(_draw),
     "Each kernel's arithmetic rate against its intensity: the floating-point operations that it does for each byte. "

@@ -6,36 +6,36 @@ from functools import partial
 from rich.cells import cell_len
 from rich.text import Text
 
-from workbench.analysis.contest import explanation
-from workbench.analysis.tuning import ranked, tried
+from workbench.analysis.compare.comparison import explanation
+from workbench.analysis.compare.tuning import ranked, tried
 from workbench.model.profile import Search, Trial
-from workbench.report import heat
-from workbench.report import search as words
-from workbench.report.layout import text
-from workbench.report.numbers import format_param
-from workbench.ui.ink import QUIET, meter, wrap
-from workbench.ui.panel import Drawing, Line, Subject, Topic
+from workbench.report.compare import heat_map
+from workbench.report.compare import search as words
+from workbench.report.components.grid import text
+from workbench.report.formatting import format_param
+from workbench.ui.styles import QUIET, meter, wrap
 from workbench.ui.tables import aligned, narrowed
 from workbench.ui.view import View
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
 _METER = 12
 _STATES = {"searching": "searching", "retiming": "timing the finalists", "finished": "finished", "stopped": "stopped"}
 
 
-def _topic(title: str, draw: Callable[[Subject, Search], Drawing], explained: str) -> Topic:
+def _topic(title: str, draw: Callable[[PanelContext, Search], Drawing], explained: str) -> PanelSpec:
     def asked(view: View) -> object:
         return view.search and (view.search.target, view.search.problem, draw is _maps and view.map_cursor)
 
-    def drawn(subject: Subject) -> Drawing:
+    def drawn(subject: PanelContext) -> Drawing:
         if search := subject.view.search:
             return draw(subject, search)
         return Drawing(wrap(_absence(subject.view), subject.width, QUIET) if draw is _standing else ())
 
-    return Topic(
+    return PanelSpec(
         title,
         drawn,
         explained,
-        inputs=lambda view, entry: (view.search, asked(view), view.listing.profile.races, view.status.searching),
+        inputs=lambda view, entry: (view.search, asked(view), view.listing.profile.interleaved, view.status.searching),
         follows=asked,
     )
 
@@ -48,7 +48,7 @@ def _absence(view: View) -> str:
     return "Press t to search the selected study's options, and the register cap, for the fastest."
 
 
-def _standing(subject: Subject, search: Search) -> Drawing:
+def _standing(subject: PanelContext, search: Search) -> Drawing:
     view, width = subject.view, subject.width
     done = max(tried(search) / search.size, search.seconds / (search.budget_s or float("inf")))
     going = search.state == "searching" and view.status.searching
@@ -67,21 +67,21 @@ def _standing(subject: Subject, search: Search) -> Drawing:
     )
 
 
-def _maps(subject: Subject, search: Search) -> Drawing:
-    if not (axes := heat.axes(search)):
+def _maps(subject: PanelContext, search: Search) -> Drawing:
+    if not (axes := heat_map.axes(search)):
         return Drawing(wrap("No option has more than one value.", subject.width, QUIET))
     first, lines, count = subject.view.map_cursor % len(axes), list[Text](), 0
     for shown in (*axes[first:], *axes[:first]):
-        drawn = heat.heat_map(search, shown, subject.width, subject.height)
+        drawn = heat_map.heat_map(search, shown, subject.width, subject.height)
         if lines and len(lines) + 1 + len(drawn) > subject.height:
             break
         lines, count = [*lines, *[Text()] * bool(lines), *drawn], count + 1
     detail = "time over the best" * (not search.device.emulated)
     more = f"←→ other options ({first + 1} of {len(axes)})" * (count < len(axes))
-    return Drawing(lines, " · ".join(filter(None, (detail, more))), heat.key(search))
+    return Drawing(lines, " · ".join(filter(None, (detail, more))), heat_map.key(search))
 
 
-def _trials(subject: Subject, search: Search) -> Drawing:
+def _trials(subject: PanelContext, search: Search) -> Drawing:
     trials, (headings, align) = ranked(search), words.trial_headings(search)
     options = [(name, values) for name, values in search.space.items() if len(values) > 1]
     wanted = [max(map(cell_len, (name, *map(format_param, values)))) for name, values in options]
@@ -91,7 +91,7 @@ def _trials(subject: Subject, search: Search) -> Drawing:
     def row(trial: Trial) -> Text:
         return aligned(words.trial_cells(search, trial, best_ns), widths, align)
 
-    lines: list[Line] = []
+    lines: list[PanelLine] = []
     for trial in trials:
         lines.append(partial(row, trial))
         if trial.outcome in ("wrong", "failed"):

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
+from workbench.model.formatting import format_figure
 from workbench.model.metrics import METRICS, MIX
-from workbench.model.numbers import format_figure
 from workbench.model.profile import Figure, Kernel, Origin
 from workbench.report.facts import STALLS as STATES
 from workbench.report.facts import shown
-from workbench.report.numbers import bar
-from workbench.ui.ink import ACCENT, QUIET, fit, meter
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent, figure
+from workbench.report.formatting import bar
+from workbench.ui.styles import ACCENT, QUIET, fit, meter
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent, figure
 
 
 def _bars(shares: Mapping[str, float], origin: Origin, width: int) -> list[Text]:
@@ -45,7 +45,7 @@ def mix_bars(metrics: Mapping[str, float], width: int) -> list[Text]:
     return _bars({kind: metrics.get(f"mix_{kind}", 0) for kind in MIX}, "estimated", width)
 
 
-def _draw_mix(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw_mix(subject: PanelContext, kernel: Kernel) -> Drawing:
     lines = mix_bars({name: known.value for name, known in kernel.metrics.items()}, subject.width)
     if not lines:
         return Drawing(absent(subject, kernel, "disassembly"))
@@ -55,12 +55,12 @@ def _draw_mix(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, caption=f"{figure(subject.view, subject.entry, 'inst_per_warp')} a warp")
 
 
-def _draw_stalls(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw_stalls(subject: PanelContext, kernel: Kernel) -> Drawing:
     shares = {STATES.get(state, state): share for state, share in kernel.stalls.items()}
     return Drawing(_bars(shares, "hardware", subject.width), "a warp's cycles", "from Nsight Compute")
 
 
-INSTRUCTION_MIX = Topic(
+INSTRUCTION_MIX = PanelSpec(
     "Instruction mix",
     about_kernel(_draw_mix),
     "The machine instructions that ran, by kind. They are estimated from the machine code and from how often each "
@@ -69,7 +69,7 @@ INSTRUCTION_MIX = Topic(
     (*(f"mix_{kind}" for kind in MIX), "address_share", "int64_share", "inst_per_warp"),
     inputs=lambda view, entry: entry.kernel,
 )
-STALLS = Topic(
+STALLS = PanelSpec(
     "Stalls",
     about_kernel(_draw_stalls),
     "How warps spent their cycles, from the hardware counters that --hardware reads. Waiting does no harm while other "

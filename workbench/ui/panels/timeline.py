@@ -8,15 +8,15 @@ from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
-from workbench.model.numbers import format_value
-from workbench.report.wall import GUTTER, no_timeline
-from workbench.ui.ink import ACCENT, QUIET, wrap
-from workbench.ui.panel import Drawing, Panel, Subject, Topic
-from workbench.ui.panels.whole_run import Reader, Reading
-from workbench.ui.window import Window
+from workbench.model.formatting import format_value
+from workbench.report.components.wall_time import GUTTER, no_timeline
+from workbench.ui.panels.whole_run import EventLoader, LoadedRun
+from workbench.ui.styles import ACCENT, QUIET, wrap
+from workbench.ui.timeline_window import Window
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec
 
 if TYPE_CHECKING:
-    from workbench.analysis.lanes import Event, Lanes
+    from workbench.analysis.program.tracks import TrackEvent, Tracks
 
 _ZOOM = 2
 _STEP = 1 / 24  # of the window, for an arrow key
@@ -42,7 +42,7 @@ n and b go to the next kernel or copy and the one before, and home and end to th
 and then the whole run. ↑ and ↓ scroll the streams, and enter enlarges the panel. < and > go to another run."""
 
 
-class Timeline(Panel):
+class TimelinePanel(Panel):
     """Scrolls its own streams, to keep the rulers still."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -67,11 +67,11 @@ class Timeline(Panel):
     class Enlarged(Message):
         """Or made small again."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: EventLoader) -> None:
         self._reader = reader
         self._chosen: dict[object, Window] = {}  # by run. Without one, the window follows a run that grows
         self._first = 0  # of the streams on show
-        topic = Topic(
+        topic = PanelSpec(
             "Timeline",
             reader.drawing(self._picture),
             _EXPLANATION,
@@ -80,11 +80,11 @@ class Timeline(Panel):
         super().__init__(topic, id="timeline")
 
     @property
-    def _shown(self) -> Reading | None:
+    def _shown(self) -> LoadedRun | None:
         return self._reader.reading(run) if (run := self.view.selected.run) else None
 
     @property
-    def _lanes(self) -> "Lanes | None":
+    def _lanes(self) -> "Tracks | None":
         return self._shown.lanes if self._shown else None
 
     @property
@@ -112,11 +112,11 @@ class Timeline(Panel):
         """With its frame, and room for bars."""
         return 2 + _RULERS + 2 + (1 + _MOST_BAR_ROWS) * len(self._lanes.streams) if self._lanes else 3
 
-    def _nearest(self, time_ns: int) -> "Event | None":
+    def _nearest(self, time_ns: int) -> "TrackEvent | None":
         """The GPU's work comes before the host's, which may last far longer."""
         if not self._lanes:
             return None
-        from workbench.analysis.lanes import ALL
+        from workbench.analysis.program.tracks import ALL
         from workbench.model.timeline import HOST
 
         near = filter(None, (self._lanes.nearest(lane, time_ns) for lane in (ALL, HOST)))
@@ -126,13 +126,13 @@ class Timeline(Panel):
     def _column_ns(self) -> float:
         return self._window().width_ns / max(self.size.width - 4 - GUTTER, 1)
 
-    def _picture(self, subject: Subject, reading: Reading) -> Drawing:
+    def _picture(self, subject: PanelContext, reading: LoadedRun) -> Drawing:
         run, lanes, width = reading.run, reading.lanes, subject.width
         if not run.timeline:
             return Drawing(wrap(f"There is none: {no_timeline(run)}.", width, QUIET), run.name)
         if not lanes or not run.timeline.events:
             return Drawing([Text("Nothing was traced yet." if lanes else "Reading the trace…", QUIET)], run.name)
-        from workbench.report.timeline import Picture, top_lanes
+        from workbench.report.components.timeline import Picture, top_lanes
 
         window, room = self._window(), max(subject.height - _RULERS, 1)
         picture = Picture(lanes, reading.rows, window.left_ns, window.right_ns, width, window.cursor_ns)

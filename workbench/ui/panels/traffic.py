@@ -2,11 +2,11 @@
 
 from rich.text import Text
 
-from workbench.model.numbers import format_value
+from workbench.model.formatting import format_value
 from workbench.model.profile import SECTOR_BYTES, Kernel
-from workbench.report.numbers import bar
-from workbench.ui.ink import ACCENT, QUIET
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, absent
+from workbench.report.formatting import bar
+from workbench.ui.styles import ACCENT, QUIET
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 _ROWS = (
     ("loads  asked", "gld_requested_bytes", 1, ACCENT),
@@ -16,7 +16,7 @@ _ROWS = (
 )
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     rows = [
         (label, value * scale, style)
         for label, name, scale, style in _ROWS
@@ -36,7 +36,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     )
 
 
-TRAFFIC = Topic(
+TRAFFIC = PanelSpec(
     "Global memory",
     about_kernel(_draw),
     "Memory moves in sectors of 32 bytes. When a warp's threads touch neighbouring addresses, it moves only what they "

@@ -2,18 +2,18 @@
 
 from rich.text import Text
 
-from workbench.analysis.what_if import described, time_ratio
-from workbench.model.numbers import format_value
+from workbench.analysis.kernel.what_if import described, time_ratio
+from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
 from workbench.report.facts import what_if_result
-from workbench.report.numbers import printable
-from workbench.ui.ink import QUIET, wrap
-from workbench.ui.panel import Drawing, Subject, Topic, about_kernel, figure
+from workbench.report.formatting import printable
+from workbench.ui.styles import QUIET, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, figure
 
 _ROOMY = 8  # lines
 
 
-def _draw(subject: Subject, kernel: Kernel) -> Drawing:
+def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     view, width = subject.view, subject.width
     lines: list[Text] = []
     if kernel.what_ifs and kernel.resources:
@@ -36,7 +36,7 @@ def _draw(subject: Subject, kernel: Kernel) -> Drawing:
     return Drawing(lines, "no times on the emulator" * view.emulated, caption * (not subject.entry.imported))
 
 
-WHAT_IF = Topic(
+WHAT_IF = PanelSpec(
     "What if",
     about_kernel(_draw),
     "t rebuilds the kernel with one change, and times it in turn with the unchanged kernel. Your source is not edited. "

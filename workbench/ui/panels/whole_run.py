@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.wall import Gain, best_gains, digest_of, ended
+from workbench.analysis.program.wall_time import Gain, best_gains, digest_of, ended
 from workbench.model.profile import Run
-from workbench.report.wall import Rows
-from workbench.ui.ink import QUIET, wrap
-from workbench.ui.panel import Drawing, Subject, no_kernel
+from workbench.report.components.wall_time import RankedKernels
+from workbench.ui.styles import QUIET, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, no_kernel
 
 if TYPE_CHECKING:
-    from workbench.analysis.lanes import Lanes
+    from workbench.analysis.program.tracks import Tracks
 
 
-class Reading:
+class LoadedRun:
     """A run, with its events if they have been read."""
 
-    def __init__(self, run: Run, lanes: "Lanes | None", whole: bool) -> None:
+    def __init__(self, run: Run, lanes: "Tracks | None", whole: bool) -> None:
         self.run, self.lanes = run, lanes
         self.whole = whole  # whether its gains and findings can be had without waiting
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows(self.run)
+    def rows(self) -> RankedKernels:
+        return RankedKernels(self.run)
 
     @cached_property
     def gains(self) -> dict[str, Gain]:
@@ -36,12 +36,12 @@ class Reading:
         return program_findings(self.run) if self.whole else []
 
 
-class Reader:
+class EventLoader:
     """Millions of events take seconds to read, so `read` is for another thread."""
 
     def __init__(self) -> None:
-        self._read: tuple[Run, Lanes] | None = None
-        self._reading: Reading | None = None
+        self._read: tuple[Run, Tracks] | None = None
+        self._reading: LoadedRun | None = None
 
     @property
     def has_read(self) -> bool:
@@ -53,26 +53,26 @@ class Reader:
         return not self._read or self._read[1].chunks != run.timeline.chunks or ended(self._read[0]) != ended(run)
 
     def read(self, run: Run) -> None:
-        from workbench.analysis.lanes import Lanes
+        from workbench.analysis.program.tracks import Tracks
 
         assert run.timeline
         digest_of(run)  # which is remembered
-        self._read = run, Lanes(run.timeline.chunks, self._read[1] if self._read else None)
+        self._read = run, Tracks(run.timeline.chunks, self._read[1] if self._read else None)
 
-    def reading(self, run: Run) -> Reading:
+    def reading(self, run: Run) -> LoadedRun:
         """A run that has grown keeps its earlier events until the new ones have been read."""
         lanes, chunks = self._read[1] if self._read else None, run.timeline.chunks if run.timeline else None
         if lanes and (chunks is None or chunks[: len(lanes.chunks)] != lanes.chunks):
             lanes = None
         known = self._reading
         if not (known and known.run is run and known.lanes is lanes):
-            known = self._reading = Reading(run, lanes, not (ended(run) and self.lacks(run)))
+            known = self._reading = LoadedRun(run, lanes, not (ended(run) and self.lacks(run)))
         return known
 
-    def drawing(self, draw: Callable[[Subject, Reading], Drawing]) -> Callable[[Subject], Drawing]:
+    def drawing(self, draw: Callable[[PanelContext, LoadedRun], Drawing]) -> Callable[[PanelContext], Drawing]:
         """Where the entry has no run, say why instead."""
 
-        def drawn(subject: Subject) -> Drawing:
+        def drawn(subject: PanelContext) -> Drawing:
             if subject.entry.run:
                 return draw(subject, self.reading(subject.entry.run))
             return Drawing(wrap(no_kernel(subject.view, subject.entry)[0], subject.width, QUIET))

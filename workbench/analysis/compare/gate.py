@@ -1,0 +1,115 @@
+"""The gate for CI: whether anything became slower by more than a limit. It passes only what it has checked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.analysis.compare.comparison import Comparison
+from workbench.analysis.compare.pairs import Pair, describe_damage
+from workbench.analysis.compare.times import Side
+from workbench.model.formatting import format_value, listed
+from workbench.model.profile import Run
+
+GateResult = Literal["regression", "undecided", "pass", "skipped"]
+
+
+@dataclass(frozen=True)
+class GateCheck:
+    side: Side  # the one that is judged, or else the one that has no counterpart
+    result: GateResult
+    reason: str
+    pair: Pair | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    limit: float  # 0.05 allows 1.05 times the baseline's time
+    checks: Sequence[GateCheck]
+
+    @property
+    def result(self) -> GateResult:
+        """The result of all the checks together. A gate that checked nothing has not passed."""
+        results = {check.result for check in self.checks}
+        if "regression" in results:
+            return "regression"
+        return "pass" if "pass" in results and "undecided" not in results else "undecided"
+
+
+def gate(comparison: Comparison, limit: float) -> Gate:
+    checks = [check for pair in comparison.pairs for check in _check_pair(pair, limit)]
+    checks += map(_check_unpaired, comparison.alone)
+    if not any(check.side.kernel for check in checks):
+        checks += (GateCheck(pair.other, "undecided", "neither run has a kernel to check") for pair in comparison.pairs)
+    return Gate(limit, checks)
+
+
+def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:
+    runs = [side.run for side in pair.sides]
+    damaged = [run for run in runs if describe_damage(run)]
+    if pair.baseline.kernel:
+        yield from (GateCheck(Side(run), "undecided", f"{run.name} {describe_damage(run)}") for run in damaged)
+        yield from [_check_time(pair, limit)] if pair.alike else map(_check_unpaired, pair.sides)
+        return
+    if not damaged and (reason := _describe_timed_cut(runs)):
+        yield GateCheck(pair.other, "skipped", f"{reason}, so only their kernels are checked", pair)
+    else:
+        yield _check_time(pair, limit)
+    alike = [inner for inner in pair.kernels if inner.alike]
+    yield from (_check_time(inner, limit) for inner in alike)
+    for place, run in enumerate(runs):
+        paired = {inner.sides[place].ref.kernel for inner in alike}
+        unpaired = (Side(run, kernel) for kernel in run.kernels if kernel.id not in paired)
+        yield from (_check_unpaired(side, pair.sides[1 - place]) for side in unpaired)
+
+
+def _describe_timed_cut(runs: Sequence[Run]) -> str:
+    """Say how both runs were cut by the clock, which makes their whole times depend on it, or return "".
+
+    If only one was stopped, it may have outlasted --duration by being slower.
+    """
+    if all(run.stopped for run in runs):
+        return "both runs were stopped early"
+    if all(run.skipped_s for run in runs) and not any(run.stopped for run in runs):
+        return "both runs skipped a time at their start"
+    return ""
+
+
+def _check_unpaired(side: Side, opposite: Side | None = None) -> GateCheck:
+    if not side.kernel:
+        return GateCheck(side, "undecided", "the other side has no run with these parameters")
+    namesakes = [kernel for kernel in opposite.kernels if kernel.name == side.kernel.name] if opposite else []
+    reason = f"it is only in {side.run.name}"
+    if any(kernel.signature == side.kernel.signature for kernel in namesakes):
+        reason = f"only {side.run.name} launches it in this shape"
+    elif namesakes:
+        reason = f"only {side.run.name} launches it with these types"
+    elif opposite and side.kernel.name in opposite.run.left_out:
+        reason = f"it was left out of {opposite.run.name}"
+    return GateCheck(side, "undecided", reason)
+
+
+def _check_time(pair: Pair, limit: float) -> GateCheck:
+    if not (found := pair.speed) or pair.gpu_doubt:
+        return GateCheck(pair.other, "undecided", pair.unranked or pair.gpu_doubt, pair)
+    ratio, sizes = found.ratio, pair.size_change
+    change = f"it takes {format_value(abs(ratio.value - 1), 'ratio')} {'more' if ratio.value >= 1 else 'less'} time"
+    result: GateResult = "undecided"
+    is_regression = ratio.value > 1 + limit and ratio.outcome == "slower"
+    if sizes:
+        reason = f"{change}, but {sizes.description}"
+        if is_regression and not sizes.certain:
+            result = "regression"
+    elif is_regression:
+        result, reason = "regression", change
+    elif ratio.value > 1 + limit:
+        reason = f"{change}, but measuring could explain that"
+    elif ratio.doubt > limit:
+        reason = f"the ratio is known only to {format_value(ratio.doubt, 'ratio')}"
+    else:
+        result, reason = "pass", change + _describe_left_out(pair)
+    return GateCheck(pair.other, result, reason, pair)
+
+
+def _describe_left_out(pair: Pair) -> str:
+    names = dict.fromkeys(name for side in pair.sides if not side.kernel for name in side.run.left_out)
+    return f"; not checked singly: {listed(names)}" if names else ""

@@ -1,0 +1,176 @@
+"""What the rules know of a kernel, and how much room its measurements leave for a gain."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
+from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
+from workbench.analysis.kernel.peaks import Peaks, peaks
+from workbench.analysis.kernel.verdict import fills_device, gains
+from workbench.model.formatting import format_figure, format_value
+from workbench.model.metrics import METRICS
+from workbench.model.profile import Code, DeviceInfo, Kernel, Line
+
+Resource = Literal["memory", "math"]
+
+BUSY = 0.4  # from this share of its peak issue rate, an SM's time follows its instruction count
+BUSY_UNTIMED = 0.8  # of the larger lower bound, which the real time exceeds
+UNLIKELY = 0.25  # without times, what is left of a gain on the side that is not the likely limit
+
+
+def percent(share: float) -> str:
+    return format_value(share, "ratio")
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{format_value(number, 'count')} {noun}{'s' * (number != 1)}"
+
+
+@dataclass(frozen=True)
+class KernelEvidence:
+    kernel: Kernel
+    device: DeviceInfo
+    code: Code | None
+
+    def __getitem__(self, metric: str) -> float:
+        """0 where it is absent, so that no rule fires on it."""
+        return self.kernel.value(metric) or 0
+
+    def shown(self, metric: str) -> str:
+        return format_figure(self.kernel.metrics.get(metric), METRICS[metric].unit)
+
+    def source(self, line: Line) -> str:
+        return self.code.sources.get(line.file, {}).get(line.number, "") if self.code else ""
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether the source has this anywhere outside its comments."""
+        texts = (text for source in self.code.sources.values() for text in source.values()) if self.code else ()
+        return any(re.search(pattern, text.partition("#")[0]) for text in texts)
+
+    def draws_random(self, line: Line) -> bool:
+        """Numba's generator is inlined into the user's line, and its layout and arithmetic are not theirs to change."""
+        return "xoroshiro128p" in self.source(line)
+
+    def lines_with(self, pattern: str) -> set[Line]:
+        """The lines that have a PTX instruction like this."""
+        search = re.compile(pattern).search
+        return {item.line for item in self.code.ptx if item.line and search(item.text)} if self.code else set()
+
+    @cached_property
+    def lines(self) -> dict[Line, dict[str, float]]:
+        return {cost.line: defaultdict(float, cost.metrics) for cost in self.kernel.lines}
+
+    def instructions(self, line: Line) -> float:
+        """A line's share of the kernel's instructions."""
+        return self.lines[line]["inst_executed"] / self["inst_executed"] if self["inst_executed"] else 0
+
+    @cached_property
+    def peaks(self) -> Peaks | None:
+        return peaks(self.device)
+
+    @property
+    def starved(self) -> bool:
+        return self.kernel.shape is not None and not fills_device(self.kernel.shape, self.device)
+
+    @property
+    def sm_share(self) -> float:
+        return self["sm_share"] or 1
+
+    @property
+    def time_ns(self) -> float:
+        """Measured, or else 0."""
+        return self["time_ns"] or self["total_time_ns"] / self.kernel.calls
+
+    def of_time(self, busy_ns: float) -> float:
+        """The share of the time, or of its lower bound, that the SMs in use need for the whole device's `busy_ns`."""
+        whole_ns = self.time_ns * self.sm_share or max(self["memory_bound_ns"], self["math_bound_ns"])
+        return min(1, busy_ns / whole_ns) if whole_ns else 1
+
+    @property
+    def issue_share(self) -> float:
+        """How busy the busiest of an SM's schedulers and arithmetic units is."""
+        return self["compute_busy"] or self.of_time(self["math_bound_ns"] / (1 - INSTRUCTION_ERROR))
+
+    @property
+    def dram_bytes(self) -> float:
+        """The fewest that cross DRAM. A warm L2 may hold all of a small footprint, and a cold one what is written."""
+        if self["footprint_bytes"] > self.device.l2_bytes:
+            return self["footprint_bytes"]
+        return 0 if self.kernel.cache == "warm" else self["read_footprint_bytes"]
+
+    def dram_share(self, size_bytes: float) -> float:
+        """The share of the time that these bytes need. An imported kernel has only that of the bytes that it moved."""
+        if self["dram_busy"]:
+            return self["dram_busy"]
+        rate = self.device.ceilings.bytes_per_s if self.device.ceilings else self.device.peak_bytes_per_s
+        return min(1, size_bytes / rate * 1e9 / self.time_ns) if rate and self.time_ns else 0
+
+    def dram_limit(self, size_bytes: float) -> Limit:
+        share = self.dram_share(size_bytes)
+        return Limit(1 - share, f"its bytes need {percent(share)} of the time at DRAM's full speed")
+
+    def idle_limit(self) -> Limit:
+        """Hiding waits can gain only the time in which the SMs issue nothing."""
+        busy = self.issue_share if self.time_ns else 0
+        return Limit(1 - busy, f"the SMs are already busy ~{percent(busy)} of the time")
+
+    def floors(self, size_bytes: float | None = None) -> Iterator[Limit]:
+        """What stays whatever is changed inside the kernel: starting its blocks, and moving its bytes."""
+        yield self.dram_limit(self.dram_bytes if size_bytes is None else size_bytes)
+        if self["empty_launch_ns"] and self.time_ns:
+            share = min(1, self["empty_launch_ns"] / self.time_ns)
+            yield Limit(1 - share, f"an empty kernel takes {percent(share)} of the time")
+
+    def side_limit(self, side: Resource, lines: Iterable[Line] = ()) -> Limit:
+        """What removing a whole side gained. Loads of `lines` that math-only kept may add memory-only's time."""
+        ablation, rest = self.kernel.ablation, "math" if side == "memory" else "memory"
+        if ablation and ablation.verdict != "undecided" and (gain := gains(ablation).get(side)) is not None:
+            kept = {fate.line for fate in ablation.lines if fate.real_loads}
+            if kept.isdisjoint(lines):
+                return Limit(gain, f"{rest} alone takes {percent(1 - gain)} of the time")
+            if side == "memory" and (alone := ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]):
+                return Limit(min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time")
+        return Limit(1)
+
+    def fewer_instructions(self, share: float, addressing: float = 0) -> Limit:
+        """Removing this share of the instructions. The part that is `addressing` belongs to both sides."""
+        busy = 1 if self.starved and self.time_ns else self.issue_share
+        if busy < (BUSY if self.time_ns else BUSY_UNTIMED):
+            own = Limit(share * busy, f"issuing instructions takes only ~{percent(busy)} of the time")
+        else:
+            own = Limit(share)
+        math = self.side_limit("math")
+        return min(own, Limit(math.share + own.share * addressing, math.reason), *self.floors())
+
+    def finding(
+        self,
+        kind: str,
+        title: str,
+        evidence: str,
+        advice: str,
+        line: Line | None,
+        most: Limit,
+        side: Resource | None = None,
+    ) -> Finding:
+        """Without times the gain serves only to rank, and nothing is ruled out."""
+        gain = min(1, max(0, most.share))
+        if not self.time_ns:
+            if side and (likely := likely_side(self.kernel)) and likely != side:
+                gain *= UNLIKELY
+                evidence += f" But {likely} is the likely limit, so this may gain little."
+        elif gain < WORTHWHILE:
+            reason = most.reason or "it is too small a part of the work"
+            return Finding(kind, title, evidence, f"Leave it: {reason}.", line, gain, matters=False)
+        return Finding(kind, title, evidence, advice, line, gain)
+
+
+def others(lines: Iterable[Line], first: Line) -> str:
+    """A sentence that names the rest of the lines, or nothing."""
+    rest = sorted(set(lines) - {first})
+    names = [str(line.number) if line.file == first.file else f"{line.file}:{line.number}" for line in rest]
+    more = f" and {len(names) - 6} more" * (len(names) > 6)
+    return f" See also line{'s' * (len(names) > 1)} {', '.join(names[:6])}{more}." if names else ""

@@ -1,0 +1,90 @@
+"""What limits a kernel, judged from the times of its ablated variants."""
+
+from collections.abc import Mapping
+
+from workbench.model.formatting import plural
+from workbench.model.profile import Ablation, DeviceInfo, Shape, Variant, Verdict
+
+Times = Mapping[Variant, float]
+
+CLOSE = 1.25  # times within this ratio count as the same
+WARPS_TO_FILL_SM = 4  # one for each scheduler
+NO_OVERLAP = 0.75  # the share of the smaller part that the larger fails to hide
+NOISE_NS = 300
+
+
+def gains(ablation: Ablation) -> dict[str, float]:
+    """The share of the time that would go if a side cost nothing: all that is left then is the other side.
+
+    There is none where the sides could not be told apart.
+    """
+    unclear = ablation.verdict == "undecided" or _mostly_skeleton(ablation.times_ns)
+    return {} if unclear else _gains(ablation.times_ns)
+
+
+def _mostly_skeleton(times_ns: Times) -> bool:
+    """Whether what both sides need, net of the launch, is over half of the larger side."""
+    if not {"memory", "math", "skeleton", "empty"} <= times_ns.keys():
+        return False
+    empty = times_ns["empty"]
+    return times_ns["skeleton"] - empty > max(NOISE_NS, (max(times_ns["memory"], times_ns["math"]) - empty) / 2)
+
+
+def _gains(times_ns: Times) -> dict[str, float]:
+    without: dict[str, Variant] = {"memory": "math", "math": "memory"}
+    return {
+        side: max(0.0, 1 - times_ns[rest] / times_ns["whole"])
+        for side, rest in without.items()
+        if rest in times_ns and "whole" in times_ns
+    }
+
+
+def fills_device(shape: Shape, device: DeviceInfo) -> bool:
+    return shape.blocks >= device.sm_count and shape.warps >= WARPS_TO_FILL_SM * device.sm_count
+
+
+def judge(times_ns: Times, shape: Shape, device: DeviceInfo, doubt: str | None = None) -> tuple[Verdict, str]:
+    """The first verdict that fits, and a sentence. With `doubt`, only `whole` and `empty` need be present."""
+    whole, empty = times_ns["whole"], times_ns["empty"]
+    if whole <= CLOSE * empty:
+        return "launch", (
+            f"An empty kernel on this grid takes {min(1, empty / whole):.0%} as long: "
+            "give each thread more work, or fuse kernels."
+        )
+    if not fills_device(shape, device):
+        work = plural(shape.blocks, "block") if shape.blocks < device.sm_count else f"{shape.warps:,} warps"
+        side = "" if doubt else _larger_side(times_ns)
+        return "latency", f"{work} cannot fill {device.sm_count} SMs, so most of the GPU waits.{side}"
+    if doubt:
+        return "undecided", f"No verdict: {doubt}."
+
+    memory, math, gain = times_ns["memory"], times_ns["math"], _gains(times_ns)
+    smaller, larger = sorted((memory, math))
+    common = max(empty, times_ns["skeleton"])
+    if _mostly_skeleton(times_ns):
+        return "undecided", "No verdict: most of the time goes on deciding which accesses to make, and where."
+    hideable = smaller - common
+    if hideable > max(NOISE_NS, 0.15 * whole) and whole - larger >= NO_OVERLAP * hideable:
+        return "latency", f"Memory and math barely overlap: warps wait for one, then the other.{_larger_side(times_ns)}"
+    if whole > 2 * larger:
+        return "undecided", "No verdict: neither side alone takes even half the time, so the cost lies in their mix."
+    if larger <= CLOSE * smaller:
+        return (
+            "balanced",
+            f"Memory and math take about as long: speeding up one gains at most {max(gain.values()):.0%}.",
+        )
+    if math > memory:
+        return "math", f"Math is the limit: even free memory would gain {_little(gain['memory'])}."
+    shared = memory > CLOSE * times_ns.get("global", memory)
+    where = f" Shared accesses take {1 - times_ns['global'] / memory:.0%} of its time." if shared else ""
+    return "memory", f"Memory is the limit: even free math would gain {_little(gain['math'])}.{where}"
+
+
+def _little(share: float) -> str:
+    return f"only {share:.0%}" if share > 0.005 else "nothing"
+
+
+def _larger_side(times_ns: Times) -> str:
+    if "memory" not in times_ns or "math" not in times_ns or _mostly_skeleton(times_ns):
+        return ""
+    return f" {'Memory' if times_ns['memory'] > times_ns['math'] else 'Math'} is the larger part."

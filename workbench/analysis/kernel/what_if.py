@@ -1,0 +1,24 @@
+"""What a what-if showed."""
+
+from workbench.analysis.compare import ratio as speed
+from workbench.model.profile import Change, WhatIf
+
+
+def time_ratio(what_if: WhatIf) -> float | None:
+    """The time with the change over the time without. Exactly 1 unless it is surely faster or slower."""
+    if not what_if.before or not what_if.after:
+        return None
+    # Only a kernel of many milliseconds gets too few samples for an interval, and its time barely varies.
+    before, after = (speed.TimeEstimate.of(timing, least_doubt=0) for timing in (what_if.before, what_if.after))
+    ratio = speed.ratio(before, after, "in turn")
+    return ratio.value if ratio.outcome in ("faster", "slower") else 1
+
+
+def described(change: Change) -> str:
+    if change.max_registers:
+        return f"a cap of {change.max_registers} registers"
+    return f"a preference for {'L1' if change.prefer == 'l1' else 'shared memory'}"
+
+
+def outcome(ratio: float) -> str:
+    return "no change" if ratio == 1 else f"{ratio:.2f}× the time"

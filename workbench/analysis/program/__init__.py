@@ -1,0 +1,1 @@
+"""What a whole run's figures imply: where its time went, and its weighted metrics."""

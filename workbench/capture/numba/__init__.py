@@ -1,0 +1,1 @@
+"""The only code that imports Numba. It watches Numba's launches, and patches Numba to that end."""

@@ -1,0 +1,72 @@
+"""The driver's answers about the modelled GPU."""
+
+from typing import Any
+
+from numba.cuda.cudadrv import runtime
+
+from workbench.analysis.kernel.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
+from workbench.analysis.kernel.occupancy import occupancy
+from workbench.analysis.kernel.peaks import RATES
+from workbench.capture.numba.fake_driver.kernels import FakeFunction
+from workbench.model.errors import DeviceError
+from workbench.model.profile import WARP_SIZE, DeviceInfo
+
+
+class DeviceCalls:
+    def __init__(self, info: DeviceInfo) -> None:
+        self._info = info
+        self._attributes = _attributes(info)
+
+    def cuDriverGetVersion(self) -> int:
+        """That of the compiler libraries, whose PTX the emulator runs."""
+        major, minor = runtime.get_version()
+        return int(1000 * major + 10 * minor)
+
+    def cuDeviceGetCount(self) -> int:
+        return 1
+
+    def cuDeviceGetAttribute(self, attribute: Any, device: int) -> int:
+        name = attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")
+        if (value := self._attributes.get(name)) is None:
+            raise DeviceError(f"the emulator does not model the device attribute {name}")
+        return value
+
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        self, function: FakeFunction, threads: int, dynamic_shared_bytes: int, flags: int = 0
+    ) -> int:
+        shared_bytes = function.shared + dynamic_shared_bytes
+        return occupancy(self._info.compute_capability, threads, function.regs, shared_bytes).blocks_per_sm
+
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cuOccupancyMaxActiveBlocksPerMultiprocessor
+
+
+def _attributes(info: DeviceInfo) -> dict[str, int | None]:
+    sm, rates = architecture(info.compute_capability), RATES.get(info.compute_capability)
+    present = "CAN_MAP_HOST_MEMORY HOST_REGISTER_SUPPORTED MANAGED_MEMORY CONCURRENT_MANAGED_ACCESS UNIFIED_ADDRESSING"
+    absent = (
+        "ASYNC_ENGINE_COUNT COMPUTE_MODE CONCURRENT_KERNELS COOPERATIVE_LAUNCH ECC_ENABLED GPU_OVERLAP INTEGRATED "
+        "KERNEL_EXEC_TIMEOUT MULTI_GPU_BOARD PAGEABLE_MEMORY_ACCESS PCI_BUS_ID PCI_DEVICE_ID PCI_DOMAIN_ID TCC_DRIVER"
+    )
+    return {
+        **dict.fromkeys(present.split(), 1),
+        **dict.fromkeys(absent.split(), 0),
+        "COMPUTE_CAPABILITY_MAJOR": info.compute_capability[0],
+        "COMPUTE_CAPABILITY_MINOR": info.compute_capability[1],
+        "MULTIPROCESSOR_COUNT": info.sm_count,
+        "CLOCK_RATE": info.clock_mhz * 1000,
+        "L2_CACHE_SIZE": info.l2_bytes,
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": rates.float32 // rates.float64 if rates else None,
+        "WARP_SIZE": WARP_SIZE,
+        "MAX_THREADS_PER_BLOCK": sm.max_threads_per_block,
+        **{f"MAX_BLOCK_DIM_{axis}": most for axis, most in zip("XYZ", MAX_BLOCK, strict=True)},
+        **{f"MAX_GRID_DIM_{axis}": most for axis, most in zip("XYZ", MAX_GRID, strict=True)},
+        "MAX_THREADS_PER_MULTIPROCESSOR": sm.max_warps_per_sm * WARP_SIZE,
+        "MAX_BLOCKS_PER_MULTIPROCESSOR": sm.max_blocks_per_sm,
+        "MAX_REGISTERS_PER_BLOCK": sm.max_registers_per_block,
+        "MAX_REGISTERS_PER_MULTIPROCESSOR": sm.registers_per_sm,
+        "MAX_SHARED_MEMORY_PER_BLOCK": PLAIN_SHARED_BYTES,
+        "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": sm.max_shared_bytes_per_block,
+        "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": sm.shared_bytes_per_sm,
+        "RESERVED_SHARED_MEMORY_PER_BLOCK": sm.reserved_shared_bytes,
+        "TOTAL_CONSTANT_MEMORY": 64 * KIB,
+    }

@@ -1,0 +1,98 @@
+"""The parts of cuda.core that Numba uses and that would call the real driver. Names are cuda.core's."""
+
+import math
+import uuid
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, Self, SupportsInt
+
+import numpy as np
+from numba import cuda
+from numba.cuda.cudadrv import devicearray
+from numba.cuda.cudadrv.driver import binding
+
+from workbench.model.errors import DeviceError
+from workbench.model.profile import DeviceInfo
+
+
+@dataclass(frozen=True)
+class Stream:
+    handle: int
+
+    @classmethod
+    def from_handle(cls, handle: SupportsInt) -> Self:
+        return cls(int(handle))
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """The device's copy of a host array that is passed to a kernel."""
+
+    handle: int
+    memory: object = None  # Numba frees the allocation when this is dropped
+
+    @classmethod
+    def from_handle(cls, ptr: int, size: int, mr: None) -> Self:
+        return cls(ptr)
+
+
+class FakeDevice:
+    memory_resource = None
+
+    def __init__(self, info: DeviceInfo, device_id: int) -> None:
+        self.device_id = device_id
+        self.name = f"{info.name} (emulated)"
+        self.compute_capability = info.compute_capability
+        self.uuid = str(uuid.UUID(int=0))
+        handle = binding.CUcontext(1)
+        self.context = SimpleNamespace(handle=handle, _handle=handle)  # cuda.core 0.6 and earlier have the second
+
+    def set_current(self) -> None:
+        """Numba would undo this at once, and push the context itself."""
+
+    def allocate(self, size: int, stream: Stream) -> Buffer:
+        memory = cuda.current_context().memalloc(size)
+        return Buffer(int(memory.device_pointer), memory)
+
+
+@dataclass(frozen=True)
+class StridedMemoryView:
+    ptr: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes; cuda.core's count items, but Numba only hands them back to `from_buffer`
+    dtype: np.dtype[Any]
+    owner: object
+
+    @classmethod
+    def from_any_interface(cls, source: Any, stream_ptr: object = None) -> Self:
+        array = np.asarray(source)
+        if not array.flags.forc:
+            raise ValueError(devicearray.errmsg_contiguous_buffer)
+        return cls(array.ctypes.data, array.shape, array.strides, array.dtype, array)
+
+    from_array_interface = from_any_interface
+
+    @classmethod
+    def from_buffer(cls, buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Self:
+        return cls(buffer.handle, shape, strides, dtype, buffer)
+
+    @classmethod
+    def from_cuda_array_interface(cls, source: Any, stream_ptr: object) -> Self:
+        array = cuda.as_cuda_array(source)
+        return cls(array.device_ctypes_pointer.value, array.shape, array.strides, array.dtype, array)
+
+    @classmethod
+    def from_dlpack(cls, source: Any, stream_ptr: object) -> Self:
+        kind = f"{type(source).__module__}.{type(source).__qualname__}"
+        raise DeviceError(f"the emulator does not support DLPack arguments, such as this {kind}")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def _layout(self) -> SimpleNamespace:
+        return SimpleNamespace(strides_in_bytes=self.strides, is_contiguous_c=True, is_contiguous_f=True)

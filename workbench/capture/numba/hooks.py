@@ -1,0 +1,216 @@
+"""Watches Numba's launches, counts them, and copies the calls that a replay might stand for.
+
+Those are a kernel's first two calls; the 4th, 8th and so on if its arrays are small; any with a much larger array or
+number than before; and any asked for through `Captured.next_wanted`.
+"""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+from unittest import mock
+
+from numba.cuda import dispatcher
+from numba.cuda.cudadrv import devicearray, driver
+
+from workbench.analysis.kernel.occupancy import explain_register_refusal
+from workbench.capture.launch import CapturedKernel
+from workbench.capture.numba.arguments import Arguments, Growth
+from workbench.capture.numba.compiled import export_binary, has_tables, remembering_functions, running_ptx
+from workbench.capture.numba.snapshots import Copier
+from workbench.devices.gpu.driver import Gpu
+from workbench.devices.interface import Device, Loaded
+from workbench.model.errors import Unsupported
+from workbench.model.profile import Resources, Shape
+
+if TYPE_CHECKING:
+    from workbench.devices.emulator import Emulator
+
+NEVER = sys.maxsize
+CHEAP_BYTES = 2**24
+
+
+class HookObserver:
+    """What the recorder asks and tells. This one records everything."""
+
+    def admits(self) -> bool:
+        """Whether to record the launch that is starting. It is asked only while `Recorder.asking` is set."""
+        return True
+
+    def selects(self, name: str) -> bool:
+        return True
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def copying(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def profiling(self, on: bool) -> None:
+        """The program called `cuda.profile_start` or `cuda.profile_stop`."""
+
+
+@dataclass(slots=True)
+class _Watched:
+    captured: CapturedKernel
+    kernel: Any
+    original: Loaded
+    arguments: Arguments
+    growth: Growth
+
+
+class LaunchHooks:
+    def __init__(self, device: Device, observer: HookObserver | None = None, host_bytes: int | None = None) -> None:
+        self.device, self.observer, self.copier = device, observer or HookObserver(), Copier(device, host_bytes)
+        self.asking = False
+        self.last: CapturedKernel | None = None
+        self.names: dict[str, str] = {}  # of the Python function behind each entry
+        self._watched: dict[tuple[object, ...], _Watched] = {}
+        self._uploaded = False  # a host array may be among the next launch's arguments
+
+    @property
+    def captured(self) -> list[CapturedKernel]:
+        return [item.captured for item in list(self._watched.values()) if item.captured.calls]
+
+    def forget(self) -> None:
+        self._watched.clear()
+        self.last = None
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        observer = self.observer
+
+        def on_compile(compile: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+            with observer.compiling():
+                return compile(*arguments, **options)
+
+        def on_host_array(view: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+            self._uploaded = True
+            return view(*arguments, **options)
+
+        with (
+            mock.patch.object(dispatcher, "launch", self._on_launch(dispatcher.launch)),
+            remembering_functions() if isinstance(self.device, Gpu) else contextlib.nullcontext(),
+            _wrapped(dispatcher.CUDADispatcher, "compile", on_compile),
+            _wrapped(dispatcher.CUDADispatcher, "compile_device", on_compile),
+            _wrapped(devicearray, "_make_strided_memory_view", on_host_array),
+            _replaced_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
+            _replaced_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
+        ):
+            yield
+
+    def _on_launch(self, launch: Callable[..., None]) -> Callable[..., None]:
+        """Its caller is `_Kernel.launch`. It runs for every launch, so the usual path is kept short."""
+        known, emulator = self._watched, None if isinstance(self.device, Gpu) else cast("Emulator", self.device)
+
+        def on_launch(stream: Any, config: Any, function: Any, *params: Any) -> None:
+            if self.asking and not self.observer.admits():
+                launch(stream, config, function, *params)
+                return
+            key = id(function), config.grid, config.block, config.shmem_size
+            watched = known.get(key) or known.setdefault(key, self._watch(sys._getframe(1).f_locals, params))
+            captured = self.last = watched.captured
+            if captured.calls >= captured.next_wanted or watched.growth.grown(params):
+                self._copy(watched, params, int(stream.handle))
+            if self._uploaded:
+                self._uploaded = False
+                if arrays := watched.arguments.on_host(sys._getframe(1).f_locals["args"]):
+                    captured.host_arrays |= arrays
+                    captured.host_calls += 1
+            try:
+                launch(stream, config, function, *params)
+            except Exception as error:
+                self._explain_refusal(error, captured)
+                raise
+            captured.calls += 1
+            if emulator:
+                captured.work.append(emulator.last_steps)
+
+        return on_launch
+
+    def _explain_refusal(self, error: Exception, captured: CapturedKernel) -> None:
+        """The driver does not say which resource a launch was out of. The emulator's own error does."""
+        threads, registers = captured.shape.threads_per_block, captured.resources.registers
+        if isinstance(self.device, Gpu) and (
+            sentence := explain_register_refusal(self.device.info, threads, registers)
+        ):
+            error.add_note(f"gpuwb: {sentence}")
+
+    def _watch(self, frame: dict[str, Any], params: tuple[Any, ...]) -> _Watched:
+        kernel, function, config = frame["self"], frame["cufunc"], frame["config"]
+        library, arguments = kernel._codelibrary, _arguments_of(kernel)
+        original: Loaded
+        if isinstance(self.device, Gpu):
+            resources = Resources(function.attrs.regs, function.attrs.shared, function.attrs.local)
+            original = self.device.adopt(int(function.handle), resources)
+        else:
+            original = function.loaded
+        captured = CapturedKernel(
+            entry=kernel.entry_name,
+            name=kernel.py_func.__name__,
+            signature=arguments.signature,
+            shape=Shape(config.grid, config.block, config.shmem_size),
+            resources=original.resources,
+            max_registers=library._max_registers,
+            ptx=functools.partial(running_ptx, library),
+            binary=functools.partial(export_binary, self.device, original, library),
+            has_tables=has_tables(library),
+        )
+        self.names[captured.entry] = captured.name
+        growth = Growth(arguments, params)
+        captured.array_sizes = growth.array_sizes  # which it keeps up to date
+        return _Watched(captured, kernel, original, arguments, growth)
+
+    def _copy(self, watched: _Watched, params: tuple[Any, ...], stream: int) -> None:
+        captured = watched.captured
+        captured.next_wanted = NEVER if captured.calls else 1  # the first call is often a warm-up
+        watched.growth.accept(params)
+        if self.observer.selects(captured.name):
+            if self.copier.is_full:
+                self._make_room(captured.entry)
+            try:
+                with self.observer.copying():
+                    snapshot = self.copier.snapshot(watched.kernel, watched.arguments, watched.original, params, stream)
+                captured.snapshots[captured.calls] = snapshot
+                if sum(map(len, snapshot.buffers)) <= CHEAP_BYTES:  # the work may depend on the arrays' contents
+                    captured.next_wanted = (1 << (captured.calls + 1).bit_length()) - 1
+            except Unsupported as error:
+                captured.refusal = str(error)
+
+    def _make_room(self, entry: str) -> None:
+        """Times are not known yet, so the half of this kernel's shapes that ran the fewest warps give way."""
+        shapes = [item for item in self.captured if item.entry == entry and item.snapshots]
+        for item in sorted(shapes, key=lambda item: item.calls * item.shape.warps)[: len(shapes) // 2]:
+            item.snapshots.clear()
+            item.refusal = "it was among the smallest of very many launch shapes, so its arrays were not kept"
+
+
+_arguments_of = functools.lru_cache(maxsize=64)(Arguments)
+
+
+def forget_kernels() -> None:
+    """Empty the caches that refer to the program's kernels, and through them to its global variables."""
+    for cache in (_arguments_of, running_ptx, has_tables):
+        cache.cache_clear()
+
+
+@contextlib.contextmanager
+def _replaced_driver_function(name: str, function: Callable[[], None]) -> Iterator[None]:
+    """Only the driver object's dictionary is touched, since asking it for a function would initialise CUDA."""
+    functions = vars(driver.driver)
+    original, functions[name] = functions.get(name), function
+    try:
+        yield
+    finally:
+        if original:
+            functions[name] = original
+        else:
+            del functions[name]
+
+
+def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[object]:
+    """The wrapper gets the original before its arguments."""
+    original = getattr(owner, name)
+    return mock.patch.object(owner, name, lambda *arguments, **options: wrapper(original, *arguments, **options))

@@ -1,0 +1,108 @@
+"""Copies a call's buffers, within budgets of device memory, host memory and time."""
+
+import functools
+import time
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from numba import cuda
+from numba.cuda import types
+
+from workbench.capture.launch import Snapshot, device_copy, merged
+from workbench.capture.numba.arguments import Arguments, span
+from workbench.capture.numba.compiled import pack_params
+from workbench.devices.gpu.driver import Gpu
+from workbench.devices.interface import Device, Loaded
+from workbench.model.errors import DeviceError, Unsupported
+from workbench.system.host_memory import usable_host_bytes
+
+DEVICE_SHARE = 0.005  # of its memory: little enough that no program misses it. The rest waits on the host
+HOST_SHARE = 0.25
+MOST_HELD = 512
+# Past a specialisation's first few, copying may take this many seconds, and then this share of the run.
+ESSENTIAL, FREE_S, TIME_SHARE = 4, 1.0, 0.05
+
+
+class Copier:
+    def __init__(self, device: Device, host_bytes: int | None = None) -> None:
+        self.device = device
+        self._host_bytes = host_bytes
+        self._held: weakref.WeakSet[Snapshot] = weakref.WeakSet()
+        self._made: Counter[str] = Counter()
+        self._started_s, self._spent_s = time.monotonic(), 0.0
+
+    @functools.cached_property
+    def _left(self) -> dict[str, int]:
+        """The bytes that copies may still take. Asking the device initialises CUDA, so it waits for a launch."""
+        info = self.device.info
+        if self._host_bytes is not None:
+            return {"device": 0, "host": self._host_bytes}
+        on_device = 0 if info.emulated else int(DEVICE_SHARE * info.memory_bytes)
+        return {"device": on_device, "host": int(HOST_SHARE * usable_host_bytes())}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._held) >= MOST_HELD
+
+    def snapshot(
+        self, kernel: Any, arguments: Arguments, original: Loaded, params: Sequence[Any], stream: int
+    ) -> Snapshot:
+        """Raises `Unsupported` with the reason that there is none."""
+        device, started_s = self.device, time.monotonic()
+        allowed_s = FREE_S + TIME_SHARE * (started_s - self._started_s)
+        if self._made[kernel.entry_name] >= ESSENTIAL and (self._spent_s > allowed_s or self.is_full):
+            raise Unsupported("copying the arrays of so many launch shapes would have slowed the program")
+        if reason := _refusal(device, kernel, arguments, params, stream):
+            raise Unsupported(reason)
+        spans, fixed = list(arguments.spans(params)), _compiled_in(kernel)
+        buffers = tuple(merged([*(item for _, item, _ in spans), *fixed]))
+        if isinstance(device, Gpu) and any(device.is_host_memory(buffer.start) for buffer in buffers):
+            raise Unsupported("one of its arrays is mapped from the host's memory")
+        size = sum(map(len, buffers))
+        place = "device" if size <= self._left["device"] and 8 * size <= device.free_bytes() else "host"
+        if size > self._left[place]:
+            raise Unsupported(f"a copy of its {size / 1e6:,.0f} MB of arrays would take too much of the host's memory")
+        try:
+            copies = tuple(
+                device_copy(device, buffer, stream) if place == "device" else device.read(buffer.start, len(buffer))
+                for buffer in buffers
+            )
+        except (DeviceError, MemoryError) as error:
+            raise Unsupported(f"its arrays could not be copied: {error}") from error
+        names = tuple("/".join(name for name, item, _ in spans if item and item.start in buffer) for buffer in buffers)
+        compiled_in = frozenset(buffer for buffer in buffers if any(item.start in buffer for item in fixed))
+        dtypes: dict[int, str] = {}
+        for _, item, dtype in spans:
+            for at in (at for at, buffer in enumerate(buffers) if item and item.start in buffer):
+                dtypes[at] = dtype if dtypes.get(at, dtype) == dtype else ""
+        snapshot = Snapshot(device, original, pack_params(params), buffers, names, copies, compiled_in, dtypes)
+        self._change(place, -size)
+        weakref.finalize(snapshot, self._change, place, size).atexit = False
+        self._held.add(snapshot)
+        self._made[kernel.entry_name] += 1
+        self._spent_s += time.monotonic() - started_s
+        return snapshot
+
+    def _change(self, place: str, size: int) -> None:
+        self._left[place] += size
+
+
+def _refusal(device: Device, kernel: Any, arguments: Arguments, params: Sequence[Any], stream: int) -> str | None:
+    if isinstance(device, Gpu) and not device.is_current():
+        return "it ran on another GPU"
+    if isinstance(device, Gpu) and device.is_building_graph(stream):
+        return "it was recorded into a CUDA graph"
+    if kernel.cooperative:
+        return "it is a cooperative launch"
+    if arguments.has(types.CPointer):
+        return "it takes a raw pointer, to memory of unknown size"
+    return "an extension lays out its arguments" if arguments.width != len(params) else None
+
+
+def _compiled_in(kernel: Any) -> list[range]:
+    arrays = (cuda.as_cuda_array(item, sync=False) for item in kernel._codelibrary.referenced_objects.values())
+    return [
+        span(item.__cuda_array_interface__["data"][0], item.shape, item.strides, item.dtype.itemsize) for item in arrays
+    ]

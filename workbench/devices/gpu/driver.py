@@ -1,0 +1,229 @@
+"""An NVIDIA GPU, through the CUDA driver, in the primary context that Numba also uses."""
+
+import ctypes
+import functools
+import hashlib
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from workbench.devices.gpu.attributes import read_peak_bandwidth, read_sm_limits
+from workbench.devices.interface import Binary, Loaded
+from workbench.model.errors import DeviceError
+from workbench.model.profile import DeviceInfo, Resources, Shape
+from workbench.ptx.ptxas import assemble
+
+_DYNAMIC_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+_CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+_LIMITS = driver.CUlimit.CU_LIMIT_STACK_SIZE, driver.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE
+
+
+def call(function: Callable[..., Any], *arguments: object) -> Any:
+    """A driver function's result, if it has one."""
+    status, *results = function(*arguments)
+    if status:
+        meaning = driver.cuGetErrorString(status)[1] or b"unknown error"
+        raise DeviceError(f"{meaning.decode()} ({status.name})")
+    return results[0] if results else None
+
+
+@dataclass(eq=False)
+class GpuKernel:
+    function: Any
+    resources: Resources
+
+
+def find_gpu(wanted_uuid: str) -> int | None:
+    """The ordinal of a visible GPU."""
+    ordinals = range(call(driver.cuDeviceGetCount))
+    return next((ordinal for ordinal in ordinals if Gpu(ordinal, connect=False).uuid == wanted_uuid), None)
+
+
+class Gpu:
+    def __init__(self, ordinal: int, connect: bool = True) -> None:
+        """Without `connect`, CUDA is initialised and the context is made only when they are first needed."""
+        self.ordinal, self.launches = ordinal, 0
+        self._disconnected = False
+        if connect:
+            self.make_current()
+
+    @functools.cached_property
+    def _device(self) -> Any:
+        call(driver.cuInit, 0)
+        return call(driver.cuDeviceGet, self.ordinal)
+
+    @functools.cached_property
+    def context(self) -> Any:
+        return call(driver.cuDevicePrimaryCtxRetain, self._device)
+
+    @property
+    def has_context(self) -> bool:
+        """Whether anything in this process has made the GPU's context. Asking initialises nothing."""
+        if "context" in vars(self):
+            return not self._disconnected
+        status, _, active = driver.cuDevicePrimaryCtxGetState(self.ordinal)
+        return not status and bool(active)
+
+    def disconnect(self) -> None:
+        """Destroy the context and all that is in it. This object cannot be used again."""
+        if "context" in vars(self):
+            self._disconnected = True
+            driver.cuCtxSetCurrent(0)
+            call(driver.cuDevicePrimaryCtxRelease, self._device)
+
+    @functools.cached_property
+    def uuid(self) -> str:
+        return str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes)))
+
+    @functools.cached_property
+    def is_exclusive(self) -> bool:
+        """Whether its compute mode allows only one process at a time."""
+        return self._attribute("COMPUTE_MODE") == int(driver.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
+
+    def _attribute(self, name: str) -> int:
+        code = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call(driver.cuDeviceGetAttribute, code, self._device))
+
+    @functools.cached_property
+    def info(self) -> DeviceInfo:
+        attribute = self._attribute
+        version = call(driver.cuDriverGetVersion)
+        memory_bytes = call(driver.cuDeviceTotalMem, self._device)
+        return DeviceInfo(
+            name=call(driver.cuDeviceGetName, 256, self._device).split(b"\0")[0].decode(),
+            compute_capability=(attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")),
+            sm_count=attribute("MULTIPROCESSOR_COUNT"),
+            clock_mhz=attribute("CLOCK_RATE") // 1000,
+            memory_bytes=memory_bytes,
+            l2_bytes=attribute("L2_CACHE_SIZE"),
+            peak_bytes_per_s=read_peak_bandwidth(attribute, memory_bytes),
+            sm_limits=read_sm_limits(attribute),
+            software={"cuda driver": f"{version // 1000}.{version % 1000 // 10}"},
+            card=hashlib.sha256(self.uuid.encode()).hexdigest()[:6],
+        )
+
+    def make_current(self) -> None:
+        call(driver.cuCtxSetCurrent, self.context)
+
+    def join_from_thread(self) -> None:
+        """For gpuwb's own threads, whose calls must not spoil a CUDA graph that the program is recording."""
+        if self.has_context:
+            driver.cuCtxSetCurrent(self.context)
+        driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+    def is_current(self) -> bool:
+        return int(call(driver.cuCtxGetCurrent)) == int(self.context)
+
+    def is_busy(self) -> bool:
+        """Whether the default stream, or a stream that it waits for, has work left. For a thread of gpuwb's own."""
+        self.join_from_thread()
+        return self.has_context and bool(driver.cuStreamQuery(0)[0] == driver.CUresult.CUDA_ERROR_NOT_READY)
+
+    def allocate(self, size: int) -> int:
+        return int(call(driver.cuMemAlloc, max(size, 1)))
+
+    def free(self, address: int) -> None:
+        if not self._disconnected:
+            driver.cuMemFree(address)  # it fails only after a fault, which is reported where it is met
+
+    def is_host_memory(self, address: int) -> bool:
+        _, kind = driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)
+        return bool(kind == driver.CUmemorytype.CU_MEMORYTYPE_HOST)
+
+    def is_building_graph(self, stream: int) -> bool:
+        status, capturing = driver.cuStreamIsCapturing(stream)
+        return bool(status or capturing)
+
+    def free_bytes(self) -> int:
+        return int(call(driver.cuMemGetInfo))
+
+    def read(self, address: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        self.synchronize()
+        call(driver.cuMemcpyDtoH, data.ctypes.data, address, size)
+        return data
+
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        call(driver.cuMemcpyHtoD, address, np.frombuffer(data, np.uint8).ctypes.data, len(data))
+
+    def fill(self, address: int, byte: int, size: int) -> None:
+        call(driver.cuMemsetD8Async, address, byte, size, 0)
+
+    def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
+        call(driver.cuMemcpyAsync, destination, source, size, stream)
+
+    def load(
+        self,
+        ptx: str,
+        entry: str,
+        max_registers: int | None = None,
+        name: str | None = None,
+        binary: Binary | None = None,
+    ) -> GpuKernel:
+        built = binary or assemble(ptx, entry, max_registers)
+        self.make_current()
+        module = call(driver.cuModuleLoadData, built.cubin)
+        kernel = GpuKernel(call(driver.cuModuleGetFunction, module, entry.encode()), built.resources)
+        weakref.finalize(kernel, self._unload, module).atexit = False
+        if binary:
+            call(driver.cuFuncSetAttribute, kernel.function, _CARVEOUT, binary.carveout)
+            for limit in map(driver.CUlimit, binary.limits):
+                if binary.limits[limit] > call(driver.cuCtxGetLimit, limit):
+                    driver.cuCtxSetLimit(limit, binary.limits[limit])  # the heap cannot grow once it has been used
+            for variable, data in binary.variables.items():
+                self.write(int(call(driver.cuModuleGetGlobal, module, variable.encode())), data)
+        return kernel
+
+    def _unload(self, module: Any) -> None:
+        if not self._disconnected:
+            driver.cuModuleUnload(module)
+
+    def export(self, kernel: Loaded, cubin: bytes, variables: Iterable[str]) -> Binary:
+        """What another process needs to load a kernel as it is here, with the values of these module variables."""
+        assert isinstance(kernel, GpuKernel)
+        values = {}
+        for name in variables:
+            module = call(driver.cuFuncGetModule, kernel.function)
+            status, address, size = driver.cuModuleGetGlobal(module, name.encode())
+            if not status:  # the linker drops those that nothing uses
+                values[name] = self.read(int(address), size).tobytes()
+        carveout = call(driver.cuFuncGetAttribute, _CARVEOUT, kernel.function)
+        limits = {int(limit): int(call(driver.cuCtxGetLimit, limit)) for limit in _LIMITS}
+        return Binary(cubin, kernel.resources, carveout, limits, values)
+
+    def adopt(self, handle: int, resources: Resources) -> GpuKernel:
+        """A kernel that something else loaded, given its CUkernel."""
+        return GpuKernel(call(driver.cuKernelGetFunction, driver.CUkernel(handle)), resources)
+
+    def prefer_shared(self, kernel: Loaded, percent: int) -> None:
+        """Ask for this much of the memory that L1 and shared memory divide. The driver gives a block what it needs."""
+        assert isinstance(kernel, GpuKernel)
+        call(driver.cuFuncSetAttribute, kernel.function, _CARVEOUT, percent)
+
+    def prepare(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> Callable[[], None]:
+        """A function that launches the kernel, at the least cost to the host."""
+        assert isinstance(kernel, GpuKernel)
+        if shape.dynamic_shared_bytes > call(driver.cuFuncGetAttribute, _DYNAMIC_SHARED, kernel.function):
+            call(driver.cuFuncSetAttribute, kernel.function, _DYNAMIC_SHARED, shape.dynamic_shared_bytes)
+        values = [ctypes.create_string_buffer(param, max(len(param), 8)) for param in params]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        sizes = (*shape.grid, *shape.block, shape.dynamic_shared_bytes)
+        arguments = (kernel.function, *sizes, driver.CUstream(0), ctypes.addressof(pointers), 0)
+        return functools.partial(self._launch, arguments, (kernel, values, pointers))
+
+    def _launch(self, arguments: tuple[object, ...], kept_alive: object) -> None:
+        self.launches += 1
+        call(driver.cuLaunchKernel, *arguments)
+
+    def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+        self.prepare(kernel, shape, params)()
+
+    def synchronize(self) -> None:
+        if self.has_context:
+            call(driver.cuCtxSynchronize)

@@ -1,0 +1,1 @@
+"""Nsight Compute's text, CSV and reports."""

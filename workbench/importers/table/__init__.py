@@ -1,0 +1,1 @@
+"""Reading any profiler's tables: headings, rows, numbers and units."""

@@ -1,0 +1,110 @@
+"""Estimates how often each machine instruction ran, from how often each block of the PTX did.
+
+ptxas copies blocks when it unrolls a loop, moves instructions between blocks, and replaces short branches by
+predicates. So a PTX block's count is shared among its copies, and each machine block takes the count of the
+instructions in it that are least free to move.
+"""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from workbench.measure.experiments.counting import Counts
+from workbench.measure.replay import Replay
+from workbench.model.profile import ListedInstruction
+from workbench.ptx.sass import Sass, SassBlock, SassInstruction
+from workbench.ptx.syntax import Instruction
+
+# These become one machine instruction each, or none, so the number that there are is the number of copies.
+_ONE_FOR_ONE = {
+    **dict.fromkeys(("ld", "st", "atom", "red"), ("LDG", "LDS", "LDL", "LD", "STG", "STS", "STL", "ST", "RED", "REDG")),
+    **dict.fromkeys(("fma", "add", "sub", "mul"), ("FFMA", "FADD", "FMUL", "DFMA", "DADD", "DMUL")),
+    "bar": ("BAR",),
+}
+_FIXED = {"LDG", "LD", "LDS", "STG", "ST", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BAR", "SHFL"}
+
+
+@dataclass(frozen=True)
+class Executed:
+    machine: SassInstruction
+    origin: Instruction
+    warps: float
+    lanes: float  # active ones, over all those warps
+    threads: float  # the lanes whose predicate also held
+
+
+def executions(code: Sass, counts: Counts) -> Iterator[Executed]:
+    program = counts.program
+    origins = program.function.instructions
+    blocks = program.flow.blocks
+    usual = _usual_blocks(code)
+    copies = _copies(usual, counts)
+
+    def runs(item: SassInstruction) -> tuple[float, float]:
+        number = program.block_of[origins[item.origin]]
+        label = blocks[number].label
+        return counts.of(label, "warps") / copies[number], counts.of(label, "threads") / copies[number]
+
+    for block in usual:
+        warps, lanes = statistics.median_high(map(runs, _witnesses(block, origins)))
+        for item in block.instructions if warps else ():
+            origin = origins[item.origin]
+            yield Executed(item, origin, warps, lanes, min(lanes, runs(item)[1]) if item.predicated else lanes)
+            if item.is_call and not item.predicated:
+                for inner in code.subroutines.get(item.target or "", ()):
+                    yield Executed(inner, origin, warps, lanes, lanes)
+                    if inner.opcode == "RET":
+                        break
+
+
+def listing(subject: Replay) -> tuple[ListedInstruction, ...]:
+    lines = list(subject.line_of.values())
+    return tuple(
+        entry
+        for block in subject.sass.result().blocks
+        for entry in (
+            *(ListedInstruction(f"{label}:") for label in block.labels),
+            *(ListedInstruction(item.text, lines[item.origin]) for item in block.instructions),
+        )
+    )
+
+
+def _usual_blocks(code: Sass) -> list[SassBlock]:
+    """Without the calls that a division or a root makes only for odd values: it branches to them itself."""
+    deciders = defaultdict(set)  # for each block, the origins of the conditional branches that lead to it
+    for number, block in enumerate(code.blocks):
+        if (last := block.instructions[-1]).is_jump and last.predicated:
+            for successor in code.successors(number):
+                deciders[successor].add(last.origin)
+    return [
+        block
+        for number, block in enumerate(code.blocks)
+        if not any(item.is_call and item.origin in deciders[number] for item in block.instructions)
+    ]
+
+
+def _copies(blocks: list[SassBlock], counts: Counts) -> dict[int, float]:
+    """How many times each PTX block stands in the machine code."""
+    origins = counts.program.function.instructions
+    made: dict[Instruction, Counter[str]] = defaultdict(Counter)
+    for block in blocks:
+        for item in block.instructions:
+            made[origins[item.origin]][item.opcode] += 1
+    copies: dict[int, float] = {}
+    for number, ptx in enumerate(counts.program.flow.blocks):
+        present = [item for item in ptx.instructions if item in made and item.space != "param"]
+        sure = [sum(made[item][opcode] for opcode in _ONE_FOR_ONE.get(item.opcode, ())) for item in present]
+        likely = list(filter(None, sure)) or [min(made[item].values()) for item in present]
+        copies[number] = statistics.median_high(likely or [1])
+    return copies
+
+
+def _witnesses(block: SassBlock, origins: list[Instruction]) -> list[SassInstruction]:
+    """The instructions that most surely ran as often as the block did."""
+    plain = [item for item in block.instructions if not item.predicated]
+    last = block.instructions[-1]
+    decides = (last.is_jump or last.opcode == "EXIT") and last.predicated and origins[last.origin].guard
+    working = [item for item in plain if item.kind not in ("other", "control")]
+    fixed = [item for item in plain if item.opcode in _FIXED]
+    return fixed or ([last] if decides and not working else working) or block.instructions

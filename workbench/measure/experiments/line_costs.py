@@ -1,0 +1,127 @@
+"""Turns counts into metrics, for the kernel and for each of its Python lines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from workbench.measure.experiments.counting import Counts
+from workbench.measure.experiments.instructions import Executed
+from workbench.model.metrics import METRICS, MIX
+from workbench.model.profile import SECTOR_BYTES, WARP_SIZE, Figure, Line, LineCost, Origin
+from workbench.ptx.passes.ablation import find_skeleton
+from workbench.ptx.syntax import Instruction
+
+Part = tuple[Instruction, str, float]  # an amount that adds to a metric, or to the top or bottom of a ratio
+
+_GLOBAL = {"load": "gld", "store": "gst", "atomic": "atomic"}
+_FLOPS = {"FADD": 1, "FMUL": 1, "FFMA": 2, "DADD": 1, "DMUL": 1, "DFMA": 2}
+_RATIOS = {
+    **{
+        f"{kind}_efficiency": (f"{kind}_requested_bytes", f"{kind}_transactions", SECTOR_BYTES)
+        for kind in ("gld", "gst")
+    },
+    "warp_execution_efficiency": ("lanes", "inst_executed", WARP_SIZE),
+    "address_share": ("addressing", "inst_executed", 1),
+    "int64_share": ("int64", "inst_executed", 1),
+    **{f"mix_{kind}": (kind, "inst_executed", 1) for kind in MIX},
+}
+
+
+@dataclass(frozen=True)
+class Costs:
+    metrics: dict[str, Figure]
+    lines: tuple[LineCost, ...]
+
+
+def costs(
+    counts: Counts, line_of: Mapping[Instruction, Line | None], executed: Sequence[Executed] | None = None
+) -> Costs:
+    """Without `executed`, the figures that need the machine code are left out."""
+    experiments = ("counting", "disassembly") if executed is not None else ("counting",)
+    totals: dict[str, float] = {
+        name: 0 for name, metric in METRICS.items() if metric.experiment in experiments and metric.combine == "per_call"
+    }
+    by_line: dict[Line, dict[str, float]] = {}
+    for line in line_of.values():
+        if line:
+            by_line[line] = defaultdict(int)
+    for instruction, name, amount in (*_counted(counts), *(_estimated(counts, executed) if executed else ())):
+        totals[name] = totals.get(name, 0) + amount
+        if amount and (line := line_of[instruction]):
+            by_line[line][name] += amount
+
+    totals["footprint_bytes"] = counts.footprint_sectors * SECTOR_BYTES
+    totals["read_footprint_bytes"] = counts.read_sectors * SECTOR_BYTES
+    merged = executed is not None and _merges_shared(counts, executed)
+    metrics = {name: Figure(value, _origin(name, merged)) for name, value in _finished(totals).items()}
+    if counts.first_block_sectors:
+        loads = (item for item, access in counts.program.accesses.items() if access.kind == "load")
+        asked_bytes = sum(counts.of_first_block(item, "bytes") for item in loads)
+        metrics["gld_reuse"] = Figure(asked_bytes / (counts.first_block_sectors * SECTOR_BYTES), "estimated")
+    lines = (LineCost(line, {k: v for k, v in _finished(sums).items() if v}) for line, sums in by_line.items() if sums)
+    return Costs(metrics, tuple(lines))
+
+
+def _finished(sums: Mapping[str, float]) -> dict[str, float]:
+    ratios = {
+        name: sums.get(top, 0) / (sums[bottom] * scale)
+        for name, (top, bottom, scale) in _RATIOS.items()
+        if sums.get(bottom)
+    }
+    return {name: round(value) for name, value in sums.items() if name in METRICS} | ratios
+
+
+def _origin(name: str, merged: bool) -> Origin:
+    inexact = METRICS[name].experiment == "disassembly" or (merged and name.startswith("shared"))
+    return "estimated" if inexact else "counted"
+
+
+def _counted(counts: Counts) -> Iterator[Part]:
+    for item, access in counts.program.accesses.items():
+        prefix, sectors = _GLOBAL[access.kind], counts.of(item, "sectors")
+        yield item, f"{prefix}_requests", counts.of(item, "requests")
+        yield item, f"{prefix}_transactions", sectors
+        yield item, f"{prefix}_requested_bytes", counts.of(item, "bytes")
+        yield item, f"{prefix}_excess_sectors", sectors - counts.of(item, "needed sectors")
+        yield item, f"shared_{access.kind}_requests", counts.of(item, "shared requests")
+        yield item, f"shared_{access.kind}_transactions", counts.of(item, "passes")
+        yield item, "shared_bank_conflicts", counts.of(item, "passes") - counts.of(item, "needed passes")
+    for block in counts.program.flow.blocks:
+        warps = counts.of(block.label, "warps")
+        if block.branch:
+            yield block.branch, "branches", warps
+            yield block.branch, "divergent_branches", counts.of(block.branch, "divergent")
+        for item in block.instructions:
+            if item.opcode == "cvt" and item.types == ["f64", "f32"]:
+                yield item, "widenings", warps
+
+
+def _estimated(counts: Counts, executed: Iterable[Executed]) -> Iterator[Part]:
+    skeleton, accesses = find_skeleton(counts.program, counts.executed)
+    for run in executed:
+        item, origin, kind = run.machine, run.origin, run.machine.kind
+        yield origin, "inst_executed", run.warps
+        yield origin, kind, run.warps
+        yield origin, "lanes", run.lanes
+        if origin in skeleton or origin in accesses:
+            yield origin, "addressing", run.warps
+        if kind in ("float32", "float64", "transcendental") and not item.opcode.startswith("H"):
+            wide = kind == "float64"
+            yield origin, "inst_fp_64" if wide else "inst_fp_32", run.threads
+            yield origin, "flop_count_dp" if wide else "flop_count_sp", run.threads * _FLOPS.get(item.opcode[:4], 0)
+        if item.opcode in ("LDL", "STL"):
+            yield origin, "local_load_requests" if item.opcode == "LDL" else "local_store_requests", run.warps
+            yield origin, "local_requested_bytes", run.threads * item.width_bytes
+        if kind == "integer" and not {"s64", "u64", "b64"}.isdisjoint(origin.types):
+            yield origin, "int64", run.warps
+
+
+def _merges_shared(counts: Counts, executed: Iterable[Executed]) -> bool:
+    """Whether ptxas joined neighbouring shared accesses into wider ones, which the PTX counts apart."""
+    accesses = counts.program.accesses
+    return any(
+        run.machine.opcode in ("LDS", "STS")
+        and run.origin in accesses
+        and run.machine.width_bytes > accesses[run.origin].width_bytes
+        for run in executed
+    )

@@ -1,0 +1,1 @@
+"""Clocks round some lines of a kernel."""

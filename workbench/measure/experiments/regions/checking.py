@@ -1,0 +1,64 @@
+"""Checks which machine instructions lie between a region's clocks. ptxas is free to move arithmetic past them."""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.model.profile import ListedInstruction
+from workbench.ptx.passes.clocks import Clocked, Sides
+from workbench.ptx.sass import Sass, SassInstruction
+from workbench.ptx.scrub import Sources
+
+MOST_LISTED = 300
+STRAY_SHARE = 0.1  # of the region's instructions; a single stray access always counts
+_NOTES = {"start": "clock: start", "issued": "clock: issued", "ready": "clock: values ready"}
+
+
+def check_enclosure(
+    code: Sass, probed: Clocked, sides: Sides, sources: Sources
+) -> tuple[tuple[ListedInstruction, ...], tuple[str, ...]]:
+    """The code from the first clock to the last, with notes after `//`, and what is wrong with it."""
+    origins, inside, outside = probed.program.function.instructions, sides.inside, sides.outside
+    listing: list[ListedInstruction] = []
+    clocks = []
+    counted: dict[tuple[bool, bool], list[SassInstruction]] = {(a, b): [] for a in (True, False) for b in (True, False)}
+    for item, enclosed in _enclosed(code, probed):
+        origin, note = origins[item.origin], ""
+        if "SR_CLOCK" in item.text and origin in probed.clocks:
+            clocks.append(len(listing))
+            note = _NOTES[probed.clocks[origin]]
+        elif (origin in inside or origin in outside) and item.kind not in ("control", "other"):
+            counted[origin in inside, enclosed].append(item)
+            note = "" if (origin in inside) == enclosed else "not of the region" if enclosed else "outside the clocks"
+        line = sources.line(origin.location) if origin in inside or origin in outside else None
+        listing.append(ListedInstruction(f"{item.text}  // {note}" if note else item.text, line))
+    escaped, intruders = counted[True, False], counted[False, True]
+    total = len(counted[True, True]) + len(escaped)
+    warnings = [] if total else ["No machine instruction of these lines is left between the clocks."]
+    if _matter(escaped, total):
+        warnings.append(
+            f"{len(escaped)} of its {total} machine instructions lie outside the clocks, and are not timed."
+        )
+    if _matter(intruders, total):
+        warnings.append(f"The clocks also enclose {len(intruders)} machine instructions of other lines.")
+    shown = listing[clocks[0] : clocks[-1] + 1] if clocks else []
+    return tuple(shown[:MOST_LISTED]), tuple(warnings)
+
+
+def _matter(strays: Sequence[SassInstruction], total: int) -> bool:
+    return len(strays) > STRAY_SHARE * total or any(item.kind == "memory" for item in strays)
+
+
+def _enclosed(code: Sass, probed: Clocked) -> Iterator[tuple[SassInstruction, bool]]:
+    """Each instruction in order, and whether it comes after a start clock and before the next issue clock."""
+    origins = probed.program.function.instructions
+    found: dict[SassInstruction, bool] = {}
+    pending, seen = [(0, False)], set()
+    while pending:
+        number, enclosed = pending.pop()
+        if number not in seen:
+            seen.add(number)
+            for item in code.blocks[number].instructions:
+                if "SR_CLOCK" in item.text and origins[item.origin] in probed.clocks:
+                    enclosed = probed.clocks[origins[item.origin]] == "start"
+                found[item] = enclosed
+            pending += [(successor, enclosed) for successor in code.successors(number)]
+    return ((item, found[item]) for block in code.blocks for item in block.instructions if item in found)

@@ -1,0 +1,223 @@
+"""Whether two variants give the same results. The arrays stay in the worker: only the verdict leaves it."""
+
+import zlib
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.capture.poison import poison_bytes, poison_device
+from workbench.measure.replay import Replay
+from workbench.model.errors import Unsupported
+from workbench.model.profile import Agreement
+
+TOLERANCE, HALF_TOLERANCE = 1e-4, 1e-2  # the second for float16
+_CHUNK = 1 << 16  # elements, which stay in the CPU's cache
+
+Checksum = tuple[int, int]  # a buffer's size and checksum
+ValueMask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    arrays: Sequence[NDArray[Any]] = ()
+    inputs: Hashable = None  # equal for variants that were given the same work
+    returned: bool = False  # by a study, whose options may not change their shapes
+    lacking: str = ""  # why there are no arrays
+    unwritten: Sequence[
+        ValueMask | None
+    ] = ()  # for each array of a replay, the values that its kernel left as they were
+    intermediate: "Outputs | None" = None  # what one replayed kernel wrote for another to read
+
+
+class _Output(NamedTuple):
+    values: NDArray[Any]
+    unwritten: ValueMask | None
+
+    def has_digest(self, digest: Checksum) -> bool:
+        return self.values.nbytes == digest[0] and _digest(self.values) == digest
+
+
+def copy_returned(value: object, problem: Hashable) -> Outputs | None:
+    """A copy of the arrays and numbers that a study returned."""
+    return Outputs(arrays, problem, returned=True) if (arrays := [*_arrays(value)]) else None
+
+
+def _arrays(value: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(value, Mapping | tuple | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _arrays(item)
+    elif hasattr(value, "copy_to_host") and not isinstance(value, np.ndarray):  # Numba, unless managed or mapped
+        yield from _arrays(value.copy_to_host())
+    elif hasattr(value, "detach"):  # PyTorch
+        yield from _arrays(value.detach().cpu().numpy())
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+        yield from _arrays(value.get())
+    elif (array := np.array(value)).dtype.names:
+        yield from _arrays([array[name] for name in array.dtype.names or ()])
+    elif array.dtype.kind in "biufc":
+        yield array
+
+
+def replay_outputs(subjects: Sequence[Replay]) -> Outputs:
+    """What replays of these kernels write, and a digest of what they read.
+
+    A buffer that holds just what an earlier kernel wrote is an intermediate result, and not an input.
+    """
+    inputs: list[Checksum] = []
+    outputs: list[_Output] = []
+    passed_on: set[int] = set()  # positions in `outputs`
+    try:
+        for subject in subjects:
+            digests, stored = _replay(subject)
+            for digest in digests:
+                sources = {at for at, output in enumerate(outputs) if output.has_digest(digest)}
+                passed_on |= sources
+                if not sources:
+                    inputs.append(digest)
+            outputs += stored
+    except Unsupported as error:
+        return Outputs(lacking=str(error))
+    if not outputs:
+        return Outputs(lacking="no replayed kernel writes anything")
+
+    def collect(positions: Sequence[int]) -> Outputs:
+        chosen = [outputs[at] for at in positions]
+        return Outputs([item.values for item in chosen], tuple(inputs), unwritten=[item.unwritten for item in chosen])
+
+    final = collect([at for at in range(len(outputs)) if at not in passed_on])
+    return replace(final, intermediate=collect(sorted(passed_on)))
+
+
+def _replay(subject: Replay) -> tuple[list[Checksum], list[_Output]]:
+    """Replay a kernel. Returns digests of the buffers that it reads, and the buffers that it writes."""
+    launch, device = subject.launch, subject.launch.device
+    read, stored = (subject.program.buffers_touched(kind, "atomic") for kind in ("load", "store"))
+    if not all(launch.dtypes.get(at) for at in stored):
+        raise Unsupported(f"{subject.captured.name} writes records, a global array or views of several types")
+    in_argument_order = list(dict.fromkeys([*launch.dtypes, *range(len(launch.buffers))]))
+    digests, outputs = [], []
+    with launch.borrowed():
+        launch.restore()
+        for at in in_argument_order:
+            buffer = launch.buffers[at]
+            if at in read:
+                digests.append(_digest(device.read(buffer.start, len(buffer))))
+            elif at in stored:
+                poison_device(device, buffer)
+        device.launch(launch.original, subject.captured.shape, launch.params)
+        for at in (at for at in in_argument_order if at in stored):
+            buffer, dtype = launch.buffers[at], np.dtype(launch.dtypes[at])
+            size = len(buffer) - len(buffer) % dtype.itemsize
+            values = device.read(buffer.start, size).view(dtype)
+            unwritten = None if at in read else _find_poison(values)
+            if unwritten is not None:
+                values[unwritten] = device.read(launch.snapshots[at].address, size).view(dtype)[unwritten]
+            outputs.append(_Output(values, unwritten))
+    return digests, outputs
+
+
+def _digest(array: NDArray[Any]) -> Checksum:
+    return array.nbytes, zlib.crc32(array.data)
+
+
+def _find_poison(values: NDArray[Any]) -> ValueMask | None:
+    """Which of a buffer's values are still poison, or None if none is."""
+    bits = np.dtype(f"u{min(values.itemsize, 8)}")
+    same = values.view(bits) == poison_bytes(values.nbytes).view(bits)
+    return same.reshape(len(values), -1).all(axis=1) if same.any() else None
+
+
+def compare_outputs(first: Outputs, other: Outputs, tolerance: float | None = None) -> Agreement:
+    """Whether `other` has the results of the baseline, `first`."""
+    if first.returned and not other.returned:
+        return Agreement("differ", "It returns no results, and the baseline does.")
+    if reason := first.lacking or other.lacking:
+        return _not_compared(reason)
+    if first.inputs != other.inputs:
+        return _not_compared("they are given different inputs")
+    if [item.shape for item in first.arrays] != [item.shape for item in other.arrays]:
+        if first.returned:
+            return Agreement("differ", "The results differ in number or shape.")
+        return _not_compared("they write arrays of different sizes")
+    worst, wrong = 0.0, 0
+    for expected, found in _paired_values(first, other):
+        default = HALF_TOLERANCE if np.float16 in (expected.dtype, found.dtype) else TOLERANCE
+        for errors in _relative_errors(expected, found):
+            worst = max(worst, float(errors.max()))
+            wrong += int(np.count_nonzero(errors > (default if tolerance is None else tolerance)))
+    if wrong:
+        size = f", by a relative difference of up to {worst:.0e}" if worst < 1 else ""
+        total = sum(item.size for item in first.arrays)
+        return Agreement("differ", f"The results differ in {wrong:,} of {total:,} values{size}.")
+    if any(map(_is_all_nan, first.arrays)):
+        return _not_compared("one of them is all NaN, as it is when a kernel reads or adds to an uninitialised array")
+    if first.intermediate and other.intermediate:
+        between = compare_outputs(first.intermediate, other.intermediate, tolerance)
+        if between.verdict in ("differ", "unknown"):  # which may be only in layout, as with partial sums
+            return _not_compared("their kernels pass different values to one another")
+    if worst:
+        return Agreement("agree", f"The results agree to a relative difference of {worst:.0e}.")
+    return Agreement("identical", "The results are identical.")
+
+
+def _not_compared(reason: str) -> Agreement:
+    return Agreement("unknown", f"The results were not compared: {reason}.")
+
+
+def _is_all_nan(values: NDArray[Any]) -> bool:
+    return values.size > 0 and bool(np.isnan(values.flat[0])) and bool(np.isnan(values).all())
+
+
+def _paired_values(first: Outputs, other: Outputs) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Each pair of arrays, flat, and without the values that neither variant's kernel wrote."""
+    for expected, found, one_mask, other_mask in zip_longest(
+        first.arrays, other.arrays, first.unwritten, other.unwritten
+    ):
+        if one_mask is not None and other_mask is not None:
+            compared = ~(one_mask & other_mask)
+            expected, found = expected[compared], found[compared]
+        if expected.dtype == found.dtype == bool:  # poison would pass for True
+            expected, found = expected.view(np.uint8), found.view(np.uint8)
+        yield expected.ravel(), found.ravel()
+
+
+def _relative_errors(expected: NDArray[Any], found: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """The errors of the unequal values, a chunk at a time: each difference over the value's size plus the typical size.
+
+    The typical size allows for the rounding of values that cancel to nearly 0. Integers, infinities and NaNs must be
+    equal, so their errors are infinite.
+    """
+    are_integers = expected.dtype.kind in "biu" and found.dtype.kind in "biu"
+    wide, typical = np.result_type(expected, found, np.float64), None
+    for start in range(0, len(expected), _CHUNK):
+        one, other = expected[start : start + _CHUNK], found[start : start + _CHUNK]
+        unequal = one != other
+        if unequal.any():
+            unequal &= ~(np.isnan(one) & np.isnan(other))
+        if not unequal.any():
+            continue
+        if are_integers:
+            yield np.full(np.count_nonzero(unequal), np.inf)
+            continue
+        if typical is None:
+            typical = _typical_size(expected[:: len(expected) // _CHUNK | 1].astype(wide))
+        with np.errstate(all="ignore"):
+            one, other = one[unequal].astype(wide), other[unequal].astype(wide)
+            errors = np.abs(one - other) / (np.abs(one) + typical)
+        yield np.nan_to_num(errors, nan=np.inf)
+
+
+def _typical_size(values: NDArray[Any]) -> float:
+    """The median size of the nonzero values, or less where a few large values or a repeated one would set that."""
+    sizes = np.abs(values[np.isfinite(values)])
+    if not sizes.any():
+        return 0.0
+    median = np.quantile(sizes[sizes > 0], 0.5, method="lower")
+    # A large marker, such as 1e30 for "not reached", counts once. A repeated 1 is an ordinary value.
+    median_of_distinct = max(1.0, np.quantile(np.unique(sizes), 0.5, method="lower"))
+    reached_by_many = np.quantile(sizes, 0.95, method="lower")  # 0 if nearly all are
+    return float(min(median, median_of_distinct, reached_by_many))

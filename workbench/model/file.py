@@ -1,0 +1,270 @@
+"""The `.gpuwb` file: gzipped JSON that names its format and version. Loading one executes nothing."""
+
+import contextlib
+import gzip
+import math
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench.model.errors import WorkbenchError, without_folders
+from workbench.model.profile import Code, InterleavedTiming, Kernel, Profile, ResultRef, Run, Search
+from workbench.model.sharing import without_compiled_strings
+from workbench.model.study import Value
+from workbench.model.validation import problems
+
+VERSION = 1
+MAX_BYTES = 256 * 2**20  # both on disk and unpacked
+
+GZIP_MAGIC = b"\x1f\x8b"
+_OPENING = b'{"format":"gpuwb"'
+# Whoever gives such a name wants a report, a picture or another tool's file.
+_OTHER_SUFFIXES = frozenset(
+    [
+        ".csv",
+        ".db",
+        ".htm",
+        ".html",
+        ".ipynb",
+        ".jpeg",
+        ".jpg",
+        ".json",
+        ".jsonl",
+        ".log",
+        ".markdown",
+        ".md",
+        ".ncu-rep",
+        ".nsys-rep",
+        ".parquet",
+        ".pdf",
+        ".png",
+        ".py",
+        ".sqlite",
+        ".svg",
+        ".text",
+        ".toml",
+        ".tsv",
+        ".txt",
+        ".xls",
+        ".xlsx",
+        ".xml",
+        ".yaml",
+        ".yml",
+    ]
+)
+_LIMIT = f"the limit of {MAX_BYTES // 2**20} MiB for a profile"
+
+
+class _Envelope(msgspec.Struct):
+    format: str
+    version: int
+    profile: msgspec.Raw = msgspec.Raw(b"null")  # decoded only once the version is known
+
+
+def save(profile: Profile, path: Path) -> None:
+    """Write a profile, whole or not at all. It may replace another profile, but no other kind of file."""
+    check_destination(path)
+    if problem := next(problems(profile), None):
+        raise WorkbenchError(f"cannot save {path}: {problem}")
+    profile = replace(
+        without_compiled_strings(profile),
+        runs=tuple(replace(_with_params(run, _savable), error_message=None) for run in profile.runs),
+        searches=tuple(_search_with(search, _savable) for search in profile.searches),
+    )
+    text = msgspec.json.encode(_Envelope("gpuwb", VERSION, msgspec.Raw(msgspec.json.encode(profile))))
+    if len(text) > MAX_BYTES:
+        raise WorkbenchError(f"cannot save {path}: it would be over {_LIMIT}")
+    destination = path.resolve()  # write through a link, rather than replace it
+    temporary = destination.with_name(f".gpuwb-{os.urandom(6).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if destination.exists():
+                shutil.copymode(destination, temporary)
+            file.write(gzip.compress(text, compresslevel=6 if len(text) < 2**23 else 1, mtime=0))
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(destination)
+    except OSError as error:
+        raise WorkbenchError(f"cannot save {path}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def check_destination(path: Path) -> None:
+    """Raise if `save` would refuse this path, so that the user hears of it before a long run."""
+    try:
+        reason = _refusal(Path(os.path.realpath(path)))
+    except OSError as error:
+        reason = error.strerror
+    if reason:
+        raise WorkbenchError(f"cannot save {path}: {reason}")
+    if path.suffix.lower() in _OTHER_SUFFIXES:
+        format = path.suffix[1:] if path.suffix in (".json", ".csv") else "text"
+        raise WorkbenchError(
+            f"cannot save {path}: it would hold a profile, whose name should end in .gpuwb. "
+            f"For a report in text, JSON or CSV, use --format and redirect the output: --format {format} > FILE"
+        )
+
+
+def _refusal(path: Path) -> str | None:
+    if not path.parent.is_dir():
+        return f"there is no folder {path.parent}"
+    if path.is_dir():
+        return "it is a folder"
+    if os.path.lexists(path):
+        if not path.is_file() or (path.stat().st_size and not _is_profile(path)):
+            return "it exists and is not a gpuwb profile, so it will not be replaced"
+        if not os.access(path, os.W_OK):
+            return "it is read-only"
+    return None if os.access(path.parent, os.W_OK | os.X_OK) else f"the folder {path.parent} is not writable"
+
+
+def _is_profile(path: Path) -> bool:
+    try:
+        with gzip.open(path) as file:
+            return file.read(len(_OPENING)) == _OPENING
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return False
+
+
+def json_value(value: Value) -> Value:
+    """JSON has no infinity or NaN, so such a parameter becomes the text that `--set` takes for it."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def with_json_params(run: Run) -> Run:
+    return _with_params(run, json_value)
+
+
+def _savable(value: Value) -> Value:
+    return without_folders(value) if isinstance(value, str) else json_value(value)
+
+
+def _search_with(search: Search, change: Callable[[Value], Value]) -> Search:
+    space = {name: tuple(map(change, values)) for name, values in search.space.items()}
+    return replace(search, space=space, problem={name: change(value) for name, value in search.problem.items()})
+
+
+def _with_params(run: Run, change: Callable[[Value], Value]) -> Run:
+    name = run.name
+    for value in run.params.values():
+        name = name.replace(f"={value}", f"={change(value)}")
+    params = {key: change(value) for key, value in run.params.items()}
+    return replace(
+        run, name=name, params=params, choices={key: tuple(map(change, values)) for key, values in run.choices.items()}
+    )
+
+
+def load(path: Path, *, trusted: bool = False) -> Profile:
+    """Read a profile. One that is damaged, foreign, newer, too large or inconsistent is refused by name.
+
+    The check for consistency takes longer than the rest, and is left out for a file that is `trusted`.
+    """
+    text = _unpack(path)
+    try:
+        envelope = msgspec.json.decode(text, type=_Envelope)
+        if envelope.format != "gpuwb" or envelope.version < 1:
+            raise WorkbenchError(f"{path} is not a gpuwb profile")
+        if envelope.version > VERSION:
+            raise WorkbenchError(
+                f"{path} is in format {envelope.version}, newer than this gpuwb's {VERSION}; upgrade gpuwb to open it"
+            )
+        profile = msgspec.json.decode(envelope.profile, type=Profile)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        fault = f"is damaged: {error}" if text.startswith(_OPENING) else "is not a gpuwb profile"
+        raise WorkbenchError(f"{path} {fault}") from error
+    if not trusted and (problem := next(problems(profile), None)):
+        raise WorkbenchError(f"{path} is damaged: {problem}")
+    return profile
+
+
+def _unpack(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if not file.peek().startswith(GZIP_MAGIC):
+                raise WorkbenchError(f"{path} is {'not a gpuwb profile' if file.peek() else 'empty'}")
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise WorkbenchError(f"{path} is over {_LIMIT}")
+            text = gzip.GzipFile(fileobj=file).read(MAX_BYTES + 1)
+    except EOFError as error:
+        raise WorkbenchError(f"{path} is damaged: it is cut off") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise WorkbenchError(f"{path} is damaged: {error}") from error
+    except OSError as error:
+        raise WorkbenchError(f"cannot read {path}: {error.strerror}") from error
+    if len(text) > MAX_BYTES:
+        raise WorkbenchError(f"{path} unpacks to over {_LIMIT}")
+    return text
+
+
+def merge(profiles: Iterable[Profile]) -> Profile:
+    """All the runs, in order. A run id or code key that is already taken gets a suffix."""
+    runs: dict[str, Run] = {}
+    code: dict[str, Code] = {}
+    interleaved: list[InterleavedTiming] = []
+    searches: list[Search] = []
+    trimmed = False
+    for profile in profiles:
+        ids: dict[str, str] = {}
+        keys: dict[str | None, str] = {}
+        for key, compiled in profile.code.items():
+            keys[key] = key if code.get(key) == compiled else _unused(key, code)
+            code[keys[key]] = compiled
+        for run in profile.runs:
+            kernels = tuple(replace(kernel, code=keys.get(kernel.code)) for kernel in run.kernels)
+            run_id = ids[run.id] = _unused(run.id, runs)
+            runs[run_id] = replace(run, id=run_id, kernels=kernels)
+        for race in profile.interleaved:
+            interleaved.append(replace(race, refs=tuple(replace(item, run=ids[item.run]) for item in race.refs)))
+        searches += profile.searches
+        trimmed |= profile.trimmed
+    return Profile(tuple(runs.values()), code, tuple(interleaved), tuple(searches), trimmed=trimmed)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}-{number}"
+    return candidate
+
+
+def select(profile: Profile, name: str) -> Profile:
+    """The runs of this name, or else the kernels of this name in every run. Their races and searches stay."""
+    searches = tuple(search for search in profile.searches if search.target == name)
+    runs = [run for run in profile.runs if run.name == name]
+    if not runs:
+        for run in profile.runs:
+            if kernels := tuple(kernel for kernel in run.kernels if kernel.name == name):
+                # The run's busy time, span and timeline describe all its kernels.
+                if kernels != run.kernels:
+                    run = replace(keep_kernels(run, kernels), busy_ns=None, span_ns=None)
+                runs.append(run)
+    if not runs and not searches:
+        run_names = dict.fromkeys(repr(run.name) for run in profile.runs)
+        kernel_names = dict.fromkeys(kernel.name for run in profile.runs for kernel in run.kernels)
+        raise WorkbenchError(
+            f"no run or kernel is named {name!r}; "
+            f"runs: {', '.join(run_names) or 'none'}; kernels: {', '.join(kernel_names) or 'none'}"
+        )
+    used = {kernel.code for run in runs for kernel in run.kernels}
+    kept = {ResultRef(run.id, kernel.id) for run in runs for kernel in run.kernels}
+    kept |= {ResultRef(run.id) for run in runs if run.name == name}
+    interleaved = tuple(race for race in profile.interleaved if kept.issuperset(race.refs))
+    code = {key: code for key, code in profile.code.items() if key in used}
+    trimmed = profile.trimmed or (tuple(runs), searches) != (profile.runs, profile.searches)
+    return Profile(tuple(runs), code, interleaved, searches, trimmed=trimmed)
+
+
+def keep_kernels(run: Run, kernels: tuple[Kernel, ...]) -> Run:
+    """Return the run with only these of its kernels, and with a record of the others' names."""
+    dropped = {kernel.name for kernel in run.kernels} - {kernel.name for kernel in kernels}
+    if not dropped:
+        return run
+    return replace(run, kernels=kernels, timeline=None, left_out=tuple(sorted(dropped.union(run.left_out))))

@@ -1,0 +1,192 @@
+"""What must hold of a profile beyond its types, so that whatever reads one can rely on it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from workbench.model.changes import LEAST_REGISTERS, MOST_REGISTERS
+from workbench.model.errors import WorkbenchError
+from workbench.model.metrics import METRICS
+from workbench.model.profile import (
+    MOST_EVENTS,
+    WARP_SIZE,
+    Kernel,
+    Profile,
+    ResultRef,
+    Run,
+    Search,
+    Site,
+    Timeline,
+    WhatIf,
+)
+
+# Far above any real figure, yet small enough that products of a few of them stay finite.
+LARGEST = 1e30
+WIDEST_BYTES = 32  # of one lane's access
+FARTHEST_BYTES = WARP_SIZE * 256  # gaps are closed up, so each lane adds at most two rows of banks
+
+_UNCHECKED = {"params", "choices", "problem", "space", "software"}  # a study's values may be any numbers
+
+
+def problems(profile: Profile) -> Iterator[str]:
+    """Each way in which a profile contradicts itself."""
+    if len({run.id for run in profile.runs}) < len(profile.runs):
+        yield "two runs have the same id"
+    for run in profile.runs:
+        for problem in _run_problems(run, profile):
+            yield f"run {run.name}: {problem}"
+    refs = {ResultRef(run.id, id) for run in profile.runs for id in (None, *(item.id for item in run.kernels))}
+    for race in profile.interleaved:
+        yield from _number_problems(race, "race")
+        sizes = {len(race.refs), len(race.agreements) + 1, len(race.samples_ns or race.refs)}
+        if len(sizes) > 1 or not refs.issuperset(race.refs) or not all(map(_are_times, race.samples_ns)):
+            yield "a comparison does not match the runs"
+    for search in profile.searches:
+        yield from _search_problems(search)
+
+
+def _are_times(samples_ns: tuple[int, ...]) -> bool:
+    return min(samples_ns, default=0) >= 1
+
+
+def _search_problems(search: Search) -> Iterator[str]:
+    yield from _number_problems(search, "search")
+    sizes = [*map(len, search.space.values())]
+    if not all(sizes) or not all(_are_times(trial.samples_ns) and trial.time_ns for trial in search.finalists):
+        yield "a search has an option without values, or a finalist without times"
+    for trial in (*search.trials, *search.finalists):
+        if len(trial.point) != len(sizes) or any(at >= size for at, size in zip(trial.point, sizes, strict=True)):
+            yield "a search has a configuration outside its space"
+        if bool(trial.time_ns) != (trial.outcome in ("timed", "dropped")):
+            yield "a search has a time that does not fit its outcome"
+
+
+def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
+    yield from _number_problems(run, "run")
+    try:
+        if run.date or not run.imported_from:
+            datetime.fromisoformat(run.date)
+    except ValueError:
+        yield "its date is not in ISO 8601"
+    if run.device.sm_count < 1 and not run.imported_from:
+        yield "its device has no SMs"
+    if run.device.ceilings and not all(astuple(run.device.ceilings)):
+        yield "its device has a measured ceiling of 0"
+    if run.timeline:
+        yield from _timeline_problems(run.timeline, {kernel.id for kernel in run.kernels})
+    if not all(run.choices.values()):
+        yield "a parameter has no values"
+    if len({kernel.id for kernel in run.kernels}) < len(run.kernels):
+        yield "two kernels have the same id"
+    for kernel in run.kernels:
+        for problem in _kernel_problems(kernel, profile):
+            yield f"kernel {kernel.name} {problem}"
+
+
+def _kernel_problems(kernel: Kernel, profile: Profile) -> Iterator[str]:
+    if kernel.calls < 1:
+        yield "has no calls"
+    if kernel.code is not None and kernel.code not in profile.code:
+        yield "refers to code that is not in the profile"
+    if kernel.shape and 0 in kernel.shape.grid + kernel.shape.block:
+        yield "has a grid or block of size 0"
+    for name in (kernel.metrics.keys() - kernel.units).union(*(cost.metrics for cost in kernel.lines)) - METRICS.keys():
+        yield f"has the metric {name}, which this version of gpuwb does not know"
+    tried = (timing for what_if in kernel.what_ifs for timing in (what_if.before, what_if.after) if timing)
+    for timing in (*kernel.timings.values(), *tried):
+        if not timing.samples_ns or not timing.count:
+            yield "has a timing without samples"
+        if not 1 <= timing.median_ns <= timing.max_ns or timing.min_ns > timing.median_ns:
+            yield "has a median time that is under 1 ns or outside its own range"
+    if kernel.ablation:
+        if any(time_ns < 1 for time_ns in kernel.ablation.times_ns.values()):
+            yield "has a variant that took under 1 ns"
+        if any(fate.instructions < 1 for fate in kernel.ablation.lines):
+            yield "has a line without instructions"
+    if len({cost.line for cost in kernel.lines}) < len(kernel.lines):
+        yield "has two costs for one line"
+    if any(share > 1 for share in kernel.stalls.values()):
+        yield "has a stall reason with a share over 1"
+    if (sampled := kernel.sampled) and not (min(sampled.call, sampled.calls) >= 1 and 0 < sampled.time_share <= 1):
+        yield "has a replayed call that stands for none"
+    for region in kernel.regions:
+        lengths = {len(region.turns or region.issue_cycles), len(region.issue_cycles), len(region.ready_cycles)}
+        if not region.refusal and (len(lengths) > 1 or not all((*lengths, *region.turns, region.clock_mhz))):
+            yield "has a region whose warps do not match, or that has no clock"
+    for site in kernel.sites:
+        for problem in _site_problems(site):
+            yield f"has an access at line {site.line.number} {problem}"
+    for what_if in kernel.what_ifs:
+        for problem in _what_if_problems(what_if):
+            yield f"has a what-if {problem}"
+
+
+def _timeline_problems(timeline: Timeline, kernel_ids: set[str]) -> Iterator[str]:
+    import numpy as np
+
+    from workbench.model.timeline import HOST, Activity, unpack
+
+    count = 0
+    for chunk in timeline.chunks:
+        try:
+            events = unpack([chunk])
+        except WorkbenchError as error:
+            yield str(error)
+            return
+        if (count := count + len(events)) > min(timeline.events, 2 * MOST_EVENTS):
+            break
+        starts_ns, durations_ns, streams = events["start_ns"], events["duration_ns"], events["stream"]
+        if ((starts_ns < 0) | (durations_ns < 0) | (durations_ns > min(timeline.wall_ns, 2**62) - starts_ns)).any():
+            yield "its timeline has an event outside the run"
+        if ((streams < HOST) | (streams >= timeline.events)).any():
+            yield "its timeline has an event on no stream"
+        if any(
+            what < min(Activity) or (what >= 0 and str(what) not in kernel_ids) for what in np.unique(events["what"])
+        ):
+            yield "its timeline has an event of no kernel"
+    if count != timeline.events:
+        yield "its timeline has not the number of events that it claims"
+
+
+def _site_problems(site: Site) -> Iterator[str]:
+    active = [lane for lane in site.lanes if lane is not None]
+    if not 1 <= site.needed <= site.transactions or site.requests < 1 or site.lane_transactions < 1:
+        yield "whose requests and transactions do not add up"
+    if not 1 <= site.width_bytes <= WIDEST_BYTES:
+        yield f"that is {site.width_bytes} bytes wide"
+    if len(site.lanes) != WARP_SIZE or not active:
+        yield f"without {WARP_SIZE} lanes, of which one is active"
+    elif max(active) >= FARTHEST_BYTES:
+        yield "whose lanes lie too far apart"
+
+
+def _what_if_problems(what_if: WhatIf) -> Iterator[str]:
+    cap = what_if.change.max_registers
+    if (cap is None) == (what_if.change.prefer is None):
+        yield "that is not one change"
+    elif cap is not None and not LEAST_REGISTERS <= cap <= MOST_REGISTERS:
+        yield f"with a cap of {cap} registers"
+    if (what_if.before is None) != (what_if.after is None):
+        yield "with only one of its two timings"
+
+
+def _number_problems(value: object, name: str) -> Iterator[str]:
+    """Every number in a run is a size, a count, a time or a ratio."""
+    if isinstance(value, int | float):
+        if not (value == 0 or 1 / LARGEST < value < LARGEST):
+            yield f"{name} is negative or out of range"
+    elif isinstance(value, Struct):
+        for field in value.__struct_fields__:
+            if field not in _UNCHECKED:
+                yield from _number_problems(getattr(value, field), name if field == "value" else field)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _number_problems(item, key)
+    elif isinstance(value, tuple) and value:
+        # Only the extremes of a long row of samples need a look.
+        for item in (
+            (min(value), max(value)) if name in ("samples_ns", "issue_cycles", "ready_cycles", "turns") else value
+        ):
+            yield from _number_problems(item, name)

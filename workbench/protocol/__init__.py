@@ -1,0 +1,1 @@
+"""The messages between gpuwb's processes, and the channel that carries them."""

@@ -1,0 +1,25 @@
+"""Kernels that do nothing, and code that never runs."""
+
+from workbench.ptx.flat_kernel import FlatKernel
+from workbench.ptx.rewrite import Rewrite
+from workbench.ptx.syntax import Function, Instruction, Label, Module, renamed
+
+
+def empty_kernel(module: Module, entry: str) -> FlatKernel:
+    """The same parameters, and the zero that every variant takes, with no work."""
+    out = Rewrite(Function(entry, True, module.functions[entry].params))
+    out.parameter("zero")
+    out.keep([Instruction("ret", (), ())])
+    return FlatKernel(Module(module.version, module.target, (), {}), out.finish(), (), ())
+
+
+def with_ballast(variant: FlatKernel, original: FlatKernel) -> FlatKernel:
+    """The variant, with the original behind a branch that is never taken, so that it needs as many registers."""
+    body = original.function.body or ()
+    names = {statement.name: statement.name + "_ballast" for statement in body if isinstance(statement, Label)}
+    out = Rewrite(variant.function)
+    zero, never = out.register("b64"), out.register("pred")
+    out.emit(f"ld.param.u64 {zero}, [wb_zero]; setp.ne.u64 {never}, {zero}, 0; @{never} bra $wb_ballast;")
+    out.keep([*(variant.function.body or ()), Instruction("ret", (), ()), Label("$wb_ballast")])
+    out.keep(renamed(statement, names) for statement in body)
+    return variant.changed(out.finish())

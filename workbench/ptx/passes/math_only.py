@@ -1,0 +1,72 @@
+"""The variant that keeps a kernel's arithmetic and drops its accesses."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from workbench.ptx import effects
+from workbench.ptx.flat_kernel import FlatKernel
+from workbench.ptx.passes.ablation import AblationPlan
+from workbench.ptx.rewrite import Rewrite
+from workbench.ptx.syntax import Instruction, Label, Register, leaves
+
+
+def math_only(plan: AblationPlan, values: Mapping[Instruction, Sequence[int]]) -> FlatKernel:
+    """Each load gives the bits in `values`, and no store happens. The kernel takes one more parameter, zero."""
+    program = plan.program
+    out = _MathOnly(program)
+    in_loops = set().union(*program.flow.loops)
+    faked = {item for item, access in program.accesses.items() if not access.is_constant_table} - plan.real_in_math
+    for number, block in enumerate(program.flow.blocks):
+        out.keep([Label(block.label)])
+        if number in in_loops and not faked.isdisjoint(block.instructions):
+            out.renew_salt()
+        for statement in block.statements:
+            if not isinstance(statement, Instruction) or statement not in faked:
+                out.keep([statement])
+                continue
+            out.location = statement.location
+            if program.accesses[statement].kind != "load":
+                out.never_store(statement)
+            if effects.written(statement):
+                out.fake_load(statement, values.get(statement, ()))
+    return program.changed(out.finish())
+
+
+class _MathOnly(Rewrite):
+    def __init__(self, program: FlatKernel) -> None:
+        super().__init__(program.function)
+        self.zero, self.salt = self.parameter("zero"), self.register("b64", "salt")
+        self.seen: Counter[tuple[object, int]] = Counter()
+        # The salt is zero too, but for all that ptxas knows it differs in each thread and each iteration.
+        thread = self.register("b32")
+        self.emit(f"mov.u32 {thread}, %tid.x;")
+        self.emit(f"mul.lo.u64 {self.salt}, {self.widened(Register(thread))}, {self.zero};")
+
+    def renew_salt(self) -> None:
+        self.emit(f"add.u64 {self.salt}, {self.salt}, {self.zero};")
+
+    def fake_load(self, load: Instruction, values: Sequence[int]) -> None:
+        """(address & salt) ^ value: one machine instruction, which can be neither folded nor hoisted."""
+        base = effects.address_of(load).base
+        wide = self.widened(base) if isinstance(base, Register) else self.salt
+        for position, name in enumerate(effects.written(load)):
+            value, mixed = values[position] if values else 0, self.register("b64")
+            key = (base if isinstance(base, Register) else None, value)
+            repeats = self.seen[key]  # equal fakes would let ptxas share the math done on them
+            self.seen[key] += 1
+            self.emit(f"""
+                add.u64 {mixed}, {wide}, {repeats};
+                and.b64 {mixed}, {mixed}, {self.salt}; xor.b64 {mixed}, {mixed}, {value:#x};""")
+            self.assign(name, mixed)
+
+    def never_store(self, store: Instruction) -> None:
+        """Guard it with a false test of the stored value. On any other test the math would sink behind the guard."""
+        never, mixed = self.register("pred"), self.register("b64")
+        operands = store.operands[1 + store.operands.index(effects.address_of(store)) :]
+        stored = [self.widened(leaf) for operand in operands for leaf in leaves(operand) if isinstance(leaf, Register)]
+        self.emit(f"mov.b64 {mixed}, {stored[0] if stored else self.salt};")
+        for value in stored[1:]:
+            self.emit(f"or.b64 {mixed}, {mixed}, {value};")
+        self.emit(f"and.b64 {mixed}, {mixed}, {self.zero}; setp.ne.b64 {never}, {mixed}, 0;")
+        self.keep([replace(store, guard=Register(never))])

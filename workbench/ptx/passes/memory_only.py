@@ -1,0 +1,68 @@
+"""The variant that keeps a kernel's accesses and drops its arithmetic."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+from workbench.ptx import effects
+from workbench.ptx.flat_kernel import FlatKernel
+from workbench.ptx.passes.ablation import AblationPlan
+from workbench.ptx.rewrite import Rewrite
+from workbench.ptx.syntax import TYPE_BYTES, Group, Instruction, Label, Operand, Register, Symbol
+
+
+def memory_only(plan: AblationPlan, accesses: Set[Instruction]) -> FlatKernel:
+    """The skeleton and these accesses. The kernel takes one more parameter, which must be zero.
+
+    Loaded values are folded into what is stored, and into a last store that never happens, or `ptxas` would
+    delete the loads.
+    """
+    program, flow = plan.program, plan.program.flow
+    out = Rewrite(program.function)
+    zero, fold = out.parameter("zero"), out.register("b32", "fold")
+    out.emit(f"cvt.u32.u64 {fold}, {zero};")
+    labels = [*(block.label for block in flow.blocks), "$wb_end"]
+    for number, block in enumerate(flow.blocks):
+        out.keep([Label(block.label)])
+        for statement in block.statements:
+            if not isinstance(statement, Instruction):
+                out.keep([statement])
+            elif statement is block.jump:
+                # A branch that decides nothing that is kept goes straight to where its paths meet.
+                dropped = statement.guard and statement not in plan.skeleton
+                target = flow.post_dominator[number] if dropped else flow.successors[number][0]
+                guard = None if dropped else statement.guard
+                out.keep([Instruction("bra", (), (Symbol(labels[target]),), guard, statement.location)])
+            elif statement in plan.skeleton or statement in accesses:
+                _keep(out, statement, statement in plan.skeleton, statement in accesses, fold)
+    never, masked = out.register("pred"), out.register("b32")
+    out.emit(f"""
+        $wb_end:
+        cvt.u32.u64 {masked}, {zero}; and.b32 {masked}, {masked}, {fold}; setp.ne.b32 {never}, {masked}, 0;
+        @{never} st.global.b32 [{zero}], {fold};
+        ret;""")
+    return program.changed(out.finish())
+
+
+def _keep(out: Rewrite, instruction: Instruction, real: bool, is_access: bool, fold: str) -> None:
+    out.location = instruction.location
+    if not real:
+        first_value = 1 + instruction.operands.index(effects.address_of(instruction))
+        bits = max(16, 8 * TYPE_BYTES[instruction.types[-1]])
+        values = tuple(_folded(out, operand, fold, bits) for operand in instruction.operands[first_value:])
+        instruction = replace(instruction, operands=instruction.operands[:first_value] + values)
+    out.keep([instruction])
+    # Waiting for an atomic's unused result would turn a fire-and-forget reduction into a round trip.
+    if is_access and instruction.opcode in ("ld", "ldu"):
+        for name in effects.written(instruction):
+            low, high, wide = out.register("b32"), out.register("b32"), out.widened(Register(name))
+            out.emit(f"mov.b64 {{{low}, {high}}}, {wide}; xor.b32 {low}, {low}, {high}; add.u32 {fold}, {fold}, {low};")
+
+
+def _folded(out: Rewrite, operand: Operand, fold: str, bits: int) -> Operand:
+    if isinstance(operand, Group):
+        return replace(operand, items=tuple(_folded(out, item, fold, bits) for item in operand.items))
+    if not isinstance(operand, Register):
+        return operand
+    value = out.register(f"b{bits}")
+    out.assign(value, out.widened(Register(fold)))
+    return Register(value)

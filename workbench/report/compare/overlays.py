@@ -1,0 +1,156 @@
+"""A pair's distributions on one axis, its ablations on one scale, and the difference in its source."""
+
+import difflib
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from workbench.analysis.compare.pairs import Pair
+from workbench.analysis.compare.times import Side
+from workbench.model.formatting import format_figure, format_value
+from workbench.model.profile import Figure, Line, Profile, Variant
+from workbench.report.compare.pairs import A_STYLE, B_STYLE
+from workbench.report.components.grid import text
+from workbench.report.formatting import bar, format_params, format_shape, printable
+
+_CELLS = {
+    (False, False): (" ", ""),
+    (True, False): ("░", A_STYLE),
+    (False, True): ("█", B_STYLE),
+    (True, True): ("▒", ""),
+}
+_OUTLIERS = 0.02  # of the samples at each end, which count in the end columns
+_LEAST_SPAN = 0.04  # of the time: on a narrower axis the timer's steps would look like a difference
+_CONTEXT_LINES = 2
+
+
+def samples_of(pair: Pair) -> tuple[Pair, Sequence[Sequence[int]]]:
+    """Two runs that were not timed in turn have none, so their leading kernels stand in."""
+    shown = pair if (pair.speed and pair.speed.samples_ns) or not pair.lead else pair.lead
+    return shown, shown.speed.samples_ns if shown.speed else ()
+
+
+def distributions(samples_ns: Sequence[Sequence[int]], width: int, height: int) -> list[Text]:
+    """Each histogram is scaled to its own tallest column. The last three lines are the axis and the key."""
+    ordered, rows, width = [sorted(each) for each in samples_ns], max(height - 3, 1), max(width, 20)
+    low = min(each[int(_OUTLIERS * len(each))] for each in ordered)
+    high = max(each[-1 - int(_OUTLIERS * len(each))] for each in ordered)
+    margin = max(0.04 * (high - low), (_LEAST_SPAN * high - (high - low)) / 2)
+    start, span = max(low - margin, 0), high - low + 2 * margin
+
+    def column(time_ns: float) -> int:
+        return min(max(int((time_ns - start) / span * width), 0), width - 1)
+
+    heights, axis = [], ["─"] * width
+    for letter, each in zip("AB", ordered, strict=True):
+        counts = [0] * width
+        for time_ns in each:
+            counts[column(time_ns)] += 1
+        heights.append([math.ceil(count / max(counts) * rows) for count in counts])
+        median = column(each[len(each) // 2])
+        axis[median] = letter if axis[median] == "─" else "="
+    lines = [
+        Text.assemble(*(_CELLS[one >= row, two >= row] for one, two in zip(*heights, strict=True)))
+        for row in range(rows, 0, -1)
+    ]
+    left, middle, right = (format_value(start + span * share, "ns") for share in (0, 0.5, 1))
+    ruler = Text("".join(axis), "dim")
+    ruler.highlight_regex("[AB=]", "bold not dim")
+    key = Text.assemble(_CELLS[True, False], " A  ", _CELLS[False, True], " B  ▒ both", ("  AB medians", "dim"))
+    room = width - len(left) - len(right)
+    return [*lines, ruler, Text(left + (middle if room > len(middle) + 2 else "").center(room) + right, "dim"), key]
+
+
+def _parts(side: Side) -> dict[str, Figure]:
+    """The emulator's lower bounds stand in for an ablation."""
+    if not (kernel := side.kernel):
+        return {}
+    if kernel.ablation:
+        order: tuple[Variant, ...] = ("whole", "memory", "math", "empty")
+        times_ns = kernel.ablation.times_ns
+        return {name: Figure(times_ns[name], "measured") for name in order if name in times_ns}
+    bounds = {f"{name} ≥": kernel.metrics.get(f"{name}_bound_ns") for name in ("memory", "math")}
+    return {name: figure for name, figure in bounds.items() if figure and side.run.device.emulated}
+
+
+def ablations(pair: Pair, width: int) -> list[Text]:
+    """Two columns of bars. It is empty if neither kernel has any."""
+    parts = [_parts(side) for side in pair.sides]
+    if not (longest_ns := max((figure.value for each in parts for figure in each.values()), default=0)):
+        return []
+    label_width = max(len(name) for each in parts for name in each) + 1
+    cell_width = max((width - label_width) // 2, 12)
+    heading = Text(" " * label_width)
+    for letter, style, side in zip("AB", (A_STYLE, B_STYLE), pair.sides, strict=True):
+        about = (side.kernel.verdict, side.kernel.cache) if side.kernel else ()
+        heading.append(letter, f"bold {style}")
+        heading.append(f" {', '.join(filter(None, about))}"[: cell_width - 2].ljust(cell_width - 1), "dim")
+    lines = [heading]
+    for name in dict.fromkeys((*parts[0], *parts[1])):
+        line = Text(name.ljust(label_width))
+        for each, style in zip(parts, (A_STYLE, B_STYLE), strict=True):
+            figure = each.get(name)
+            line.append(bar(figure.value / longest_ns if figure else 0, cell_width - 10), style)
+            line.append(f"{format_figure(figure, 'ns'):>9} ")
+        lines.append(line)
+    return lines
+
+
+def _source(profile: Profile, side: Side) -> list[tuple[Line, str]]:
+    code = profile.code.get(side.kernel.code or "") if side.kernel else None
+    files = code.sources.items() if code else ()
+    return [
+        (Line(file, number), line.expandtabs(4).rstrip()) for file, lines in files for number, line in lines.items()
+    ]
+
+
+def source_changes(pair: Pair) -> list[tuple[str, Line | None, str]] | None:
+    """Each line's mark, place and text, as in a unified diff. Indentation is ignored. None unless both have source."""
+    old, new = (sorted(_source(pair.profile, side)) for side in pair.sides)
+    if not (old and new):
+        return None
+    matcher = difflib.SequenceMatcher(None, [line.lstrip() for _, line in old], [line.lstrip() for _, line in new])
+    changes: list[tuple[str, Line | None, str]] = []
+    for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+        changes += [("⋮", None, "")] * bool(changes)
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            changes += [("-", *line) for line in old[old_start:old_end] if kind != "equal"]
+            changes += [(" " if kind == "equal" else "+", *line) for line in new[new_start:new_end]]
+    return changes
+
+
+def settings_changes(pair: Pair) -> Iterator[str]:
+    """What differs besides the Python."""
+    one, two = (side.run.params for side in pair.sides)
+    if names := [name for name in one if name in two and one[name] != two[name]]:
+        yield " → ".join(format_params({name: params[name] for name in names}) for params in (one, two))
+    old, new = (side.kernel for side in pair.sides)
+    if old and new and old.shape and new.shape and old.shape != new.shape:
+        yield f"{format_shape(old.shape)} → {format_shape(new.shape)}"
+    if old and new and old.signature and new.signature and old.signature != new.signature:
+        types = [(a, b) for a, b in zip(*(_types(kernel.signature) for kernel in (old, new)), strict=False) if a != b]
+        yield ", ".join(dict.fromkeys(f"{a} → {b}" for a, b in types)) or f"({old.signature}) → ({new.signature})"
+
+
+def _types(signature: str) -> list[str]:
+    return [each.replace("\0", ", ") for each in signature.replace(", :", "\0:").split(", ")]
+
+
+def source_lines(pair: Pair) -> list[Text]:
+    """Lines of source are not to be wrapped, and say so."""
+    lines, changes = [text(change, "bold") for change in settings_changes(pair)], source_changes(pair)
+    if not changes:
+        keys = {side.kernel.code for side in pair.sides if side.kernel}
+        listings = {
+            tuple(item.text for item in code.machine) for key in keys if (code := pair.profile.code.get(key or ""))
+        }
+        differs = len(listings) > 1 and all(listings)
+        same = "The Python is the same" + (", but the machine code differs." if differs else ".")
+        return [*lines, Text("There is not source for both." if changes is None else same, "dim")]
+    indent = min((len(line) - len(line.lstrip()) for _, _, line in changes if line), default=0)
+    for mark, place, line in changes:
+        style = {"-": A_STYLE, "+": B_STYLE}.get(mark, "dim")
+        start = f"{ {'-': 'A', '+': 'B'}.get(mark, ' ') }{mark}{place.number if place else '':>4} "
+        lines.append(Text(start + printable(line[indent:]), style, no_wrap=True, overflow="ellipsis"))
+    return lines

@@ -1,0 +1,156 @@
+"""A search in words and in tables, for the screen and the report."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from workbench.analysis.compare.comparison import explanation
+from workbench.analysis.compare.matching import gpu_model
+from workbench.analysis.compare.tuning import is_start, least_ns, ranked, tried, winner
+from workbench.model.formatting import ABSENT, format_value, plural
+from workbench.model.profile import Profile, Search, Trial
+from workbench.model.study import typed
+from workbench.report.compare import heat_map
+from workbench.report.compare.pairs import interval, times
+from workbench.report.components.grid import Cell, columns, labelled, rule, text
+from workbench.report.formatting import format_param, format_params, printable
+
+MOST_TIMED, MOST_FAILED, _MAP_ROWS = 10, 20, 18
+_MARKS = {"wrong": "✗ wrong", "failed": "✗ failed"}
+
+
+def search_name(search: Search) -> str:
+    return f"{printable(search.target)} {format_params(search.problem)}".strip()
+
+
+def search_device(search: Search) -> str:
+    return printable(f"{gpu_model(search.device)} · {search.date[:10]}")
+
+
+def settings(search: Search, trial: Trial) -> str:
+    cap = f" max_registers={trial.max_registers} on {printable(trial.capped)}" * bool(trial.max_registers)
+    return (format_params(search.options(trial.point)) + cap).strip() or "the study as it is"
+
+
+def tally(search: Search) -> str:
+    counts = Counter(trial.outcome for trial in search.trials if not trial.max_registers)
+    words = {"dropped": "dropped early", "wrong": "wrong", "failed": "failed"}
+    parts = [f"{count:,} {words[outcome]}" for outcome, count in counts.items() if outcome in words]
+    if unsure := sum(bool(t.reason) for t in search.trials if t.outcome not in _MARKS and not t.max_registers):
+        parts.append(f"{unsure:,} with unchecked results")
+    if caps := len(search.trials) - counts.total():
+        parts.append(f"{plural(caps, 'register cap')} besides")
+    done = f"{tried(search):,} of {plural(search.size, 'configuration')} in {search.seconds:.0f} s"
+    return ", ".join([done, *parts])
+
+
+def standing(search: Search) -> str:
+    best_ns = least_ns(search.trials)
+    return f"{tried(search):,} of {search.size:,} tried" + (f", best {format_value(best_ns, 'ns')}" if best_ns else "")
+
+
+def pasted(search: Search, trial: Trial) -> dict[str, str]:
+    """A configuration as Python, and as options of a command if --set, which splits at commas, can give its values."""
+    options = search.options(trial.point)
+    words = [word for name, value in options.items() for word in ("--set", f"{name}={typed(value)}")]
+    settable = all(text and "," not in text and text == text.strip() for text in map(typed, options.values()))
+    ways = {
+        "python": ", ".join(f"{name}={value!r}" for name, value in options.items()),
+        "command": shlex.join(words) * settable,
+        "cap": f"@cuda.jit(max_registers={trial.max_registers})  # on {trial.capped}" * bool(trial.max_registers),
+    }
+    return {way: printable(line) for way, line in ways.items() if line}
+
+
+def conclusion(search: Search) -> Iterator[Text]:
+    """The winner, ready to paste; or else the best so far. The lines to be pasted must not be wrapped."""
+    yield from (text(note, "yellow") for note in search.notes)
+    if not (won := winner(search)):
+        yield from _without_winner(search)
+        return
+    trial, start = won.trial, search.finalists[0]
+    time = format_value(trial.time_ns, "ns")
+    if ratio := won.against_start:
+        against = f"the starting point's {format_value(start.time_ns, 'ns')}"
+        yield Text.assemble(("Winner", "bold green"), f": {time}, {times(ratio.value)} ({interval(ratio)}) {against}.")
+    elif is_start(trial):
+        yield Text.assemble(("The starting point stays", "bold"), f": nothing was surely faster than its {time}.")
+    else:
+        yield Text.assemble(("Winner", "bold green"), f": {time}. The starting point could not be timed again.")
+    if trial.reason and any(trial.point):
+        yield text(f"! Check the winner's results yourself. {trial.reason}", "bold yellow")
+    yield from (Text(f"  {line}", "bold", no_wrap=True, overflow="ignore") for line in pasted(search, trial).values())
+
+
+def _without_winner(search: Search) -> Iterator[Text]:
+    if search.device.emulated:
+        yield Text("The emulator has no clock, so it checks results and names no winner.")
+    elif (best := next(iter(ranked(search)), None)) and best.time_ns:
+        start_ns = next((trial.time_ns for trial in search.trials if is_start(trial)), None)
+        against = f", {times(best.time_ns / start_ns)} the starting point" if start_ns else ""
+        yield Text.assemble(("Best so far", "bold"), f": {format_value(best.time_ns, 'ns')}{against}")
+        yield text(f"  {settings(search, best)}")
+        if search.state in ("stopped", "finished"):
+            yield Text("No winner is named, since the finalists were not timed in turn.", "yellow")
+    else:
+        yield Text("Nothing has been timed.", "dim")
+
+
+def trial_headings(search: Search) -> tuple[list[str], str]:
+    """With their alignment. Options that have one value are left out."""
+    varied = [name for name, values in search.space.items() if len(values) > 1]
+    return ["time", "/best", *varied, "cap", ""], ">>" + "~" * len(varied) + "><"
+
+
+def trial_cells(search: Search, trial: Trial, best_ns: float | None) -> list[Cell]:
+    values = [format_param(v) for name, v in search.options(trial.point).items() if len(search.space[name]) > 1]
+    rough = "~" * (trial.outcome == "dropped")
+    time = rough + format_value(trial.time_ns, "ns") if trial.time_ns else ABSENT
+    ratio = rough + times(trial.time_ns / best_ns) if trial.time_ns and best_ns else ABSENT
+    remark = Text(_MARKS[trial.outcome], "red") if trial.outcome in _MARKS else Text("start" * is_start(trial), "bold")
+    if not remark.plain and trial.outcome != "timed":
+        remark = Text("unsure" if trial.outcome == "checked" and trial.reason else trial.outcome, "dim")
+    return [time, ratio, *values, str(trial.max_registers or ""), remark]
+
+
+def _table(search: Search, trials: Sequence[Trial]) -> RenderableType:
+    headings, align = trial_headings(search)
+    best_ns = least_ns(trials)
+    return columns(headings, [trial_cells(search, trial, best_ns) for trial in trials], align)
+
+
+def search_section(search: Search, width: int, why: Sequence[RenderableType] = ()) -> Iterator[RenderableType]:
+    """It ends with the winner, after `why`."""
+    yield from (rule(f"Search of {search_name(search)}", width), text(f"{search_device(search)} · {tally(search)}"))
+    if maps := [
+        line
+        for axes in heat_map.covering(search)
+        for line in (*heat_map.heat_map(search, axes, width, _MAP_ROWS), Text())
+    ]:
+        title = "Results" if search.device.emulated else "The best time with each value, over the best of all"
+        yield from (Text(), Text(title, "bold"), *maps[:-1], Text(heat_map.key(search), "dim"))
+    trials = ranked(search)
+    if timed := [
+        trial for place, trial in enumerate(trials) if trial.time_ns and (place < MOST_TIMED or is_start(trial))
+    ]:
+        yield from (Text(), Text("The fastest in the search", "bold"), _table(search, timed))
+    if failed := [trial for trial in trials if trial.outcome in _MARKS]:
+        rows = [(_MARKS[t.outcome], f"{settings(search, t)}: {t.reason}") for t in failed[:MOST_FAILED]]
+        yield from (Text(), Text("These cannot win", "bold"), labelled(rows))
+        yield from [Text(f"--format csv or json gives all {len(failed):,}.", "dim")] * (len(failed) > MOST_FAILED)
+    if finalists := sorted(search.finalists, key=lambda trial: trial.time_ns or 0):
+        yield from (Text(), Text("The finalists, timed in turn", "bold"), _table(search, finalists))
+    yield from (*why, Text(), *conclusion(search))
+
+
+def searches_report(profile: Profile, width: int) -> Group:
+    parts = (part for each in profile.searches for part in (Text(), *search_section(each, width, _why(profile, each))))
+    return Group(*[*parts][1:])
+
+
+def _why(profile: Profile, search: Search) -> list[RenderableType]:
+    pair = explanation(profile, search)
+    return [Text(), Text("Why it wins", "bold"), text(pair.cause)] if pair and pair.cause else []

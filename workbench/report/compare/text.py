@@ -1,0 +1,139 @@
+"""A comparison as text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from workbench.analysis.compare.comparison import Comparison
+from workbench.analysis.compare.gate import Gate, GateCheck, GateResult
+from workbench.analysis.compare.pairs import Pair, cut_short
+from workbench.model.formatting import format_value
+from workbench.report.compare import overlays, pairs, sweeps
+from workbench.report.components.grid import Cell, columns, indent, labelled, rule, text
+from workbench.report.formatting import device_label
+
+MOST_KERNELS, MOST_DIFFERENCES, MOST_SOURCE_LINES, MOST_PASSES = 20, 6, 40, 20
+NOTHING_TO_COMPARE = (
+    "there is nothing to compare, since no problem has two runs. Name a second target or profile, "
+    "two kernels as FILE:NAME, or several values of a study's option with --set"
+)
+_DRAWING_COLUMNS, _HISTOGRAM_ROWS, _PLOT_ROWS = 74, 6, 11
+_RESULTS: dict[GateResult, tuple[str, str]] = {
+    "regression": ("✗", "bold red"),
+    "undecided": ("?", "bold yellow"),
+    "pass": ("✓", "green"),
+    "skipped": ("–", "dim"),
+}
+
+
+def comparison_report(
+    comparison: Comparison, width: int, gate: Gate | None = None, *, recording: bool = False
+) -> Group:
+    """A table for each baseline, then each pair in full, the sweeps and the gate."""
+    paragraphs: list[list[RenderableType]] = [[text(note, "yellow") for note in comparison.notes]]
+    paragraphs += ([_title(group, recording), _table(group)] for group in comparison.groups)
+    if comparison.alone and not gate:
+        paragraphs.append([text(pairs.without_counterpart(comparison.alone), "yellow")])
+    for pair in (pair for group in comparison.groups for pair in group):
+        paragraphs += _in_full(pair, width)
+    for sweep in comparison.sweeps:
+        paragraphs.append([rule(f"Against {sweep.parameter}", width), *map(text, sweep.remarks)])
+        paragraphs += [[*sweeps.plots(sweep, width, _PLOT_ROWS)], [columns(*sweeps.table(sweep))]]
+    if gate:
+        paragraphs.append([rule("Gate", width), *_gate(gate)])
+    return Group(*[part for paragraph in filter(None, paragraphs) for part in (Text(), *paragraph)][1:])
+
+
+def races_section(comparison: Comparison, width: int, recording: bool) -> Iterator[RenderableType]:
+    """In brief, for a profile's report."""
+    yield from (Text(), rule("Timed in turn", width))
+    for group in comparison.groups:
+        causes = [(pairs.side_name(pair.other, pair.baseline), pair.cause) for pair in group if pair.cause]
+        yield from (_title(group, recording), _table(group), *[indent(labelled(causes))] * bool(causes), Text())
+    yield Text("gpuwb compare, given the saved profile, shows each pair in full.", "dim")
+
+
+def _title(group: Sequence[Pair], recording: bool) -> Text:
+    baseline = group[0].baseline
+    unit = "per call" if baseline.kernel else "per run"
+    return text(f"{pairs.full_name(baseline)} · {device_label(baseline.run, recording)} · {unit}", "bold")
+
+
+def _table(group: Sequence[Pair]) -> RenderableType:
+    first = group[0]
+    rows = [pairs.baseline_cells(pairs.side_name(first.baseline, first.other), first)]
+    rows += (pairs.cells(pairs.side_name(pair.other, pair.baseline), pair) for pair in group)
+    return columns(pairs.HEADINGS, rows, pairs.ALIGN)
+
+
+def _section(title: str, *content: RenderableType) -> list[RenderableType]:
+    return [text(title, "bold"), indent(Group(*content))] if content else []
+
+
+def _in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
+    title = f"{pairs.side_name(pair.other, pair.baseline)} against {pairs.side_name(pair.baseline, pair.other)}"
+    yield [rule(title, width), *pairs.legend(pair)]
+    yield [*pairs.verdict_lines(pair)]
+    if not pair.baseline.kernel and not pair.is_one_kernel:
+        yield _section("Kernels, per call", *_kernels(pair))
+    shown, samples_ns = overlays.samples_of(pair)
+    if samples_ns:
+        of = "a run" if not shown.baseline.kernel else pairs.kernel_names(shown)
+        yield _section(f"Times of {of}", *overlays.distributions(samples_ns, _DRAWING_COLUMNS, _HISTOGRAM_ROWS))
+    if any(cut_short(side.run) and not side.kernel for side in pair.sides):
+        pair = pair.lead or pair
+    rows = pairs.difference_cells(pair, MOST_DIFFERENCES)
+    table = columns(pairs.DIFFERENCE_HEADINGS, rows, pairs.DIFFERENCE_ALIGN)
+    scope = f"in a call of {pairs.kernel_names(pair)}" if pair.baseline.kernel else "over all calls"
+    yield _section(f"What differs most, {scope}", table if rows else Text(pairs.no_differences(pair), "dim"))
+    if lead := pair.lead:
+        yield _section(f"Memory or math in {pairs.kernel_names(lead)}", *overlays.ablations(lead, _DRAWING_COLUMNS))
+        lines = overlays.source_lines(lead)
+        more = [Text(f"{len(lines) - MOST_SOURCE_LINES:,} more lines are in --format json.", "dim")]
+        yield _section("Source", *lines[:MOST_SOURCE_LINES], *more * (len(lines) > MOST_SOURCE_LINES))
+
+
+def _kernels(pair: Pair) -> Iterator[RenderableType]:
+    rows: list[list[Cell]] = []
+    for inner in pair.kernels[:MOST_KERNELS]:
+        name, *rest = pairs.cells(pairs.kernel_names(inner), inner)
+        calls = " → ".join(dict.fromkeys(f"{side.kernel.calls:,}" for side in inner.sides if side.kernel))
+        rows.append([name, calls, *rest])
+    if rows:
+        yield columns(
+            ("", "calls", "B's time", *pairs.HEADINGS[2:-1]), [row[:-1] for row in rows], "~>" + pairs.ALIGN[1:]
+        )
+    if len(pair.kernels) > MOST_KERNELS:
+        yield Text(f"--format csv or json gives all {len(pair.kernels):,}.", "dim")
+    yield from pairs.unpaired_lines(pair)
+
+
+def _gate(gate: Gate) -> Iterator[RenderableType]:
+    """Whatever did not pass is always listed."""
+    counts = Counter(check.result for check in gate.checks)
+    checks = sorted(gate.checks, key=lambda check: [*_RESULTS].index(check.result))
+    listed = [check for check in checks if check.result != "pass" or counts["pass"] <= MOST_PASSES]
+    if listed:
+        yield columns(("", "", ""), [*map(_check, listed)], "<~~")
+    yield text(gate_summary(gate), _RESULTS[gate.result][1])
+
+
+def _check(check: GateCheck) -> list[Cell]:
+    mark, style = _RESULTS[check.result]
+    name = pairs.full_name(check.side) + " as a whole" * (check.side.kernel is None)
+    return [Text(f"{mark} {check.result}", style), name, check.reason]
+
+
+def gate_summary(gate: Gate) -> str:
+    counts = Counter(check.result for check in gate.checks)
+    words: dict[GateResult, str] = {
+        "regression": "slower",
+        "undecided": "undecided",
+        "pass": "passed",
+        "skipped": "skipped",
+    }
+    tally = ", ".join(f"{counts[result]:,} {word}" for result, word in words.items() if counts[result])
+    result = {"regression": "failed", "pass": "passed"}.get(gate.result, "could not decide")
+    return f"The gate of {format_value(gate.limit, 'ratio')} {result}: {tally or 'there was nothing to check'}."

@@ -1,0 +1,1 @@
+"""Drawings as Rich text, which the text report and the screen share."""

@@ -1,0 +1,178 @@
+"""The roofline as lines of text, for the screen and the report. Prose is left for the caller to wrap."""
+
+import math
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from workbench.analysis.kernel.roofline import Precision, RooflinePoint, Roofs, place, roofs
+from workbench.model.formatting import format_value
+from workbench.model.profile import DeviceInfo, Kernel, Run
+from workbench.report.components.plot import Mark, Series, line_plot, unframed
+from workbench.report.formatting import printable
+
+_COLOURS: dict[Precision, str] = {"float32": "cyan", "float64": "magenta"}
+_STROKES: dict[Precision, str] = {"float32": "hd", "float64": "·"}
+_SELECTED = "●"
+_FIGURES_FROM = 64  # columns
+
+
+@dataclass(frozen=True)
+class _Placed:
+    name: str
+    symbol: str
+    point: RooflinePoint
+
+
+def roofline(
+    runs: Sequence[Run], device: DeviceInfo, width: int, plot_height: int, selected: Kernel | None = None
+) -> list[Text]:
+    """All the kernels of these runs, under the roofs of `device`. Without times there is only their intensity."""
+    if (under := roofs(device)) is None:
+        return [Text("This device's arithmetic rates are not known.", "dim")]
+    placed: list[_Placed] = []
+    left_out: dict[str, list[str]] = {}
+    for run in runs:
+        here = (run.device.name, run.device.emulated) == (device.name, device.emulated)
+        for kernel in run.kernels:
+            name = printable(f"{kernel.name}{run.name.removeprefix(run.target)}")
+            point = place(kernel, under) if here else "run on another device"
+            if isinstance(point, RooflinePoint) and (point.flop_per_s or device.emulated):
+                letter = string.ascii_letters[len(placed) :][:1] or "+"
+                placed.append(_Placed(name, _SELECTED if kernel is selected else letter, point))
+            else:
+                reason = point if isinstance(point, str) else kernel.missing.get("replay", "not timed")
+                left_out.setdefault(printable(reason), []).append(f"{_SELECTED} {name}" if kernel is selected else name)
+
+    verdict = [_verdict(one.point, under) for one in placed if one.symbol == _SELECTED]
+    verdict += [
+        Text(f"{_SELECTED} is not placed: {reason}.", "yellow")
+        for reason, names in left_out.items()
+        if any(name.startswith(_SELECTED) for name in names)
+    ]
+    if device.emulated:
+        lines = [*verdict, Text("With no times, only operations per byte can be shown.", "dim"), Text()]
+        lines += [*_tracks(placed, under, width), Text(), *_key(under, strokes=False)]
+    else:
+        lines = [*_plot(placed, under, width, plot_height), *verdict, *_key(under, strokes=True), Text()]
+        lines += _table(placed, under, width)
+    for reason, names in left_out.items():
+        lines.append(Text.assemble((f"Not placed, {reason}: ", "dim"), ", ".join(names)))
+    return [*lines, Text("Bytes are the footprint, which is not DRAM traffic: a cache may hold it.", "dim")]
+
+
+def _estimate(value: float) -> str:
+    return "~" + format_value(value, "number")
+
+
+def _of_roof(point: RooflinePoint, under: Roofs) -> str:
+    return "~" + format_value((point.flop_per_s or 0) / under.at(point.intensity, point.precision), "ratio")
+
+
+def _verdict(point: RooflinePoint, under: Roofs) -> Text:
+    roof = "memory" if point.intensity < under.ridge(point.precision) else point.precision
+    where = f"{_of_roof(point, under)} of" if point.flop_per_s else "under"
+    return Text(f"{_SELECTED} {_estimate(point.intensity)} FLOP/B, {where} the {roof} roof", "bold")
+
+
+def _key(under: Roofs, *, strokes: bool) -> Iterator[Text]:
+    for precision, stroke in zip(_COLOURS, ("▄▄ ", "·· "), strict=True):
+        rate = format_value(under.flop_per_s[precision], "flop/s")
+        ridge = format_value(under.ridge(precision), "number")
+        yield Text.assemble((stroke * strokes + precision, _COLOURS[precision]), f" {rate}, ridge {ridge}")
+    origin = "measured" if under.measured else "theoretical"
+    yield Text(f"memory {format_value(under.bytes_per_s, 'bytes/s')}; roofs are {origin}", "dim")
+
+
+def _decades(values: Sequence[float]) -> tuple[int, int]:
+    return math.floor(math.log10(min(values))), math.floor(math.log10(max(values))) + 1
+
+
+def _span(placed: Sequence[_Placed], under: Roofs) -> tuple[int, int]:
+    ridges = [under.ridge(precision) * factor for precision in _COLOURS for factor in (0.1, 2)]
+    return _decades([*ridges, *(one.point.intensity for one in placed)])
+
+
+def _power(exponent: float) -> str:
+    """`0.01`, `100` or `10G`."""
+    thousands, rest = divmod(round(exponent), 3)
+    return f"{10**rest}{'kMGTP'[thousands - 1]}" if 1 <= thousands <= 5 else f"{10**exponent:g}"
+
+
+def _plot(placed: Sequence[_Placed], under: Roofs, width: int, height: int) -> list[Text]:
+    left, right = _span(placed, under)
+    rates = [one.point.flop_per_s or 1 for one in placed]
+    bottom, top = _decades([*rates, under.at(10**left, "float64"), *under.flop_per_s.values()])
+    series = []
+    for precision in reversed(_COLOURS):
+        xs = [left, math.log10(under.ridge(precision)), right]
+        ys = [math.log10(under.at(10**x, precision)) for x in xs]
+        series.append(Series(ys, xs, _COLOURS[precision], _STROKES[precision]))
+    marks = [
+        Mark(math.log10(one.point.intensity), math.log10(rate), one.symbol, _colour(one))
+        for one, rate in zip(placed, rates, strict=True)
+    ]
+    plot = line_plot(
+        series,
+        width,
+        height,
+        x_format=_power,
+        y_format=_power,
+        x_ticks=range(left, right + 1, 1 + 7 * (right - left) // max(width, 1)),
+        y_ticks=range(top, bottom - 1, -1 - 2 * (top - bottom) // max(height, 1)),
+        y_limits=(bottom, top),
+        marks=sorted(marks, key=lambda mark: mark.symbol == _SELECTED),
+    )
+    return [Text("↑ FLOP/s against → FLOP per byte", "dim"), *unframed(plot)]
+
+
+def _colour(one: _Placed) -> str:
+    return "yellow" if one.symbol == _SELECTED else _COLOURS[one.point.precision]
+
+
+def _name(one: _Placed, symbol: str, width: int) -> Text:
+    name = Text.assemble((symbol, _colour(one)), " ", (one.name, "bold" if one.symbol == _SELECTED else ""))
+    name.truncate(max(width, 3), overflow="ellipsis", pad=True)
+    return name
+
+
+def _name_width(placed: Sequence[_Placed], most: int) -> int:
+    return min(max((cell_len(one.name) for one in placed), default=0) + 2, most)
+
+
+def _table(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Text]:
+    def cells(precision: str, rate: str, intensity: str, share: str) -> str:
+        return f"{precision:>9}{rate:>9}" * (width >= _FIGURES_FROM) + f"{intensity:>9}{share:>8}"
+
+    headings = cells("type", "FLOP/s", "FLOP/B", "of roof")
+    name_width = _name_width(placed, width - len(headings))
+    if placed:
+        yield Text(" " * name_width + headings, "dim")
+    for one in placed:
+        point = one.point
+        row = cells(
+            point.precision, _estimate(point.flop_per_s or 0), _estimate(point.intensity), _of_roof(point, under)
+        )
+        yield _name(one, one.symbol, name_width) + row
+
+
+def _tracks(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Text]:
+    """Each kernel's intensity on a logarithmic scale, with the ridge of its own precision."""
+    left, right = _span(placed, under)
+    name_width = _name_width(placed, (width - 9) // 2)
+    cells = max(width - name_width - 9, 1)
+
+    def column(intensity: float) -> int:
+        return round((math.log10(intensity) - left) / (right - left) * (cells - 1))
+
+    if placed:
+        yield Text(" " * name_width + f"{'FLOP/B':>8} " + f"← memory{'math →':>{max(cells - 8, 7)}}", "dim")
+    for one in placed:
+        at, ridge = column(one.point.intensity), column(under.ridge(one.point.precision))
+        track = [("·", "dim")] * cells
+        track[ridge], track[at] = ("┃", _COLOURS[one.point.precision]), ("◆", _colour(one))
+        name = _name(one, one.symbol if one.symbol == _SELECTED else " ", name_width)
+        yield Text.assemble(name, f"{_estimate(one.point.intensity):>8} ", *track)

@@ -1,0 +1,153 @@
+"""A kernel's Python, with each line's cost in the margin, for the screen and the report."""
+
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from workbench.model.formatting import format_figure
+from workbench.model.profile import Code, Figure, Kernel, Line
+from workbench.report.formatting import bar, printable
+
+_BAR_CELLS = 8
+_ROOMY_SOURCE = 64  # columns
+_FULL_WARP = 0.95
+_SYNTAX = re.compile(
+    r"(?P<dim>#.*|\"\"\".*|\"[^\"]*\"|'[^']*')"
+    r"|(?P<magenta>\b(?:def|if|elif|else|for|in|while|return|break|continue|and|or|not)\b|^\s*@[\w.]+)"
+)
+
+LineMetrics = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    metric: str  # whose origin it has
+    value: Callable[[LineMetrics], float]  # 0 leaves the cell empty
+    style: str = ""
+    ratio: bool = False
+    minor: bool = False  # it leaves half as much room again for the source
+
+
+def _sum(*names: str) -> Callable[[LineMetrics], float]:
+    return lambda costs: sum(costs.get(name, 0) for name in names)
+
+
+def _divergent(costs: LineMetrics) -> float:
+    return costs.get("divergent_branches", 0) / (costs.get("branches") or 1)
+
+
+def _idling(costs: LineMetrics) -> float:
+    active = costs.get("warp_execution_efficiency", 0)
+    return active if active < _FULL_WARP else 0
+
+
+def _columns(kernel: Kernel) -> tuple[_Column, ...]:
+    """The last are the first to go when room is short."""
+    total = kernel.value("inst_executed") or 1
+    return (
+        _Column("instr", "inst_executed", lambda costs: costs.get("inst_executed", 0) / total, "bold", ratio=True),
+        _Column("sectors", "gld_transactions", _sum("gld_transactions", "gst_transactions", "atomic_transactions")),
+        _Column("excess", "gld_excess_sectors", _sum("gld_excess_sectors", "gst_excess_sectors"), "yellow"),
+        _Column("conflicts", "shared_bank_conflicts", _sum("shared_bank_conflicts"), "yellow"),
+        _Column("diverge", "divergent_branches", _divergent, "yellow", ratio=True),
+        _Column("lanes", "warp_execution_efficiency", _idling, ratio=True, minor=True),
+    )
+
+
+def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
+    """Every line that there is text or a cost for. The kernel's own file comes first."""
+    numbers: dict[str, set[int]] = {}
+    for line in (*(cost.line for cost in kernel.lines), *(site.line for site in kernel.sites)):
+        numbers.setdefault(line.file, set()).add(line.number)
+    for file, texts in code.sources.items() if code else ():
+        numbers.setdefault(file, set()).update(texts)
+    return [Line(file, number) for file, in_file in numbers.items() for number in sorted(in_file)]
+
+
+def highlighted(source: str) -> Text:
+    text = Text(source)
+    text.highlight_regex(_SYNTAX)
+    return text
+
+
+class Margin:
+    """Only the columns in which some line has a cost, and as many of those as leave `least_source` for the text."""
+
+    def __init__(self, kernel: Kernel, code: Code | None, width: int, least_source: int = 0) -> None:
+        self.lines = source_lines(kernel, code)
+        self._kernel, self._costs = kernel, {cost.line: cost.metrics for cost in kernel.lines}
+        self._number_width = len(str(max((line.number for line in self.lines), default=0)))
+        self._one_file = len({line.file for line in self.lines}) == 1
+        self._texts: dict[Line, str] = {}
+        for file, texts in code.sources.items() if code else ():
+            joined = "\n".join(printable(text.expandtabs(4).rstrip()) for text in texts.values())
+            self._texts.update(zip((Line(file, at) for at in texts), textwrap.dedent(joined).split("\n"), strict=False))
+
+        self._widths: dict[_Column, int] = {}
+        room = width - self._number_width - 3
+        for column in _columns(kernel):
+            widest = max((len(self._cell(column, line)) for line in self._costs), default=0)
+            cells = max(widest, len(column.heading)) + 1
+            if widest and room - cells >= least_source * (1.5 if column.minor else 1):
+                self._widths[column] = cells
+                room -= cells
+        self._most = max((costs.get("inst_executed", 0) for costs in self._costs.values()), default=0)
+        self._bar_cells = _BAR_CELLS if self._most and room - _BAR_CELLS >= _ROOMY_SOURCE else 0
+        self._room = max(room - self._bar_cells, 8)
+
+    def _cell(self, column: _Column, line: Line) -> str:
+        value, whole = column.value(self._costs.get(line, {})), self._kernel.metrics.get(column.metric)
+        return (
+            format_figure(Figure(value, whole.origin), "ratio" if column.ratio else "count") if value and whole else ""
+        )
+
+    def heading(self) -> Text:
+        """It names the file, if there is only one."""
+        headings = "".join(column.heading.rjust(cells) for column, cells in self._widths.items())
+        file = printable(self.lines[0].file) if self._one_file else ""
+        return Text.assemble((" " * self._bar_cells + headings, "dim"), "  ", (file, "bold"))
+
+    def rows(self, line: Line, style: str = "", *, wrap: bool = True) -> list[Text]:
+        """`style` replaces the colours of the line's number and text."""
+        share = self._costs.get(line, {}).get("inst_executed", 0) / (self._most or 1)
+        costs = Text.assemble(
+            (bar(share, self._bar_cells), "cyan"),
+            *((self._cell(column, line).rjust(cells), column.style) for column, cells in self._widths.items()),
+        )
+        source = self._texts.get(line, "# its text was not found")
+        depth = len(source) - len(source := source.lstrip())
+        indent = " " * min(depth // 2 if self._room < _ROOMY_SOURCE else depth, self._room // 2)
+        parts = [indent + source]
+        if wrap and len(parts[0]) > self._room:
+            parts = textwrap.wrap(source, self._room, initial_indent=indent, subsequent_indent=indent + "  ") or [""]
+        rows: list[Text] = []
+        for part in parts:
+            number = f"{'' if rows else line.number:>{self._number_width + 1}} "
+            shown = [(number + part.ljust(self._room), style)] if style else [(number, "dim"), highlighted(part)]
+            rows.append(Text.assemble(" " * costs.cell_len if rows else costs, " ", *shown))
+        return rows
+
+    def breaks(self) -> dict[Line, Text]:
+        """What stands above each line that starts another file or function."""
+        indent = " " * (self._bar_cells + sum(self._widths.values()) + 2)
+        above: dict[Line, Text] = {}
+        for before, line in zip([None, *self.lines], self.lines, strict=False):
+            if before and before.file == line.file:
+                above |= {line: Text()} if line.number > before.number + 1 else {}
+            elif not self._one_file:
+                above[line] = Text.assemble(indent, (printable(line.file), "bold"))
+        return above
+
+
+MARGIN_TERMS = {
+    "instr": "the line's share of the machine instructions that ran. It is not a share of the time.",
+    "sectors": "32-byte pieces of global memory that it moved.",
+    "excess": "load and store sectors beyond the fewest that could carry the same bytes.",
+    "conflicts": "extra passes of shared memory, taken where lanes want different words of one bank.",
+    "diverge": "the share of its branches at which a warp's lanes went both ways.",
+    "lanes": "the share of a warp's lanes that were active in it, where under 95%.",
+}

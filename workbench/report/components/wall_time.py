@@ -1,0 +1,124 @@
+"""How a run ended, where its wall time went and its kernels' traced times, for the screen and the report."""
+
+import string
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import cycle
+
+from rich.text import Text
+
+from workbench.analysis.program.wall_time import Gain, ended
+from workbench.analysis.program.weighting import largest_first, time_is_shared, time_shares
+from workbench.model.formatting import ABSENT, format_value
+from workbench.model.profile import Direction, Kernel, Run, Spent, Timeline
+from workbench.report.facts import shown
+from workbench.report.formatting import bar, printable
+from workbench.report.names import tags
+
+WALL_TERMS = {
+    "capturing": "gpuwb copying the arrays of the calls that it may replay.",
+    "idle": "The GPU did nothing, while the host ran Python, launched kernels or waited for something else.",
+    "running time": "The wall time less compiling and capturing.",
+    "gain": "An upper bound: the share of the running time that would go if the kernel took no time at all.",
+}
+SPENT_STYLES: dict[Spent, str] = {
+    "kernels": "cyan",
+    "copies": "yellow",
+    "compiling": "red",
+    "capturing": "dim",
+    "idle": "dim",
+}
+DIRECTIONS: dict[Direction, str] = {"to_device": "to device", "to_host": "to host", "on_device": "on device"}
+OTHER_KERNEL = "*", "default"
+GUTTER = 10  # columns for the name of a timeline's lane
+
+_KERNEL_STYLES = ("cyan", "magenta", "green", "blue")
+
+
+class RankedKernels:
+    """A run's kernels, largest first, with the names and letters that its table and timeline share."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.order = run, largest_first(run.kernels)
+        self.shares, self._tags = time_shares(run.kernels), tags(run.kernels)
+        self.places = {kernel.id: index for index, kernel in enumerate(run.kernels)}
+        self.by_name = len(run.kernels) > len(string.ascii_lowercase)  # whether namesakes must share a letter
+        ranked = dict.fromkeys(map(self._owner, self.order))
+        self._symbols = dict(zip(ranked, zip(string.ascii_lowercase, cycle(_KERNEL_STYLES)), strict=False))
+
+    def _owner(self, index: int) -> object:
+        return self.run.kernels[index].name if self.by_name else index
+
+    @cached_property
+    def time_is_shared(self) -> bool:
+        return time_is_shared(self.run.kernels)
+
+    @cached_property
+    def longest_name(self) -> int:
+        return max(len(kernel.name) + len(tag) for kernel, tag in zip(self.run.kernels, self._tags, strict=True))
+
+    def name(self, index: int) -> str:
+        return printable(self.run.kernels[index].name + self._tags[index])
+
+    def symbol(self, index: int) -> tuple[str, str]:
+        """With its style."""
+        return self._symbols.get(self._owner(index), OTHER_KERNEL)
+
+
+def traced_cells(kernel: Kernel, share: float | None, gain: Gain | None) -> dict[str, str]:
+    """By heading."""
+    return {
+        "calls": format_value(kernel.calls, "count"),
+        **{name: shown(kernel, f"{name}_time_ns") for name in ("min", "mean", "max")},
+        "replay": shown(kernel, "time_ns"),
+        "total": shown(kernel, "total_time_ns"),
+        "share": format_value(share, "ratio"),
+        "gain": "≤" + format_value(gain.share, "ratio").lstrip("<").replace(">99.9", "100") if gain else ABSENT,
+    }
+
+
+def state(run: Run) -> str:
+    """A word for a run whose figures are not those of the whole program."""
+    return "failed" if run.error is not None else "stopped" if run.stopped else "unfinished" * run.unfinished
+
+
+def no_timeline(run: Run) -> str:
+    if run.device.emulated:
+        return "the emulator does not measure time"
+    if run.imported_from:
+        return "that needs a GPU trace with exact start times"
+    return "nothing was traced" if state(run) and not run.kernels else "the profile does not hold this run's launches"
+
+
+def unrecorded_ns(timeline: Timeline) -> int:
+    return max(timeline.wall_ns - sum(timeline.split_ns.values()), 0)
+
+
+def wall_lines(run: Run, timeline: Timeline, width: int) -> list[Text]:
+    """The split is known only once the run has ended. Until then there are sums, which may overlap."""
+    if not ended(run):
+        kernels_ns = sum(kernel.value("total_time_ns") or 0 for kernel in run.kernels)
+        sums_ns = {"kernels": kernels_ns, "copies": sum(copies.time_ns for copies in timeline.copies.values())}
+        lines = [
+            Text.assemble(f"{name:<10}{format_value(time_ns, 'ns'):>8}", (" so far", "dim"))
+            for name, time_ns in sums_ns.items()
+        ]
+        return [*lines, Text("The split needs the run's end.", "dim")]
+    whole_ns, lines = sum(timeline.split_ns.values()) or 1, []
+    for spent, time_ns in timeline.split_ns.items():
+        figures = f"{format_value(time_ns, 'ns'):>8}{format_value(time_ns / whole_ns, 'ratio'):>7} "
+        cells = bar(time_ns / whole_ns, width - 25).rstrip()
+        lines.append(Text.assemble(f"{spent:<9}", figures, (cells, SPENT_STYLES[spent])))
+    if left_out_ns := unrecorded_ns(timeline):
+        lines.append(Text(f"and {format_value(left_out_ns, 'ns')} not recorded", "dim"))
+    return lines
+
+
+def copy_facts(timeline: Timeline) -> Iterator[tuple[str, str]]:
+    for direction, label in DIRECTIONS.items():
+        if copies := timeline.copies.get(direction):
+            nouns = ("copy or fill", "copies and fills") if direction == "on_device" else ("copy", "copies")
+            moved = f"{format_value(copies.bytes, 'bytes')} in " * bool(copies.bytes)
+            moved += format_value(copies.time_ns, "ns")
+            rate = f", {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}" if copies.time_ns else ""
+            yield label, f"{copies.count:,} {nouns[copies.count != 1]}, {moved}{rate * bool(copies.bytes)}"

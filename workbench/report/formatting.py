@@ -1,0 +1,65 @@
+"""How launch shapes, parameters, devices, bars and users' text are shown, on the screen and in reports."""
+
+import re
+from collections.abc import Mapping
+
+from workbench.analysis.compare.matching import gpu_model
+from workbench.model.formatting import ABSENT
+from workbench.model.profile import Dim3, Run, Shape
+from workbench.model.study import Value, typed
+
+LEVELS = " ▁▂▃▄▅▆▇█"  # a column, by its height in eighths
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+# Control characters drive the terminal, direction marks reorder what follows, and surrogates cannot be written.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def format_shape(shape: Shape | None) -> str:
+    """As Numba spells a launch: `[4096, 256]`, `[(64, 64), (16, 16)]`, or `[8, 128] + 512 B shared`."""
+    if shape is None:
+        return ABSENT
+    shared = f" + {shape.dynamic_shared_bytes:,} B shared" if shape.dynamic_shared_bytes else ""
+    return f"[{_dimensions(shape.grid)}, {_dimensions(shape.block)}]{shared}"
+
+
+def used_dimensions(sizes: Dim3) -> tuple[int, ...]:
+    return sizes[: 3 if sizes[2] > 1 else 2 if sizes[1] > 1 else 1]
+
+
+def _dimensions(sizes: Dim3) -> str:
+    used = used_dimensions(sizes)
+    return str(used if len(used) > 1 else used[0])
+
+
+def format_param(value: Value) -> str:
+    """A parameter's value as `--set` takes it."""
+    return printable(typed(value))
+
+
+def format_params(params: Mapping[str, Value]) -> str:
+    return " ".join(f"{printable(name)}={format_param(value)}" for name, value in params.items())
+
+
+def device_label(run: Run, recording: bool) -> str:
+    """Where a run's figures come from. `recording` is true of any run that was read from a file."""
+    device, name = run.device, gpu_model(run.device)
+    if run.imported_from:
+        major, minor = device.compute_capability
+        name = name or f"sm_{major}{minor}" * bool(major)
+        parts = [f"imported from {' and '.join(run.imported_from)}", name, run.date[:10]]
+    else:
+        parts = [name, f"recorded {run.date[:10]}" if recording else f"{device.clock_mhz} MHz" * (not device.emulated)]
+    return printable(" · ".join(filter(None, parts)))
+
+
+def bar(fraction: float, width: int) -> str:
+    """A bar in eighths of a cell, padded to `width`. Anything above zero shows."""
+    eighths = max(round(min(fraction, 1) * width * 8), 1) if fraction > 0 and width > 0 else 0
+    return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()).ljust(width)
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """Spell out control characters, as `\\x1b`. With `lines`, line breaks are kept and tabs become spaces."""
+    text = text.replace("\r\n", "\n").expandtabs(4) if lines else text.replace("\n", "\\n")
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

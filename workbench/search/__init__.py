@@ -1,1 +1,0 @@
-"""Searches a study's options for the fastest."""

@@ -1,0 +1,235 @@
+"""Drives a search. Several workers compile and check at once, and take turns to time."""
+
+import asyncio
+import itertools
+import math
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from workbench.analysis.compare.tuning import SMALL, contenders, tried, winner
+from workbench.model.errors import TargetError, UsageError, WorkbenchError
+from workbench.model.formatting import plural
+from workbench.model.profile import ResultRef, Search, Trial
+from workbench.model.study import typed
+from workbench.protocol.messages import DigestFiles, Done, Final, Try
+from workbench.session.session import Session
+
+if TYPE_CHECKING:
+    from workbench.session.trial_store import SpacePoint, TrialStore
+
+BUDGET_S = 60.0  # for a large space
+MOST_JOBS = 8
+MOST_PROBLEMS = 64
+# A kernel counts as hung after this long and so many times the starting point's time, or else after --timeout.
+HUNG_S, HUNG_TIMES = 5.0, 200
+STUCK_TIMES = 10  # likewise for the study's own Python, besides twice --timeout
+StorageResult = TypeVar("StorageResult")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    budget_s: float | None = None  # for each problem; by default none for a small space
+    jobs: int | None = None
+    storage: str | None = None  # a file, or a database's URL
+    fresh: bool = False
+
+
+class Searcher:
+    """Searches appear in the session's profile as they grow. Cancelling keeps what there is, and it can resume."""
+
+    def __init__(self, session: Session, plan: SearchOptions) -> None:
+        self.session, self.plan = session, plan
+        self._stopping = False
+        self._thread = ThreadPoolExecutor(1, "gpuwb storage")
+
+    def stop(self) -> None:
+        """Try nothing new, and go on to the finalists."""
+        self._stopping = True
+
+    async def run(
+        self,
+        target: str,
+        overrides: Mapping[str, Sequence[str]] | None = None,
+        arguments: Sequence[str] = (),
+        label: str | None = None,
+    ) -> list[Search]:
+        """A search for each problem: the default one, or every combination of the values in `overrides`."""
+        session, overrides, self._stopping = self.session, overrides or {}, False
+        self._target, self._arguments = target, tuple(arguments)
+        try:
+            planned = await session.plan(target, overrides, arguments, search=True)
+            assert session.device
+            if not planned.is_study:
+                raise UsageError(
+                    f"{target} is not a study; name a function marked @workbench.study, as file.py:function"
+                )
+            chosen = {name: tuple(dict.fromkeys(values)) for name, values in planned.chosen.items()}
+            space = {name: chosen.pop(name) for name in planned.options}
+            listed = [values if name in overrides else values[:1] for name, values in chosen.items()]
+            if math.prod(map(len, listed)) > MOST_PROBLEMS:
+                raise UsageError(f"--set asks for over {MOST_PROBLEMS} problems, and each needs a search of its own")
+            found = []
+            for values in itertools.product(*listed):
+                date, problem = datetime.now(UTC).isoformat(timespec="seconds"), dict(zip(chosen, values, strict=True))
+                self._search = Search(label or PurePath(target).name, session.device, date, problem, space)
+                await self._one(planned.source)
+                found.append(self._search)
+                if self._stopping:
+                    break
+            return found
+        finally:
+            session.announce(None)
+
+    async def _one(self, source: str) -> None:
+        self._started_s = time.monotonic()
+        store = self._store = await self._stored(_store, self._search, source, self.plan)
+        present = await self.session.ask(DigestFiles(self._target, self._arguments, store.files))
+        await self._stored(store.open, present.code)
+        budget_s = self.plan.budget_s or (BUDGET_S if self._search.size > SMALL else None)
+        self._change(budget_s=budget_s, trials=await self._stored(store.trials), cache=store.cache)
+        if earlier := tried(self._search):
+            count = f"{earlier:,} of {plural(self._search.size, 'configuration')}"
+            self._change(notes=(f"Resumed an earlier search, which had tried {count}. --fresh starts again.",))
+            self.session.announce(f"resuming an earlier search, which had tried {count}")
+        else:
+            if store.files:
+                self._change(notes=("The study's code has changed since it was last tuned, so this is a new search.",))
+            self.session.announce("timing the starting point")
+        left, settings = self._search.size - tried(self._search), self.session.settings
+        jobs = self.plan.jobs or (1 if settings.via else min(MOST_JOBS, max(2, _cores() // 2), left // 3))
+        helpers = [Session(settings, output=len) for _ in range(jobs - 1)]
+        try:
+            for helper in helpers:
+                await helper.spawn()
+            room = await self._start()
+            while len(helpers) > room and not self.plan.jobs:
+                await helpers.pop().close()
+            async with asyncio.TaskGroup() as group:
+                joining = [group.create_task(self._join(helper)) for helper in helpers]
+                await self._work(self.session)
+                for task, helper in zip(joining, helpers, strict=True):
+                    if helper not in self._working:
+                        task.cancel()
+            await asyncio.gather(*(helper.close() for helper in helpers))
+            for point in self._crowded if helpers else ():
+                await self._try(self.session, await self._stored(store.take, point))
+            await self._finish()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            if self._search.state != "finished":
+                self._change(state="stopped")
+            await asyncio.gather(*(helper.close() for helper in helpers))
+
+    async def _start(self) -> int:
+        """Time the starting point, whose results the rest must give. Returns the room for more workers."""
+        self._working: set[Session] = set()
+        self._crowded: list[SpacePoint] = []
+        self._limits_s: tuple[float, float | None] = self.session.settings.timeout_s, None
+        point = await self._stored(self._store.take, self._search.start)
+        done, took_s = await self._try(self.session, point), time.monotonic() - self._started_s
+        if done.error:
+            raise TargetError(f"the starting point, each option's first value, failed: {done.full_error}")
+        timeout_s, time_s = self.session.settings.timeout_s, (done.trials[0].time_ns or 0) / 1e9
+        self._limits_s = min(timeout_s, HUNG_S + HUNG_TIMES * time_s), 2 * timeout_s + STUCK_TIMES * took_s
+        return done.room
+
+    async def _join(self, helper: Session) -> None:
+        """A helper that cannot start, or that has another model of GPU, is left out."""
+        try:
+            await helper.start()
+        except WorkbenchError:
+            return
+        if helper.device and helper.device.name == self._search.device.name:
+            await self._work(helper)
+
+    async def _work(self, session: Session) -> None:
+        self._working.add(session)
+        while not self._stopping and time.monotonic() - self._started_s < (self._search.budget_s or math.inf):
+            if (point := await self._stored(self._store.next)) is None:
+                break
+            if (await self._try(session, point)).crowded:
+                self._crowded.append(point)
+
+    async def _try(self, session: Session, point: "SpacePoint") -> Done:
+        search, (hung_s, stuck_s) = self._search, self._limits_s
+        rivals = search.trials if point != search.start else ()  # the starting point is never dropped
+        best_ns = min((trial.time_ns or math.inf for trial in rivals), default=math.inf)
+        request = Try(self._target, self._arguments, replace(search, trials=()), point, best_ns, hung_s)
+        done = await _ask(session, request, stuck_s)
+        trials = done.trials or (Trial(point, "failed", reason=(done.error or "").partition("\n")[0]),)
+        if done.error_message and point != search.start:  # the trial is saved, so it lacks the exception's text
+            options = " ".join(f"{name}={typed(value)}" for name, value in search.options(point).items())
+            self.session.output(f"{options} failed: {done.error_message}\n")
+        await self._stored(self._store.add_code, done.code)
+        await self._stored(self._store.settle_cache, done.cache)
+        await self._stored(self._store.tell, trials)
+        self._change(trials=await self._stored(self._store.trials), cache=search.cache or self._store.cache)
+        count, budget_s = tried(self._search), search.budget_s or math.inf
+        self.session.announce("searching", min(1, max(count / search.size, self._search.seconds / budget_s)))
+        return done
+
+    async def _finish(self) -> None:
+        """Time the finalists in turn, and then profile the starting point and the winner, to show why it wins."""
+        self._change(trials=await self._stored(self._store.trials), state="retiming")
+        search, session = self._search, self.session
+        if trials := contenders(search):
+            session.announce("timing the finalists in turn")
+            final = Final(self._target, self._arguments, replace(search, trials=()), tuple(trials))
+            done = await _ask(session, final, (stuck_s := self._limits_s[1]) and stuck_s * (len(trials) + 1))
+            await self._stored(self._store.add_code, done.code)
+            for wrong in (trial for trial in done.trials if not trial.time_ns):
+                await self._stored(self._store.take, wrong.point)
+                await self._stored(self._store.tell, (wrong,))
+            notes = [f"The finalists could not be timed: {line}" for line in (done.error or "").splitlines()[:1]]
+            finalists = tuple(trial for trial in done.trials if trial.time_ns)
+            stored = await self._stored(self._store.trials)
+            self._change(finalists=finalists, trials=stored, notes=(*search.notes, *notes))
+        self._change(state="finished")
+        won, runs = winner(self._search), []
+        for point in dict.fromkeys([search.start, won.trial.point] if won else ()):
+            values = {name: [typed(value)] for name, value in (search.problem | search.options(point)).items()}
+            runs += await session.run(self._target, values, self._arguments, keep=True, label=search.target)
+        if len(runs) == 2 and all(run.id in session.live for run in runs):
+            await session.race([ResultRef(run.id) for run in runs])
+
+    def _change(self, **fields: Any) -> None:
+        self._search = replace(self._search, seconds=time.monotonic() - self._started_s, **fields)
+        self.session.put_search(self._search)
+
+    async def _stored(self, function: Callable[..., StorageResult], *arguments: object) -> StorageResult:
+        """The storage is slow enough to hold up the screen, so it has a thread."""
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+        except WorkbenchError:
+            raise
+        except Exception as error:  # a database's own text may repeat a password
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+            raise UsageError(f"the search's storage failed: {cause}") from None
+
+
+async def _ask(session: Session, request: Try | Final, limit_s: float | None) -> Done:
+    await session.start()  # which is not the study's time
+    try:
+        return await asyncio.wait_for(session.ask(request), limit_s)
+    except TimeoutError:
+        return Done(f"it had not finished after {limit_s:.0f} s", crowded=True)
+
+
+def _cores() -> int:
+    """A batch job may be given fewer than the machine has. Workers run only on Linux."""
+    return len(os.sched_getaffinity(0))
+
+
+def _store(search: Search, source: str, plan: SearchOptions) -> "TrialStore":
+    from workbench.session.trial_store import TrialStore  # Optuna takes half a second to import
+
+    return TrialStore(search, source, plan.storage, plan.fresh)

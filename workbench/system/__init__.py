@@ -1,0 +1,1 @@
+"""What gpuwb needs from the operating system, found without starting CUDA."""

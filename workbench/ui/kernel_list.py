@@ -1,0 +1,103 @@
+"""A profile as a list of selectable entries, grouped by target and then by run."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from workbench.analysis.findings import Finding, findings
+from workbench.analysis.findings.counters import more_traffic
+from workbench.analysis.program.weighting import time_shares
+from workbench.model.profile import Code, Kernel, Profile, Run
+from workbench.report.names import tags
+from workbench.ui.rerun import RerunComparison
+
+EntryKey = tuple[str, str | None, str | None]  # target, run, kernel
+
+IN_ORDER = 32  # a run with more rows lists its largest first
+
+
+class Entry(Struct, frozen=True, dict=True):
+    """A kernel; or a run that has no kernel; or a target that has no run. Thousands are made at each update."""
+
+    key: EntryKey
+    run: Run | None = None
+    kernel: Kernel | None = None
+    share: float | None = None  # of its run's traced time
+    source: str = ""  # its run's device, where the profile has several
+    code: Code | None = None
+    tag: str = ""  # what sets it apart from others of its name
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        if not (self.run and self.kernel):
+            return []
+        compared = more_traffic(self.run, self.kernel) if self.imported else ()
+        return [*compared, *findings(self.kernel, self.run.device, self.code, self.run.unfinished)]
+
+    @property
+    def imported(self) -> bool:
+        return bool(self.run and self.run.imported_from)
+
+    @property
+    def target(self) -> str:
+        return self.key[0]
+
+    @property
+    def variant(self) -> str:
+        """What sets its run apart from the target's others."""
+        changed = self.run.name.removeprefix(self.target).strip() if self.run else ""
+        return " · ".join(filter(None, (changed, self.source)))
+
+
+class Listing:
+    def __init__(self, profile: Profile, targets: Sequence[str] = (), previous: Mapping[str, Run] = {}) -> None:
+        """`previous` has, by id, the runs that were replaced by being made again."""
+        self.profile = profile
+        self.runs: dict[str, list[Run]] = {target: [] for target in targets}
+        for run in profile.runs:
+            self.runs.setdefault(run.target, []).append(run)
+        mixed = len({(run.device.name, run.device.emulated) for run in profile.runs}) > 1
+        self.groups: list[list[Entry]] = []  # one for each run, or target without any
+        for target, runs in self.runs.items():
+            self.groups += [_entries(run, mixed, profile.code) for run in runs] or [[Entry((target, None, None))]]
+        self.entries = {entry.key: entry for group in self.groups for entry in group}
+        self.reruns = {
+            run.id: RerunComparison(before, run)
+            for run in profile.runs
+            if (before := previous.get(run.id, run)) is not run
+        }
+
+    @cached_property
+    def name_widths(self) -> dict[str | None, int]:
+        """For each run, that of its longest name with its tag."""
+        return {
+            group[0].key[1]: max([len(entry.kernel.name) + len(entry.tag) if entry.kernel else 0 for entry in group])
+            for group in self.groups
+        }
+
+    @cached_property
+    def metrics(self) -> set[str]:
+        """Those that any kernel has."""
+        return set().union(*(kernel.metrics for run in self.profile.runs for kernel in run.kernels))
+
+    def nearest(self, key: EntryKey | None) -> Entry:
+        """The entry of this key, or else the first of its run, of its target or of all: runs come and go."""
+        if key in self.entries:
+            return self.entries[key]
+        for length in 2, 1, 0:
+            for group in self.groups:
+                if key is None or group[0].key[:length] == key[:length]:
+                    return group[0]
+        return Entry(("", None, None))
+
+
+def _entries(run: Run, mixed: bool, code: Mapping[str, Code]) -> list[Entry]:
+    source = f"{'emulated ' * run.device.emulated}{run.device.name.removeprefix('NVIDIA ')}" if mixed else ""
+    entries = [
+        Entry((run.target, run.id, kernel.id), run, kernel, share, source, code.get(kernel.code or ""), tag)
+        for kernel, share, tag in zip(run.kernels, time_shares(run.kernels), tags(run.kernels), strict=True)
+    ]
+    if len(entries) > IN_ORDER:  # the emulator has no shares, but replays the largest
+        entries.sort(key=lambda entry: (entry.share or 0, bool(entry.kernel and entry.kernel.sampled)), reverse=True)
+    return entries or [Entry((run.target, run.id, None), run, source=source)]

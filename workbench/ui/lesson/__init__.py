@@ -1,0 +1,1 @@
+"""The screen with a lesson in front of it."""

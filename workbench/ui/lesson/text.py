@@ -1,0 +1,60 @@
+"""A lesson's words, for the screen and for a handout."""
+
+import re
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from workbench.learn.answer import Answer, asked
+from workbench.learn.lesson import LETTERS, Lesson, ParameterValues, Step
+from workbench.learn.values import format_setting
+from workbench.report.components.source import highlighted
+from workbench.report.formatting import printable
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, WARNING, wrap
+
+_BEFORE_UNIT = re.compile(r"(?<=[0-9]) (?=([nµm]?s|[kMGT]?B)\b)")
+_TIE = "‿"  # keeps a number with its unit while lines are broken
+
+
+def _hanging(mark: str, lines: Sequence[Text]) -> list[Text]:
+    return [Text.assemble((("" if row else mark).ljust(4), f"bold {ACCENT}"), line) for row, line in enumerate(lines)]
+
+
+def menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> list[Text]:
+    lines = []
+    for place, lesson in enumerate(lessons):
+        title = wrap(lesson.title, width - 4, "bold reverse" if place == chosen else "bold")
+        entry = [*title, *wrap(lesson.about, min(width, PROSE_WIDTH) - 4)]
+        lines += [*_hanging(f"{'▸' if place == chosen else ' '}{place + 1}", entry), Text()]
+    return lines[:-1]
+
+
+def question(step: Step, values: ParameterValues, width: int) -> list[Text]:
+    width = min(width, PROSE_WIDTH)
+    lines = [*wrap(asked(step, values, step.say), width), Text()]
+    if code := printable(step.code, lines=True).strip("\n"):
+        lines += [*(Text("    ") + highlighted(line) for line in code.split("\n")), Text()]
+    lines += [*wrap(asked(step, values, step.ask), width, "bold"), Text()]
+    for letter, choice in zip(LETTERS, step.choices, strict=False):
+        lines += _hanging(f" {letter}", wrap(asked(step, values, choice.text), width - 4))
+    return lines
+
+
+def explained(step: Step, values: ParameterValues, answer: Answer, guess: int | None, width: int) -> list[Text]:
+    if answer.choice is None:
+        heading = Text("No answer", WARNING)
+    else:
+        right = printable(f"{LETTERS[answer.choice]}: {asked(step, values, step.choices[answer.choice].text)}")
+        if guess is None:
+            heading = Text(right, f"bold {ACCENT}")
+        elif guess == answer.choice:
+            heading = Text(f"✓ Yes, {right}", "bold green")
+        else:
+            heading = Text.assemble((f"✗ Not {LETTERS[guess]}, but ", WARNING), (right, f"bold {ACCENT}"))
+    width = min(width, PROSE_WIDTH)
+    lines = wrap(_BEFORE_UNIT.sub(_TIE, answer.explanation), width)
+    return [*wrap(heading, width), *(Text(line.plain.replace(_TIE, " ")) for line in lines)]
+
+
+def parameters(values: ParameterValues) -> str:
+    return ", ".join(f"{name} = {format_setting(value)}" for name, value in values.items())

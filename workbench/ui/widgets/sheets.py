@@ -1,0 +1,114 @@
+"""Full-screen sheets: a panel enlarged, or its explanation."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import ModalScreen
+
+from workbench.model.metrics import METRICS
+from workbench.ui.pages import PAGES
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, beside, wrap
+from workbench.ui.view import View
+from workbench.ui.widgets.bars import KeyBar
+from workbench.ui.widgets.canvas import Canvas
+from workbench.ui.widgets.kernel_header import KernelHeader
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec
+
+KEYS = {
+    "↑ ↓": "select a kernel, a line or a finding, or scroll a panel",
+    "→ ←": "show or hide a study's other runs; on the other pages, the next or previous kernel",
+    "] [": "the next or previous sample or file",
+    "enter": "open the selected kernel or a finding's line, or enlarge the focused panel",
+    "tab": "focus the next panel",
+    f"1-{len(PAGES)}": f"go to a page: {', '.join(map(str.capitalize, PAGES))}",
+    "a": "on the Source page, the next memory access",
+    "v": "on the Source page, start selecting lines; enter times them, and n goes to the next timed region",
+    "t": "try a register cap, or a preference for L1 or shared memory; on the Tune page, start a search",
+    "space": "mark a kernel; m marks its whole run, and u unmarks all",
+    "c": "compare the marked kernels or runs, or else the selected study's variants",
+    "w": "change the whole-program weight; i shows each kernel's contribution",
+    "e": "edit the run's parameters and run it",
+    "r": "run it again, and show each kernel's change",
+    "x": "stop the program and analyse what it launched; a second x cancels that",
+    "esc": "go back",
+    "o": "the program's output, and how it ended",
+    "p": "pause or resume",
+    "d": "switch between the GPU, the recordings and the emulator",
+    "s": "save the profile",
+    "q": "quit",
+}
+_BESIDE_FROM, _GAP = 140, 6  # columns
+
+
+class Sheet(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,enter,q,i,o", "dismiss", priority=True),
+        ("question_mark", "app.explain"),
+        ("w", "app.weigh"),
+        ("p", "app.pause"),
+        ("a", "app.next_site"),
+        ("n", "app.next_region"),
+    ]
+
+    def __init__(self, topic: PanelSpec, view: View, *, named: bool = False) -> None:
+        """`named` is for a topic about one kernel, which is shown for each of two that are compared."""
+        super().__init__()
+        self._topic, self._view, self._named = topic, view, named
+
+    def compose(self) -> ComposeResult:
+        if self._named:
+            yield KernelHeader()
+        with Horizontal():
+            for side in range(len(self._view.shown) if self._named else 1):
+                yield Panel(self._topic, side=side)
+        keys = KeyBar()
+        keys.hints = {"↑↓": "scroll", "esc": "close"}
+        yield keys
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query(Panel).first())
+        self.show(self._view)
+
+    def show(self, view: View) -> None:
+        self._view = view
+        for canvas in self.query(Canvas):
+            canvas.show(view)
+
+
+def explanation(topic: PanelSpec) -> PanelSpec:
+    def draw(subject: PanelContext) -> Drawing:
+        wide = subject.width >= _BESIDE_FROM
+        width = min(subject.width // 2 if wide else subject.width, PROSE_WIDTH)
+        lines = [line for paragraph in topic.explanation.split("\n") for line in _paragraph(paragraph, width)]
+        if meanings := [(METRICS[name].label, METRICS[name].meaning) for name in topic.metrics]:
+            lines += [Text(), *_glossary(meanings, width, "bold")]
+        room = subject.width - width - _GAP if wide else width
+        keys = [Text("Keys", "bold"), *_glossary([*KEYS.items()], room, f"bold {ACCENT}")]
+        if wide:
+            return Drawing(beside((lines, keys), width + _GAP), "explained")
+        return Drawing([*lines, Text(), *keys], "explained", "the keys are at the end")
+
+    return PanelSpec(topic.title, draw, inputs=lambda view, entry: None)
+
+
+def _paragraph(words: str, width: int) -> list[Text]:
+    """One that defines a term hangs from it."""
+    prose = Text(words)
+    if not prose.highlight_regex(r"^[\w ,±Δ✗■]{1,18}(?=: )", "bold"):
+        return wrap(prose, width)
+    first, *_ = wrap(prose, width)
+    rest = words[len(first) :].lstrip()
+    return [first, *(Text("  ") + line for line in wrap(rest, width - 2) if rest)]
+
+
+def _glossary(terms: Sequence[tuple[str, str]], width: int, style: str) -> list[Text]:
+    indent = max((len(term) for term, _ in terms), default=0) + 2
+    return [
+        Text.assemble((("" if index else term).ljust(indent), style), line)
+        for term, meaning in terms
+        for index, line in enumerate(wrap(meaning, width - indent))
+    ]
