@@ -66,7 +66,7 @@ def test_copies_api_calls_and_ranges_are_left_out_aloud_and_warnings_are_passed_
     assert run.notes == (
         "From nvprof: Warning: Found 3 invalid records in the result.",
         "Left out, as not kernels: copies and fills (1, taking 1.00 ms), API calls (4, taking 100 ms), NVTX ranges.",
-        "Command: heat",
+        "Command: heat 512",
     )
 
 

@@ -1,6 +1,8 @@
 import gzip
+from pathlib import Path
 
 import workbench
+from workbench.model.file import load
 from workbench.ptx.source_text import compiled_source
 
 PROGRAM = '''\
@@ -48,3 +50,10 @@ def test_hidden_strings_leave_the_lines_numbered_and_valid(tmp_path):
     lines = compiled_source(str(tmp_path / "leak.py"), {3, 20})
     assert [*lines] == [*range(16, 23)]
     assert (lines[16], lines[17]) == ('    @tagged("…", "…", "…"', ', "…")')
+
+
+def test_an_imported_commands_arguments_are_shown_but_not_saved(tmp_path):
+    imported = workbench.load(Path(__file__).parents[1] / "importers/files/nvprof_summary.txt")
+    imported.save(tmp_path / "saved.gpuwb")
+    assert "Command: heat 512" in str(imported)
+    assert "Command: heat" in load(tmp_path / "saved.gpuwb").runs[0].notes

@@ -1,16 +1,18 @@
 """The samples' real kernels: on the GPU where there is one, and otherwise on the emulator."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from workbench.capture.targets import load_target
 
 import sample_kernels
 from sample_kernels import SAMPLES, black_scholes, monte_carlo
+from workbench.model.target import parse_target
+from workbench.recorder.loading import load_function
 from workbench.system.driver import driver_present
 
 STUDIES = {"monte-carlo": "monte_carlo", "black-scholes": "price_options", "aos-soa": "aos_soa"}
@@ -31,7 +33,8 @@ def test_every_planned_run_passes_its_checks_on_the_device_chosen_automatically(
     assert result.returncode == 0, result.stderr
     runs, emulated = json.loads(result.stdout)["runs"], not driver_present()
     assert ("No NVIDIA driver" in result.stderr) == emulated
-    assert [run["params"] for run in runs] == load_target(sample, ()).plan({}, emulated)[1]
+    study = load_function(parse_target(sample, ()))
+    assert [run["params"] for run in runs] == study.plan(study.choices(emulated))
     for run in runs:
         assert run["error"] is None
         assert {kernel["metrics"]["gld_efficiency"]["origin"] for kernel in run["kernels"]} == {"counted"}
@@ -43,9 +46,9 @@ def test_a_samples_check_fails_when_its_kernel_is_wrong(device, tmp_path, sample
     source = Path(sample_kernels.__file__).with_name(f"{SAMPLES[sample]}.py").read_text()
     assert source.count(right) == 1
     (tmp_path / "mistaken.py").write_text(source.replace(right, wrong))
-    target = load_target(f"{tmp_path / 'mistaken.py'}:{STUDIES[sample]}", ())
+    study = runpy.run_path(tmp_path / "mistaken.py")[STUDIES[sample]]
     with pytest.raises(AssertionError, match="Mismatched elements"):
-        target.run(target.plan({}, emulated=True)[1][0] | options)
+        study(**study.plan(study.choices(emulated=True))[0] | options)
 
 
 @pytest.mark.parametrize("arithmetic", black_scholes.ARITHMETIC)

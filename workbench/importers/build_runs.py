@@ -65,7 +65,7 @@ def runs_of(recorded: ImportedFile) -> Iterator[Run]:
             _device(recorded, firsts[gpu]),
             recorded.date,
             kernels=groups.kernels(figures, recorded.remarks),
-            notes=(*notes, *_command_note(recorded.command)),
+            notes=(*notes, f"Command: {recorded.command}") if recorded.command else tuple(notes),
             imported_from=(recorded.tool.name,),
         )
         if calls.starts_ns is not None:
@@ -74,12 +74,6 @@ def runs_of(recorded: ImportedFile) -> Iterator[Run]:
             run = with_timeline(run, calls, totals_ns, ids, gpu)
         if run.kernels or run.timeline:
             yield replace(run, notes=tuple(without_folders(note[:_LONGEST_TEXT]) for note in run.notes))
-
-
-def _command_note(command: str) -> list[str]:
-    """Name the program and its script. Its arguments may hold secrets, and notes are saved."""
-    program = re.match(r"\S+( \S+\.py(?!\S))?", command)
-    return [f"Command: {program[0]}"] if program else []
 
 
 def _check_whole_ns(calls: CallTable, figures: Mapping[str, FigureColumn]) -> None:

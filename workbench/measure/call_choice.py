@@ -14,7 +14,7 @@ from workbench.measure.representative import ENOUGH, JITTER_NS, choose
 from workbench.measure.trace import Trace, TracedCalls
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
-from workbench.model.profile import DeviceInfo, Figure, Kernel, Run, SampledCall, Shape
+from workbench.model.profile import REPLAY_EXPERIMENTS, DeviceInfo, Figure, Kernel, Run, SampledCall, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
@@ -57,6 +57,7 @@ class TracedKernel:
         if item is None:
             name, signature = name_and_signature(self.entry)
             return replace(kernel, name=name, signature=signature)
+        kernel = replace(kernel, compiler="numba", pending=REPLAY_EXPERIMENTS)
         known = {"host_calls": item.host_calls, "host_arrays": dict(item.host_arrays), "resources": item.resources}
         kernel = replace(kernel, array_sizes=dict(item.array_sizes))
         return replace(kernel, name=item.name, signature=item.signature, calls=traced.calls or item.calls, **known)

@@ -26,10 +26,20 @@ from workbench.measure.replay import Replay, sources_of
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, WorkbenchError, without_folders
 from workbench.model.metrics import VARIANT_METRICS
-from workbench.model.profile import Cache, Change, Code, DeviceInfo, Figure, Kernel, Lines, SampledCall, Timing
+from workbench.model.profile import (
+    REPLAY_EXPERIMENTS,
+    Cache,
+    Change,
+    Code,
+    DeviceInfo,
+    Figure,
+    Kernel,
+    Lines,
+    SampledCall,
+    Timing,
+)
 from workbench.ptx.scrub import without_numbers
 
-REPLAYED = ("replay", "counting", "ablation", "disassembly", "lifetimes")
 NEAR, NEAR_NS = 1.3, 1000  # a replay within this ratio or this distance stands for the traced calls
 LIVE_SAMPLES, LIVE_NS = 4, 10e6  # at most, for each kernel in each round
 _CACHES: tuple[Cache, ...] = ("cold", "warm")
@@ -57,7 +67,7 @@ class KernelProfiler:
 
     def give_up(self, reason: str, *also: str) -> None:
         self.subject = None
-        self._lacks(reason, *REPLAYED, *also)
+        self._lacks(reason, *REPLAY_EXPERIMENTS, *also)
 
     def code(self) -> dict[str, Code]:
         """The machine code is there once `disassemble` has been called."""
@@ -113,6 +123,7 @@ class KernelProfiler:
 
     def disassemble(self) -> None:
         """Add the spills, which ptxas gives, and then the figures that need nvdisasm too."""
+        self._change(pending=())
         if (subject := self.subject) and self.counts and (resources := self.kernel.resources):
             with self._experiment("disassembly"):
                 rebuilt = subject.rebuilt.result().resources
@@ -190,6 +201,7 @@ class KernelProfiler:
 
     def _lacks(self, reason: str, *experiments: str) -> None:
         self._change(missing=dict.fromkeys(experiments, reason) | self.kernel.missing)
+        self._change(pending=tuple(name for name in self.kernel.pending if name not in experiments))
 
     def _add(self, metrics: Mapping[str, Figure]) -> None:
         self._change(metrics={**self.kernel.metrics, **metrics})

@@ -13,12 +13,13 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.model.errors import WorkbenchError, without_folders
+from workbench.model.migration import migrate
 from workbench.model.profile import Code, InterleavedTiming, Kernel, Profile, ResultRef, Run, Search
-from workbench.model.sharing import without_compiled_strings
+from workbench.model.sharing import make_shareable
 from workbench.model.study import Value
 from workbench.model.validation import problems
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 256 * 2**20  # both on disk and unpacked
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -71,9 +72,10 @@ def save(profile: Profile, path: Path) -> None:
     check_destination(path)
     if problem := next(problems(profile), None):
         raise WorkbenchError(f"cannot save {path}: {problem}")
+    profile = make_shareable(profile)
     profile = replace(
-        without_compiled_strings(profile),
-        runs=tuple(replace(_with_params(run, _savable), error_message=None) for run in profile.runs),
+        profile,
+        runs=tuple(_with_params(run, _savable) for run in profile.runs),
         searches=tuple(_search_with(search, _savable) for search in profile.searches),
     )
     text = msgspec.json.encode(_Envelope("gpuwb", VERSION, msgspec.Raw(msgspec.json.encode(profile))))
@@ -181,7 +183,7 @@ def load(path: Path, *, trusted: bool = False) -> Profile:
         raise WorkbenchError(f"{path} {fault}") from error
     if not trusted and (problem := next(problems(profile), None)):
         raise WorkbenchError(f"{path} is damaged: {problem}")
-    return profile
+    return migrate(profile, envelope.version)
 
 
 def _unpack(path: Path) -> bytes:

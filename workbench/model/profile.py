@@ -15,8 +15,10 @@ Variant = Literal["whole", "memory", "global", "math", "skeleton", "empty"]
 AccessKind = Literal["load", "store", "atomic"]
 Spent = Literal["kernels", "copies", "compiling", "capturing", "idle"]
 Direction = Literal["to_device", "to_host", "on_device"]
+ExperimentStatus = Literal["pending", "done", "missing"]
 Dim3 = tuple[int, int, int]
 
+REPLAY_EXPERIMENTS = ("replay", "counting", "ablation", "disassembly", "lifetimes")  # made on every replayed kernel
 WARP_SIZE = 32
 SECTOR_BYTES = 32
 BANKS, BANK_BYTES = 32, 4  # of shared memory
@@ -243,6 +245,14 @@ class Kernel(Record, frozen=True):
     notes: tuple[str, ...] = ()
     units: dict[str, str] = {}  # of the imported figures in `metrics` that the metric table lacks
     texts: dict[str, str] = {}  # what an imported file gives in words, such as a setting, advice or `n/a`
+    compiler: str = ""  # "numba", or empty if gpuwb did not capture its launches
+    pending: tuple[str, ...] = ()  # the experiments that are still to be made
+
+    def status(self, experiment: str) -> ExperimentStatus:
+        """Whether an experiment is still to come, has given its figures, or could not. `missing` then says why."""
+        if experiment in self.missing:
+            return "missing"
+        return "pending" if experiment in self.pending else "done"
 
     def value(self, metric: str) -> float | None:
         figure = self.metrics.get(metric)
@@ -304,6 +314,8 @@ class Run(Record, frozen=True):
     disturbed: bool = False  # the GPU was shared or throttled
     lost_records: int = 0  # kernels and copies that CUPTI dropped, or gave no times for
     trace_lost: bool = False  # another profiler took CUPTI over, so the end of the trace is missing
+    replaced_itself: bool = False  # by exec, after which nothing was recorded
+    thread_errors: int = 0  # threads of the program that ended with an exception
     left_out: tuple[str, ...] = ()  # the names of the kernels that --kernel or FILE:NAME did not keep
     skipped_launches: int = 0  # these two are what --skip asked for
     skipped_s: float = 0

@@ -1,21 +1,27 @@
-"""Takes the strings that a run compiled into its kernels out of a profile that is being saved."""
+"""Takes values from the run out of a profile that is being saved: exception text, arguments and compiled strings."""
 
 import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from workbench.model.profile import Code, Kernel, ListedInstruction, Profile
+from workbench.model.profile import Code, Kernel, ListedInstruction, Profile, Run
 
 # Numba names a constant string after its text, and a device function after its literal and default arguments.
 _STRING_NAME = re.compile(r"(__conststring__)[\w$]+")
 _ARGUMENT_VALUE = re.compile(r"(omitted_28|Literal_5b)[\w$]*(_29)")
+_COMMAND_ARGUMENTS = re.compile(r"^(Command: \S+(?: \S+\.py(?!\S))?).*", re.DOTALL)  # after the program and its script
 
 
-def without_compiled_strings(profile: Profile) -> Profile:
-    """Remove the strings that symbols spell out in PTX and SASS. One may be a password that a kernel prints."""
-    runs = tuple(replace(run, kernels=tuple(map(_clean_kernel, run.kernels))) for run in profile.runs)
+def make_shareable(profile: Profile) -> Profile:
+    """Return the profile without what may be a secret, such as a password that a kernel prints."""
+    runs = tuple(map(_clean_run, profile.runs))
     return replace(profile, runs=runs, code={key: _clean_code(code) for key, code in profile.code.items()})
+
+
+def _clean_run(run: Run) -> Run:
+    notes = tuple(_COMMAND_ARGUMENTS.sub(r"\1", note) for note in run.notes)
+    return replace(run, kernels=tuple(map(_clean_kernel, run.kernels)), notes=notes, error_message=None)
 
 
 def _clean_kernel(kernel: Kernel) -> Kernel:

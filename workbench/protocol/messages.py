@@ -241,6 +241,14 @@ class HandOver(Message, frozen=True):
     run: bytes  # which `recorder.handover` reads
 
 
+class TrialResults(Struct, frozen=True):
+    """The answer to `Try` and `Final`."""
+
+    trials: tuple[Trial, ...]
+    cache: Cache | None = None  # in which they were timed
+    room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
+
+
 class Done(Message, frozen=True):
     error: str | None = None
     error_message: str | None = None  # as in `Run`

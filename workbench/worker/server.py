@@ -267,8 +267,10 @@ class Server:
         with silenced():
             try:
                 if isinstance(request, messages.Try):
-                    return self.trial_runner[1].trial(request)
-                return self.trial_runner[1].final(search, request.trials)
+                    results = self.trial_runner[1].trial(request)
+                else:
+                    results = self.trial_runner[1].final(search, request.trials)
+                return Done(trials=results.trials, cache=results.cache, room=results.room)
             except RunFailed as failure:
                 return failure.done
             except Exception as error:

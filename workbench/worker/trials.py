@@ -19,7 +19,7 @@ from workbench.model.changes import MOST_REGISTERS
 from workbench.model.errors import Unsupported, WorkbenchError
 from workbench.model.profile import Cache, Change, Search, Trial
 from workbench.model.study import Params
-from workbench.protocol.messages import Done, Try
+from workbench.protocol.messages import TrialResults, Try
 from workbench.system.host_memory import usable_host_bytes
 from workbench.worker import compare
 from workbench.worker.compare import RetainedRun
@@ -41,7 +41,7 @@ class TrialRunner:
         self.turns = GpuLock(device.info.card) if timer else None
         self._expected: Outputs | None = None
 
-    def trial(self, request: Try) -> Done:
+    def trial(self, request: Try) -> TrialResults:
         search, point = request.search, request.point
         is_start = point == search.start
         self._expect(search, repeat=not is_start)
@@ -50,7 +50,7 @@ class TrialRunner:
         if trial.outcome == "wrong" and is_start:
             raise WorkbenchError(f"{UNREPEATABLE}. {trial.reason}")
         if trial.outcome == "wrong" or not self.timer or not self.turns:
-            return Done(trials=(trial,), room=self._room(held) if is_start else 0)
+            return TrialResults(trials=(trial,), room=self._room(held) if is_start else 0)
         for row in held.replayable:
             assert row.subject
             row.subject.carried  # noqa: B018  (it reads the PTX, which nobody need wait for)
@@ -68,9 +68,9 @@ class TrialRunner:
                 trials.append(
                     replace(timed, max_registers=cap, capped=held.largest.kernel.name if held.largest else "")
                 )
-        return Done(trials=tuple(trials), cache=cache, room=self._room(held) if is_start else 0)
+        return TrialResults(trials=tuple(trials), cache=cache, room=self._room(held) if is_start else 0)
 
-    def final(self, search: Search, trials: Sequence[Trial]) -> Done:
+    def final(self, search: Search, trials: Sequence[Trial]) -> TrialResults:
         """A contender whose results are wrong this time comes back as such."""
         assert self.timer and self.turns
         self._expect(search)
@@ -90,7 +90,7 @@ class TrialRunner:
                 sampler = sample_reruns([again for trial in trials if (again := held[trial.point].again)])
             found = zip(trials, time_interleaved(sampler, compare.PRECISION, compare.LIMIT_S), strict=True)
         timed = (replace(trial, outcome="timed", time_ns=statistics.median(ns), samples_ns=ns) for trial, ns in found)
-        return Done(trials=(*timed, *wrong.values()))
+        return TrialResults(trials=(*timed, *wrong.values()))
 
     def _expect(self, search: Search, repeat: bool = True) -> None:
         """Run the starting point, for the results that every configuration must give, itself included.
