@@ -61,6 +61,7 @@ def kernel(name="relax", time_ns=134_000, efficiency=0.88, sectors=6_291_456, **
         timings={"cold": timing(time_ns), "warm": timing(time_ns - 4000)},
         cache="cold",
         ablation=ablation,
+        compiler="numba",
     )
     return replace(whole, **changes)
 
@@ -99,10 +100,10 @@ def profile(*runs):
 
 
 def launches(count, duration_ns, every_ns, *, start_ns=0, what=0, streams=1):
-    """Events at a steady rate, which take turns on the streams."""
-    events, turns = np.zeros(count, EVENT), np.arange(count)
-    events["start_ns"], events["duration_ns"] = start_ns + turns * every_ns, duration_ns
-    events["what"], events["stream"] = what, turns % streams
+    """Events at a steady rate, spread over the streams."""
+    events, numbers = np.zeros(count, EVENT), np.arange(count)
+    events["start_ns"], events["duration_ns"] = start_ns + numbers * every_ns, duration_ns
+    events["what"], events["stream"] = what, numbers % streams
     return events
 
 

@@ -17,9 +17,9 @@ C2070 = DeviceInfo("Tesla C2070", (2, 0), 14, 1147, 6 * 2**30, 768 * 2**10, 143.
 RECORDED = recordings()
 
 
-def by_kind(subject, device=DEVICE, code=None):
-    subject = replace(subject, metrics=subject.metrics | derived(subject, device))
-    return {finding.kind: finding for finding in findings(subject, device, code)}
+def by_kind(profiled, device=DEVICE, code=None):
+    profiled = replace(profiled, metrics=profiled.metrics | derived(profiled, device))
+    return {finding.kind: finding for finding in findings(profiled, device, code)}
 
 
 def recorded(name):
@@ -40,13 +40,13 @@ def test_a_fermi_monte_carlo_profile_yields_its_known_conclusions_with_the_small
     given = {"inst_per_byte": 39.88, "bytes_per_s": 1.30e9, "ipc": 0.81, "achieved_occupancy": 0.16}
     metrics = {name: Figure(value, "imported") for name, value in (given | {"total_time_ns": 409_600 * 8010}).items()}
     shape = Shape((4, 1, 1), (256, 1, 1))
-    subject = Kernel("k", "k", 409_600, shape=shape, resources=Resources(38), metrics=metrics)
-    found = by_kind(subject, C2070) | {finding.kind: finding for finding in program_findings(run_of(subject))}
+    profiled = Kernel("k", "k", 409_600, shape=shape, resources=Resources(38), metrics=metrics)
+    found = by_kind(profiled, C2070) | {finding.kind: finding for finding in program_findings(run_of(profiled))}
     expected = {
         "grid": ("4 blocks cannot fill 14 SMs", "16%", "occupancy will not help", "Batch", "Streams"),
         "compute": ("Compute-bound", "39.9 instructions per byte", "balances at 3.58", "1.30 GB/s is not the problem"),
         "occupancy": ("limited by registers", "3 of at most 8 blocks", "768 of 1,536 threads", "24 of 48 warps (50%)"),
-        "calls": ("409,600 calls", "8.01 µs", "Launch cost rivals the kernel"),
+        "calls": ("409,600 calls", "8.01 µs", "Launches cost as much as the kernels"),
     }
     expected["compute"] += ("IPC is 0.810 of 2", "float64 and transcendental")
     expected["occupancy"] += ("30,720 of 32,768 registers", "32 registers would allow 4 blocks")
@@ -123,8 +123,8 @@ def test_a_faster_preference_is_advised_and_one_within_the_noise_is_not():
     [(128, Resources(16, 48_000), "shared memory"), (32, Resources(16), "small blocks")],
 )
 def test_low_occupancy_names_its_cause(threads, resources, cause):
-    subject = replace(heavy(), shape=Shape((65536, 1, 1), (threads, 1, 1)), resources=resources)
-    assert by_kind(subject)["occupancy"].title.endswith(cause)
+    profiled = replace(heavy(), shape=Shape((65536, 1, 1), (threads, 1, 1)), resources=resources)
+    assert by_kind(profiled)["occupancy"].title.endswith(cause)
 
 
 def test_a_launch_bound_kernel_is_told_to_start_fewer_blocks():
@@ -142,15 +142,25 @@ def test_a_small_footprint_served_by_l2_is_not_credited_to_dram():
 
 
 def test_a_librarys_kernel_gets_no_advice_about_its_code():
-    assert not by_kind(
-        replace(heavy(), signature="fill<float>(float*)", missing={"counting": "Numba did not launch it"})
-    )
+    assert not by_kind(replace(heavy(), signature="fill<float>(float*)", compiler=""))
 
 
-def test_an_unfinished_run_gets_no_finding_that_later_figures_could_overturn():
+def test_only_the_rules_marked_for_numba_are_skipped_for_another_compiler():
+    kinds = {"numba": set(), "nvcc": set()}
+    for run in RECORDED.runs:
+        for compiler, found in kinds.items():
+            first = replace(run.kernels[0], compiler=compiler)
+            found.update(by_kind(first, run.device, RECORDED.code[first.code]))
+    assert "float64" in kinds["numba"] - kinds["nvcc"]
+    assert "sectors" in kinds["nvcc"]
+
+
+def test_a_kernel_with_pending_experiments_gets_no_finding_that_later_figures_could_overturn():
     assert by_kind(heavy())["occupancy"].gain
-    assert not findings(heavy(), DEVICE, None, unfinished=True)
-    [small] = findings(replace(heavy(), shape=Shape((4, 1, 1), (256, 1, 1))), DEVICE, None, unfinished=True)
+    waiting = replace(heavy(), pending=("disassembly", "lifetimes"))
+    assert not findings(waiting, DEVICE, None)
+    [small] = findings(replace(waiting, shape=Shape((4, 1, 1), (256, 1, 1))), DEVICE, None)
     assert (small.kind, small.gain) == ("grid", None)
+    assert "occupancy" in by_kind(replace(waiting, missing={"disassembly": "nvdisasm was not found"}))
     analysed = RECORDED.runs[0].kernels[0]
     assert findings(analysed, DEVICE, None, unfinished=True) == findings(analysed, DEVICE, None)

@@ -76,14 +76,14 @@ def test_the_kernel_that_changed_leads_though_it_is_not_the_largest():
     assert found.cause == "reduce changed most. Likely cause: it runs 2.0× as many instructions."
 
 
-def test_variants_are_ranked_only_within_a_problem_and_by_their_race_where_there_is_one():
+def test_variants_are_ranked_only_within_a_problem_and_by_interleaved_times_where_there_are_any():
     found = variants(shown := raced(), shown.runs)
     assert [(each.baseline.run.id, each.other.run.id, each.speed.ratio.basis) for each in found.pairs] == [
         ("1000-8", "1000-16", "in turn"),
         ("4000-8", "4000-16", "same card"),
     ]
     assert [each.agreement.verdict for each in recorded(shown).pairs] == ["identical"]
-    assert [len(heat) for heat in found.timing_groups] == [2, 2, 2, 2]
+    assert [len(group) for group in found.timing_groups] == [2, 2, 2, 2]
 
 
 def test_runs_of_different_problems_get_times_but_no_verdict():
@@ -189,6 +189,8 @@ def test_more_calls_fail_the_whole_run_unless_both_were_stopped_early():
         (emulated_run(), "the emulator has no clock"),
         (run(error="it broke"), "heat.py failed"),
         (run(unfinished=True), "heat.py is unfinished"),
+        (run(thread_errors=2), "heat.py had 2 threads end with an exception"),
+        (run(replaced_itself=True), "heat.py replaced itself by exec"),
         (run(lost_records=3), "lost 3 records of its trace"),
         (run(lost_records=3, stopped="after 10 s"), "was stopped"),
         (run(trace_lost=True), "lost part of its trace to another profiler"),
@@ -211,7 +213,10 @@ def test_an_unnamed_gpu_is_not_the_cause_and_two_of_other_generations_do_not_pas
     assert checks(run(device=DeviceInfo("", (7, 5))), run(device=DeviceInfo("", (9, 0))))[0] == "undecided"
 
 
-@pytest.mark.parametrize("damage", [{"error": "it broke"}, {"lost_records": 1}, {"trace_lost": True}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"error": "it broke"}, {"lost_records": 1}, {"trace_lost": True}, {"thread_errors": 1}, {"replaced_itself": True}],
+)
 def test_a_kernel_picked_from_a_damaged_run_does_not_pass(damage):
     operands = [CompareInput(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
     found = gate(of_operands(profile(run(id="a"), run(id="b", **damage)), operands), 0.05)
@@ -241,3 +246,9 @@ def test_copies_that_were_removed_are_pointed_out():
     [found] = comparison([script_run()], [traced_run([(0, 10**7, 0, 0)])]).pairs
     assert [*found.warnings] == ["the ratio leaves out copies, which took 0 ns against 10.0 ms"]
     assert not [*comparison([script_run()], [script_run()]).pairs[0].warnings]
+
+
+@pytest.mark.parametrize("damage", [{"thread_errors": 1}, {"replaced_itself": True}])
+@pytest.mark.parametrize("cut", [{}, {"stopped": "after 10 s"}, {"skipped_s": 5}])
+def test_runs_that_are_damaged_alike_do_not_pass(damage, cut):
+    assert checks(run(**damage, **cut), run(**damage, **cut))[0] == "undecided"

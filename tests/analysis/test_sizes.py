@@ -89,3 +89,32 @@ def test_without_recorded_sizes_another_footprint_or_grid_cannot_pass(time_ns, r
         return run(replace(one, metrics={"total_time_ns": one.metrics["total_time_ns"]}, timings={}))
 
     assert checks(traced(128, 134_000), traced(8, time_ns))[0] == result
+
+
+def partial_launch(blocks, footprint_bytes, time_ns=134_000, **sizes):
+    shape = Shape((blocks, 1, 1), (128, 1, 1))
+    counts = {"footprint_bytes": footprint_bytes, "gld_requested_bytes": N}
+    return run(kernel(time_ns=time_ns, counts=counts, shape=shape, array_sizes=sizes))
+
+
+@pytest.mark.parametrize("time_ns", [9000, 134_000, 900_000])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({"a": N}, {"a": N}), ({}, {}), ({"a": N, "sums": 128}, {"a": N, "sums": 8})],
+    ids=["equal arrays", "no sizes", "with scratch"],
+)
+def test_a_size_given_as_a_scalar_shows_in_the_threads_and_the_footprint(time_ns, before, after):
+    runs = partial_launch(128, 2**17, **before), partial_launch(8, 2**13, time_ns, **after)
+    assert checks(*runs) == ("undecided", [(None, "undecided"), ("relax", "undecided")])
+    [pair] = comparison(runs[:1], runs[1:]).pairs
+    assert "launches 1,024 threads against 16,384, and touches 8.19 kB against 131 kB" in next(pair.warnings)
+
+
+@pytest.mark.parametrize(("blocks", "footprint_bytes"), [(8, 2**17), (128, 2**13)])
+def test_other_threads_or_another_footprint_alone_is_tuning(blocks, footprint_bytes):
+    assert checks(partial_launch(128, 2**17, a=N), partial_launch(blocks, footprint_bytes, a=N))[0] == "pass"
+
+
+def test_a_footprint_that_scratch_arrays_explain_is_tuning():
+    before = partial_launch(128, 2**17 + 2**16, a=2**15, sums=2**14)
+    assert checks(before, partial_launch(8, 2**17 + 2**12, a=2**15, sums=2**10))[0] == "pass"

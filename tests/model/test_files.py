@@ -14,7 +14,7 @@ from tests.profiles import CODE, detailed_run, kernel, profile, run
 from workbench.model import file, recordings
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, merge, save, select
-from workbench.model.profile import Profile
+from workbench.model.profile import Figure, Kernel, Profile
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_profile_that_could_not_be_opened_is_not_saved(saved):
         (lambda data: gzip.compress(b'{"x":' + b"[" * 100_000), "is not a gpuwb profile"),
         (lambda data: data[:-3], "is damaged: it is cut off"),
         (lambda data: data[:90] + bytes(8) + data[98:], "is damaged"),
-        (lambda data: gzip.compress(b'{"format":"gpuwb","version":2,"profile":[]}'), "is in format 2, newer"),
+        (lambda data: gzip.compress(b'{"format":"gpuwb","version":999,"profile":[]}'), "is in format 999, newer"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(saved, spoil, cause):
@@ -123,6 +123,12 @@ def test_a_bad_file_is_refused_by_name(saved, spoil, cause):
         (b"[0,16,32,", b"[0,-16,32,", "lanes is negative"),
         (b'"new_state":0.25', b'"new_state":25', "stall reason"),
         (b'{"prefer":"l1"}', b"{}", "not one change"),
+        (b'{"prefer":"l1"}', b'{"prefer":"l1","auto":true}', "not one change"),
+        (b'"compiler":"numba"', b'"pending":["replay"]', "launches were not captured"),
+        (b'"compiler":"numba"', b'"compiler":"numba","pending":["replay","replay"]', "listed twice"),
+        (b'"compiler":"numba"', b'"compiler":"numba","pending":[""]', "has no name"),
+        (b'"compiler":"numba"', b'"compiler":"a\\nb"', "not one word"),
+        (b'"date"', b'"thread_errors":-1,"date"', "thread_errors is negative"),
         (b'"max_registers":32', b'"max_registers":0', "cap of 0"),
         (b'"after"', b'"later"', "only one of its two timings"),
         (b'"median_ns":500000', b'"median_ns":0', "median time"),
@@ -176,7 +182,55 @@ def test_the_recordings_deserve_the_trust_with_which_they_are_loaded():
     assert [load(path) for path in paths] == [load(path, trusted=True) for path in paths]
 
 
+def read_saved(name):
+    """Return a kept file's profile as it loads, and as it is stored."""
+    path = Path(__file__).with_name("saved") / name
+    return json.loads(msgspec.json.encode(load(path))), json.loads(gzip.decompress(path.read_bytes()))["profile"]
+
+
 def test_a_profile_in_format_1_opens_whole():
     """The file is never made again. A field that is renamed or dropped needs a migration."""
-    path = Path(__file__).with_name("saved") / "format-1.gpuwb"
-    assert json.loads(msgspec.json.encode(load(path))) == json.loads(gzip.decompress(path.read_bytes()))["profile"]
+    loaded, stored = read_saved("format-1.gpuwb")
+    kernels = [each for loaded_run in loaded["runs"] for each in loaded_run["kernels"]]
+    assert "numba" in {each.pop("compiler", "") for each in kernels}
+    assert loaded == stored
+
+
+def test_a_profile_in_format_2_opens_whole():
+    """The file came from a run on the emulator, and is never made again either."""
+    loaded, stored = read_saved("format-2.gpuwb")
+    assert loaded == stored
+    assert {each["compiler"] for each in loaded["runs"][0]["kernels"]} == {"numba"}
+
+
+TRACED = Kernel("k", "k", 1)
+DISASSEMBLED = kernel(metrics={"gld_requests": Figure(8, "counted"), "inst_executed": Figure(90, "estimated")})
+UNFINISHED = {"unfinished": True}
+
+
+@pytest.mark.parametrize(
+    ("old", "about", "compiler", "pending"),
+    [
+        pytest.param(kernel(), {}, "numba", (), id="finished"),
+        pytest.param(
+            TRACED,
+            UNFINISHED,
+            "numba",
+            ("replay", "counting", "ablation", "disassembly", "lifetimes"),
+            id="only traced",
+        ),
+        pytest.param(DISASSEMBLED, UNFINISHED, "numba", ("lifetimes",), id="partly analysed"),
+        pytest.param(replace(DISASSEMBLED, missing={"lifetimes": "no"}), UNFINISHED, "numba", (), id="analysed"),
+        pytest.param(
+            replace(TRACED, missing={"counting": "Numba did not launch it"}), UNFINISHED, "", (), id="foreign"
+        ),
+        pytest.param(TRACED, {"imported_from": ("nsys",)}, "", (), id="imported"),
+    ],
+)
+def test_a_kernel_of_format_1_gains_its_compiler_and_pending_experiments(saved, old, about, compiler, pending):
+    save(profile(run(replace(old, compiler=""), **about)), saved)
+    assert load(saved).runs[0].kernels[0].compiler == ""  # nothing is inferred in the present format
+    saved.write_bytes(gzip.compress(gzip.decompress(saved.read_bytes()).replace(b'"version":2', b'"version":1')))
+    [migrated] = load(saved).runs[0].kernels
+    assert migrated == replace(old, compiler=compiler, pending=migrated.pending)
+    assert set(migrated.pending) == set(pending)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from tests.profiles import kernel, profile, run
 from tests.variants import searched
 from workbench.model.file import load, save, select
-from workbench.model.profile import Profile
+from workbench.model.profile import MOST_EVENTS, Profile, Timeline
 from workbench.model.replacing import may_replace
 from workbench.session import autosave
 from workbench.session.autosave import Autosaver
@@ -37,6 +37,14 @@ def path(tmp_path, monkeypatch):
         (WHOLE, TRIMMED, False),
         (WHOLE, profile(run(trace_lost=True)), False),
         (WHOLE, profile(run(kernels=())), False),
+        (WHOLE, profile(run(thread_errors=1)), False),
+        (WHOLE, profile(run(replaced_itself=True)), False),
+        (STOPPED, profile(run(thread_errors=1)), False),
+        (profile(run(replaced_itself=True)), profile(run(replaced_itself=True)), True),
+        (WHOLE, profile(run(skipped_launches=3)), False),
+        (WHOLE, profile(run(skipped_s=0.5)), False),
+        (profile(run(skipped_s=0.5)), profile(run(skipped_s=0.5)), True),
+        (WHOLE, profile(run(timeline=Timeline(events=MOST_EVENTS + 1))), False),
         (STOPPED, FAILED, False),
         (STOPPED, select(STOPPED, "relax"), False),
         (FAILED, select(FAILED, "relax"), False),

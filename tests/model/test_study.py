@@ -1,8 +1,9 @@
 import pytest
 
 import workbench
-from workbench.model.changes import read_change, typed_change
+from workbench.model.changes import SUGGESTED, read_change, typed_change
 from workbench.model.errors import UsageError, WorkbenchError, without_folders
+from workbench.model.profile import Change
 from workbench.model.study import read_value
 
 
@@ -73,3 +74,8 @@ def test_what_ifs_read_back_and_odd_ones_are_refused():
 )
 def test_saved_messages_lose_their_folders(message, saved):
     assert without_folders(message) == saved
+
+
+def test_auto_is_a_request_of_its_own():
+    assert read_change("auto") == SUGGESTED != Change()
+    assert typed_change(SUGGESTED) == "auto"

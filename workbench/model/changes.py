@@ -5,11 +5,12 @@ import re
 from workbench.model.errors import UsageError
 from workbench.model.profile import Change
 
-SUGGESTED = Change()  # stands for the changes worth trying on each kernel
+SUGGESTED = Change(auto=True)  # asks for the changes worth trying on each kernel
 LEAST_REGISTERS, MOST_REGISTERS = 16, 255
 
 
 def read_change(text: str) -> Change:
+    """Parse a what-if such as `registers=32`, `prefer=l1` or `auto`."""
     typed = text.lower().replace(" ", "")
     if typed == "auto":
         return SUGGESTED
@@ -23,7 +24,9 @@ def read_change(text: str) -> Change:
 
 
 def typed_change(change: Change) -> str:
-    """`read_change` reads it back."""
+    """Write a change as the user would type it, so that `read_change` reads it back."""
+    if change.auto:
+        return "auto"
     if change.max_registers:
         return f"registers={change.max_registers}"
-    return f"prefer={change.prefer}" if change.prefer else "auto"
+    return f"prefer={change.prefer}"

@@ -1,19 +1,22 @@
 """What gpuwb knows about a program. These structures are also the file format and the worker's messages."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
-from workbench.model.sm_limits import SmLimits
 from workbench.model.study import Params, Value
 
+# Where a figure came from: a clock, gpuwb's instrumented PTX, Nsight Compute's counters, arithmetic on other figures,
+# a model, or another profiler's file.
 Origin = Literal["measured", "counted", "hardware", "derived", "estimated", "imported"]
-Verdict = Literal["launch", "latency", "balanced", "memory", "math", "undecided"]
-Cache = Literal["cold", "warm"]
+Verdict = Literal["launch", "latency", "balanced", "memory", "math", "undecided"]  # what limits a kernel
+Cache = Literal["cold", "warm"]  # whether L2 was flushed before each replay
+# The versions of a kernel that an ablation times: unchanged, memory only, global memory only, math only, only the
+# addresses and branches that both sides need, and no instructions at all.
 Variant = Literal["whole", "memory", "global", "math", "skeleton", "empty"]
 AccessKind = Literal["load", "store", "atomic"]
-Spent = Literal["kernels", "copies", "compiling", "capturing", "idle"]
+Spent = Literal["kernels", "copies", "compiling", "capturing", "idle"]  # what a run's wall time goes on
 Direction = Literal["to_device", "to_host", "on_device"]
 ExperimentStatus = Literal["pending", "done", "missing"]
 Dim3 = tuple[int, int, int]
@@ -30,6 +33,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 
 class Figure(Record, frozen=True):
+    """A metric's value, and where it came from."""
+
     value: float
     origin: Origin
 
@@ -40,6 +45,27 @@ class Ceilings(Record, frozen=True):
     bytes_per_s: float  # read from DRAM
     float32_flop_per_s: float
     float64_flop_per_s: float
+
+
+# The bounds are far beyond any GPU. They make a damaged profile fail as it is read.
+_Count = Annotated[int, Meta(ge=1, le=2**20)]
+_Bytes = Annotated[int, Meta(ge=0, le=2**24)]
+
+
+class SmLimits(Record, frozen=True):
+    """What the driver says that one multiprocessor (SM) can hold.
+
+    It is saved with a profile, so that occupancy is known even if gpuwb has no entry for the GPU.
+    """
+
+    max_warps_per_sm: _Count
+    max_blocks_per_sm: _Count
+    max_threads_per_block: _Count
+    registers_per_sm: _Count
+    max_registers_per_block: _Count
+    shared_bytes_per_sm: _Bytes
+    max_shared_bytes_per_block: _Bytes
+    reserved_shared_bytes: _Bytes  # that the driver adds to each block
 
 
 class DeviceInfo(Record, frozen=True):
@@ -63,28 +89,33 @@ class DeviceInfo(Record, frozen=True):
 
 
 class Shape(Record, frozen=True):
+    """A launch configuration."""
+
     grid: Dim3
     block: Dim3
     dynamic_shared_bytes: int = 0
 
     @property
     def blocks(self) -> int:
+        """The number of blocks in the grid."""
         return math.prod(self.grid)
 
     @property
     def threads_per_block(self) -> int:
+        """The number of threads in a block."""
         return math.prod(self.block)
 
     @property
     def warps(self) -> int:
+        """The number of warps in the grid, counting partly filled ones."""
         return self.blocks * -(-self.threads_per_block // WARP_SIZE)
 
 
 class Resources(Record, frozen=True):
     """What the compiler gave a kernel."""
 
-    registers: int
-    static_shared_bytes: int = 0
+    registers: int  # per thread
+    static_shared_bytes: int = 0  # per block
     local_bytes: int = 0  # per thread, spills included
     spill_bytes: int | None = None  # per thread, stores and loads together
 
@@ -96,13 +127,15 @@ class Timing(Record, frozen=True):
     spread: float  # half the interquartile range, over the median
     min_ns: int
     max_ns: int
-    count: int
+    count: int  # of all the samples taken
     uncertainty: float | None  # half the median's 95% confidence interval, over the median; None if too few samples
-    settled: bool  # false if the time cap came first
-    samples_ns: tuple[int, ...]  # oldest first
+    settled: bool  # whether the median reached the wanted precision before the time limit
+    samples_ns: tuple[int, ...]  # the latest ones, oldest first
 
 
 class Line(Record, frozen=True, order=True, array_like=True):
+    """A line of source."""
+
     file: str  # a key of `Code.sources`
     number: int
 
@@ -112,8 +145,8 @@ class LineFate(Record, frozen=True):
 
     line: Line
     instructions: int
-    in_memory: int
-    in_math: int
+    in_memory: int  # kept by the memory-only variant
+    in_math: int  # kept by the math-only variant
     real_loads: int = 0  # loads that math-only had to keep, because they decide an address or a branch
 
 
@@ -121,7 +154,7 @@ class Ablation(Record, frozen=True):
     """A kernel timed with parts removed. `global` is memory-only without its shared accesses."""
 
     verdict: Verdict
-    sentence: str
+    sentence: str  # the verdict, explained
     times_ns: dict[Variant, float] = {}  # medians, interleaved; a variant that failed its check is absent
     rebuilt_ns: float | None = None  # the control: the kernel put through the same tools with nothing removed
     lines: tuple[LineFate, ...] = ()
@@ -136,14 +169,17 @@ class LineCost(Record, frozen=True):
 
 
 class Site(Record, frozen=True):
-    """One Python line's accesses to one array, in one pattern. A transaction is a sector or a pass of the banks."""
+    """One source line's accesses to one array, in one pattern.
+
+    A transaction is a 32-byte sector of global memory, or a wavefront of shared memory.
+    """
 
     line: Line
     kind: AccessKind
     space: Literal["global", "shared"]
     array: str  # the kernel's name for it, or empty
-    width_bytes: int
-    requests: int
+    width_bytes: int  # of one lane's access
+    requests: int  # one for each warp that executes it
     transactions: int
     needed: int  # the fewest transactions that could have carried the same bytes
     # One real, typical request: each lane's byte offset, or None if the lane was idle. Gaps are shortened to one
@@ -154,21 +190,22 @@ class Site(Record, frozen=True):
 
 
 class Change(Record, frozen=True):
-    """Something to try without editing the source. One field is set."""
+    """Something to try without editing the source. Exactly one field is set."""
 
     max_registers: int | None = None
-    prefer: Literal["l1", "shared"] | None = None
+    prefer: Literal["l1", "shared"] | None = None  # the split between L1 and shared memory
+    auto: bool = False  # asks gpuwb to choose the changes for each kernel. It is never in a result
 
 
 class WhatIf(Record, frozen=True):
-    """A kernel with a change, timed in turn with the kernel without it. The emulator gives only the resources."""
+    """A kernel with a change, timed interleaved with the unchanged kernel. The emulator gives only the resources."""
 
     change: Change
     resources: Resources | None = None
     occupancy: float | None = None  # theoretical; the driver does not say what a preference for L1 leaves
-    before: Timing | None = None
-    after: Timing | None = None
-    refusal: str | None = None
+    before: Timing | None = None  # without the change
+    after: Timing | None = None  # with it
+    refusal: str | None = None  # why it could not be tried
 
 
 class SampledCall(Record, frozen=True):
@@ -196,7 +233,10 @@ class Lines(Record, frozen=True):
 
 
 class Region(Record, frozen=True):
-    """Clocks round some lines. Cycles are each sampled warp's total, less the clocks' own cost."""
+    """The time of some source lines, from clock reads placed round them.
+
+    Cycles are each sampled warp's total, less the clock reads' own cost.
+    """
 
     lines: Lines
     issue_cycles: tuple[int, ...] = ()  # until the last instruction was issued
@@ -205,9 +245,9 @@ class Region(Record, frozen=True):
     clock_mhz: int = 0  # for turning cycles into time
     clock_cycles: tuple[int, int] = (0, 0)  # removed for each reading of the issue time, and of the ready time
     slowdown: float | None = None  # the kernel's time with the clocks over its time without
-    machine: tuple[ListedInstruction, ...] = ()  # from the first clock to the last, or the start of that
+    machine: tuple[ListedInstruction, ...] = ()  # the SASS from the first clock to the last, or the start of that
     warnings: tuple[str, ...] = ()
-    refusal: str | None = None
+    refusal: str | None = None  # why it could not be timed
 
 
 class Code(Record, frozen=True):
@@ -215,22 +255,22 @@ class Code(Record, frozen=True):
 
     ptx: tuple[ListedInstruction, ...]
     sources: dict[str, dict[int, str]]  # file name, then line number, for the functions compiled in
-    machine: tuple[ListedInstruction, ...] = ()
+    machine: tuple[ListedInstruction, ...] = ()  # the SASS
 
 
 class Kernel(Record, frozen=True):
-    """One specialisation at one launch shape: a row."""
+    """The results for one specialisation of a kernel at one launch shape: a row of the kernel list."""
 
     id: str  # unique within its run
     name: str
     calls: int
-    signature: str = ""
+    signature: str = ""  # its arguments' types, or its whole C++ name
     shape: Shape | None = None
     resources: Resources | None = None
     code: str | None = None  # a key of `Profile.code`
-    metrics: dict[str, Figure] = {}
+    metrics: dict[str, Figure] = {}  # by `Metric.name`
     missing: dict[str, str] = {}  # why figures are absent, by `Metric.experiment`
-    timings: dict[Cache, Timing] = {}
+    timings: dict[Cache, Timing] = {}  # of its replays
     cache: Cache | None = None  # the state nearer the traced time: that of `time_ns` and the ablation
     ablation: Ablation | None = None
     lines: tuple[LineCost, ...] = ()  # in the order first reached in the code
@@ -238,7 +278,7 @@ class Kernel(Record, frozen=True):
     stalls: dict[str, float] = {}  # from Nsight Compute: the share of warps' cycles in each state, largest first
     what_ifs: tuple[WhatIf, ...] = ()
     regions: tuple[Region, ...] = ()
-    sampled: SampledCall | None = None
+    sampled: SampledCall | None = None  # None if no call was replayed
     host_calls: int = 0  # calls that were given NumPy arrays, which Numba copies to the device and back
     host_arrays: dict[str, int] = {}  # the bytes of each such argument
     array_sizes: dict[str, int] = {}  # the elements of each array argument: the most in any call
@@ -255,23 +295,29 @@ class Kernel(Record, frozen=True):
         return "pending" if experiment in self.pending else "done"
 
     def value(self, metric: str) -> float | None:
+        """Return a metric's value, or None if the kernel lacks it."""
         figure = self.metrics.get(metric)
         return None if figure is None else figure.value
 
     @property
     def imported(self) -> bool:
+        """Whether its figures came from another profiler's file."""
         return any(figure.origin == "imported" for figure in self.metrics.values())
 
     @property
     def verdict(self) -> Verdict | None:
+        """What limits it, if it has an ablation."""
         return self.ablation.verdict if self.ablation else None
 
     @property
     def timing(self) -> Timing | None:
+        """Its replay times in the cache state nearer the traced time."""
         return self.timings.get(self.cache) if self.cache else None
 
 
 class Copies(Record, frozen=True):
+    """The totals of a run's memory copies in one direction."""
+
     count: int
     bytes: int
     time_ns: int
@@ -281,12 +327,12 @@ class Timeline(Record, frozen=True):
     """All that a run did on a GPU. Times count from its start."""
 
     chunks: tuple[bytes, ...] = ()  # which `timeline.unpack` reads
-    events: int = 0
+    events: int = 0  # how many the chunks hold
     wall_ns: int = 0  # with the time that was not recorded
     copies: dict[Direction, Copies] = {}
     # These two are known once the run has ended. Where activities overlap, the earlier in `Spent` gets the time.
     split_ns: dict[Spent, int] = {}
-    kernel_streams: int = 0
+    kernel_streams: int = 0  # the number of streams that ran kernels
     pageable: dict[Direction, Copies] = {}  # those of `copies` that an imported trace shows to use unpinned host memory
 
 
@@ -327,7 +373,13 @@ class Run(Record, frozen=True):
         return self.error_message or (self.error or "").partition("\n")[0]
 
     @property
+    def overflowed(self) -> bool:
+        """Whether recording ended early, because the timeline was full."""
+        return self.timeline is not None and self.timeline.events > MOST_EVENTS
+
+    @property
     def problem(self) -> Params:
+        """The parameters that change what is computed, rather than how."""
         return {name: value for name, value in self.params.items() if name not in self.options}
 
 
@@ -339,21 +391,26 @@ class ResultRef(Record, frozen=True):
 
 
 class Agreement(Record, frozen=True):
+    """Whether two kernels or runs computed the same results."""
+
     verdict: Literal["identical", "agree", "differ", "unknown"]
     sentence: str
 
 
 class InterleavedTiming(Record, frozen=True):
-    """Kernels or runs timed in turn, in one process."""
+    """Kernels or runs whose launches were interleaved in one process, so that drift affects all alike."""
 
-    refs: tuple[ResultRef, ...] = field(name="entrants")
-    agreements: tuple[Agreement, ...]  # of each later entrant's results with the first's
-    samples_ns: tuple[tuple[int, ...], ...] = ()  # of each entrant: a call, or a run's busy time. Some have none
+    refs: tuple[ResultRef, ...] = field(name="entrants")  # the first is the baseline
+    agreements: tuple[Agreement, ...]  # of each later ref's results with the baseline's
+    samples_ns: tuple[tuple[int, ...], ...] = ()  # of each ref: a call, or a run's busy time. Some have none
     cache: Cache | None = None  # of the replays; None if the studies themselves were run again
 
 
 class Trial(Record, frozen=True):
-    """One configuration. A clear loser is `dropped` after a few samples, and the emulator leaves all `checked`."""
+    """One configuration that a search tried.
+
+    A clearly slow one is `dropped` after a few samples. The emulator has no clock, so it leaves all `checked`.
+    """
 
     point: tuple[int, ...]  # the position of each option's value in the search's space
     outcome: Literal["timed", "dropped", "checked", "wrong", "failed"]
@@ -371,11 +428,11 @@ class Search(Record, frozen=True):
     target: str
     device: DeviceInfo
     date: str
-    problem: Params
-    space: dict[str, tuple[Value, ...]]
+    problem: Params  # the parameters that stay fixed
+    space: dict[str, tuple[Value, ...]]  # each option's values
     state: Literal["searching", "retiming", "finished", "stopped"] = "searching"
     trials: tuple[Trial, ...] = ()  # in the order made, with those of earlier and other searchers
-    finalists: tuple[Trial, ...] = ()  # timed again in turn; the starting point is first, unless it failed
+    finalists: tuple[Trial, ...] = ()  # timed again, interleaved; the starting point is first, unless it failed
     cache: Cache | None = None
     budget_s: float | None = None
     seconds: float = 0  # that this searcher has spent
@@ -383,19 +440,24 @@ class Search(Record, frozen=True):
 
     @property
     def size(self) -> int:
+        """The number of configurations in its space."""
         return math.prod(map(len, self.space.values()))
 
     @property
     def start(self) -> tuple[int, ...]:
+        """The starting point: each option's first value."""
         return (0,) * len(self.space)
 
     def options(self, point: tuple[int, ...]) -> Params:
+        """Return the options' values at a point of the space."""
         return {name: values[at] for (name, values), at in zip(self.space.items(), point, strict=True)}
 
 
 class Profile(Record, frozen=True):
+    """All that a `.gpuwb` file holds."""
+
     runs: tuple[Run, ...] = ()
-    code: dict[str, Code] = {}
+    code: dict[str, Code] = {}  # by `Kernel.code`, since runs share it
     interleaved: tuple[InterleavedTiming, ...] = field(default=(), name="races")
     searches: tuple[Search, ...] = ()
     trimmed: bool = False  # FILE:NAME picked it out of a larger one

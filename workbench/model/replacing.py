@@ -7,27 +7,41 @@ from pathlib import Path
 
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import check_destination, load, save
-from workbench.model.profile import Profile
+from workbench.model.profile import Profile, Run
 
 
 class Completeness(IntEnum):
-    BROKEN = 0  # it failed, was interrupted or holds no results
-    PARTIAL = 1  # it was stopped or trimmed on request, or its trace lost records
+    """How much of its programs' work a profile holds, from worst to best."""
+
+    BROKEN = 0  # it or one of its threads failed, it was interrupted, or it holds no results
+    PARTIAL = 1  # it was stopped, skipped in part or trimmed on request, or its trace lost records
     WHOLE = 2
 
 
 def has_results(profile: Profile) -> bool:
+    """Say whether a profile holds any kernel or any trial of a search."""
     return any(run.kernels for run in profile.runs) or any(search.trials for search in profile.searches)
 
 
 def completeness(profile: Profile, work_left: bool = False) -> Completeness:
     """Grade a profile. `work_left` says that runs are missing from it, which the profile itself cannot show."""
-    failed = any(run.error is not None or run.unfinished for run in profile.runs)
+    failed = any(map(_is_broken, profile.runs))
     searching = any(search.state != "finished" for search in profile.searches)
     if work_left or failed or searching or not has_results(profile):
         return Completeness.BROKEN
-    partial = any(run.stopped or run.left_out or run.lost_records or run.trace_lost for run in profile.runs)
+    partial = any(map(_is_partial, profile.runs))
     return Completeness.PARTIAL if partial or profile.trimmed else Completeness.WHOLE
+
+
+def _is_broken(run: Run) -> bool:
+    """Say whether a run failed, or went on beyond what gpuwb could record."""
+    return run.error is not None or run.unfinished or run.thread_errors > 0 or run.replaced_itself
+
+
+def _is_partial(run: Run) -> bool:
+    """Say whether a run lacks launches because of --duration, --skip or --kernel, or because its trace lost them."""
+    cut_on_request = run.stopped or run.skipped_launches or run.skipped_s or run.left_out
+    return bool(cut_on_request or run.lost_records or run.trace_lost or run.overflowed)
 
 
 def may_replace(path: Path, profile: Profile, work_left: bool = False) -> bool:
@@ -48,6 +62,7 @@ def may_replace(path: Path, profile: Profile, work_left: bool = False) -> bool:
 
 
 def _contents(profile: Profile) -> set[tuple[str, str | None]]:
+    """List the kernels and searches that a profile holds, by name."""
     kernels = {(run.name, kernel.name) for run in profile.runs for kernel in run.kernels}
     return {*kernels, *((search.target, None) for search in profile.searches if search.trials)}
 
@@ -68,4 +83,5 @@ def save_without_loss(profile: Profile, path: Path, work_left: bool = False) -> 
 
 
 def explain_not_replaced(path: Path) -> str:
+    """Tell the user why a profile was saved beside this path."""
     return f"{path} was not replaced, since this profile is incomplete."

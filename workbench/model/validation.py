@@ -31,17 +31,18 @@ _UNCHECKED = {"params", "choices", "problem", "space", "software"}  # a study's 
 
 
 def problems(profile: Profile) -> Iterator[str]:
-    """Each way in which a profile contradicts itself."""
+    """List each way in which a profile contradicts itself."""
     if len({run.id for run in profile.runs}) < len(profile.runs):
         yield "two runs have the same id"
     for run in profile.runs:
         for problem in _run_problems(run, profile):
             yield f"run {run.name}: {problem}"
-    refs = {ResultRef(run.id, id) for run in profile.runs for id in (None, *(item.id for item in run.kernels))}
-    for race in profile.interleaved:
-        yield from _number_problems(race, "race")
-        sizes = {len(race.refs), len(race.agreements) + 1, len(race.samples_ns or race.refs)}
-        if len(sizes) > 1 or not refs.issuperset(race.refs) or not all(map(_are_times, race.samples_ns)):
+    refs = {ResultRef(run.id) for run in profile.runs}
+    refs |= {ResultRef(run.id, kernel.id) for run in profile.runs for kernel in run.kernels}
+    for timing in profile.interleaved:
+        yield from _number_problems(timing, "interleaved")
+        sizes = {len(timing.refs), len(timing.agreements) + 1, len(timing.samples_ns or timing.refs)}
+        if len(sizes) > 1 or not refs.issuperset(timing.refs) or not all(map(_are_times, timing.samples_ns)):
             yield "a comparison does not match the runs"
     for search in profile.searches:
         yield from _search_problems(search)
@@ -88,11 +89,19 @@ def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
 def _kernel_problems(kernel: Kernel, profile: Profile) -> Iterator[str]:
     if kernel.calls < 1:
         yield "has no calls"
+    if kernel.pending and not kernel.compiler:
+        yield "has pending experiments, though its launches were not captured"
+    if len(set(kernel.pending)) < len(kernel.pending) or "" in kernel.pending:
+        yield "has a pending experiment that is listed twice or has no name"
+    if kernel.compiler and not kernel.compiler.isidentifier():
+        yield "has a compiler whose name is not one word"
     if kernel.code is not None and kernel.code not in profile.code:
         yield "refers to code that is not in the profile"
     if kernel.shape and 0 in kernel.shape.grid + kernel.shape.block:
         yield "has a grid or block of size 0"
-    for name in (kernel.metrics.keys() - kernel.units).union(*(cost.metrics for cost in kernel.lines)) - METRICS.keys():
+    names = kernel.metrics.keys() - kernel.units
+    names.update(name for cost in kernel.lines for name in cost.metrics)
+    for name in names - METRICS.keys():
         yield f"has the metric {name}, which this version of gpuwb does not know"
     tried = (timing for what_if in kernel.what_ifs for timing in (what_if.before, what_if.after) if timing)
     for timing in (*kernel.timings.values(), *tried):
@@ -135,7 +144,8 @@ def _timeline_problems(timeline: Timeline, kernel_ids: set[str]) -> Iterator[str
         except WorkbenchError as error:
             yield str(error)
             return
-        if (count := count + len(events)) > min(timeline.events, 2 * MOST_EVENTS):
+        count += len(events)
+        if count > min(timeline.events, 2 * MOST_EVENTS):
             break
         starts_ns, durations_ns, streams = events["start_ns"], events["duration_ns"], events["stream"]
         if ((starts_ns < 0) | (durations_ns < 0) | (durations_ns > min(timeline.wall_ns, 2**62) - starts_ns)).any():
@@ -164,7 +174,7 @@ def _site_problems(site: Site) -> Iterator[str]:
 
 def _what_if_problems(what_if: WhatIf) -> Iterator[str]:
     cap = what_if.change.max_registers
-    if (cap is None) == (what_if.change.prefer is None):
+    if what_if.change.auto or (cap is None) == (what_if.change.prefer is None):
         yield "that is not one change"
     elif cap is not None and not LEAST_REGISTERS <= cap <= MOST_REGISTERS:
         yield f"with a cap of {cap} registers"
@@ -173,7 +183,7 @@ def _what_if_problems(what_if: WhatIf) -> Iterator[str]:
 
 
 def _number_problems(value: object, name: str) -> Iterator[str]:
-    """Every number in a run is a size, a count, a time or a ratio."""
+    """Check that every number is in range for a size, a count, a time or a ratio."""
     if isinstance(value, int | float):
         if not (value == 0 or 1 / LARGEST < value < LARGEST):
             yield f"{name} is negative or out of range"
@@ -186,7 +196,7 @@ def _number_problems(value: object, name: str) -> Iterator[str]:
             yield from _number_problems(item, key)
     elif isinstance(value, tuple) and value:
         # Only the extremes of a long row of samples need a look.
-        for item in (
-            (min(value), max(value)) if name in ("samples_ns", "issue_cycles", "ready_cycles", "turns") else value
-        ):
+        is_samples = name in ("samples_ns", "issue_cycles", "ready_cycles", "turns")
+        items = (min(value), max(value)) if is_samples else value
+        for item in items:
             yield from _number_problems(item, name)

@@ -97,7 +97,7 @@ def _check_time(pair: Pair, limit: float) -> GateCheck:
     is_regression = ratio.value > 1 + limit and ratio.outcome == "slower"
     if sizes:
         reason = f"{change}, but {sizes.description}"
-        if is_regression and not sizes.certain:
+        if is_regression and sizes.weak:
             result = "regression"
     elif is_regression:
         result, reason = "regression", change

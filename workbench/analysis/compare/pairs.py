@@ -10,7 +10,7 @@ from workbench.analysis.compare.sizes import Resized, SizeChange, find_scratch_s
 from workbench.analysis.compare.times import Side, TimeComparison, compare_times, find_agreement, own_time_ns
 from workbench.analysis.program.weighting import largest_first
 from workbench.model.formatting import format_value, plural
-from workbench.model.profile import MOST_EVENTS, Agreement, Kernel, Profile, Run
+from workbench.model.profile import Agreement, Kernel, Profile, Run
 from workbench.model.study import typed
 
 
@@ -20,11 +20,15 @@ def describe_damage(run: Run) -> str:
         return "failed"
     if run.unfinished:
         return "is unfinished"
+    if run.thread_errors:
+        return f"had {plural(run.thread_errors, 'thread')} end with an exception"
+    if run.replaced_itself:
+        return "replaced itself by exec, after which nothing was recorded"
     if run.trace_lost:
         return "lost part of its trace to another profiler"
     if run.lost_records:
         return f"lost {plural(run.lost_records, 'record')} of its trace"
-    if run.timeline and run.timeline.events > MOST_EVENTS:
+    if run.overflowed:
         return "was too long to record to its end"
     return ""
 
@@ -75,7 +79,7 @@ class Pair:
     def size_change(self) -> SizeChange | None:
         """How the kernels' arrays differ in size, if they do. The pair is then either unranked or has a warning."""
         changes = (change for _, change in self._size_changes)
-        return max(changes, key=lambda change: change.certain, default=None)
+        return max(changes, key=lambda change: (change.certain, not change.weak), default=None)
 
     @cached_property
     def _size_changes(self) -> list[tuple["Pair", SizeChange]]:

@@ -9,15 +9,19 @@ from workbench.model.profile import Kernel
 
 PADDING = 0.01  # sizes within this share of each other are the same
 SAME_WORK = 0.1  # likewise for loads, footprints and threads, which only hint at the sizes
+SCRATCH_ELEMENT_BYTES = 16  # the most that one element adds to a footprint: 8 bytes, both read and written
 
 Resized = tuple[int, int]  # an array's elements in the baseline, and in the other kernel
 
 
 @dataclass(frozen=True)
 class SizeChange:
+    """Evidence that two kernels solved problems of different sizes."""
+
     description: str
-    certain: bool  # false if the sizes were not recorded, and other figures suggest the change
+    certain: bool  # true if the arrays' recorded sizes differ, false if other figures suggest the change
     batched: bool = False  # the calls changed too, so that they cover as many elements in all
+    weak: bool = False  # a single figure suggests it, which does not excuse a slowdown
 
 
 def find_scratch_sizes(pairs: Sequence[tuple[Kernel, Kernel]]) -> set[Resized]:
@@ -37,12 +41,14 @@ def find_scratch_sizes(pairs: Sequence[tuple[Kernel, Kernel]]) -> set[Resized]:
 
 
 def find_size_change(old: Kernel, new: Kernel, scratch: Collection[Resized]) -> SizeChange | None:
-    """Describe the largest array whose size differs, if there is one that is not scratch."""
+    """Describe the largest array whose size differs and that is not scratch, or else other signs of another size."""
     if not (old.array_sizes and new.array_sizes):
-        return _suspect_size_change(old, new)
-    resized = {name: sizes for name, sizes in _resized_arrays(old, new).items() if sizes not in scratch}
+        return _find_work_change(old, new, 0) or _suspect_size_change(old, new)
+    all_resized = _resized_arrays(old, new)
+    resized = {name: sizes for name, sizes in all_resized.items() if sizes not in scratch}
     if not resized:
-        return None
+        scratch_elements = sum(abs(after - before) for before, after in all_resized.values())
+        return _find_work_change(old, new, SCRATCH_ELEMENT_BYTES * scratch_elements)
     name = max(resized, key=lambda name: max(resized[name]))
     before, after = resized[name]
     return SizeChange(
@@ -50,6 +56,32 @@ def find_size_change(old: Kernel, new: Kernel, scratch: Collection[Resized]) -> 
         certain=True,
         batched=_is_close(before * old.calls, after * new.calls),
     )
+
+
+def _find_work_change(old: Kernel, new: Kernel, scratch_bytes: int) -> SizeChange | None:
+    """Describe a change in both the threads and the footprint, as when a scalar argument gives the problem's size.
+
+    Either alone may be tuning. Scratch arrays explain a change in the footprint of up to `scratch_bytes`.
+    """
+    old_bytes, new_bytes = old.value("footprint_bytes"), new.value("footprint_bytes")
+    old_threads, new_threads = _threads(old), _threads(new)
+    if not (_may_be_one_kernel(old, new) and old_bytes and new_bytes and old_threads and new_threads):
+        return None
+    same_footprint = _is_close(old_bytes, new_bytes, SAME_WORK) or abs(new_bytes - old_bytes) <= scratch_bytes
+    if same_footprint or _is_close(old_threads, new_threads, SAME_WORK):
+        return None
+    return SizeChange(
+        f"the problems' sizes may differ: {new.name} launches {new_threads:,} threads against {old_threads:,}, "
+        f"and touches {format_value(new_bytes, 'bytes')} against {format_value(old_bytes, 'bytes')}",
+        certain=False,
+        batched=_is_close(old_bytes * old.calls, new_bytes * new.calls),
+    )
+
+
+def _may_be_one_kernel(old: Kernel, new: Kernel) -> bool:
+    """Say whether two kernels have one name, and one signature if both are known."""
+    other_types = old.signature and new.signature and old.signature != new.signature
+    return old.name == new.name and not other_types
 
 
 def _resized_arrays(old: Kernel, new: Kernel) -> dict[str, Resized]:
@@ -97,8 +129,11 @@ def _follows_grid(sizes: Resized, old: Kernel, new: Kernel) -> bool:
 
 
 def _suspect_size_change(old: Kernel, new: Kernel) -> SizeChange | None:
-    """Go by the footprint, or else by the threads. Imports, older profiles and other libraries record no sizes."""
-    if old.name != new.name or (old.signature and new.signature and old.signature != new.signature):
+    """Describe a change in the footprint, or else in the threads, for kernels whose arrays' sizes are unknown.
+
+    Imports, older profiles and other libraries record no sizes.
+    """
+    if not _may_be_one_kernel(old, new):
         return None
     before, after = old.value("footprint_bytes"), new.value("footprint_bytes")
     if before and after:
@@ -112,6 +147,7 @@ def _suspect_size_change(old: Kernel, new: Kernel) -> SizeChange | None:
         f"the arrays' sizes were not recorded and may differ: {new.name} {hint}",
         certain=False,
         batched=_is_close(before * old.calls, after * new.calls),
+        weak=True,
     )
 
 

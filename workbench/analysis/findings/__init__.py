@@ -1,8 +1,12 @@
-"""Why a kernel is slow and what to try, ranked by what each change could gain."""
+"""Why a kernel is slow and what to try, ranked by what each change could gain.
+
+To add a finding, write a function that yields it in the module that fits, and list it in `RULES`.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from workbench.analysis.findings import arithmetic, counters, float64, integers, launch, memory, resources
 from workbench.analysis.findings.evidence import KernelEvidence, percent
@@ -14,47 +18,101 @@ __all__ = ["Finding", "findings"]
 NEAR_PEAK = 0.6
 LARGE_GAIN = 0.25  # a kernel with this much to gain in all is busy rather than good
 
-_RULES = (
-    *(launch.small_grid, launch.launch_bound, launch.partial_warps),
-    *(memory.wasted_sectors, memory.bank_conflicts, memory.reuse, memory.atomics, memory.local_arrays),
-    *(float64.accidental_float64, arithmetic.divergence, arithmetic.transcendentals, arithmetic.powers),
-    arithmetic.compute_bound,
-    *(integers.wraparound, integers.division, integers.wide_values),
-    *(resources.occupancy, resources.spills, resources.faster_options),
-)
-_IMPORTED_RULES = (
-    *(launch.small_grid, counters.few_waves, launch.partial_warps, arithmetic.compute_bound, resources.occupancy),
-    *(counters.efficiency, counters.bank_conflicts, counters.divergence, counters.waiting),
+# How gpuwb knows a kernel: it captured and replayed a launch, it read another profiler's file, or it only traced it.
+KernelSource = Literal["captured", "imported", "traced"]
+CAPTURED: tuple[KernelSource, ...] = ("captured",)
+IMPORTED: tuple[KernelSource, ...] = ("imported",)
+
+_NEEDED_EXPERIMENTS = ("replay", "counting", "ablation", "disassembly")
+
+
+@dataclass(frozen=True)
+class FindingRule:
+    """A function that looks for one kind of finding, and the kernels that it suits."""
+
+    find: Callable[[KernelEvidence], Iterator[Finding]]
+    sources: tuple[KernelSource, ...]
+    # "only": it reads Python source or rests on how Numba compiles, so it is skipped for other compilers.
+    # "wording": it holds for any compiler, but its advice names Numba's API.
+    numba: Literal["only", "wording"] | None = None
+
+    def suits(self, kernel: Kernel) -> bool:
+        """Say whether the rule holds for this kernel."""
+        if self.numba == "only" and kernel.compiler != "numba":
+            return False
+        return _source_of(kernel) in self.sources
+
+
+# Findings of equal gain keep this order.
+RULES = (
+    FindingRule(launch.small_grid, ("captured", "imported", "traced")),
+    FindingRule(counters.few_waves, IMPORTED),
+    FindingRule(launch.launch_bound, CAPTURED),
+    FindingRule(launch.partial_warps, CAPTURED + IMPORTED),
+    FindingRule(memory.wasted_sectors, CAPTURED, numba="wording"),
+    FindingRule(memory.bank_conflicts, CAPTURED),
+    FindingRule(memory.reuse, CAPTURED, numba="wording"),
+    FindingRule(memory.atomics, CAPTURED, numba="wording"),
+    FindingRule(memory.local_arrays, CAPTURED, numba="only"),
+    FindingRule(float64.accidental_float64, CAPTURED, numba="only"),
+    FindingRule(arithmetic.divergence, CAPTURED),
+    FindingRule(arithmetic.transcendentals, CAPTURED, numba="wording"),
+    FindingRule(arithmetic.powers, CAPTURED, numba="only"),
+    FindingRule(arithmetic.compute_bound, CAPTURED + IMPORTED),
+    FindingRule(integers.wraparound, CAPTURED, numba="only"),
+    FindingRule(integers.division, CAPTURED, numba="only"),
+    FindingRule(integers.wide_values, CAPTURED, numba="only"),
+    FindingRule(resources.occupancy, CAPTURED + IMPORTED, numba="wording"),
+    FindingRule(resources.spills, CAPTURED, numba="wording"),
+    FindingRule(resources.faster_options, CAPTURED, numba="wording"),
+    FindingRule(counters.efficiency, IMPORTED),
+    FindingRule(counters.bank_conflicts, IMPORTED),
+    FindingRule(counters.divergence, IMPORTED),
+    FindingRule(counters.waiting, IMPORTED),
 )
 
 
 def findings(kernel: Kernel, device: DeviceInfo, code: Code | None, unfinished: bool = False) -> list[Finding]:
-    """By gain, after a grid that cannot fill the GPU, which distorts all else. Those that cannot matter come last.
+    """List a kernel's findings, the largest gain first and those that cannot matter last.
 
-    In an `unfinished` run, figures still to come could overturn any other finding, and any gain.
+    A grid that cannot fill the GPU comes before all, since it distorts all else. It is the only finding while figures
+    are still to come: from a pending experiment, or from the trace of an `unfinished` run.
     """
     case = KernelEvidence(kernel, device, code)
-    if unfinished and "inst_executed" not in kernel.metrics and "disassembly" not in kernel.missing:
+    is_pending = any(kernel.status(experiment) == "pending" for experiment in _NEEDED_EXPERIMENTS)
+    if is_pending or (unfinished and _source_of(kernel) == "traced"):
         return [replace(finding, gain=None) for finding in launch.small_grid(case) if case.starved]
-    foreign = "Numba did not launch" in kernel.missing.get("counting", "")  # only its launches can be changed
-    rules = _IMPORTED_RULES if kernel.imported else (launch.small_grid,) if foreign else _RULES
-    found = [finding for rule in rules for finding in rule(case)]
-    found.sort(key=lambda each: (not each.matters, not (each.kind == "grid" and case.starved), -(each.gain or 0)))
+
+    def rank(finding: Finding) -> tuple[bool, bool, float]:
+        distorts_all = finding.kind == "grid" and case.starved
+        return not finding.matters, not distorts_all, -(finding.gain or 0)
+
+    found = sorted((finding for rule in RULES if rule.suits(kernel) for finding in rule.find(case)), key=rank)
     if not case.time_ns:
         return [replace(finding, gain=None) for finding in found]
-    return [*_good(case, found), *found]
+    return [*_find_near_peak(case, found), *found]
 
 
-def _good(case: KernelEvidence, found: Sequence[Finding]) -> Iterator[Finding]:
+def _source_of(kernel: Kernel) -> KernelSource:
+    if kernel.compiler:
+        return "captured"
+    return "imported" if kernel.imported else "traced"
+
+
+def _find_near_peak(case: KernelEvidence, found: Sequence[Finding]) -> Iterator[Finding]:
+    """Report that a kernel runs near the GPU's limit, unless the other findings could gain much."""
     left = math.prod(1 - finding.gain for finding in found if finding.matters and finding.gain)
-    shares = []
-    if (share := case.dram_share(case.dram_bytes)) >= NEAR_PEAK:
+    evidence = []
+    dram_share = case.dram_share(case.dram_bytes)
+    if dram_share >= NEAR_PEAK:
         most = "the most that DRAM was measured to give" if case.device.ceilings else "DRAM's peak"
-        shares.append(f"it moves its bytes at {percent(share)} of {most}")
-    if case["math_bound_ns"] and case.device.sm_count and (share := case.issue_share * case.sm_share) >= NEAR_PEAK:
-        shares.append(f"its instructions keep the SMs ~{percent(share)} busy")
+        evidence.append(f"it moves its bytes at {percent(dram_share)} of {most}")
+    issue_share = case.issue_share * case.sm_share
+    if case["math_bound_ns"] and case.device.sm_count and issue_share >= NEAR_PEAK:
+        evidence.append(f"its instructions keep the SMs ~{percent(issue_share)} busy")
     if case["compute_busy"] >= NEAR_PEAK:
-        shares.append(f"it keeps the SMs {case.shown('compute_busy')} busy")
-    if shares and 1 - left < LARGE_GAIN:
+        evidence.append(f"it keeps the SMs {case.shown('compute_busy')} busy")
+    if evidence and 1 - left < LARGE_GAIN:
+        sentence = ", and ".join(evidence)
         advice = "A large gain needs less work: fewer bytes or instructions, or fusing it with another kernel."
-        yield Finding("good", "Good: it runs near the GPU's limit", f"I{', and '.join(shares)[1:]}.", advice)
+        yield Finding("good", "Good: it runs near the GPU's limit", f"{sentence[0].upper()}{sentence[1:]}.", advice)
