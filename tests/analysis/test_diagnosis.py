@@ -113,7 +113,9 @@ def test_a_gpu_that_cannot_be_timed_does_not_work():
 def test_a_disassembler_that_refuses_the_gpu_costs_only_its_own_figures():
     refusal = 'nvdisasm could not read the kernel: CUDA architecture "SM70" is deprecated. Please use CUDA toolkit 13.0'
     packages, found = PACKAGES | {"cuda-bindings": "12.9"}, TIMED | {"ptxas": "12.9"}
-    checks, works = examined(gpus=V100, packages=packages, found=found, failed={"disassembly": refusal})
+    failure = {"failed": {"disassembly": refusal}, "causes": {"disassembly": "unsupported"}}
+    assert "Disassembler" not in examined(gpus=V100, **failure)[0]  # CUDA 13's ptxas is then at fault
+    checks, works = examined(gpus=V100, packages=packages, found=found, **failure)
     assert checks["Disassembler"].state == "note"
     assert '"SM70" is deprecated. There will be no SASS' in checks["Disassembler"].detail
     assert "nvdisasm of CUDA 12" in checks["Disassembler"].fix.advice
@@ -147,3 +149,10 @@ def test_an_old_pathfinder_explains_a_missing_ptxas():
     assert {check.fix.commands for check in checks.values() if check.fix} == {
         (f"{PIP} install 'cuda-pathfinder>=1.8.1'",)
     }
+
+
+@pytest.mark.parametrize(("cause", "advice"), [("stub_driver", "stubs folder"), ("no_device", "Make the GPUs visible")])
+def test_the_fix_for_missing_gpus_follows_the_cause_and_not_the_message(cause, advice):
+    variables = {"CUDA_VISIBLE_DEVICES": "7"}
+    checks, _ = examined(gpus=(), found=LIBRARIES, variables=variables, failed={"gpus": "no"}, causes={"gpus": cause})
+    assert advice in checks["GPUs"].fix.advice

@@ -41,8 +41,8 @@ def count_steps(source):
     """Return the findings, and how many lines of Python ran to make them."""
     lines = [Line("k.py", number) for number in range(2, len(source) + 1)]
     costs = tuple(LineCost(line, {"inst_executed": 10, "mix_float64": 0.5, "widenings": 1}) for line in lines)
-    subject = kernel(signature="float32[:]", lines=costs)
-    subject.metrics.update(mix_float64=Figure(0.5, "estimated"), inst_executed=Figure(10 * len(lines), "estimated"))
+    large = kernel(signature="float32[:]", lines=costs)
+    large.metrics.update(mix_float64=Figure(0.5, "estimated"), inst_executed=Figure(10 * len(lines), "estimated"))
     code = Code(
         tuple(ListedInstruction("mul.f64 %fd1, %fd2, %fd3;", line) for line in lines),
         {"k.py": dict(enumerate(source, 1))},
@@ -57,7 +57,7 @@ def count_steps(source):
     previous = sys.gettrace()
     sys.settrace(count)
     try:
-        found = findings(subject, DEVICE, code)
+        found = findings(large, DEVICE, code)
     finally:
         sys.settrace(previous)
     return found, steps

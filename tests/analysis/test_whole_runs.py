@@ -14,8 +14,8 @@ from workbench.model.timeline import HOST, Activity
 RECORDED = {each.name: each for each in recordings().runs}
 
 
-def by_kind(subject):
-    return {finding.kind: finding for finding in program_findings(subject)}
+def by_kind(profiled):
+    return {finding.kind: finding for finding in program_findings(profiled)}
 
 
 def test_a_gain_counts_a_kernels_overlapping_calls_once_and_all_its_time_beside_others():
@@ -25,8 +25,8 @@ def test_a_gain_counts_a_kernels_overlapping_calls_once_and_all_its_time_beside_
 
 def test_a_gain_is_a_share_of_the_time_that_is_the_programs_own():
     host = [(0, 5000, Activity.UNRECORDED, HOST), (5000, 3000, Activity.COMPILING, HOST)]
-    subject = traced_run([*host, (8000, 1000, Activity.CAPTURING, HOST), (9000, 250, 0, 0)], wall_ns=10_000)
-    assert best_gains(subject)["0"].share == 0.25
+    profiled = traced_run([*host, (8000, 1000, Activity.CAPTURING, HOST), (9000, 250, 0, 0)], wall_ns=10_000)
+    assert best_gains(profiled)["0"].share == 0.25
 
 
 def test_there_is_no_gain_without_a_whole_timeline():
@@ -56,8 +56,8 @@ def test_a_wait_while_gpuwb_captures_is_not_the_programs():
 
 @pytest.mark.parametrize(("mean_ns", "kinds"), [(8000, ["calls"]), (17_500, [])])
 def test_without_a_timeline_only_very_short_kernels_are_blamed_on_launches(mean_ns, kinds):
-    subject = kernel(calls=100, metrics={"total_time_ns": Figure(100 * mean_ns, "imported")})
-    assert list(by_kind(run(subject))) == kinds
+    profiled = kernel(calls=100, metrics={"total_time_ns": Figure(100 * mean_ns, "imported")})
+    assert list(by_kind(run(profiled))) == kinds
 
 
 @pytest.mark.parametrize(
@@ -65,10 +65,10 @@ def test_without_a_timeline_only_very_short_kernels_are_blamed_on_launches(mean_
     [(5000, 0.1, "end before the host"), (10**6, 4, "fill"), (10**6, 0.1, "wait for")],
 )
 def test_streams_that_never_overlap_get_their_likely_cause(duration_ns, waves, cause):
-    subject = traced_run(launches(40, duration_ns, duration_ns + 20_000, streams=4))
-    [only] = subject.kernels
+    profiled = traced_run(launches(40, duration_ns, duration_ns + 20_000, streams=4))
+    [only] = profiled.kernels
     only = replace(only, metrics=only.metrics | {"waves": Figure(waves, "derived")})
-    finding = by_kind(replace(subject, kernels=(only,)))["streams"]
+    finding = by_kind(replace(profiled, kernels=(only,)))["streams"]
     assert finding.title == "Streams never overlap"
     assert "4 streams" in finding.evidence
     assert cause in finding.evidence
@@ -91,9 +91,9 @@ def test_host_arrays_are_found_without_a_timeline_and_over_all_a_kernels_shapes(
 
 
 def test_a_running_program_is_told_only_what_is_already_certain():
-    subject = traced_run(launches(100, 5000, 30_000, streams=2), ended=False)
-    assert not by_kind(subject)
-    found = by_kind(replace(subject, kernels=(replace(subject.kernels[0], host_calls=120),)))
+    profiled = traced_run(launches(100, 5000, 30_000, streams=2), ended=False)
+    assert not by_kind(profiled)
+    found = by_kind(replace(profiled, kernels=(replace(profiled.kernels[0], host_calls=120),)))
     assert list(found) == ["host-arrays"]
     assert "120 calls so far" in found["host-arrays"].evidence
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from workbench.doctor import examine, probes
-from workbench.doctor.facts import Card
+from workbench.doctor.facts import Card, ProbeResult
 from workbench.model.errors import Unsupported
 
 # A CUDA 12.4 driver with one V100, which can be listed and nothing more.
@@ -69,13 +69,14 @@ def test_hidden_gpus_are_explained(call, fake_driver, monkeypatch):
     _, out, _ = call("doctor")
     assert "CUDA_VISIBLE_DEVICES is empty" in out
     assert "\n    unset CUDA_VISIBLE_DEVICES\n" in out
+    assert examine._run_probe_process("gpus", 60).cause == "no_device"
 
 
 @pytest.mark.parametrize(("fault", "limit_s", "said"), [("CRASH", 60, "crashed: Abort"), ("HANG", 1, "no answer in 1")])
 def test_a_probe_fails_alone(fake_driver, monkeypatch, fault, limit_s, said):
     monkeypatch.setenv(f"FAKE_{fault}", "1")
-    assert said in examine._probe("gpus", limit_s)[1]
-    assert examine._probe("driver", 60) == ([12, 4], None)
+    assert said in examine._run_probe_process("gpus", limit_s).error
+    assert examine._run_probe_process("driver", 60) == ProbeResult([12, 4])
 
 
 def test_a_python_without_gpuwb_is_bad_usage(call):
@@ -89,7 +90,7 @@ def test_the_counters_probe_hands_its_kernel_to_ncu(device, monkeypatch, tmp_pat
     ncu.write_text("#!/bin/sh\ngrep -aq _number && echo '==ERROR== ERR_NVGPUCTRPERM'; exit 1\n")
     ncu.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.setattr(probes, "_open", lambda _: device)
+    monkeypatch.setattr(probes, "_open_device", lambda _: device)
     with pytest.raises(Unsupported, match="ERR_NVGPUCTRPERM"):
         probes.counters()
 

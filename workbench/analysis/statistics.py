@@ -11,6 +11,7 @@ KEPT_SAMPLES = 256
 
 
 def summarise(samples_ns: Sequence[int]) -> Timing:
+    """Reduce samples to their median, its spread and its uncertainty."""
     ordered, count = sorted(samples_ns), len(samples_ns)
 
     def quantile(share: float) -> float:

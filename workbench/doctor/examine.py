@@ -1,4 +1,4 @@
-"""Gathers the doctor's findings. It runs where the worker would, and gives each probe a process and a time limit."""
+"""Gathers facts for the doctor. It runs where the worker would, and gives each probe a process and a time limit."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.doctor.facts import COMPILER, PACKAGES, VARIABLES, MachineFacts
+from workbench.doctor.facts import COMPILER, PACKAGES, VARIABLES, FailureCause, MachineFacts, ProbeResult
 from workbench.model.errors import UsageError
 from workbench.protocol.messages import Settings
 from workbench.session.worker_process import through
@@ -27,7 +27,10 @@ _DRIVER_SETTINGS = Path("/proc/driver/nvidia/params")
 
 
 def examine(settings: Settings) -> MachineFacts:
-    """Only the probes have a time limit, since `--via` may wait in a queue or for a password."""
+    """Gather the facts in the Python that would run the worker.
+
+    Only the probes have a time limit, since `--via` may wait in a queue or for a password.
+    """
     python = settings.python or sys.executable
     command = through(settings.via, [python, "-P", "-m", __name__, str(settings.timeout_s)])
     try:
@@ -44,8 +47,11 @@ def examine(settings: Settings) -> MachineFacts:
         ) from error
 
 
-def _probe(name: str, limit_s: float) -> tuple[Any, str | None]:
-    """Its answer, or why it failed. A process that is stuck in the driver cannot be killed, so it is not waited for."""
+def _run_probe_process(name: str, limit_s: float) -> ProbeResult:
+    """Run one probe in a process of its own.
+
+    A process that is stuck in the driver cannot be killed, so it is not waited for.
+    """
     command = [sys.executable, "-P", "-m", "workbench.doctor.probes", name, str(limit_s)]
     with tempfile.TemporaryFile() as file:
         process = subprocess.Popen(command, stdout=file, stderr=subprocess.DEVNULL, start_new_session=True)
@@ -53,16 +59,17 @@ def _probe(name: str, limit_s: float) -> tuple[Any, str | None]:
             status = process.wait(limit_s)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            return None, f"it gave no answer in {limit_s:g} s (--timeout allows longer)"
+            return ProbeResult(error=f"it gave no answer in {limit_s:g} s (--timeout allows longer)")
         file.seek(0)
         try:
-            return msgspec.json.decode(file.read().rpartition(b"\n")[2], type=tuple[Any, str | None])
+            return msgspec.json.decode(file.read().rpartition(b"\n")[2], type=ProbeResult)
         except msgspec.DecodeError:
-            return None, f"it crashed: {signal.strsignal(-status) if status < 0 else f'status {status}'}"
+            ending = signal.strsignal(-status) if status < 0 else f"status {status}"
+            return ProbeResult(error=f"it crashed: {ending}")
 
 
 def _counters_restricted() -> bool | None:
-    """WSL and some containers do not show the setting."""
+    """Read whether the driver keeps the counters to administrators. WSL and some containers do not show it."""
     with contextlib.suppress(OSError):
         if match := re.search(r"^RmProfilingAdminOnly: *(\d+)", _DRIVER_SETTINGS.read_text(), re.MULTILINE):
             return bool(int(match[1]))
@@ -78,26 +85,34 @@ def _packages() -> dict[str, str]:
 
 
 def gather(limit_s: float) -> MachineFacts:
+    """Run every probe that this machine allows, each within the time limit."""
     found: dict[str, Any] = {}
     failed: dict[str, str] = {}
+    causes: dict[str, FailureCause] = {}
 
-    def passes(name: str) -> bool:
-        answer, error = _probe(name, limit_s)
-        found.update({name: answer}) if error is None else failed.update({name: error})
-        return error is None
+    def run_probe(name: str) -> bool:
+        """Run a probe and keep its result. Return whether it succeeded."""
+        result = _run_probe_process(name, limit_s)
+        if result.error is None:
+            found[name] = result.answer
+            return True
+        failed[name] = result.error
+        if result.cause:
+            causes[name] = result.cause
+        return False
 
     present = driver_present()
     with ThreadPoolExecutor(3) as pool:
-        beside = pool.map(passes, _WITHOUT_GPU)
-        # In turn, because a GPU may admit only one process at a time.
-        if present and passes("driver") and passes("gpus") and found["gpus"]:
-            passes("disassembly")
-            if passes("launch"):
-                passes("timing")
-                passes("monitor")
-                passes("counters")
+        beside = pool.map(run_probe, _WITHOUT_GPU)
+        # One by one, because a GPU may admit only one process at a time.
+        if present and run_probe("driver") and run_probe("gpus") and found["gpus"]:
+            run_probe("disassembly")
+            if run_probe("launch"):
+                run_probe("timing")
+                run_probe("monitor")
+                run_probe("counters")
         list(beside)
-    findings = {
+    facts = {
         "system": sys.platform,
         "python": platform.python_version(),
         "executable": sys.executable,
@@ -109,8 +124,9 @@ def gather(limit_s: float) -> MachineFacts:
         "counters_restricted": _counters_restricted(),
         "found": dict(sorted(found.items())),
         "failed": dict(sorted(failed.items())),
+        "causes": dict(sorted(causes.items())),
     }
-    return msgspec.convert(findings, MachineFacts)
+    return msgspec.convert(facts, MachineFacts)
 
 
 if __name__ == "__main__":

@@ -15,48 +15,63 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from workbench.doctor.facts import Card
-from workbench.model.errors import DeviceError, WorkbenchError
+from workbench.doctor.facts import Card, FailureCause, ProbeResult
+from workbench.model.errors import DeviceError, Unsupported, WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.devices.interface import Device
 
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _INTEGRATED_ATTRIBUTE = 18
+# CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_NO_DEVICE and CUDA_ERROR_INVALID_DEVICE
+_DRIVER_CAUSES: dict[int, FailureCause] = {34: "stub_driver", 100: "no_device", 101: "no_device"}
 
 
-def _ask(function: str, *arguments: object) -> None:
-    """Through ctypes, because the driver and the GPUs decide which extra to install."""
+class _DriverCallError(DeviceError):
+    """A driver function failed, with this CUresult."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _call_driver(function: str, *arguments: object) -> None:
+    """Call the driver through ctypes, since its answers decide which CUDA packages to install."""
     library, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_char_p()
     if status := getattr(library, function)(*arguments):
         library.cuGetErrorName(status, ctypes.byref(name))
-        raise DeviceError(f"{function} gave {(name.value or b'an error').decode()} ({status})")
+        raise _DriverCallError(f"{function} gave {(name.value or b'an error').decode()} ({status})", status)
 
 
-def _number(function: str, *arguments: object) -> int:
+def _query_driver(function: str, *arguments: object) -> int:
+    """Call a driver function that gives an integer through its first argument."""
     number = ctypes.c_int()
-    _ask(function, ctypes.byref(number), *arguments)
+    _call_driver(function, ctypes.byref(number), *arguments)
     return number.value
 
 
 def driver() -> tuple[int, int]:
-    version = _number("cuDriverGetVersion")
+    """Return the newest CUDA version that the driver runs."""
+    version = _query_driver("cuDriverGetVersion")
     return version // 1000, version % 1000 // 10
 
 
 def gpus() -> list[Card]:
-    _ask("cuInit", 0)
+    """List the GPUs that the driver shows."""
+    _call_driver("cuInit", 0)
     cards, name = [], ctypes.create_string_buffer(256)
-    for ordinal in range(_number("cuDeviceGetCount")):
-        device = _number("cuDeviceGet", ordinal)
-        _ask("cuDeviceGetName", name, len(name), device)
-        major, minor = (_number("cuDeviceGetAttribute", attribute, device) for attribute in _CAPABILITY_ATTRIBUTES)
-        integrated = bool(_number("cuDeviceGetAttribute", _INTEGRATED_ATTRIBUTE, device))
+    for ordinal in range(_query_driver("cuDeviceGetCount")):
+        device = _query_driver("cuDeviceGet", ordinal)
+        _call_driver("cuDeviceGetName", name, len(name), device)
+        major, minor = (
+            _query_driver("cuDeviceGetAttribute", attribute, device) for attribute in _CAPABILITY_ATTRIBUTES
+        )
+        integrated = bool(_query_driver("cuDeviceGetAttribute", _INTEGRATED_ATTRIBUTE, device))
         cards.append(Card(name.value.decode(), (major, minor), integrated))
     return cards
 
 
-def _tool(name: str) -> str:
+def _find_tool_version(name: str) -> str:
     from workbench.ptx.ptxas import find_tool
 
     path = find_tool(name)
@@ -66,7 +81,7 @@ def _tool(name: str) -> str:
     return release[1]
 
 
-def _library(name: str) -> str:
+def _load_library(name: str) -> str:
     from cuda import pathfinder
 
     try:
@@ -75,8 +90,8 @@ def _library(name: str) -> str:
         raise WorkbenchError(f"lib{name} was not found") from error
 
 
-def _open(choice: str) -> "Device":
-    """As the worker does."""
+def _open_device(choice: str) -> "Device":
+    """Open a device as the recorder does."""
     from workbench.protocol.messages import Settings
     from workbench.recorder.backend import open_backend
 
@@ -86,14 +101,16 @@ def _open(choice: str) -> "Device":
 
 
 def _launch(choice: str) -> str:
+    """Compile and run a test kernel, and return the device's name."""
     from workbench.capture.numba.probe_kernel import launch_probe_kernel
 
-    device = _open(choice)
+    device = _open_device(choice)
     launch_probe_kernel()
     return device.info.name
 
 
 def timing() -> str:
+    """Time a test kernel with CUPTI, and return the GPU's name."""
     from workbench.devices.gpu.driver import Gpu
     from workbench.measure.timing import Timer
 
@@ -129,13 +146,16 @@ def monitor() -> str:
 
 
 def counters() -> str:
-    """Only trying is certain: the driver weighs its setting, the process's capabilities, and access to device files."""
+    """Read a test kernel's hardware counters with ncu.
+
+    Only trying is certain: the driver weighs its setting, the process's capabilities, and access to device files.
+    """
     from workbench.capture.numba.hooks import LaunchHooks
     from workbench.capture.numba.probe_kernel import launch_probe_kernel
     from workbench.measure.experiments.ncu import read_counters
     from workbench.measure.replay import Replay
 
-    device = _open("auto")
+    device = _open_device("auto")
     recorder = LaunchHooks(device)
     with recorder.recording():
         launch_probe_kernel()
@@ -150,12 +170,12 @@ def counters() -> str:
 PROBES: dict[str, Callable[[], object]] = {
     "driver": driver,
     "gpus": gpus,
-    "nvvm": lambda: _library("nvvm"),
-    "nvrtc": lambda: _library("nvrtc"),
-    "nvJitLink": lambda: _library("nvJitLink"),
-    "ptxas": lambda: _tool("ptxas"),
-    "nvdisasm": lambda: _tool("nvdisasm"),
-    "cupti": lambda: _library("cupti"),
+    "nvvm": lambda: _load_library("nvvm"),
+    "nvrtc": lambda: _load_library("nvrtc"),
+    "nvJitLink": lambda: _load_library("nvJitLink"),
+    "ptxas": lambda: _find_tool_version("ptxas"),
+    "nvdisasm": lambda: _find_tool_version("nvdisasm"),
+    "cupti": lambda: _load_library("cupti"),
     "emulator": lambda: _launch("emulator"),
     "launch": lambda: _launch("auto"),
     "timing": timing,
@@ -165,18 +185,26 @@ PROBES: dict[str, Callable[[], object]] = {
 }
 
 
+def _find_cause(error: Exception) -> FailureCause | None:
+    if isinstance(error, _DriverCallError):
+        return _DRIVER_CAUSES.get(error.status)
+    if isinstance(error, ModuleNotFoundError):
+        return "missing_module"
+    return "unsupported" if isinstance(error, Unsupported) else None
+
+
 def main(name: str, limit_s: str) -> None:
+    """Run one probe, and print its answer or its error as JSON."""
     signal.setitimer(signal.ITIMER_REAL, 2 * float(limit_s))  # it ends even if its parent has gone
     output = os.dup(1)
     os.dup2(2, 1)  # libraries print too
     os.environ.pop("NUMBA_ENABLE_CUDASIM", None)  # as the worker does
-    answer: tuple[object, str | None]
     try:
-        answer = PROBES[name](), None
+        result = ProbeResult(PROBES[name]())
     except Exception as error:
-        cause = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
-        answer = None, " ".join(cause.split())[:400]
-    os.write(output, b"\n" + msgspec.json.encode(answer))
+        message = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
+        result = ProbeResult(error=" ".join(message.split())[:400], cause=_find_cause(error))
+    os.write(output, b"\n" + msgspec.json.encode(result))
     os._exit(0)  # Python's own exit would wait for a hung GPU
 
 

@@ -13,6 +13,7 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red", "unknown": "d
 
 
 def doctor_text(diagnosis: Diagnosis, width: int) -> RenderableType:
+    """Lay out the checks, what works, and the fixes."""
     checks = [(text(each.state, _STYLES[each.state]), each.name, each.detail) for each in diagnosis.checks]
     abilities = [
         (text("yes", "green") if each.works else text("no", "yellow"), each.description) for each in diagnosis.abilities
@@ -28,7 +29,7 @@ def doctor_text(diagnosis: Diagnosis, width: int) -> RenderableType:
 
 
 def _fixes(diagnosis: Diagnosis, width: int) -> Iterator[RenderableType]:
-    """Each is given once, problems first. A command stays on one line, to be pasted."""
+    """List each fix once, problems first. A command stays on one line, to be pasted."""
     names: dict[Fix, list[str]] = {}
     for check in sorted(diagnosis.checks, key=lambda each: each.state != "problem"):
         if check.fix:
@@ -42,6 +43,7 @@ def _fixes(diagnosis: Diagnosis, width: int) -> Iterator[RenderableType]:
 
 
 def doctor_json(diagnosis: Diagnosis, findings: MachineFacts) -> str:
+    """Write the diagnosis and the facts behind it as JSON."""
     return dumps(
         {
             "works": {each.name: each.works for each in diagnosis.abilities},

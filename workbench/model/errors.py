@@ -9,7 +9,7 @@ COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def without_folders(text: str) -> str:
-    """A message that is fit to be saved in a profile."""
+    """Remove folders and colour codes from a message, so that it is fit to be saved in a profile."""
     return _WINDOWS_FOLDERS.sub("", _FOLDERS.sub("", COLOURS.sub("", text)))
 
 

@@ -75,8 +75,8 @@ def save(profile: Profile, path: Path) -> None:
     profile = make_shareable(profile)
     profile = replace(
         profile,
-        runs=tuple(_with_params(run, _savable) for run in profile.runs),
-        searches=tuple(_search_with(search, _savable) for search in profile.searches),
+        runs=tuple(_with_params(run, _make_savable) for run in profile.runs),
+        searches=tuple(_search_with(search, _make_savable) for search in profile.searches),
     )
     text = msgspec.json.encode(_Envelope("gpuwb", VERSION, msgspec.Raw(msgspec.json.encode(profile))))
     if len(text) > MAX_BYTES:
@@ -101,7 +101,7 @@ def save(profile: Profile, path: Path) -> None:
 def check_destination(path: Path) -> None:
     """Raise if `save` would refuse this path, so that the user hears of it before a long run."""
     try:
-        reason = _refusal(Path(os.path.realpath(path)))
+        reason = _find_refusal(Path(os.path.realpath(path)))
     except OSError as error:
         reason = error.strerror
     if reason:
@@ -114,7 +114,8 @@ def check_destination(path: Path) -> None:
         )
 
 
-def _refusal(path: Path) -> str | None:
+def _find_refusal(path: Path) -> str | None:
+    """Say why a profile cannot be written to this path, or return None if it can."""
     if not path.parent.is_dir():
         return f"there is no folder {path.parent}"
     if path.is_dir():
@@ -136,15 +137,16 @@ def _is_profile(path: Path) -> bool:
 
 
 def json_value(value: Value) -> Value:
-    """JSON has no infinity or NaN, so such a parameter becomes the text that `--set` takes for it."""
+    """Make a parameter's value fit for JSON: infinity and NaN become the text that `--set` takes for them."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def with_json_params(run: Run) -> Run:
+    """Return the run with `json_value` applied to its parameters."""
     return _with_params(run, json_value)
 
 
-def _savable(value: Value) -> Value:
+def _make_savable(value: Value) -> Value:
     return without_folders(value) if isinstance(value, str) else json_value(value)
 
 
@@ -154,6 +156,7 @@ def _search_with(search: Search, change: Callable[[Value], Value]) -> Search:
 
 
 def _with_params(run: Run, change: Callable[[Value], Value]) -> Run:
+    """Apply a function to each parameter value in a run, including those in its name."""
     name = run.name
     for value in run.params.values():
         name = name.replace(f"={value}", f"={change(value)}")
@@ -206,7 +209,7 @@ def _unpack(path: Path) -> bytes:
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """All the runs, in order. A run id or code key that is already taken gets a suffix."""
+    """Join profiles into one, in order. A run id or code key that is already taken gets a suffix."""
     runs: dict[str, Run] = {}
     code: dict[str, Code] = {}
     interleaved: list[InterleavedTiming] = []
@@ -216,20 +219,21 @@ def merge(profiles: Iterable[Profile]) -> Profile:
         ids: dict[str, str] = {}
         keys: dict[str | None, str] = {}
         for key, compiled in profile.code.items():
-            keys[key] = key if code.get(key) == compiled else _unused(key, code)
+            keys[key] = key if code.get(key) == compiled else _unused_name(key, code)
             code[keys[key]] = compiled
         for run in profile.runs:
             kernels = tuple(replace(kernel, code=keys.get(kernel.code)) for kernel in run.kernels)
-            run_id = ids[run.id] = _unused(run.id, runs)
+            run_id = ids[run.id] = _unused_name(run.id, runs)
             runs[run_id] = replace(run, id=run_id, kernels=kernels)
-        for race in profile.interleaved:
-            interleaved.append(replace(race, refs=tuple(replace(item, run=ids[item.run]) for item in race.refs)))
+        for timing in profile.interleaved:
+            refs = tuple(replace(ref, run=ids[ref.run]) for ref in timing.refs)
+            interleaved.append(replace(timing, refs=refs))
         searches += profile.searches
         trimmed |= profile.trimmed
     return Profile(tuple(runs.values()), code, tuple(interleaved), tuple(searches), trimmed=trimmed)
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -238,7 +242,10 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def select(profile: Profile, name: str) -> Profile:
-    """The runs of this name, or else the kernels of this name in every run. Their races and searches stay."""
+    """Pick out the runs of this name, or else the kernels of this name in every run.
+
+    Their interleaved timings and searches stay.
+    """
     searches = tuple(search for search in profile.searches if search.target == name)
     runs = [run for run in profile.runs if run.name == name]
     if not runs:
@@ -258,7 +265,7 @@ def select(profile: Profile, name: str) -> Profile:
     used = {kernel.code for run in runs for kernel in run.kernels}
     kept = {ResultRef(run.id, kernel.id) for run in runs for kernel in run.kernels}
     kept |= {ResultRef(run.id) for run in runs if run.name == name}
-    interleaved = tuple(race for race in profile.interleaved if kept.issuperset(race.refs))
+    interleaved = tuple(timing for timing in profile.interleaved if kept.issuperset(timing.refs))
     code = {key: code for key, code in profile.code.items() if key in used}
     trimmed = profile.trimmed or (tuple(runs), searches) != (profile.runs, profile.searches)
     return Profile(tuple(runs), code, interleaved, searches, trimmed=trimmed)

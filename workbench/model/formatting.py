@@ -21,7 +21,7 @@ _EXACT_BELOW: dict[Unit, int] = {"ns": 1000, "bytes": 1000, "count": 1_000_000, 
 
 
 def format_value(value: float | None, unit: Unit) -> str:
-    """Three significant figures and decimal prefixes: `134 µs`, `2.50 TB/s`, `77%`. Small counts are exact."""
+    """Format a value to three significant figures, such as `134 µs`, `2.50 TB/s` or `77%`. Small counts are exact."""
     if value is None or not math.isfinite(value):
         return ABSENT
     if value < 0:
@@ -43,7 +43,7 @@ def _three_figures(value: float) -> str:
 
 
 def _percentage(percent: float) -> str:
-    """Whole numbers from 10%, except that only none is 0% and only all is 100%."""
+    """Format a percentage, in whole numbers from 10%. Only none is 0%, and only all is 100%."""
     percent = round(percent, 10) or percent  # the last bits of a sum of shares are noise
     if percent == 0:
         return "0%"
@@ -51,23 +51,35 @@ def _percentage(percent: float) -> str:
         return "<0.01%"
     if percent != 100 and abs(percent - 100) <= 0.5:
         tenths = f"{percent:.1f}%"
-        return tenths if tenths != "100.0%" else ">99.9%" if percent < 100 else ">100%"
-    return f"{percent:,.{2 if percent < 0.095 else 1 if percent < 9.95 else 0}f}%"
+        if tenths != "100.0%":
+            return tenths
+        return ">99.9%" if percent < 100 else ">100%"
+    if percent < 0.095:
+        return f"{percent:.2f}%"
+    if percent < 9.95:
+        return f"{percent:.1f}%"
+    return f"{percent:,.0f}%"
 
 
 def format_figure(figure: Figure | None, unit: Unit) -> str:
-    """As `format_value`, with `~` before an estimate and a dash for an absent figure."""
+    """Format a figure as `format_value` does, with `~` before an estimate and a dash if it is absent."""
     if figure is None:
         return ABSENT
     return ("~" if figure.origin == "estimated" else "") + format_value(figure.value, unit)
 
 
 def plural(count: int, noun: str) -> str:
-    """`1 pass`, `2 passes` or `4,096 blocks`."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"
+    """Format a count with its noun, such as `1 launch`, `2 launches` or `4,096 blocks`."""
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
-    """`a, b and 7 more`."""
+    """Join the first few names and count the rest, as in `a, b and 7 more`."""
     names = list(names)
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text

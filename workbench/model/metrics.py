@@ -36,14 +36,16 @@ MIX = {
 
 @dataclass(frozen=True)
 class Metric:
+    """A figure that gpuwb reports: its name in JSON, its label on screen, and where it comes from."""
+
     name: str
     label: str
     unit: Unit
-    better: Better
+    better: Better  # None if neither direction is
     combine: Combine
-    experiment: Experiment
+    experiment: Experiment  # that gives it, and whose entry in `Kernel.missing` explains its absence
     meaning: str
-    transactions: tuple[str, ...] = LOADS
+    transactions: tuple[str, ...] = LOADS  # the metrics that weight it, when weighting by transactions
 
 
 # fmt: off
@@ -97,19 +99,19 @@ _TABLE = (
     Metric("atomic_requests", "atomic requests", "count", "lower", "per_call", "counting",
            "Atomic operations on global memory, one for each warp that executes one."),
     Metric("atomic_transactions", "atomic sectors", "count", "lower", "per_call", "counting",
-           "32-byte sectors that those operations touch."),
+           "32-byte sectors that global atomics touch."),
     Metric("shared_load_requests", "shared loads", "count", "lower", "per_call", "counting",
            "Loads from shared memory, one for each warp that executes one."),
-    Metric("shared_load_transactions", "shared load passes", "count", "lower", "per_call", "counting",
-           "Passes through the 32 banks that those loads take. A bank serves one word in a pass."),
+    Metric("shared_load_transactions", "shared load wavefronts", "count", "lower", "per_call", "counting",
+           "Wavefronts that shared loads take. In one wavefront, each of the 32 banks serves one word."),
     Metric("shared_store_requests", "shared stores", "count", "lower", "per_call", "counting",
            "Stores to shared memory, one for each warp that executes one."),
-    Metric("shared_store_transactions", "shared store passes", "count", "lower", "per_call", "counting",
-           "Passes through the banks that those stores take."),
+    Metric("shared_store_transactions", "shared store wavefronts", "count", "lower", "per_call", "counting",
+           "Wavefronts that shared stores take."),
     Metric("shared_atomic_requests", "shared atomics", "count", "lower", "per_call", "counting",
            "Atomic operations on shared memory, one for each warp that executes one."),
     Metric("shared_bank_conflicts", "bank conflicts", "count", "lower", "per_call", "counting",
-           "Extra passes of shared loads and stores, taken because lanes want different words of one bank."),
+           "Extra wavefronts of shared loads and stores, taken because lanes want different words of one bank."),
     Metric("local_load_requests", "local loads", "count", "lower", "per_call", "disassembly",
            "Loads from local memory, which holds spilled registers and local arrays, one for each warp."),
     Metric("local_store_requests", "local stores", "count", "lower", "per_call", "disassembly",
@@ -121,13 +123,13 @@ _TABLE = (
     Metric("branches", "branches", "count", "lower", "per_call", "counting",
            "Conditional branches in the PTX, one for each warp that reaches one."),
     Metric("divergent_branches", "divergent branches", "count", "lower", "per_call", "counting",
-           "Those at which a warp's lanes went both ways."),
+           "Branches at which a warp's lanes went both ways."),
     Metric("warp_execution_efficiency", "warp efficiency", "ratio", "higher", "weighted", "disassembly",
-           "Active lanes in an average machine instruction, over 32."),
+           "Active lanes in an average SASS instruction, over 32."),
     Metric("inst_executed", "instructions", "count", "lower", "per_call", "disassembly",
-           "Machine instructions, one for each warp that executes one."),
+           "SASS instructions, one for each warp that executes one."),
     Metric("inst_per_warp", "instructions per warp", "number", "lower", "weighted", "disassembly",
-           "Machine instructions that a warp executes, on average."),
+           "SASS instructions that a warp executes, on average."),
     Metric("inst_fp_32", "float32 instructions", "count", None, "per_call", "disassembly",
            "Float32 instructions, transcendental ones included, one for each thread that executes one."),
     Metric("inst_fp_64", "float64 instructions", "count", None, "per_call", "disassembly",
@@ -139,11 +141,11 @@ _TABLE = (
     Metric("flop_count_dp", "float64 operations", "count", None, "per_call", "disassembly",
            "Float64 additions and multiplications, counted in the same way."),
     *(Metric(f"mix_{kind}", f"{kind} share", "ratio", None, "weighted", "disassembly",
-             f"Share of the machine instructions that are {what}.") for kind, what in MIX.items()),
+             f"Share of the SASS instructions that are {what}.") for kind, what in MIX.items()),
     Metric("int64_share", "64-bit integer share", "ratio", "lower", "weighted", "disassembly",
-           "Share of the machine instructions that do 64-bit integer arithmetic, on addresses too."),
+           "Share of the SASS instructions that do 64-bit integer arithmetic, on addresses too."),
     Metric("address_share", "address share", "ratio", None, "weighted", "disassembly",
-           "Share of the machine instructions that make an access, or decide its address or whether it happens."),
+           "Share of the SASS instructions that make an access, or decide its address or whether it happens."),
     Metric("ipc", "IPC", "number", "higher", "weighted", "replay",
            "Instructions that an SM in use issues in each cycle of the device's highest clock."),
     Metric("peak_ipc_share", "of peak IPC", "ratio", "higher", "weighted", "replay",
@@ -222,7 +224,7 @@ ALIASES: dict[str, tuple[str | Mapping[str, float], ...]] = {
     "inst_fp_32": ("smsp__sass_thread_inst_executed_op_fp32_pred_on.sum",),
     "inst_fp_64": ("smsp__sass_thread_inst_executed_op_fp64_pred_on.sum",),
     **{f"flop_count_{precision}": tuple(
-        {f"{unit}__sass_thread_inst_executed_op_{letter}{op}_pred_on.sum": 1 + (op == "fma")
+        {f"{unit}__sass_thread_inst_executed_op_{letter}{op}_pred_on.sum": 2 if op == "fma" else 1
          for op in ("add", "mul", "fma")} for unit in ("smsp", "sm")
     ) for precision, letter in (("sp", "f"), ("dp", "d"))},
     "ipc": ("executed_ipc", "sm__inst_executed.avg.per_cycle_active", "Executed Ipc Active"),
@@ -255,7 +257,7 @@ def in_sectors(figures: Container[str]) -> bool:
 
 
 def as_counted(metric: Metric, figures: Container[str]) -> Metric:
-    """The metric, in words that are true of the one among these figures."""
+    """Return the metric with words that are true of these figures: a profiler's transactions may not be sectors."""
     if metric.name not in LOADS + STORES or in_sectors(figures):
         return metric
     meaning = "As the profiler counted them: 32-byte sectors from Volta on, but up to 128 bytes each on earlier GPUs."
@@ -264,11 +266,16 @@ def as_counted(metric: Metric, figures: Container[str]) -> Metric:
 
 @functools.lru_cache(2**14)
 def foreign_metric(name: str, unit: str) -> Metric:
-    """One that is kept under another profiler's name. Where its unit does not say how kernels combine, they do not."""
-    adds = unit == "count" or name.lower().endswith(".sum")
-    combine: Combine = "per_call" if adds else "weighted" if unit in ("ratio", "bytes/s", "number") else None
-    label, shown = (name, cast(Unit, unit)) if unit in get_args(Unit) else (f"{name} ({unit})", "number")
-    return Metric(name, label, shown, None, combine, "import", "Another profiler's figure, under its own name.")
+    """Make the metric for a figure that is kept under another profiler's name."""
+    combine: Combine = None  # unless its name or unit says how kernels combine
+    if unit == "count" or name.lower().endswith(".sum"):
+        combine = "per_call"
+    elif unit in ("ratio", "bytes/s", "number"):
+        combine = "weighted"
+    meaning = "Another profiler's figure, under its own name."
+    if unit in get_args(Unit):
+        return Metric(name, name, cast(Unit, unit), None, combine, "import", meaning)
+    return Metric(name, f"{name} ({unit})", "number", None, combine, "import", meaning)
 
 
 def metrics_with(units: Iterable[Mapping[str, str]]) -> Mapping[str, Metric]:

@@ -44,7 +44,7 @@ def demangled(name: str) -> str:
 
 
 def _decode_early_numba(symbol: str) -> str:
-    """Early versions wrote `module.function$1.type.type`, with each sign as its code between underscores."""
+    """Decode an early Numba symbol: `module.function$1.type.type`, with each sign as its code between underscores."""
     text = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), symbol.removeprefix(_EARLY_NUMBA))
     if not (match := _EARLY_FUNCTION.fullmatch(text)):
         return symbol
@@ -54,7 +54,7 @@ def _decode_early_numba(symbol: str) -> str:
 
 
 def _format_array(array: re.Match[str]) -> str:
-    """As in a Numba signature: `float32[:, ::1]`."""
+    """Write an array type as in a Numba signature: `float32[:, ::1]`."""
     axes = [":"] * int(array["dimensions"])
     if axes and array["layout"] != "A":
         axes[-1 if array["layout"] == "C" else 0] = "::1"
@@ -72,26 +72,45 @@ def _with_numba_types(full: str) -> str:
 
 
 def name_parts(full: str) -> tuple[str, str, str] | None:
-    """A function's own name, its template's arguments and its parameters. None for any other text."""
-    text, outline, inside, start = _NOISE.sub("", full), "", {"<": "", "(": ""}, 0
+    """Split a C++ function into its own name, template arguments and parameters. Return None for any other text."""
+    outline, contents = _empty_brackets(_NOISE.sub("", full))
+    match = _FUNCTION.fullmatch(outline)
+    if not match:
+        return None
+    qualified_name, template, suffix = match.groups()
+    name = qualified_name.replace("::_3clocals_3e::", ".").rpartition("::")[2] + (suffix or "")
+    if not name:
+        return None
+    return name, contents["<"] if template else "", contents["("]
+
+
+def _empty_brackets(text: str) -> tuple[str, dict[str, str]]:
+    """Return the text with its outermost brackets emptied, and what the last pair of each kind held."""
+    outline, start = "", 0
+    contents = {"<": "", "(": ""}
     closers: list[str] = []
     for mark in re.finditer(r"[<>()]", text):
         if mark[0] in _CLOSERS:
             if not closers:
-                outline, start = outline + text[start : mark.end()], mark.end()
+                outline += text[start : mark.end()]
+                start = mark.end()
             closers.append(_CLOSERS[mark[0]])
-        elif closers and mark[0] == closers[-1] and closers.pop() and not closers:
-            inside[outline[-1]], start = text[start : mark.start()], mark.start()
+        elif closers and mark[0] == closers[-1]:
+            closers.pop()
+            if not closers:
+                contents[outline[-1]] = text[start : mark.start()]
+                start = mark.start()
     if closers:  # the name was cut short
-        inside[outline[-1]] = text[start:]
-    if not (match := _FUNCTION.fullmatch(outline + (closers[0] if closers else text[start:]))):
-        return None
-    name = match[1].replace("::_3clocals_3e::", ".").rpartition("::")[2] + (match[3] or "")
-    return (name, inside["<"] if match[2] else "", inside["("]) if name else None
+        contents[outline[-1]] = text[start:]
+        return outline + closers[0], contents
+    return outline + text[start:], contents
 
 
 def short_name(full: str) -> str:
-    """`void at::native::elementwise_kernel<4, at::AddFunctor<float>>(int)` gives `elementwise_kernel<AddFunctor>`."""
+    """Shorten a C++ function to its name and its most telling template argument.
+
+    `void at::native::elementwise_kernel<4, at::AddFunctor<float>>(int)` gives `elementwise_kernel<AddFunctor>`.
+    """
     if not (parts := name_parts(full)):
         return full
     telling = filter(_TELLING.search, re.findall(r"\w+", parts[1]))
@@ -100,12 +119,15 @@ def short_name(full: str) -> str:
 
 
 def name_and_signature(symbol: str) -> tuple[str, str]:
-    """The signature is the whole name, where that says more."""
+    """Return a symbol's short name, and its whole name as a signature where that says more."""
     full = _with_numba_types(demangled(symbol))
     name = short_name(full)
     return name, "" if full == name else full
 
 
 def decoded_path(path: str) -> str:
-    """Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them."""
+    """Return a path as valid Unicode.
+
+    Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them.
+    """
     return os.fsencode(path).decode(errors="backslashreplace")

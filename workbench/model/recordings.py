@@ -12,7 +12,7 @@ RECORDED = ("monte-carlo", "black-scholes", "aos-soa")
 
 
 def bundled(folder: str) -> Path:
-    """The wheel holds it inside the package, and a checkout beside it."""
+    """Find a folder that ships with gpuwb: inside the package in a wheel, or beside it in a checkout."""
     package = Path(__file__).parent.parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
@@ -21,6 +21,7 @@ FOLDER = bundled("profiles")
 
 
 def recording(sample: str) -> Profile:
+    """Load a sample's recording, with its search if it has one."""
     if sample not in RECORDED:
         raise WorkbenchError(f"there is no recording of {sample}; the recorded samples are {', '.join(RECORDED)}")
     profile = load(FOLDER / f"{sample}.gpuwb", trusted=True)
@@ -29,7 +30,7 @@ def recording(sample: str) -> Profile:
 
 
 def recorded_search(sample: str) -> Profile:
-    """With the runs of its starting point and its winner."""
+    """Load a sample's recorded search, with the runs of its starting point and its winner."""
     if sample not in (searched := _searched()):
         raise WorkbenchError(f"there is no recorded search of {sample}; recorded: {', '.join(searched) or 'none'}")
     return load(FOLDER / f"{sample}-search.gpuwb", trusted=True)
@@ -40,4 +41,5 @@ def _searched() -> list[str]:
 
 
 def recordings() -> Profile:
+    """Load all the samples' recordings as one profile."""
     return merge(map(recording, RECORDED))

@@ -30,6 +30,7 @@ class Study:
         return self.function(**{**defaults, **params})
 
     def choices(self, emulated: bool) -> dict[str, Sequence[Value]]:
+        """Return the values that the study lists for each parameter, on a GPU or on the emulator."""
         return {**self.problem, **self.options, **(self.emulated if emulated else {})}
 
     def choose(self, overrides: Mapping[str, Sequence[str]], emulated: bool) -> Choices:
@@ -52,6 +53,7 @@ class Study:
 
 
 def _one_at_a_time(choices: Choices) -> Iterator[Params]:
+    """List the defaults, and then each parameter's other values with the rest at their defaults."""
     defaults = {name: values[0] for name, values in choices.items()}
     yield defaults
     for name, values in choices.items():
@@ -99,14 +101,14 @@ def _is_plain(value: object) -> bool:
 
 
 def typed(value: Value) -> str:
-    """A value as the user would type it. `read_value` reads it back."""
+    """Write a value as the user would type it, so that `read_value` reads it back."""
     if isinstance(value, tuple):
         return "x".join(map(str, value))
     return str(value)
 
 
 def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
-    """A typed value, which must be of the same kind as one that the study lists, and if text, one of them."""
+    """Parse a typed value. It must be of the same kind as a listed one, and if it is text, one of them."""
     text = text.strip()
     for matches in (str.__eq__, lambda one, other: one.casefold() == other.casefold()):
         for value in listed:
@@ -131,7 +133,7 @@ def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
 
 
 def _number(text: str) -> int | float | None:
-    """Sizes are often typed as 1_000_000, 1e6, 2**20 or 2^20."""
+    """Parse a number such as 1_000_000, 1e6, 2**20 or 2^20, or return None."""
     if power := re.fullmatch(r"([0-9]{1,4}) *(?:\*\*|\^) *([0-9]{1,2})", text):
         text = str(int(power[1]) ** int(power[2]))
     for kind in (int, float):

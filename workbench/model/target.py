@@ -12,6 +12,8 @@ from workbench.model.study import MODULE_PREFIX
 
 
 class Target(Struct, frozen=True):
+    """A program to run, as parsed from what the user typed."""
+
     kind: Literal["sample", "script", "module", "function"]
     name: str  # of the sample or module, or the path of the file
     function: str = ""

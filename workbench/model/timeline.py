@@ -16,7 +16,7 @@ HOST = -1  # the stream of what is not the GPU's work
 
 
 class Activity(IntEnum):
-    """`what` is one of these, or else a kernel's id as a number."""
+    """The kinds of event other than a profiled kernel. An event's `what` is one of these, or a kernel's id."""
 
     TO_DEVICE = -1
     TO_HOST = -2
@@ -35,19 +35,23 @@ COPIES: dict[Direction, Activity] = {
 
 
 def is_kernel(what: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Mark the events that are kernel calls, including those that --kernel left out."""
     found: NDArray[np.bool_] = (what >= 0) | (what == Activity.OTHER_KERNEL)
     return found
 
 
 def pack(events: Events) -> bytes:
-    """Starts become differences, and like bytes are put together, which lets a fast compression do well."""
+    """Compress events into one chunk.
+
+    Starts become differences, and like bytes are put together, which lets a fast compression do well.
+    """
     stepped = events.copy()
     stepped["start_ns"] = np.diff(events["start_ns"], prepend=0)
     return zlib.compress(stepped.view(np.uint8).reshape(-1, EVENT.itemsize).T.tobytes(), 1)
 
 
 def unpack(chunks: Iterable[bytes]) -> Events:
-    """In the order launched, with times from the start of the run."""
+    """Decompress chunks into events, in the order launched and with times from the start of the run."""
     parts, room = [np.empty(0, EVENT)], 2 * MOST_EVENTS * EVENT.itemsize
     for chunk in chunks:
         reader = zlib.decompressobj()

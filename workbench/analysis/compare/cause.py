@@ -21,7 +21,9 @@ MATTERS = 0.5  # of the change, and of the slower kernel's time
 
 
 @dataclass(frozen=True)
-class _Suspect:
+class _Candidate:
+    """A cost that may explain a difference in time."""
+
     metrics: tuple[str, ...]
     phrase: str  # with "2.0× as many" or "10% fewer" in place of the braces
     side: Variant | None  # None if it shows in either ablation
@@ -30,18 +32,18 @@ class _Suspect:
 
 
 # The more specific come first: spills and float64 also raise the instructions, and are the better explanation.
-_SUSPECTS = (
-    _Suspect(("local_load_requests", "local_store_requests"), "makes {} accesses to local memory", None, rare=True),
-    _Suspect(("inst_fp_64",), "runs {} float64 instructions", "math", lambda count: count / WARP_SIZE, rare=True),
-    _Suspect(("shared_bank_conflicts",), "has {} bank conflicts", "memory", rare=True),
-    _Suspect(("atomic_requests", "shared_atomic_requests"), "makes {} atomic requests", "memory", rare=True),
-    _Suspect(("dram_bytes",), "moves {} bytes through DRAM", "memory"),
-    _Suspect(("footprint_bytes",), "touches {} bytes", "memory"),
-    _Suspect(("gld_transactions", "gst_transactions"), "moves {} sectors", "memory"),
-    _Suspect(("gld_transactions",), "loads {} sectors", "memory"),
-    _Suspect(("gst_transactions",), "stores {} sectors", "memory"),
-    _Suspect(("inst_executed",), "runs {} instructions", None),
-    _Suspect(("blocks",), "starts {} blocks", "empty"),
+_CANDIDATES = (
+    _Candidate(("local_load_requests", "local_store_requests"), "makes {} accesses to local memory", None, rare=True),
+    _Candidate(("inst_fp_64",), "runs {} float64 instructions", "math", lambda count: count / WARP_SIZE, rare=True),
+    _Candidate(("shared_bank_conflicts",), "has {} bank conflicts", "memory", rare=True),
+    _Candidate(("atomic_requests", "shared_atomic_requests"), "makes {} atomic requests", "memory", rare=True),
+    _Candidate(("dram_bytes",), "moves {} bytes through DRAM", "memory"),
+    _Candidate(("footprint_bytes",), "touches {} bytes", "memory"),
+    _Candidate(("gld_transactions", "gst_transactions"), "moves {} sectors", "memory"),
+    _Candidate(("gld_transactions",), "loads {} sectors", "memory"),
+    _Candidate(("gst_transactions",), "stores {} sectors", "memory"),
+    _Candidate(("inst_executed",), "runs {} instructions", None),
+    _Candidate(("blocks",), "starts {} blocks", "empty"),
 )
 _CAPACITIES = {
     "sm_share": "it uses {} of the SMs, against {}",
@@ -49,34 +51,40 @@ _CAPACITIES = {
 }
 
 
-def _needed(ratio: float) -> float:
+def _needed_ratio(ratio: float) -> float:
     """The ratio by which a figure must differ to explain this ratio of times."""
     return 1 + MATTERS * (max(ratio, 1 / ratio) - 1)
 
 
-def _costs(suspect: _Suspect, one: FiguresByName, two: FiguresByName) -> tuple[float, float] | None:
-    if not all(name in each for each in (one, two) for name in suspect.metrics):
+def _find_costs(candidate: _Candidate, one: FiguresByName, two: FiguresByName) -> tuple[float, float] | None:
+    """Return both sides' costs, or None if either lacks the metrics or they hardly differ."""
+    if not all(name in each for each in (one, two) for name in candidate.metrics):
         return None
-    first, second = (suspect.cost(*(each[name].value for name in suspect.metrics)) for each in (one, two))
+    first, second = (candidate.cost(*(each[name].value for name in candidate.metrics)) for each in (one, two))
     instructions = max((each["inst_executed"].value for each in (one, two) if "inst_executed" in each), default=0)
-    return None if abs(first - second) <= suspect.rare * 2 * NEGLIGIBLE * instructions else (first, second)
+    negligible = 2 * NEGLIGIBLE * instructions if candidate.rare else 0
+    return None if abs(first - second) <= negligible else (first, second)
 
 
-def _said(suspect: _Suspect, before: float, after: float, figures: FiguresByName) -> str:
-    about = "~" * (figures[suspect.metrics[0]].origin == "estimated")
-    phrase = suspect.phrase if in_sectors(figures) else suspect.phrase.replace("sectors", "transactions")
-    if not before or not after:
-        return phrase.format("no") if before else phrase.replace("{} ", "") + ", which the baseline lacks"
+def _describe_change(candidate: _Candidate, before: float, after: float, figures: FiguresByName) -> str:
+    """Put a change in a cost into words, such as `moves 2.0× as many sectors`."""
+    about = "~" if figures[candidate.metrics[0]].origin == "estimated" else ""
+    phrase = candidate.phrase if in_sectors(figures) else candidate.phrase.replace("sectors", "transactions")
+    if not before:
+        return phrase.replace("{} ", "") + ", which the baseline lacks"
+    if not after:
+        return phrase.format("no")
     ratio = after / before
     if ratio >= 1.5:
-        return phrase.format(f"{about}{ratio:,.{int(ratio < 10)}f}× as many")
+        decimals = 1 if ratio < 10 else 0
+        return phrase.format(f"{about}{ratio:,.{decimals}f}× as many")
     if ratio < 0.005:
         return phrase.format("almost no")
     return phrase.format(f"{about}{format_value(abs(ratio - 1), 'ratio')} {'more' if ratio > 1 else 'fewer'}")
 
 
 def _sides_that_changed(quick: Kernel, slow: Kernel, needed: float) -> set[Variant] | None:
-    """None unless both ablations are there, and show the difference too."""
+    """Find the ablation variants that slowed down, or None unless both ablations show the difference too."""
     one, two = (kernel.ablation.times_ns if kernel.ablation else {} for kernel in (quick, slow))
     sides: tuple[Variant, ...] = ("memory", "math", "empty")
     if not {"whole", *sides} <= one.keys() & two.keys() or two["whole"] < needed * one["whole"]:
@@ -86,26 +94,28 @@ def _sides_that_changed(quick: Kernel, slow: Kernel, needed: float) -> set[Varia
 
 
 def kernel_cause(baseline: Kernel, other: Kernel, one: FiguresByName, two: FiguresByName, ratio: float) -> str:
-    """For kernels whose times surely differ, by `ratio`."""
+    """Explain in a sentence why two kernels' times differ by `ratio`, which is known to be more than noise."""
     slower = ratio > 1
-    needed = max(_needed(ratio), ESTIMATE_ERROR)
-    changed = _sides_that_changed(*((baseline, other) if slower else (other, baseline)), _needed(ratio))
+    needed = max(_needed_ratio(ratio), ESTIMATE_ERROR)
+    quick_kernel, slow_kernel = (baseline, other) if slower else (other, baseline)
+    changed = _sides_that_changed(quick_kernel, slow_kernel, _needed_ratio(ratio))
     causes, against = [], []
-    for suspect in _SUSPECTS:
-        if costs := _costs(suspect, one, two):
+    for candidate in _CANDIDATES:
+        if costs := _find_costs(candidate, one, two):
             quick, slow = costs if slower else costs[::-1]
             if changed is None:
-                fits = suspect.side != "empty"
+                fits = candidate.side != "empty"
             else:
-                fits = suspect.side in changed or (suspect.side is None and (suspect.rare or "math" in changed))
+                fits = candidate.side in changed or (candidate.side is None and (candidate.rare or "math" in changed))
             if fits and slow >= needed * quick:
-                causes.append(f"it {_said(suspect, *costs, two)}")
-            elif quick >= NOTABLE * slow and suspect.side != "empty":
-                against.append(f", although it {_said(suspect, *costs, two)}")
+                causes.append(f"it {_describe_change(candidate, *costs, two)}")
+            elif quick >= NOTABLE * slow and candidate.side != "empty":
+                against.append(f", although it {_describe_change(candidate, *costs, two)}")
     for name, phrase in _CAPACITIES.items():
         if name in one and name in two:
             before, after = one[name].value, two[name].value
-            if (before >= needed * after) if slower else (after >= needed * before):
+            quick, slow = (before, after) if slower else (after, before)
+            if quick >= needed * slow:
                 said = phrase.format(format_value(after, "ratio"), format_value(before, "ratio"))
                 causes.insert(0 if name == "sm_share" else len(causes), said)
     if causes:
@@ -116,12 +126,12 @@ def kernel_cause(baseline: Kernel, other: Kernel, one: FiguresByName, two: Figur
 
 
 def program_cause(baseline: Side, other: Side, figures: Sequence[FiguresByName], ratio: float) -> str:
-    """What lies in how the kernels were launched. Empty if the kernels themselves must explain it."""
+    """Explain two runs' ratio by how their kernels were launched, or return "" if the kernels must explain it."""
     sides = baseline, other
-    one, two = (sum(k.value("total_time_ns") or 0 for k in side.kernels) / (side.run.busy_ns or 1) for side in sides)
+    one, two = map(_average_concurrency, sides)
 
     def explains(before: float, after: float) -> bool:
-        return after >= _needed(ratio) * before if ratio > 1 else before >= _needed(ratio) * after
+        return after >= _needed_ratio(ratio) * before if ratio > 1 else before >= _needed_ratio(ratio) * after
 
     if baseline.run.busy_ns and other.run.busy_ns and max(one, two) >= 1.05 and explains(two, one):
         return f"Likely cause: {two:.1f} of its kernels run at once on average, against {one:.1f}."
@@ -134,22 +144,30 @@ def program_cause(baseline: Side, other: Side, figures: Sequence[FiguresByName],
     return ""
 
 
+def _average_concurrency(side: Side) -> float:
+    """Return how many of a run's kernels ran at once, on average."""
+    return sum(kernel.value("total_time_ns") or 0 for kernel in side.kernels) / (side.run.busy_ns or 1)
+
+
 def without_effect(one: FiguresByName, two: FiguresByName) -> str:
-    """For times that are the same, the cost that differs most. It may be empty."""
-    found = [
-        (max(costs) / (min(costs) or 1), _said(suspect, *costs, two))
-        for suspect in _SUSPECTS
-        if (costs := _costs(suspect, one, two)) and max(costs) >= NOTABLE * min(costs)
-    ]
+    """Name the cost that differs most between two sides whose times are the same, or return "" if none does."""
+    found = []
+    for candidate in _CANDIDATES:
+        costs = _find_costs(candidate, one, two)
+        if costs and max(costs) >= NOTABLE * min(costs):
+            found.append((max(costs) / (min(costs) or 1), _describe_change(candidate, *costs, two)))
     return f"It {max(found)[1]}, and that makes no difference to the time." if found else ""
 
 
 def largest_count(one: FiguresByName, two: FiguresByName, found: Sequence[FigureDifference]) -> str:
-    """Where there is no verdict on speed."""
-    said = [
-        _said(suspect, *costs, two)
-        for suspect in _SUSPECTS
-        if suspect.metrics in (("gld_transactions", "gst_transactions"), ("inst_executed",)) or suspect.rare
-        if (costs := _costs(suspect, one, two)) and max(costs) >= ESTIMATE_ERROR * min(costs)
-    ]
-    return f"It {', and '.join(said[:3])}." if said else "" if found else "No count differs."
+    """Describe the main counts that differ, for a pair with no verdict on speed."""
+    main_counts = ("gld_transactions", "gst_transactions"), ("inst_executed",)
+    clauses = []
+    for candidate in _CANDIDATES:
+        if candidate.rare or candidate.metrics in main_counts:
+            costs = _find_costs(candidate, one, two)
+            if costs and max(costs) >= ESTIMATE_ERROR * min(costs):
+                clauses.append(_describe_change(candidate, *costs, two))
+    if clauses:
+        return f"It {', and '.join(clauses[:3])}."
+    return "" if found else "No count differs."

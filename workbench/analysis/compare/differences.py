@@ -29,6 +29,8 @@ BLOCKS = Metric("blocks", "blocks", "count", None, None, "trace", "Blocks in the
 
 @dataclass(frozen=True)
 class FigureDifference:
+    """One metric's figures on the two sides of a comparison."""
+
     metric: Metric
     baseline: Figure
     other: Figure
@@ -36,11 +38,12 @@ class FigureDifference:
 
     @property
     def ratio(self) -> float | None:
+        """The other's value over the baseline's, or None if the baseline's is 0."""
         return self.other.value / self.baseline.value if self.baseline.value else None
 
 
 def figures(side: Side) -> FiguresByName:
-    """A kernel's are for a call, and a run's for all its calls."""
+    """Collect a side's figures: a kernel's for one call, or a run's for all its calls."""
     if kernel := side.kernel:
         return kernel.metrics | ({BLOCKS.name: Figure(kernel.shape.blocks, "derived")} if kernel.shape else {})
     program = summarise(side.kernels, default_weight(side.kernels))
@@ -49,7 +52,7 @@ def figures(side: Side) -> FiguresByName:
 
 
 def differences(baseline: Side, other: Side, one: FiguresByName, two: FiguresByName) -> list[FigureDifference]:
-    """The largest first."""
+    """List the figures that differ by 2% or more, the largest difference first."""
     table = metrics_with(kernel.units for kernel in (*baseline.kernels, *other.kernels))
     foreign = (metric for name, metric in table.items() if name not in METRICS and metric.unit not in ("ns", "bytes/s"))
 
@@ -62,6 +65,9 @@ def differences(baseline: Side, other: Side, one: FiguresByName, two: FiguresByN
         if metric.name in shared:
             low, high = sorted((one[metric.name].value, two[metric.name].value))
             floor = floors.get(metric.unit, 0) if metric.combine not in (None, "total") else 0
-            if high and (size := math.log((high + floor) / (low + floor or NEGLIGIBLE * high))) >= math.log(LEAST):
+            if not high:
+                continue
+            size = math.log((high + floor) / (low + floor or NEGLIGIBLE * high))
+            if size >= math.log(LEAST):
                 found.append(FigureDifference(as_counted(metric, shared), one[metric.name], two[metric.name], size))
     return sorted(found, key=lambda difference: -difference.size)

@@ -15,6 +15,8 @@ GateResult = Literal["regression", "undecided", "pass", "skipped"]
 
 @dataclass(frozen=True)
 class GateCheck:
+    """The gate's result for one kernel or one whole run."""
+
     side: Side  # the one that is judged, or else the one that has no counterpart
     result: GateResult
     reason: str
@@ -23,6 +25,8 @@ class GateCheck:
 
 @dataclass(frozen=True)
 class Gate:
+    """All the checks of a comparison against a limit."""
+
     limit: float  # 0.05 allows 1.05 times the baseline's time
     checks: Sequence[GateCheck]
 
@@ -36,6 +40,7 @@ class Gate:
 
 
 def gate(comparison: Comparison, limit: float) -> Gate:
+    """Check every run and kernel of a comparison for a slowdown of more than `limit`."""
     checks = [check for pair in comparison.pairs for check in _check_pair(pair, limit)]
     checks += map(_check_unpaired, comparison.alone)
     if not any(check.side.kernel for check in checks):
@@ -44,11 +49,15 @@ def gate(comparison: Comparison, limit: float) -> Gate:
 
 
 def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:
+    """Check two kernels, or two runs as wholes and then each of their kernels."""
     runs = [side.run for side in pair.sides]
     damaged = [run for run in runs if describe_damage(run)]
     if pair.baseline.kernel:
         yield from (GateCheck(Side(run), "undecided", f"{run.name} {describe_damage(run)}") for run in damaged)
-        yield from [_check_time(pair, limit)] if pair.alike else map(_check_unpaired, pair.sides)
+        if pair.alike:
+            yield _check_time(pair, limit)
+        else:
+            yield from map(_check_unpaired, pair.sides)
         return
     if not damaged and (reason := _describe_timed_cut(runs)):
         yield GateCheck(pair.other, "skipped", f"{reason}, so only their kernels are checked", pair)
@@ -75,6 +84,7 @@ def _describe_timed_cut(runs: Sequence[Run]) -> str:
 
 
 def _check_unpaired(side: Side, opposite: Side | None = None) -> GateCheck:
+    """Make the undecided check for a kernel or run that has no counterpart."""
     if not side.kernel:
         return GateCheck(side, "undecided", "the other side has no run with these parameters")
     namesakes = [kernel for kernel in opposite.kernels if kernel.name == side.kernel.name] if opposite else []
@@ -89,8 +99,10 @@ def _check_unpaired(side: Side, opposite: Side | None = None) -> GateCheck:
 
 
 def _check_time(pair: Pair, limit: float) -> GateCheck:
-    if not (found := pair.speed) or pair.gpu_doubt:
-        return GateCheck(pair.other, "undecided", pair.unranked or pair.gpu_doubt, pair)
+    """Judge a pair's ratio of times against the limit."""
+    found = pair.speed
+    if not found or pair.gpu_mismatch:
+        return GateCheck(pair.other, "undecided", pair.unranked or pair.gpu_mismatch, pair)
     ratio, sizes = found.ratio, pair.size_change
     change = f"it takes {format_value(abs(ratio.value - 1), 'ratio')} {'more' if ratio.value >= 1 else 'less'} time"
     result: GateResult = "undecided"
@@ -103,8 +115,8 @@ def _check_time(pair: Pair, limit: float) -> GateCheck:
         result, reason = "regression", change
     elif ratio.value > 1 + limit:
         reason = f"{change}, but measuring could explain that"
-    elif ratio.doubt > limit:
-        reason = f"the ratio is known only to {format_value(ratio.doubt, 'ratio')}"
+    elif ratio.uncertainty > limit:
+        reason = f"the ratio is known only to {format_value(ratio.uncertainty, 'ratio')}"
     else:
         result, reason = "pass", change + _describe_left_out(pair)
     return GateCheck(pair.other, result, reason, pair)

@@ -16,12 +16,15 @@ class CompareInput:
     kernel: str | None = None  # the name that `FILE:NAME` picked, if it is a kernel's
 
     def runs(self, profile: Profile) -> list[Run]:
-        return [run for run in profile.runs if (run.target == self.label if self.target else run.id in self.run_ids)]
+        """Return the profile's runs that belong to this input."""
+        if self.target:
+            return [run for run in profile.runs if run.target == self.label]
+        return [run for run in profile.runs if run.id in self.run_ids]
 
 
 @dataclass(frozen=True)
 class CompareInputs:
-    """The first operand is the baseline. `saved` holds the runs of those that are files."""
+    """All the inputs of a comparison, with the baseline first. `saved` holds the runs of those that are files."""
 
     operands: tuple[CompareInput, ...]
     saved: Profile = field(default_factory=Profile)
@@ -32,5 +35,5 @@ class CompareInputs:
 
     @property
     def targets(self) -> dict[str, str]:
-        """Those to run, by label."""
+        """The targets that must be run, by label."""
         return {operand.label: operand.target for operand in self.operands if operand.target}

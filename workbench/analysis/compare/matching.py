@@ -10,6 +10,7 @@ Item = TypeVar("Item")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
+    """Group items by a key, keeping their order."""
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -17,6 +18,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hash
 
 
 def specialisation(kernel: Kernel) -> tuple[str, str]:
+    """Return what identifies a compiled kernel, whatever its launch shape."""
     return kernel.name, kernel.signature
 
 
@@ -39,17 +41,18 @@ def matched_kernels(
 
 
 def differing(one: Run, other: Run, names: Iterable[str]) -> list[str]:
-    """Of these parameters, those that both runs have, with other values."""
+    """List those of these parameters that both runs have, with different values."""
     shared = (name for name in dict.fromkeys(names) if name in one.params and name in other.params)
     return [name for name in shared if typed(one.params[name]) != typed(other.params[name])]
 
 
 def problem_differences(one: Run, other: Run) -> list[str]:
+    """List the problem parameters in which two runs differ."""
     return differing(one, other, (*one.problem, *other.problem))
 
 
 def matched_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
-    """The runs of `after`, by the id of the run that each is set against.
+    """The runs of `after`, by the id of the run that each is compared with.
 
     Runs pair up if the parameters that both have are equal. The only run of a problem that is left on each side pair
     up too, since a default may have changed.
@@ -63,11 +66,14 @@ def matched_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
     rest = [run for run in before if run.id not in pairs]
     for run in rest:
         others = [other for other in left if not problem_differences(run, other)]
-        if len(others) == 1 and sum(not problem_differences(rival, others[0]) for rival in rest) == 1:
+        if len(others) == 1 and sum(not problem_differences(each, others[0]) for each in rest) == 1:
             pairs[run.id] = others[0]
     return pairs
 
 
 def gpu_model(device: DeviceInfo) -> str:
-    """Empty if an imported file does not say."""
-    return ("emulated " * device.emulated + device.name.removeprefix("NVIDIA ")).strip()
+    """Name a GPU's model briefly, or return "" if an imported file does not say."""
+    name = device.name.removeprefix("NVIDIA ")
+    if device.emulated:
+        name = f"emulated {name}"
+    return name.strip()

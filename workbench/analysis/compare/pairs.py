@@ -1,6 +1,6 @@
-"""A kernel or a run, set against a baseline."""
+"""A kernel or a run, compared with a baseline."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cached_property
 
 from workbench.analysis.compare import cause
@@ -41,7 +41,10 @@ def cut_short(run: Run) -> str:
 
 
 class Pair:
-    """Each part is worked out when it is first asked for, since a run may have thousands of kernels."""
+    """A baseline and another kernel or run, with all that can be said of their difference.
+
+    Each part is worked out when it is first asked for, since a run may have thousands of kernels.
+    """
 
     def __init__(
         self,
@@ -57,6 +60,7 @@ class Pair:
 
     @property
     def sides(self) -> tuple[Side, Side]:
+        """The baseline, and then the other."""
         return self.baseline, self.other
 
     @cached_property
@@ -110,30 +114,38 @@ class Pair:
 
     @property
     def speed(self) -> TimeComparison | None:
+        """The two times and their ratio, or None if the pair is `unranked`."""
         return None if self.unranked else self._speed
 
     @cached_property
     def times_ns(self) -> tuple[float | None, ...]:
+        """Each side's time, even where the two cannot be ranked. A run that was cut short has none."""
         if found := self.speed:
             return found.baseline.time_ns, found.other.time_ns
         return tuple(None if not side.kernel and cut_short(side.run) else own_time_ns(side) for side in self.sides)
 
     @cached_property
     def agreement(self) -> Agreement | None:
+        """Whether the two computed the same results, if that was checked."""
         return find_agreement(self.profile, self.baseline, self.other)
 
     @property
     def other_gpu(self) -> str:
-        """Only if that is known. An imported file may give just a compute capability, or nothing."""
+        """A clause that names the two GPUs if they are known to differ, or else "".
+
+        An imported file may give just a compute capability, or nothing.
+        """
         devices = [side.run.device for side in self.sides]
         names = [gpu_model(device) for device in devices]
         capabilities = [device.compute_capability for device in devices]
         if not all(names) and all(map(any, capabilities)):
             names = [f"compute capability {major}.{minor}" for major, minor in capabilities]
-        return f"they ran on different GPUs: {names[1]} against {names[0]}" * (all(names) and names[0] != names[1])
+        if not all(names) or names[0] == names[1]:
+            return ""
+        return f"they ran on different GPUs: {names[1]} against {names[0]}"
 
     @property
-    def gpu_doubt(self) -> str:
+    def gpu_mismatch(self) -> str:
         """Why the two cannot be taken to share a model of GPU, if they cannot."""
         unnamed = [side.run.name for side in self.sides if not side.run.device.name]
         if len(unnamed) == 1 and not self.other_gpu:
@@ -142,7 +154,10 @@ class Pair:
 
     @cached_property
     def kernels(self) -> list["Pair"]:
-        """Of two runs, the largest first. Those of one name pair up too, and so do the largest if both are left."""
+        """The pairs of two runs' kernels, the largest first.
+
+        Those of one name pair up though their types differ, and so do the two largest if both are left over.
+        """
         if self.baseline.kernel:
             return []
         before, after = self.baseline.run, self.other.run
@@ -151,11 +166,12 @@ class Pair:
     @cached_property
     def unpaired(self) -> list[list[Side]]:
         """The kernels of each run that are in none of those pairs."""
-        paired = [{pair.sides[place].ref.kernel for pair in self.kernels} for place in (0, 1)]
-        return [
-            [Side(side.run, kernel) for kernel in side.run.kernels if not side.kernel and kernel.id not in ids]
-            for side, ids in zip(self.sides, paired, strict=True)
-        ]
+        unpaired = []
+        for place, side in enumerate(self.sides):
+            paired_ids = {pair.sides[place].ref.kernel for pair in self.kernels}
+            kernels = () if side.kernel else side.run.kernels
+            unpaired.append([Side(side.run, kernel) for kernel in kernels if kernel.id not in paired_ids])
+        return unpaired
 
     @cached_property
     def lead(self) -> "Pair | None":
@@ -181,10 +197,12 @@ class Pair:
 
     @cached_property
     def figures(self) -> tuple[FiguresByName, FiguresByName]:
+        """Each side's figures, by metric name."""
         return figures(self.baseline), figures(self.other)
 
     @cached_property
     def differences(self) -> list[FigureDifference]:
+        """The figures that differ, the largest difference first."""
         return differences(self.baseline, self.other, *self.figures)
 
     @cached_property
@@ -195,9 +213,11 @@ class Pair:
             other_problem = problem_differences(self.baseline.run, self.other.run) or (
                 self.size_change and self.unranked == self.size_change.description
             )
-            return "" if other_problem else self._counts()
-        if found.ratio.outcome in ("same", "too close to call"):
-            return cause.without_effect(*self.figures) * (found.ratio.outcome == "same")
+            return "" if other_problem else self._describe_counts()
+        if found.ratio.outcome == "same":
+            return cause.without_effect(*self.figures)
+        if found.ratio.outcome == "too close to call":
+            return ""
         if self.other_gpu:
             return f"Likely cause: {self.other_gpu}."
         if self.baseline.kernel and self.other.kernel:
@@ -206,25 +226,28 @@ class Pair:
             return said
         if not (lead and lead.speed and lead.other.kernel and lead.speed.ratio.outcome == found.ratio.outcome):
             return cause.UNEXPLAINED
-        return f"{lead.other.kernel.name} changed most. " * (not self.is_one_kernel) + lead.cause
+        if self.is_one_kernel:
+            return lead.cause
+        return f"{lead.other.kernel.name} changed most. {lead.cause}"
 
-    def _counts(self) -> str:
+    def _describe_counts(self) -> str:
         comparable = all("gld_transactions" in each for each in self.figures)
-        return cause.largest_count(*self.figures, self.differences) * comparable
+        return cause.largest_count(*self.figures, self.differences) if comparable else ""
 
     @property
     def warnings(self) -> Iterator[str]:
+        """Clauses that say why the ratio may mislead."""
         runs = [side.run for side in self.sides]
         if (sizes := self.size_change) and sizes.description != self.unranked and not problem_differences(*runs):
             yield sizes.description
-        if self.speed and self.gpu_doubt:
-            yield self.gpu_doubt
+        if self.speed and self.gpu_mismatch:
+            yield self.gpu_mismatch
         elif self.speed and not any(run.device.name for run in runs):
             yield "the files do not name their GPU, so it is taken to be the same"
         if self.speed and any(run.disturbed for run in runs):
             yield "the GPU was shared or throttled"
         if self.speed and not self.baseline.kernel:
-            yield from _other_copies(runs)
+            yield from _warn_of_copies(runs)
 
 
 def _describe_unequal_coverage(one: Run, two: Run) -> str:
@@ -247,28 +270,33 @@ def _scratch_sizes(before: Run, after: Run, pairs: Sequence[tuple[Kernel, Kernel
     return find_scratch_sizes([*shared, *pairs])
 
 
-def _other_copies(runs: Sequence[Run]) -> Iterator[str]:
-    """It goes by their bytes, since the time of a copy varies widely."""
+def _warn_of_copies(runs: Sequence[Run]) -> Iterator[str]:
+    """Warn if two runs' copies differ much and take a notable time, since the ratio leaves them out."""
     copies = [run.timeline.copies.values() for run in runs if run.timeline]
-    sizes, times_ns = ([sum(getattr(one, name) for one in each) for each in copies] for name in ("bytes", "time_ns"))
-    if len(copies) == 2 and max(sizes) > 2 * min(sizes) and 10 * max(times_ns) > max(run.busy_ns or 0 for run in runs):
+    if len(copies) < 2:
+        return
+    sizes = [sum(direction.bytes for direction in each) for each in copies]  # steadier than a copy's time
+    times_ns = [sum(direction.time_ns for direction in each) for each in copies]
+    if max(sizes) > 2 * min(sizes) and 10 * max(times_ns) > max(run.busy_ns or 0 for run in runs):
         before, after = (format_value(time_ns, "ns") for time_ns in times_ns)
         yield f"the ratio leaves out copies, which took {after} against {before}"
 
 
 def kernel_pairs(profile: Profile, before: Run, old: Sequence[Kernel], after: Run, new: Sequence[Kernel]) -> list[Pair]:
-    """In order of the baseline's size."""
+    """Pair two runs' kernels, with the baseline's largest first."""
     unsigned = {kernel.name for kernel in (*old, *new) if not kernel.signature}  # an imported file may give no types
 
     def name_if_unsigned(kernel: Kernel) -> Hashable:
         return kernel.name if kernel.name in unsigned else id(kernel)
 
-    keys: tuple[Callable[[Kernel], Hashable], ...] = name_if_unsigned, lambda kernel: kernel.name
-    alike, matched = matched_kernels(old, new, keys[0]), matched_kernels(old, new, *keys)
+    alike = matched_kernels(old, new, name_if_unsigned)
+    matched = matched_kernels(old, new, name_if_unsigned, lambda kernel: kernel.name)
     became = {matched[kernel.id].id: kernel for kernel in new if kernel.id in matched}
     ordered = [old[place] for place in largest_first(old)]
-    if old and new and ordered[0].id not in became and (largest := new[largest_first(new)[0]]).id not in matched:
-        became[ordered[0].id] = largest
+    if old and new:
+        old_largest, new_largest = ordered[0], new[largest_first(new)[0]]
+        if old_largest.id not in became and new_largest.id not in matched:
+            became[old_largest.id] = new_largest
     pairs = [(kernel, became[kernel.id]) for kernel in ordered if kernel.id in became]
     scratch = _scratch_sizes(before, after, pairs)
     return [Pair(profile, Side(before, one), Side(after, two), two.id in alike, scratch) for one, two in pairs]

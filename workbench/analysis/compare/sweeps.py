@@ -19,6 +19,8 @@ CLIFF = 0.8  # of the throughput at the value before
 
 @dataclass(frozen=True)
 class SweepPoint:
+    """One run of a sweep, at one value of its parameter."""
+
     value: float
     run: Run
     time_ns: float | None  # for the whole run
@@ -26,6 +28,7 @@ class SweepPoint:
 
     @property
     def bytes_per_s(self) -> Figure | None:
+        """The run's throughput, if its time and footprint are known."""
         if not (self.time_ns and (moved := self.footprint_bytes)):
             return None
         return Figure(moved.value / self.time_ns * 1e9, moved.origin)
@@ -33,30 +36,37 @@ class SweepPoint:
 
 @dataclass(frozen=True)
 class SweepCurve:
+    """Runs that differ only in the swept parameter."""
+
     name: str  # what sets it apart from the others
     points: Sequence[SweepPoint]  # in order of value
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The curves for one problem parameter, and sentences on their cliffs and cross-overs."""
+
     parameter: str
     curves: Sequence[SweepCurve]
     remarks: Sequence[str]
 
     @property
     def values(self) -> list[float]:
+        """The parameter's values in all the curves, in order."""
         return sorted({point.value for curve in self.curves for point in curve.points})
 
 
 def sweeps(profile: Profile, runs: Sequence[Run]) -> list[Sweep]:
-    """One for each numeric parameter of the problem that takes several values while the rest stay."""
+    """Find a sweep for each numeric problem parameter that takes several values while the rest stay fixed."""
     found = []
     for name in dict.fromkeys(name for run in runs for name in run.problem):
-        groups = _varying(name, [run for run in runs if _is_number(run.problem.get(name)) and not cut_short(run)])
-        curves = [SweepCurve(_name(group[0], name, groups), _points(name, group)) for group in groups]
+        groups = _group_varying(name, [run for run in runs if _is_number(run.problem.get(name)) and not cut_short(run)])
+        curves = [SweepCurve(_name_curve(group[0], name, groups), _make_points(name, group)) for group in groups]
         if curves:
-            cliffs = (remark for curve in curves for remark in _cliffs(name, curve, len(curves) > 1))
-            crossings = (remark for curve in curves[1:] for remark in _crossings(profile, name, curves[0], curve))
+            cliffs = (remark for curve in curves for remark in _describe_cliffs(name, curve, len(curves) > 1))
+            crossings = (
+                remark for curve in curves[1:] for remark in _describe_crossings(profile, name, curves[0], curve)
+            )
             found.append(Sweep(name, curves, [*crossings, *cliffs]))
     return found
 
@@ -65,15 +75,20 @@ def _is_number(value: object) -> bool:
     return type(value) in (int, float) and math.isfinite(value)  # type: ignore[arg-type]
 
 
-def _varying(name: str, runs: Sequence[Run]) -> list[list[Run]]:
+def _group_varying(name: str, runs: Sequence[Run]) -> list[list[Run]]:
+    """Group the runs that differ only in this parameter, and keep the groups in which it varies."""
     groups = grouped(runs, lambda run: (run.target, gpu_model(run.device), repr(run.params | {name: None}))).values()
     return [group for group in groups if len({run.params[name] for run in group}) > 1]
 
 
-def _name(run: Run, parameter: str, groups: Sequence[Sequence[Run]]) -> str:
+def _name_curve(run: Run, parameter: str, groups: Sequence[Sequence[Run]]) -> str:
+    """Name a run's curve by what sets it apart from the other groups."""
     firsts = [group[0] for group in groups]
-    parts = [run.target] * any(first.target != run.target for first in firsts)
-    parts += [gpu_model(run.device)] * any(gpu_model(first.device) != gpu_model(run.device) for first in firsts)
+    parts = []
+    if any(first.target != run.target for first in firsts):
+        parts.append(run.target)
+    if any(gpu_model(first.device) != gpu_model(run.device) for first in firsts):
+        parts.append(gpu_model(run.device))
     defaults = next(first for first in firsts if first.target == run.target).params
     parts += (
         f"{name}={typed(value)}"
@@ -84,7 +99,7 @@ def _name(run: Run, parameter: str, groups: Sequence[Sequence[Run]]) -> str:
     return " ".join(parts) or own or "defaults"
 
 
-def _points(name: str, runs: Sequence[Run]) -> list[SweepPoint]:
+def _make_points(name: str, runs: Sequence[Run]) -> list[SweepPoint]:
     points = (
         SweepPoint(run.params[name], run, own_time_ns(Side(run)), figures(Side(run)).get("footprint_bytes"))  # type: ignore[arg-type]
         for run in runs
@@ -96,32 +111,41 @@ def _between(name: str, low: SweepPoint, high: SweepPoint) -> str:
     return f"Between {name}={typed(low.value)} and {typed(high.value)}"
 
 
-def _cliffs(name: str, curve: SweepCurve, named: bool) -> Iterator[str]:
-    """Where math or latency is the limit, throughput may fall merely because there is more work for each byte."""
+def _describe_cliffs(name: str, curve: SweepCurve, named: bool) -> Iterator[str]:
+    """Describe each sharp fall in a memory-bound curve's throughput.
+
+    Where math or latency is the limit, throughput may fall merely because there is more work for each byte.
+    """
+    whose = f" of {curve.name}" if named else ""
     for low, high in itertools.pairwise(curve.points):
         kernels = high.run.kernels
         if not kernels or kernels[largest_first(kernels)[0]].verdict not in ("memory", "balanced"):
             continue
-        if (before := low.bytes_per_s) and (after := high.bytes_per_s) and after.value < CLIFF * before.value:
-            fall = " to ".join(format_value(rate.value, "bytes/s") for rate in (before, after))
-            l2_bytes = low.run.device.l2_bytes
-            small, large = (max(k.value("footprint_bytes") or 0 for k in point.run.kernels) for point in (low, high))
-            # Data begins to miss the cache well before it fills it.
-            outgrows = small < min(large, l2_bytes) and large > l2_bytes / 2
+        before, after = low.bytes_per_s, high.bytes_per_s
+        if not (before and after) or after.value >= CLIFF * before.value:
+            continue
+        fall = " to ".join(format_value(rate.value, "bytes/s") for rate in (before, after))
+        l2_bytes = low.run.device.l2_bytes
+        small, large = _largest_footprint(low.run), _largest_footprint(high.run)
+        why = ""
+        if small < min(large, l2_bytes) and large > l2_bytes / 2:  # misses begin well before the cache is full
             why = f", as a launch's {format_value(large, 'bytes')} meets the {format_value(l2_bytes, 'bytes')} of L2"
-            whose = f" of {curve.name}" * named
-            yield f"{_between(name, low, high)}, throughput{whose} falls from {fall}{why * outgrows}."
+        yield f"{_between(name, low, high)}, throughput{whose} falls from {fall}{why}."
 
 
-def _crossings(profile: Profile, name: str, baseline: SweepCurve, curve: SweepCurve) -> Iterator[str]:
-    """Only where it is surely faster at one value, and surely slower at another."""
+def _largest_footprint(run: Run) -> float:
+    return max(kernel.value("footprint_bytes") or 0 for kernel in run.kernels)
+
+
+def _describe_crossings(profile: Profile, name: str, baseline: SweepCurve, curve: SweepCurve) -> Iterator[str]:
+    """Describe where a curve turns from surely faster than the baseline to surely slower, or back."""
     others = {point.value: point for point in curve.points}
-    decided = [
-        (point, found.ratio.outcome)
-        for point in baseline.points
-        if point.value in others and (found := Pair(profile, Side(point.run), Side(others[point.value].run)).speed)
-        if found.ratio.outcome in ("faster", "slower")
-    ]
+    decided = []
+    for point in baseline.points:
+        if point.value in others:
+            found = Pair(profile, Side(point.run), Side(others[point.value].run)).speed
+            if found and found.ratio.outcome in ("faster", "slower"):
+                decided.append((point, found.ratio.outcome))
     for (low, before), (high, after) in itertools.pairwise(decided):
         if before != after:
             yield f"{_between(name, low, high)}, {curve.name} turns from {before} to {after} than {baseline.name}."

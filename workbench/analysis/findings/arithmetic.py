@@ -21,10 +21,12 @@ _FUNCTIONS = ("exp", "log", "sin", "cos", "tan", "pow", "sqrt")
 
 
 def divergence(case: KernelEvidence) -> Iterator[Finding]:
+    """Find branches that leave many of a warp's lanes idle."""
     shape, efficiency = case.kernel.shape, case["warp_execution_efficiency"]
     if not (shape and efficiency and case.lines) or case["divergent_branches"] < max(2, shape.warps / 2):
         return
-    if (active := efficiency / lanes_launched(shape)) >= FULL_WARPS:
+    active = efficiency / lanes_launched(shape)
+    if active >= FULL_WARPS:
         return
     line = max(case.lines, key=lambda line: case.lines[line]["divergent_branches"])
     if not re.search(r"\b(if|elif|while|for)\b", case.source(line)):  # the branch is a library's
@@ -44,6 +46,7 @@ def divergence(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def transcendentals(case: KernelEvidence) -> Iterator[Finding]:
+    """Find costly float32 division and math functions that fast math would shorten."""
     precise = case.lines_with(r"\.f32") - case.lines_with(_FAST_MATH)
     shares = {
         line: case.instructions(line) * (1 - cost["address_share"])
@@ -60,7 +63,10 @@ def transcendentals(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def powers(case: KernelEvidence) -> Iterator[Finding]:
-    """Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`."""
+    """Find small whole powers that call the general routine.
+
+    Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`.
+    """
     shares = {line: case.instructions(line) for line in case.lines if _SMALL_POWER.search(case.source(line))}
     title, which = "A small power goes through the general routine", "that raise to a whole power with pow"
     advice = "Multiply it out, as in d * d, or write d ** 2 with an integer."
@@ -70,7 +76,7 @@ def powers(case: KernelEvidence) -> Iterator[Finding]:
 def _costly_lines(
     case: KernelEvidence, shares: dict[Line, float], saves: float, kind: str, title: str, which: str, advice: str
 ) -> Iterator[Finding]:
-    """If these lines hold much of the instructions, of which the advice `saves` a share."""
+    """Report these lines if they hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
         line = max(shares, key=shares.__getitem__)
         evidence = f"Lines {which} take ~{percent(share)} of the instructions.{others(shares, line)}"
@@ -78,7 +84,10 @@ def _costly_lines(
 
 
 def compute_bound(case: KernelEvidence) -> Iterator[Finding]:
-    """Left out where the verdict says as much and the instructions issue well."""
+    """Report a kernel with far more instructions for each byte than the device's balance.
+
+    It is left out where the verdict says as much and the instructions issue well.
+    """
     if not case.peaks or case["inst_per_byte"] < 2 * case.peaks.balance or not _math_is_larger(case):
         return
     slow_mix = case["mix_float64"] + case["mix_transcendental"] >= 0.1 or "mix_float64" not in case.kernel.metrics
@@ -98,7 +107,7 @@ def compute_bound(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def _math_is_larger(case: KernelEvidence) -> bool:
-    """The balance knows nothing of the caches, so the ablation or else the lower bounds must agree."""
+    """Say whether the ablation, or else the lower bounds, put math above memory. The balance ignores the caches."""
     if case.kernel.ablation:
         return case.kernel.verdict in ("math", "latency") and case["math_only_ns"] > case["memory_only_ns"]
     return likely_side(case.kernel) == "math" or not case["math_bound_ns"]

@@ -21,6 +21,7 @@ _COALESCE = "Make neighbouring threads reach neighbouring elements: swap the ind
 
 
 def efficiency(case: KernelEvidence) -> Iterator[Finding]:
+    """Find global loads or stores that use few of the bytes that they move."""
     for kind, noun in ("gld", "Loads"), ("gst", "Stores"):
         used, excess = case[f"{kind}_efficiency"], case.kernel.value(f"{kind}_excess_sectors")
         if not 0 < used < LOW_EFFICIENCY or (excess is not None and excess < NOTABLE * case[f"{kind}_transactions"]):
@@ -32,12 +33,13 @@ def efficiency(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
-    passes = case["shared_load_transactions"] + case["shared_store_transactions"]
-    if passes and (share := min(1, case["shared_bank_conflicts"] / passes)) >= NOTABLE:
+    """Find a large share of bank conflicts."""
+    wavefronts = case["shared_load_transactions"] + case["shared_store_transactions"]
+    if wavefronts and (share := min(1, case["shared_bank_conflicts"] / wavefronts)) >= NOTABLE:
         yield case.finding(
             "banks",
             "Shared memory has bank conflicts",
-            f"{percent(share)} of the kernel's passes of the banks are conflicts.",
+            f"{percent(share)} of the kernel's shared-memory wavefronts are conflicts.",
             "Make neighbouring threads use neighbouring elements. In a 2-D array, an odd row length also works.",
             None,
             min(Limit(share), *case.floors()),
@@ -45,6 +47,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def divergence(case: KernelEvidence) -> Iterator[Finding]:
+    """Find a low warp execution efficiency."""
     launched = lanes_launched(case.kernel.shape) if case.kernel.shape else 1
     if 0 < (active := case["warp_execution_efficiency"] / launched) < FULL_WARPS:
         yield case.finding(
@@ -58,7 +61,7 @@ def divergence(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def few_waves(case: KernelEvidence) -> Iterator[Finding]:
-    """`small_grid` says more, where the number of SMs is known."""
+    """Find a grid of well under one wave, where the number of SMs is unknown and `small_grid` cannot."""
     if not (case.device.sm_count and case.kernel.shape) and 0 < case["waves"] < PART_OF_A_WAVE:
         yield case.finding(
             "grid",
@@ -71,6 +74,7 @@ def few_waves(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def waiting(case: KernelEvidence) -> Iterator[Finding]:
+    """Find a kernel that keeps neither memory nor the SMs busy."""
     busy = [case.kernel.value(name) for name in ("memory_busy", "compute_busy")]
     if all(share is not None and share < IDLE for share in busy) and not 0 < case["waves"] < 1:
         yield Finding(
@@ -82,14 +86,16 @@ def waiting(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def more_traffic(run: Run, only: Kernel | None = None) -> Iterator[Finding]:
-    """Where only the bytes moved are known, a kernel can be held only against another with the same parameters."""
+    """Find a kernel that loads far more than another with the same launch shape and parameters.
+
+    This is all that can be said where a file gives the bytes moved, but not those asked for.
+    """
     known = [kernel for kernel in run.kernels if kernel.value("gld_bytes") and "gld_efficiency" not in kernel.metrics]
     known.sort(key=lambda kernel: -(kernel.value("gld_bytes") or 0))
     pairs = itertools.combinations(known[:MOST_COMPARED], 2)
     for more, less in (pair for pair in pairs if only is None or pair[0] is only):
-        (more_bytes, more_ns), (less_bytes, less_ns) = (
-            (kernel.value("gld_bytes") or 0, kernel.value("mean_time_ns") or 0) for kernel in (more, less)
-        )
+        more_bytes, less_bytes = (kernel.value("gld_bytes") or 0 for kernel in (more, less))
+        more_ns, less_ns = (kernel.value("mean_time_ns") or 0 for kernel in (more, less))
         if more_bytes >= MORE_TRAFFIC * less_bytes and more_ns >= less_ns and _launch(more) == _launch(less):
             time = f" and {more_ns / less_ns:.1f}× the time" if less_ns else ""
             yield Finding(
@@ -105,4 +111,6 @@ def more_traffic(run: Run, only: Kernel | None = None) -> Iterator[Finding]:
 
 
 def _launch(kernel: Kernel) -> object:
-    return kernel.shape, (name_parts(kernel.signature) or ("",))[1:]
+    """Return a kernel's launch shape, template arguments and parameters, to compare with another's."""
+    parts = name_parts(kernel.signature)
+    return kernel.shape, parts[1:] if parts else ()

@@ -11,7 +11,7 @@ from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
-from workbench.model.formatting import format_figure, format_value
+from workbench.model.formatting import format_figure, format_value, listed
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Code, DeviceInfo, Kernel, Line
 
@@ -23,27 +23,34 @@ UNLIKELY = 0.25  # without times, what is left of a gain on the side that is not
 
 
 def percent(share: float) -> str:
+    """Format a share, such as 0.25, as a percentage."""
     return format_value(share, "ratio")
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{format_value(number, 'count')} {noun}{'s' * (number != 1)}"
+    """Format a count with its noun, such as `1 block` or `2.10M blocks`."""
+    ending = "" if number == 1 else "s"
+    return f"{format_value(number, 'count')} {noun}{ending}"
 
 
 @dataclass(frozen=True)
 class KernelEvidence:
+    """A kernel with its device and code, as the rules of the findings read it."""
+
     kernel: Kernel
     device: DeviceInfo
     code: Code | None
 
     def __getitem__(self, metric: str) -> float:
-        """0 where it is absent, so that no rule fires on it."""
+        """Return a metric's value, or 0 where it is absent, so that no rule fires on it."""
         return self.kernel.value(metric) or 0
 
     def shown(self, metric: str) -> str:
+        """Format a metric's figure for a sentence."""
         return format_figure(self.kernel.metrics.get(metric), METRICS[metric].unit)
 
     def source(self, line: Line) -> str:
+        """Return a line's source text, or "" if it is unknown."""
         return self.code.sources.get(line.file, {}).get(line.number, "") if self.code else ""
 
     def mentions(self, pattern: str) -> bool:
@@ -52,7 +59,10 @@ class KernelEvidence:
         return any(re.search(pattern, text.partition("#")[0]) for text in texts)
 
     def draws_random(self, line: Line) -> bool:
-        """Numba's generator is inlined into the user's line, and its layout and arithmetic are not theirs to change."""
+        """Say whether a line calls Numba's random number generator.
+
+        Numba's generator is inlined into the user's line, and its layout and arithmetic are not theirs to change.
+        """
         return "xoroshiro128p" in self.source(line)
 
     def lines_with(self, pattern: str) -> set[Line]:
@@ -62,6 +72,7 @@ class KernelEvidence:
 
     @cached_property
     def lines(self) -> dict[Line, dict[str, float]]:
+        """Each line's metrics, with 0 for those that it lacks."""
         return {cost.line: defaultdict(float, cost.metrics) for cost in self.kernel.lines}
 
     def instructions(self, line: Line) -> float:
@@ -70,24 +81,27 @@ class KernelEvidence:
 
     @cached_property
     def peaks(self) -> Peaks | None:
+        """The device's theoretical peaks, if they are known."""
         return peaks(self.device)
 
     @property
     def starved(self) -> bool:
+        """Whether the grid is too small to fill the GPU."""
         return self.kernel.shape is not None and not fills_device(self.kernel.shape, self.device)
 
     @property
     def sm_share(self) -> float:
+        """The share of the SMs that get a block, or 1 if that is unknown."""
         return self["sm_share"] or 1
 
     @property
     def time_ns(self) -> float:
-        """Measured, or else 0."""
+        """The time of one call, or 0 if none was measured."""
         return self["time_ns"] or self["total_time_ns"] / self.kernel.calls
 
     def of_time(self, busy_ns: float) -> float:
         """The share of the time, or of its lower bound, that the SMs in use need for the whole device's `busy_ns`."""
-        whole_ns = self.time_ns * self.sm_share or max(self["memory_bound_ns"], self["math_bound_ns"])
+        whole_ns = (self.time_ns * self.sm_share) or max(self["memory_bound_ns"], self["math_bound_ns"])
         return min(1, busy_ns / whole_ns) if whole_ns else 1
 
     @property
@@ -97,7 +111,10 @@ class KernelEvidence:
 
     @property
     def dram_bytes(self) -> float:
-        """The fewest that cross DRAM. A warm L2 may hold all of a small footprint, and a cold one what is written."""
+        """The fewest bytes that cross DRAM.
+
+        A warm L2 may hold all of a small footprint, and a cold one what is written.
+        """
         if self["footprint_bytes"] > self.device.l2_bytes:
             return self["footprint_bytes"]
         return 0 if self.kernel.cache == "warm" else self["read_footprint_bytes"]
@@ -110,34 +127,43 @@ class KernelEvidence:
         return min(1, size_bytes / rate * 1e9 / self.time_ns) if rate and self.time_ns else 0
 
     def dram_limit(self, size_bytes: float) -> Limit:
+        """Limit a gain to the time left once these bytes have crossed DRAM."""
         share = self.dram_share(size_bytes)
         return Limit(1 - share, f"its bytes need {percent(share)} of the time at DRAM's full speed")
 
     def idle_limit(self) -> Limit:
-        """Hiding waits can gain only the time in which the SMs issue nothing."""
+        """Limit the gain from hiding waits to the time in which the SMs issue nothing."""
         busy = self.issue_share if self.time_ns else 0
         return Limit(1 - busy, f"the SMs are already busy ~{percent(busy)} of the time")
 
     def floors(self, size_bytes: float | None = None) -> Iterator[Limit]:
-        """What stays whatever is changed inside the kernel: starting its blocks, and moving its bytes."""
+        """List the limits that hold whatever changes inside the kernel: moving its bytes, and starting its blocks."""
         yield self.dram_limit(self.dram_bytes if size_bytes is None else size_bytes)
         if self["empty_launch_ns"] and self.time_ns:
             share = min(1, self["empty_launch_ns"] / self.time_ns)
             yield Limit(1 - share, f"an empty kernel takes {percent(share)} of the time")
 
     def side_limit(self, side: Resource, lines: Iterable[Line] = ()) -> Limit:
-        """What removing a whole side gained. Loads of `lines` that math-only kept may add memory-only's time."""
+        """Limit a gain to what the ablation won by removing all memory or all math.
+
+        Loads of `lines` that math-only had to keep may add memory-only's time.
+        """
         ablation, rest = self.kernel.ablation, "math" if side == "memory" else "memory"
-        if ablation and ablation.verdict != "undecided" and (gain := gains(ablation).get(side)) is not None:
+        gain = gains(ablation).get(side) if ablation else None
+        if ablation and gain is not None:
             kept = {fate.line for fate in ablation.lines if fate.real_loads}
             if kept.isdisjoint(lines):
                 return Limit(gain, f"{rest} alone takes {percent(1 - gain)} of the time")
-            if side == "memory" and (alone := ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]):
+            alone = ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]
+            if side == "memory" and alone:
                 return Limit(min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time")
         return Limit(1)
 
     def fewer_instructions(self, share: float, addressing: float = 0) -> Limit:
-        """Removing this share of the instructions. The part that is `addressing` belongs to both sides."""
+        """Limit the gain from removing this share of the instructions.
+
+        The part that is `addressing` belongs to both memory and math.
+        """
         busy = 1 if self.starved and self.time_ns else self.issue_share
         if busy < (BUSY if self.time_ns else BUSY_UNTIMED):
             own = Limit(share * busy, f"issuing instructions takes only ~{percent(busy)} of the time")
@@ -156,7 +182,10 @@ class KernelEvidence:
         most: Limit,
         side: Resource | None = None,
     ) -> Finding:
-        """Without times the gain serves only to rank, and nothing is ruled out."""
+        """Make a finding that can gain up to `most`, and advise leaving it if that is too little.
+
+        Without times the gain serves only to rank, and nothing is ruled out.
+        """
         gain = min(1, max(0, most.share))
         if not self.time_ns:
             if side and (likely := likely_side(self.kernel)) and likely != side:
@@ -172,5 +201,7 @@ def others(lines: Iterable[Line], first: Line) -> str:
     """A sentence that names the rest of the lines, or nothing."""
     rest = sorted(set(lines) - {first})
     names = [str(line.number) if line.file == first.file else f"{line.file}:{line.number}" for line in rest]
-    more = f" and {len(names) - 6} more" * (len(names) > 6)
-    return f" See also line{'s' * (len(names) > 1)} {', '.join(names[:6])}{more}." if names else ""
+    if not names:
+        return ""
+    noun = "line" if len(names) == 1 else "lines"
+    return f" See also {noun} {listed(names, 6)}."

@@ -9,6 +9,8 @@ WORTHWHILE = 0.1  # a smaller share of the time does not repay a change to the c
 
 @dataclass(frozen=True)
 class Finding:
+    """One reason why a kernel or a run is slow, with the evidence and what to try."""
+
     kind: str
     title: str
     evidence: str

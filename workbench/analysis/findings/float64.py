@@ -17,6 +17,7 @@ _MEANT = r"\b(float64|f64|double)\b"
 
 
 def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
+    """Find the literal or conversion that widens float32 arithmetic to float64."""
     signature = case.kernel.signature
     if not (case.code and case["mix_float64"] and _NARROW_ARRAY.search(signature)) or _WIDE_ARRAY.search(signature):
         return

@@ -16,8 +16,9 @@ _NOT_RESULTS = re.compile(r"int64|^\s*for ")  # asked for by name, or a loop's c
 
 
 def wraparound(case: KernelEvidence) -> Iterator[Finding]:
+    """Find costly checks for negative indices."""
     lines = case.lines_with(_WRAPAROUND) & {site.line for site in case.kernel.sites}
-    yield from _finding(
+    yield from _report_lines(
         case,
         "indices",
         "Signed 64-bit indices cost instructions",
@@ -28,9 +29,10 @@ def wraparound(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def division(case: KernelEvidence) -> Iterator[Finding]:
+    """Find 64-bit division, whether written out or hidden in a range's step."""
     lines = case.lines_with(_DIVISION) & case.lines.keys()
     ranges = {line for line in lines if re.match(r"\s*for .*\brange\(", case.source(line))}
-    yield from _finding(
+    yield from _report_lines(
         case,
         "division",
         "A range divides by its step",
@@ -38,7 +40,7 @@ def division(case: KernelEvidence) -> Iterator[Finding]:
         "To count its turns, a range whose step is not a constant divides. Its line takes ~{} of the instructions.",
         "Make the step a global constant, or write the loop with while.",
     )
-    yield from _finding(
+    yield from _report_lines(
         case,
         "division",
         "64-bit integer division is slow",
@@ -49,10 +51,11 @@ def division(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def wide_values(case: KernelEvidence) -> Iterator[Finding]:
+    """Find 64-bit arithmetic on values other than indices."""
     if "int64[" in case.kernel.signature:
         return
     dividing = case.lines_with(_DIVISION)
-    yield from _finding(
+    yield from _report_lines(
         case,
         "int64",
         "Integer arithmetic is 64-bit",
@@ -66,10 +69,10 @@ def wide_values(case: KernelEvidence) -> Iterator[Finding]:
     )
 
 
-def _finding(
+def _report_lines(
     case: KernelEvidence, kind: str, title: str, parts: Mapping[Line, float], evidence: str, advice: str
 ) -> Iterator[Finding]:
-    """`parts` holds the share of each line's instructions that is to blame."""
+    """Report these lines if narrowing would gain enough. `parts` has the share of each line that is to blame."""
     shares = {line: part * case.instructions(line) for line, part in sorted(parts.items()) if part > 0}
     share = sum(shares.values())
     most = case.fewer_instructions(NARROWING_SAVES * share, addressing=0 if kind == "int64" else 1)

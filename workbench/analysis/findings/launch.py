@@ -12,6 +12,7 @@ FULL_WARPS = 0.8
 
 
 def small_grid(case: KernelEvidence) -> Iterator[Finding]:
+    """Find a grid with too few blocks or warps to fill the GPU."""
     shape, sms = case.kernel.shape, case.device.sm_count
     if not shape or not sms or not (case.starved or 0 < case["waves"] < 1):
         return
@@ -38,7 +39,10 @@ def small_grid(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def launch_bound(case: KernelEvidence) -> Iterator[Finding]:
-    """On a small grid an empty kernel's time is that of any launch, and `small_grid` has the remedy."""
+    """Find a kernel that takes hardly longer than an empty one.
+
+    On a small grid an empty kernel's time is that of any launch, and `small_grid` has the remedy.
+    """
     if case.kernel.verdict != "launch" or not (shape := case.kernel.shape) or not case.time_ns or case.starved:
         return
     empty = min(1, case["empty_launch_ns"] / case.time_ns)
@@ -59,7 +63,12 @@ def lanes_launched(shape: Shape) -> float:
 
 
 def partial_warps(case: KernelEvidence) -> Iterator[Finding]:
-    if (shape := case.kernel.shape) and shape.blocks > 1 and (used := lanes_launched(shape)) < FULL_WARPS:
+    """Find a block size that leaves many lanes without a thread."""
+    shape = case.kernel.shape
+    if not shape or shape.blocks <= 1:
+        return
+    used = lanes_launched(shape)
+    if used < FULL_WARPS:
         yield case.finding(
             "block",
             "Blocks do not fill their warps",

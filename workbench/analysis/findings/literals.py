@@ -14,6 +14,8 @@ _KEEP_TYPE = {"abs", "min", "max", "pow", "round"}  # as the functions of `math`
 
 @dataclass(frozen=True)
 class Literal:
+    """A bare float or complex constant in the source."""
+
     line: Line
     text: str
 
@@ -39,7 +41,7 @@ def nearest_literals(sources: Mapping[str, Mapping[int, str]]) -> dict[Line, Lit
 
     One search from all the literals at once serves every line, so the time is linear in the size of the source.
     """
-    functions = [(file, function) for file, lines in sources.items() for function in _parsed(lines)]
+    functions = [(file, function) for file, lines in sources.items() for function in _parse_functions(lines)]
     inputs = _trace_values([function for _, function in functions])
     literals: dict[_Node, Literal] = {}
     for file, function in functions:
@@ -105,8 +107,8 @@ def _is_bare_literal(node: ast.AST) -> TypeGuard[ast.Constant]:
     return isinstance(node, ast.Constant) and isinstance(node.value, float | complex)
 
 
-def _parsed(lines: Mapping[int, str]) -> Iterator[ast.FunctionDef]:
-    """Each function is parsed alone, since the lines between functions are not kept."""
+def _parse_functions(lines: Mapping[int, str]) -> Iterator[ast.FunctionDef]:
+    """Parse each function alone, since the lines between functions are not kept."""
     for start, text in lines.items():
         if not text.lstrip().startswith("def "):
             continue

@@ -16,15 +16,21 @@ REUSED, LOADS_IN_A_LOOP = 3, 16
 
 
 def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
-    sites = [site for site in _wasteful(case, "global") if _scattered(site) and not case.draws_random(site.line)]
+    """Find global accesses that are not coalesced."""
+    sites = [
+        site
+        for site in _find_wasteful_sites(case, "global")
+        if _is_scattered(site) and not case.draws_random(site.line)
+    ]
     excess, moved = sum(map(_excess, sites)), case["gld_transactions"] + case["gst_transactions"]
     if not moved or excess < NOTABLE * moved:
         return
     worst, lines = sites[0], [site.line for site in sites]
     apart = f", its lanes {format_value(worst.stride_bytes, 'bytes')} apart" if worst.stride_bytes else ""
     evidence = (
-        f"A warp's {_access(worst)} moves {_each(worst.transactions, worst)} sectors where "
-        f"{_each(worst.needed, worst)} would do{apart}. {percent(excess / moved)} of the kernel's sectors are excess."
+        f"A warp's {_describe_access(worst)} moves {_per_request(worst.transactions, worst)} sectors where "
+        f"{_per_request(worst.needed, worst)} would do{apart}. "
+        f"{percent(excess / moved)} of the kernel's sectors are excess."
     )
     needed_bytes = (moved - excess) * SECTOR_BYTES
     near = worst.width_bytes > 1 and 0 < (worst.stride_bytes or 0) <= SECTOR_BYTES
@@ -38,18 +44,22 @@ def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
     )
     evidence += others(lines, worst.line)
     yield case.finding(
-        "sectors", "Accesses are not coalesced", evidence, _layout(case, worst), worst.line, most, "memory"
+        "sectors", "Accesses are not coalesced", evidence, _advise_layout(case, worst), worst.line, most, "memory"
     )
 
 
-def _scattered(site: Site) -> bool:
-    """Not a row that is unaligned or has idle lanes, nor a few words that many lanes share."""
+def _is_scattered(site: Site) -> bool:
+    """Say whether a site's lanes are spread over many sectors.
+
+    A row that is unaligned or has idle lanes is not, and nor are a few words that many lanes share.
+    """
     active = [lane for lane in site.lanes if lane is not None]
     in_a_row = site.stride_bytes == site.width_bytes
     return not in_a_row and _excess(site) >= 2 * site.requests and 4 * len(set(active)) > len(active)
 
 
-def _layout(case: KernelEvidence, site: Site) -> str:
+def _advise_layout(case: KernelEvidence, site: Site) -> str:
+    """Suggest the change of layout that suits a site's access pattern."""
     steps = Counter(b - a for a, b in itertools.pairwise(lane for lane in site.lanes if lane is not None))
     if site.stride_bytes and site.stride_bytes > 1 == site.width_bytes and "record(" in case.kernel.signature:
         return (
@@ -73,14 +83,18 @@ def _layout(case: KernelEvidence, site: Site) -> str:
 
 
 def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
-    sites, passes = _wasteful(case, "shared"), case["shared_load_transactions"] + case["shared_store_transactions"]
+    """Find shared-memory accesses that take extra wavefronts."""
+    sites = _find_wasteful_sites(case, "shared")
+    wavefronts = case["shared_load_transactions"] + case["shared_store_transactions"]
     excess = sum(map(_excess, sites))
-    if not passes or excess < NOTABLE * passes:
+    if not wavefronts or excess < NOTABLE * wavefronts:
         return
-    worst, lines = max(sites, key=lambda site: site.transactions / site.needed * _excess(site)), [s.line for s in sites]
+    worst = max(sites, key=lambda site: site.transactions / site.needed * _excess(site))
+    lines = [site.line for site in sites]
     evidence = (
-        f"A warp's shared {_access(worst)} takes {_each(worst.transactions, worst)} passes of the banks where "
-        f"{_each(worst.needed, worst)} would do. {percent(excess / passes)} of the kernel's passes are conflicts."
+        f"A warp's shared {_describe_access(worst)} takes {_per_request(worst.transactions, worst)} wavefronts where "
+        f"{_per_request(worst.needed, worst)} would do. "
+        f"{percent(excess / wavefronts)} of the kernel's wavefronts are conflicts."
     )
     advice = (
         "Make neighbouring threads use neighbouring elements: in a reduction, add element t + half to element t. "
@@ -88,7 +102,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     )
     if worst.stride_bytes and worst.stride_bytes % (BANKS * BANK_BYTES) == 0:
         advice = "A column lies in one bank. Make the shared array's rows one element longer, such as (32, 33)."
-    own = case.of_time(excess / case.peaks.cycles_per_s * 1e9) if case.peaks else excess / passes
+    own = case.of_time(excess / case.peaks.cycles_per_s * 1e9) if case.peaks else excess / wavefronts
     limits = [Limit(own), case.side_limit("memory", lines), *case.floors()]
     times_ns = case.kernel.ablation.times_ns if case.kernel.ablation and case.kernel.verdict != "undecided" else {}
     if "global" in times_ns and "whole" in times_ns:
@@ -99,6 +113,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def reuse(case: KernelEvidence) -> Iterator[Finding]:
+    """Find global data that a block loads many times over."""
     shape, times = case.kernel.shape, case["gld_reuse"]
     if not shape or not case.lines or times < REUSED or case["gld_requests"] < LOADS_IN_A_LOOP * shape.warps:
         return
@@ -117,7 +132,10 @@ def reuse(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def atomics(case: KernelEvidence) -> Iterator[Finding]:
-    """One atomic for each warp or block is how a good reduction ends, so only one for most threads counts."""
+    """Find global atomics that most threads make.
+
+    One atomic for each warp or block is how a good reduction ends, so only one for most threads counts.
+    """
     sites = [site for site in case.kernel.sites if site.kind == "atomic" and site.space == "global"]
     updates = {site: site.requests * sum(lane is not None for lane in site.lanes) for site in sites}
     total, shape = sum(updates.values()), case.kernel.shape
@@ -138,6 +156,7 @@ def atomics(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def local_arrays(case: KernelEvidence) -> Iterator[Finding]:
+    """Find a `cuda.local.array` that causes much local-memory traffic."""
     local_bytes = case["local_requested_bytes"]
     if not local_bytes or not case.lines or case["spill_bytes"] or not case.mentions(r"local\.array"):
         return
@@ -155,15 +174,18 @@ def local_arrays(case: KernelEvidence) -> Iterator[Finding]:
         )
 
 
-def _wasteful(case: KernelEvidence, space: str) -> list[Site]:
-    """Loads and stores, the worst first."""
+def _find_wasteful_sites(case: KernelEvidence, space: str) -> list[Site]:
+    """List the loads and stores with many excess transactions, the worst first."""
     sites = (site for site in case.kernel.sites if site.space == space and site.kind != "atomic")
-    sites = (site for site in sites if not ("complex" in case.kernel.signature and _every_other(site)))
+    sites = (site for site in sites if not ("complex" in case.kernel.signature and _skips_every_other(site)))
     return sorted((site for site in sites if site.transactions >= WASTEFUL * site.needed), key=_excess, reverse=True)
 
 
-def _every_other(site: Site) -> bool:
-    """Consecutive complex numbers look like this, since Numba moves real and imaginary parts separately."""
+def _skips_every_other(site: Site) -> bool:
+    """Say whether a site's lanes touch every other element.
+
+    Consecutive complex numbers look like this, since Numba moves real and imaginary parts separately.
+    """
     active = [lane for lane in site.lanes if lane is not None]
     return {abs(later - earlier) for earlier, later in itertools.pairwise(active)} == {2 * site.width_bytes}
 
@@ -172,9 +194,9 @@ def _excess(site: Site) -> int:
     return site.transactions - site.needed
 
 
-def _access(site: Site) -> str:
+def _describe_access(site: Site) -> str:
     return f"{site.kind} {'from' if site.kind == 'load' else 'to'} {site.array}" if site.array else site.kind
 
 
-def _each(total: int, site: Site) -> str:
+def _per_request(total: int, site: Site) -> str:
     return f"{total / site.requests:.0f}"

@@ -23,17 +23,23 @@ _FEWER_LAUNCHES = "Do more in each launch: batch the calls, fuse kernels, or mov
 
 
 def program_findings(run: Run) -> list[Finding]:
-    """Copies of host arrays come first, since they also make the GPU wait and keep streams apart."""
-    launches = _launches(run) if run.timeline else _short_calls(run)
-    return [*_host_arrays(run), *_copies(run), *more_traffic(run), *launches, *_streams(run)]
+    """List the findings about a whole run.
+
+    Copies of host arrays come first, since they also make the GPU wait and keep streams apart.
+    """
+    launches = _find_launch_waits(run) if run.timeline else _find_short_calls(run)
+    return [*_find_host_arrays(run), *_find_slow_copies(run), *more_traffic(run), *launches, *_find_serial_streams(run)]
 
 
-def _time(time_ns: float) -> str:
+def _format_time(time_ns: float) -> str:
     return format_value(time_ns, "ns")
 
 
-def _host_arrays(run: Run) -> Iterator[Finding]:
-    """By name, since each call may have a launch shape of its own. There is no gain: the host's part is not traced."""
+def _find_host_arrays(run: Run) -> Iterator[Finding]:
+    """Find kernels that are given NumPy arrays again and again.
+
+    It goes by name, since each call may have its own launch shape. There is no gain: the host's part is not traced.
+    """
     host_calls: Counter[str] = Counter()
     for kernel in run.kernels:
         host_calls[kernel.name] += kernel.host_calls
@@ -47,12 +53,14 @@ def _host_arrays(run: Run) -> Iterator[Finding]:
     given, calls = host_calls[names[0]], sum(kernel.calls for kernel in rows)
     running = run.unfinished and not ended(run)
     how_many = f"{counted(given, 'call')} so far" if running else f"{given:,} of its {max(given, calls):,} calls"
-    evidence = f"{names[0]} was given NumPy arrays in {how_many}{': ' * bool(arrays)}{listed(arrays, MOST_NAMED)}."
+    which = f": {listed(arrays, MOST_NAMED)}" if arrays else ""
+    evidence = f"{names[0]} was given NumPy arrays in {how_many}{which}."
     if names[1:]:
         evidence += f" So {'were' if names[2:] else 'was'} {listed(names[1:], MOST_NAMED)}."
     evidence += " Numba copies each to the device before the kernel, and back after it."
     if run.timeline and (split_ns := run.timeline.split_ns) and split_ns.get("copies"):
-        evidence += f" The run's copies took {_time(split_ns['copies'])}, and its kernels {_time(run.busy_ns or 0)}."
+        copies, kernels = _format_time(split_ns["copies"]), _format_time(run.busy_ns or 0)
+        evidence += f" The run's copies took {copies}, and its kernels {kernels}."
     yield Finding(
         "host-arrays",
         f"Host arrays are copied {'on every call' if given >= calls else 'again and again'}",
@@ -61,13 +69,13 @@ def _host_arrays(run: Run) -> Iterator[Finding]:
     )
 
 
-def _copies(run: Run) -> Iterator[Finding]:
-    """An imported trace cannot show host arrays, only their cost."""
+def _find_slow_copies(run: Run) -> Iterator[Finding]:
+    """Find an imported trace that is mostly copies. It cannot show host arrays, only their cost."""
     copies_ns = run.timeline.split_ns.get("copies", 0) if run.timeline and run.imported_from else 0
     if not run.timeline or 2 * copies_ns <= running_ns(run):
         return
-    kernels = f"the kernels {_time(run.busy_ns or 0)}" if run.kernels else "no kernel ran"
-    evidence = f"Copies and fills took {_time(copies_ns)}, and {kernels}."
+    kernels = f"the kernels {_format_time(run.busy_ns or 0)}" if run.kernels else "no kernel ran"
+    evidence = f"Copies and fills took {_format_time(copies_ns)}, and {kernels}."
     advice = "Keep data on the device between kernels, copy back only the results, and copy from pinned memory."
     pageable = [
         _describe_copies(copies, way)
@@ -84,15 +92,18 @@ def _copies(run: Run) -> Iterator[Finding]:
 
 
 def _describe_copies(copies: Copies, way: str) -> str:
-    """Such as `3 copies to the device at 4.00 GB/s`."""
+    """Describe copies, such as `3 copies to the device at 4.00 GB/s`."""
     text = f"{copies.count:,} {'copy' if copies.count == 1 else 'copies'} {way}"
     if copies.bytes and copies.time_ns:
         text += f" at {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}"
     return text
 
 
-def _launches(run: Run) -> Iterator[Finding]:
-    """A short kernel costs nothing extra while it is queued behind others, so this goes by the waits that were seen."""
+def _find_launch_waits(run: Run) -> Iterator[Finding]:
+    """Find a GPU that often waits for the next launch.
+
+    A short kernel costs nothing extra while it is queued behind others, so this goes by the waits that were seen.
+    """
     events = digest_of(run)
     if not events or events.waits < MANY_CALLS or events.waits_ns < WAITING * (events.waits_ns + events.work_ns):
         return
@@ -100,28 +111,28 @@ def _launches(run: Run) -> Iterator[Finding]:
         "launches",
         "Bound by launches",
         f"The GPU ran out of work before {events.waits:,} of {events.launches:,} launches, and waited "
-        f"{_time(events.waits_ns / events.waits)} each time, on average. "
-        f"It waited {_time(events.waits_ns)} in all, and worked for {_time(events.work_ns)}.",
+        f"{_format_time(events.waits_ns / events.waits)} each time, on average. "
+        f"It waited {_format_time(events.waits_ns)} in all, and worked for {_format_time(events.work_ns)}.",
         f"{_FEWER_LAUNCHES} Do not synchronize between launches.",
         gain=min(1, events.waits_ns / running_ns(run)),
     )
 
 
-def _short_calls(run: Run) -> Iterator[Finding]:
-    """Without a timeline, only kernels far shorter than their launch are evidence."""
+def _find_short_calls(run: Run) -> Iterator[Finding]:
+    """Find many calls that are far shorter than a launch, which is the only evidence without a timeline."""
     timed = [(kernel.calls, time_ns) for kernel in run.kernels if (time_ns := kernel.value("total_time_ns"))]
     short = [(calls, time_ns) for calls, time_ns in timed if time_ns < SHORT_NS * calls]
     calls, time_ns = sum(calls for calls, _ in short), sum(time_ns for _, time_ns in short)
     if calls >= MANY_CALLS and 2 * calls >= sum(calls for calls, _ in timed):
         evidence = (
-            f"{counted(calls, 'call')} take {_time(time_ns / calls)} each on average, "
+            f"{counted(calls, 'call')} take {_format_time(time_ns / calls)} each on average, "
             "and a launch costs the host several microseconds, or tens from Python."
         )
-        yield Finding("calls", "Launch cost rivals the kernel", evidence, _FEWER_LAUNCHES)
+        yield Finding("calls", "Launches cost as much as the kernels", evidence, _FEWER_LAUNCHES)
 
 
-def _streams(run: Run) -> Iterator[Finding]:
-    """Streams that overlap copies with kernels are doing their job."""
+def _find_serial_streams(run: Run) -> Iterator[Finding]:
+    """Find streams that never overlap. Those that overlap copies with kernels are doing their job."""
     events = digest_of(run)
     if not events or events.overlap_ns > NO_OVERLAP * events.work_ns:
         return

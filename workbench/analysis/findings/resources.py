@@ -19,6 +19,7 @@ _LIMITERS = {"registers": "registers", "shared": "shared memory", "blocks": "sma
 
 
 def occupancy(case: KernelEvidence) -> Iterator[Finding]:
+    """Find a low theoretical occupancy, and the resource that limits it."""
     fit, shape, resources = kernel_occupancy(case.kernel, case.device), case.kernel.shape, case.kernel.resources
     if not (
         fit and shape and resources and fit.limiter in _LIMITERS and 0 < fit.theoretical_occupancy <= LOW_OCCUPANCY
@@ -31,7 +32,7 @@ def occupancy(case: KernelEvidence) -> Iterator[Finding]:
         f"{fit.blocks_per_sm * shape.threads_per_block:,} of {sm.max_warps_per_sm * WARP_SIZE:,} threads, "
         f"{fit.warps_per_sm} of {sm.max_warps_per_sm} warps ({percent(fit.theoretical_occupancy)})."
     )
-    cause, advice, better = _more_blocks(case, fit, shape, resources)
+    cause, advice, better = _advise_more_blocks(case, fit, shape, resources)
     evidence += cause
     tried = _best_cap(case, lower=True) if fit.limiter == "registers" else None
     all_fit = shape.blocks <= fit.blocks_per_sm * case.device.sm_count or 0 < case["waves"] < 1
@@ -39,14 +40,16 @@ def occupancy(case: KernelEvidence) -> Iterator[Finding]:
         reason = "Leave it: every block of this grid already fits at once."
         yield Finding("occupancy", title, evidence, reason, None, 0, matters=False)
     elif tried:
-        yield _measured("occupancy", title, evidence, *tried)
+        yield _report_what_if("occupancy", title, evidence, *tried)
     else:
         most = min(Limit(1 - fit.theoretical_occupancy / better), case.idle_limit(), *case.floors())
         yield case.finding("occupancy", title, evidence, advice, None, most)
 
 
-def _more_blocks(case: KernelEvidence, fit: Occupancy, shape: Shape, resources: Resources) -> tuple[str, str, float]:
-    """The evidence, the advice, and the occupancy that it would give."""
+def _advise_more_blocks(
+    case: KernelEvidence, fit: Occupancy, shape: Shape, resources: Resources
+) -> tuple[str, str, float]:
+    """Work out how to fit one more block. Return the evidence, the advice and the occupancy that it would give."""
     device, threads, blocks = case.device, shape.threads_per_block, fit.blocks_per_sm + 1
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
     if fit.limiter == "blocks":
@@ -62,13 +65,15 @@ def _more_blocks(case: KernelEvidence, fit: Occupancy, shape: Shape, resources: 
     if not cap or cap < LEAST_REGISTERS:
         return evidence, "Use smaller blocks, or keep fewer values alive at once.", 1
     evidence += f" {cap} registers would allow {blocks} blocks."
-    advice = f"Time a cap with --what-if registers={cap}, since it may spill. If it wins, use {_option(Change(cap))}."
+    option = _format_jit_option(Change(max_registers=cap))
+    advice = f"Time a cap with --what-if registers={cap}, since it may spill. If it wins, use {option}."
     if case.kernel.imported:
-        advice = f"Time a cap, since it may spill: {_option(Change(cap))}, or nvcc -maxrregcount={cap}."
+        advice = f"Time a cap, since it may spill: {option}, or nvcc -maxrregcount={cap}."
     return evidence, advice, fit_of(device, threads, cap, shared_bytes).theoretical_occupancy
 
 
 def spills(case: KernelEvidence) -> Iterator[Finding]:
+    """Find registers that spill to local memory."""
     requests = case["local_load_requests"] + case["local_store_requests"]
     if not (case["spill_bytes"] and requests and case["inst_executed"] and case.kernel.resources):
         return
@@ -78,7 +83,7 @@ def spills(case: KernelEvidence) -> Iterator[Finding]:
         f"and local memory takes ~{percent(share)} of the instructions."
     )
     if tried := _best_cap(case, lower=False):
-        yield _measured("spills", title, evidence, *tried)
+        yield _report_what_if("spills", title, evidence, *tried)
         return
     advice = "Keep fewer values alive at once: use float32, shorter unrolled loops, or two kernels."
     if case.kernel.resources.registers < MOST_REGISTERS:
@@ -87,41 +92,45 @@ def spills(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def faster_options(case: KernelEvidence) -> Iterator[Finding]:
-    """The best preference and the best cap, unless `occupancy` or `spills` reports that cap."""
+    """Report the best cache preference and register cap that were timed, unless another rule reports that cap."""
     reported = {finding.advice for rule in (occupancy, spills) for finding in rule(case)}
     for is_cap in (True, False):
-        tried = _best([each for each in case.kernel.what_ifs if bool(each.change.max_registers) == is_cap])
+        tried = _fastest([each for each in case.kernel.what_ifs if bool(each.change.max_registers) == is_cap])
         if tried:
-            finding = _measured("what-if", "An option of cuda.jit makes it faster", "", *tried)
+            finding = _report_what_if("what-if", "An option of cuda.jit makes it faster", "", *tried)
             if finding.matters and finding.advice not in reported:
                 yield finding
 
 
 def _best_cap(case: KernelEvidence, *, lower: bool) -> tuple[float, WhatIf] | None:
+    """Find the fastest timed cap among those that lowered the kernel's registers, or else those that raised them."""
     registers = case.kernel.resources.registers if case.kernel.resources else 0
-    caps = [each for each in case.kernel.what_ifs if each.change.max_registers and each.resources]
-    moved = [(each, each.resources.registers - registers) for each in caps if each.resources]
-    return _best([each for each, more in moved if (more < 0 if lower else more > 0)])
+    caps = [each for each in case.kernel.what_ifs if each.change.max_registers]
+    if lower:
+        return _fastest([each for each in caps if each.resources and each.resources.registers < registers])
+    return _fastest([each for each in caps if each.resources and each.resources.registers > registers])
 
 
-def _best(what_ifs: list[WhatIf]) -> tuple[float, WhatIf] | None:
+def _fastest(what_ifs: list[WhatIf]) -> tuple[float, WhatIf] | None:
+    """Return the fastest timed what-if, after its time ratio."""
     timed = [(ratio, each) for each in what_ifs if (ratio := time_ratio(each)) is not None]
     return min(timed, key=lambda pair: pair[0], default=None)
 
 
-def _measured(kind: str, title: str, evidence: str, ratio: float, what_if: WhatIf) -> Finding:
+def _report_what_if(kind: str, title: str, evidence: str, ratio: float, what_if: WhatIf) -> Finding:
+    """Make a finding whose gain is the one that a what-if measured."""
     change, gain = what_if.change, max(0, 1 - ratio)
     evidence = f"{evidence} Timed with {described(change)}: {outcome(ratio)}.".lstrip()
     if gain < WORTH_AN_OPTION:
         reason = "was slower" if ratio > 1 else "gained next to nothing"
         return Finding(kind, title, evidence, f"Leave it: that cap {reason}.", None, gain, matters=False)
-    advice = f"Use {_option(change)}."
+    advice = f"Use {_format_jit_option(change)}."
     if change.max_registers == MOST_REGISTERS:
         advice = "Remove max_registers or launch_bounds from cuda.jit, or set max_registers=255."
     return Finding(kind, title, evidence, advice, None, gain)
 
 
-def _option(change: Change) -> str:
+def _format_jit_option(change: Change) -> str:
     if change.max_registers:
         return f"cuda.jit(max_registers={change.max_registers})"
     return f'cuda.jit(shared_memory_carveout="{"MaxL1" if change.prefer == "l1" else "MaxShared"}")'

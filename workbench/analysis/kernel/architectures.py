@@ -19,6 +19,8 @@ PLAIN_SHARED_BYTES = 48 * KIB  # for a block. A kernel must ask the driver for m
 
 @dataclass(frozen=True)
 class Architecture:
+    """The limits and allocation units of one compute capability's SM."""
+
     name: str
     max_warps_per_sm: int
     max_blocks_per_sm: int

@@ -16,7 +16,10 @@ Formula = tuple[str, Callable[..., float]]  # its parameters are named after the
 
 
 def derived(kernel: Kernel, device: DeviceInfo) -> dict[str, Figure]:
-    """Whatever is computed from an estimate is an estimate, and so is a bound."""
+    """Compute every derived metric whose inputs the kernel has.
+
+    Whatever is computed from an estimate is an estimate, and so is a bound.
+    """
     figures: dict[str, Figure] = {}
     for name, formula in _formulas(kernel, device):
         code = formula.__code__
@@ -38,6 +41,7 @@ def likely_side(kernel: Kernel) -> Literal["memory", "math"] | None:
 
 
 def _formulas(kernel: Kernel, device: DeviceInfo) -> Iterator[Formula]:
+    """List the formulas that apply to this kernel, each after those whose results it needs."""
     shape, resources = kernel.shape, kernel.resources
     if shape and resources and device.compute_capability != (0, 0):  # an import may not name its GPU
         yield "registers_per_thread", lambda: resources.registers
@@ -62,6 +66,7 @@ def _inst_per_byte(inst_executed: float, warp_execution_efficiency: float, footp
 
 
 def _against_peaks(peak: Peaks, l2_bytes: int) -> Iterator[Formula]:
+    """List the formulas that need the device's peak rates."""
     rates, cycle_ns = peak.rates, 1e9 / peak.cycles_per_s
 
     def flop_share(flop_count_sp: float, flop_count_dp: float, time_ns: float) -> float:
@@ -86,8 +91,8 @@ def _against_peaks(peak: Peaks, l2_bytes: int) -> Iterator[Formula]:
         """The slowest of DRAM, L1 and finding the addresses. What is written may still be in L2 at the end."""
         dram_bytes = max(read_footprint_bytes, footprint_bytes - l2_bytes)
         instructions = (1 - INSTRUCTION_ERROR) * inst_executed
-        passes = max((gld_transactions + gst_transactions) / SECTORS_PER_CYCLE, instructions * mix_memory)
-        cycles = max(passes, shared_bank_conflicts, instructions * address_share / rates.ipc)
+        l1_cycles = max((gld_transactions + gst_transactions) / SECTORS_PER_CYCLE, instructions * mix_memory)
+        cycles = max(l1_cycles, shared_bank_conflicts, instructions * address_share / rates.ipc)
         return max(dram_bytes / peak.bytes_per_s * 1e9, cycles * cycle_ns)
 
     yield "ipc", lambda inst_executed, time_ns, sm_share: inst_executed * cycle_ns / (time_ns * sm_share)

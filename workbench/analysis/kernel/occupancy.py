@@ -14,6 +14,8 @@ OccupancyCurve = tuple[tuple[int, float], ...]  # a setting, and the occupancy t
 
 @dataclass(frozen=True)
 class Occupancy:
+    """How many blocks of a launch fit on one SM, and which resource stops more."""
+
     theoretical_occupancy: float
     blocks_per_sm: int  # 0 for a launch that cannot fit
     warps_per_sm: int
@@ -33,7 +35,10 @@ class OccupancyCurves:
 
 
 def occupancy(target: GpuModel, threads: int, registers: int, shared_bytes: int = 0) -> Occupancy:
-    """`threads` and `shared_bytes` (static and dynamic together) are per block, and `registers` per thread."""
+    """Compute a launch's theoretical occupancy.
+
+    `threads` and `shared_bytes` (static and dynamic together) are per block, and `registers` per thread.
+    """
     if threads < 1:
         raise WorkbenchError(f"a block needs at least 1 thread, not {threads}")
     if registers < 0 or shared_bytes < 0:
@@ -52,7 +57,7 @@ def occupancy(target: GpuModel, threads: int, registers: int, shared_bytes: int 
         block_registers = warp_registers * _round_up(warps, sm.launch_partitions)
         fits = registers <= sm.max_registers_per_thread and block_registers <= sm.max_registers_per_block
         warps_per_partition = sm.registers_per_sm // sm.partitions // warp_registers
-        limits["registers"] = warps_per_partition * sm.partitions // warps if fits else 0
+        limits["registers"] = (warps_per_partition * sm.partitions) // warps if fits else 0
     if shared_bytes:
         fits = shared_bytes <= sm.max_shared_bytes_per_block
         limits["shared"] = sm.shared_bytes_per_sm // block_shared_bytes if fits else 0
@@ -119,6 +124,7 @@ def shared_for_blocks(target: GpuModel, blocks_per_sm: int) -> int | None:
 
 
 def curves(target: GpuModel, threads: int, registers: int, shared_bytes: int = 0) -> OccupancyCurves:
+    """Compute the occupancy at every block size, register count and amount of shared memory."""
     sm = architecture(target)
     block_sizes = range(WARP_SIZE, sm.max_threads_per_block + 1, WARP_SIZE)
     register_counts = range(1, sm.max_registers_per_thread + 1)

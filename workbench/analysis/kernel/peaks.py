@@ -7,7 +7,7 @@ from workbench.model.profile import DeviceInfo
 
 @dataclass(frozen=True)
 class Rates:
-    """Of one SM, in one cycle."""
+    """What one SM can do in one cycle."""
 
     ipc: int  # warp instructions issued
     float32: int  # lanes
@@ -54,16 +54,20 @@ def integrated_bandwidth(cc: tuple[int, int], memory_bytes: int) -> float:
 
 @dataclass(frozen=True)
 class Peaks:
+    """A device's theoretical rates."""
+
     rates: Rates
     cycles_per_s: float  # of all the SMs together
     bytes_per_s: float
 
     @property
     def float32_flop_per_s(self) -> float:
+        """The float32 rate, counting a fused multiply-add as two operations."""
         return 2 * self.rates.float32 * self.cycles_per_s
 
     @property
     def float64_flop_per_s(self) -> float:
+        """The float64 rate, counting a fused multiply-add as two operations."""
         return 2 * self.rates.float64 * self.cycles_per_s
 
     @property
@@ -73,7 +77,7 @@ class Peaks:
 
 
 def peaks(device: DeviceInfo) -> Peaks | None:
-    """Theoretical, at the device's highest clock. None where they are not known."""
+    """Compute a device's theoretical rates at its highest clock, or return None if they are unknown."""
     rates = RATES.get(device.compute_capability)
     if not (rates and device.sm_count and device.clock_mhz and device.peak_bytes_per_s):
         return None

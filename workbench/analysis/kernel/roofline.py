@@ -11,6 +11,8 @@ Precision = Literal["float32", "float64"]
 
 @dataclass(frozen=True)
 class Roofs:
+    """A device's DRAM bandwidth and its arithmetic rate at each precision."""
+
     bytes_per_s: float
     flop_per_s: dict[Precision, float]
     measured: bool  # or else theoretical
@@ -20,17 +22,21 @@ class Roofs:
         return self.flop_per_s[precision] / self.bytes_per_s
 
     def at(self, intensity: float, precision: Precision) -> float:
+        """Return the highest FLOP/s possible at this arithmetic intensity."""
         return min(intensity * self.bytes_per_s, self.flop_per_s[precision])
 
 
 @dataclass(frozen=True)
 class RooflinePoint:
+    """A kernel's place on the roofline plot."""
+
     intensity: float  # operations for each byte of the footprint
     precision: Precision  # the one whose operations take longer
     flop_per_s: float | None  # None without a time
 
 
 def roofs(device: DeviceInfo) -> Roofs | None:
+    """Return a device's measured roofs, or else its theoretical ones, or None if neither is known."""
     for limits in device.ceilings, peaks(device):
         if limits and limits.bytes_per_s and limits.float32_flop_per_s and limits.float64_flop_per_s:
             rates: dict[Precision, float] = {"float32": limits.float32_flop_per_s, "float64": limits.float64_flop_per_s}
@@ -39,7 +45,7 @@ def roofs(device: DeviceInfo) -> Roofs | None:
 
 
 def place(kernel: Kernel, under: Roofs) -> RooflinePoint | str:
-    """A kernel's point, or why it has none."""
+    """Return a kernel's point on the roofline, or the reason why it has none."""
     single, double, footprint_bytes = map(kernel.value, ("flop_count_sp", "flop_count_dp", "footprint_bytes"))
     if single is None or double is None or footprint_bytes is None:
         return kernel.missing.get("disassembly", "its operations have not been counted")

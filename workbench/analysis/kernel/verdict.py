@@ -40,11 +40,15 @@ def _gains(times_ns: Times) -> dict[str, float]:
 
 
 def fills_device(shape: Shape, device: DeviceInfo) -> bool:
+    """Say whether a grid gives every SM a block, and every warp scheduler a warp."""
     return shape.blocks >= device.sm_count and shape.warps >= WARPS_TO_FILL_SM * device.sm_count
 
 
-def judge(times_ns: Times, shape: Shape, device: DeviceInfo, doubt: str | None = None) -> tuple[Verdict, str]:
-    """The first verdict that fits, and a sentence. With `doubt`, only `whole` and `empty` need be present."""
+def judge(times_ns: Times, shape: Shape, device: DeviceInfo, obstacle: str | None = None) -> tuple[Verdict, str]:
+    """Return the first verdict that fits the variants' times, and a sentence that explains it.
+
+    `obstacle` says why memory and math could not be separated. With one, only `whole` and `empty` need be present.
+    """
     whole, empty = times_ns["whole"], times_ns["empty"]
     if whole <= CLOSE * empty:
         return "launch", (
@@ -53,10 +57,10 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, doubt: str | None =
         )
     if not fills_device(shape, device):
         work = plural(shape.blocks, "block") if shape.blocks < device.sm_count else f"{shape.warps:,} warps"
-        side = "" if doubt else _larger_side(times_ns)
+        side = "" if obstacle else _larger_side(times_ns)
         return "latency", f"{work} cannot fill {device.sm_count} SMs, so most of the GPU waits.{side}"
-    if doubt:
-        return "undecided", f"No verdict: {doubt}."
+    if obstacle:
+        return "undecided", f"No verdict: {obstacle}."
 
     memory, math, gain = times_ns["memory"], times_ns["math"], _gains(times_ns)
     smaller, larger = sorted((memory, math))
@@ -85,6 +89,7 @@ def _little(share: float) -> str:
 
 
 def _larger_side(times_ns: Times) -> str:
+    """Return a sentence that says whether memory or math takes longer, or "" if that is unknown."""
     if "memory" not in times_ns or "math" not in times_ns or _mostly_skeleton(times_ns):
         return ""
     return f" {'Memory' if times_ns['memory'] > times_ns['math'] else 'Math'} is the larger part."

@@ -1,6 +1,6 @@
 """What a what-if showed."""
 
-from workbench.analysis.compare import ratio as speed
+from workbench.analysis.compare.ratio import INTERLEAVED, TimeEstimate, ratio
 from workbench.model.profile import Change, WhatIf
 
 
@@ -9,16 +9,18 @@ def time_ratio(what_if: WhatIf) -> float | None:
     if not what_if.before or not what_if.after:
         return None
     # Only a kernel of many milliseconds gets too few samples for an interval, and its time barely varies.
-    before, after = (speed.TimeEstimate.of(timing, least_doubt=0) for timing in (what_if.before, what_if.after))
-    ratio = speed.ratio(before, after, "in turn")
-    return ratio.value if ratio.outcome in ("faster", "slower") else 1
+    before, after = (TimeEstimate.of(timing, least_uncertainty=0) for timing in (what_if.before, what_if.after))
+    found = ratio(before, after, INTERLEAVED)
+    return found.value if found.outcome in ("faster", "slower") else 1
 
 
 def described(change: Change) -> str:
+    """Describe a change as a noun phrase, such as `a cap of 32 registers`."""
     if change.max_registers:
         return f"a cap of {change.max_registers} registers"
     return f"a preference for {'L1' if change.prefer == 'l1' else 'shared memory'}"
 
 
 def outcome(ratio: float) -> str:
+    """Put a what-if's `time_ratio` into words."""
     return "no change" if ratio == 1 else f"{ratio:.2f}× the time"

@@ -28,14 +28,16 @@ def stretches(chunks: Sequence[bytes]) -> Iterator[Events]:
     count, due = 0, STRETCH
     for chunk, horizon_ns in zip(chunks, horizons_ns, strict=False):
         held.append(unpack([chunk]))
-        if (count := count + len(held[-1])) < due and horizon_ns != _NEVER:
+        count += len(held[-1])
+        if count < due and horizon_ns != _NEVER:
             continue
         events = np.concatenate([part.view(f"V{EVENT.itemsize}") for part in held]).view(EVENT)  # whole, not by field
         held.clear()
         events = events.take(np.argsort(events["start_ns"], kind="stable"))
         reached_ns = np.maximum.accumulate(events["start_ns"] + events["duration_ns"])
         quiet = np.flatnonzero(reached_ns <= np.append(events["start_ns"][1:], _NEVER).clip(max=horizon_ns))
-        if cut := quiet[-1] + 1 if len(quiet) else 0:
+        cut = quiet[-1] + 1 if len(quiet) else 0
+        if cut:
             yield events[:cut]
         held, count = [events[cut:]], len(events) - cut
         due = max(STRETCH, 2 * count)

@@ -18,6 +18,8 @@ Numbers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class TimelineTotals:
+    """Sums over all of a run's events."""
+
     covered_ns: dict[str, int]  # by kernel id, if anything overlaps: the time in which one of its calls ran
     work_ns: int  # in which a kernel or a copy ran
     overlap_ns: int  # by which their durations add up to more than that
@@ -29,6 +31,7 @@ class TimelineTotals:
 
 @functools.lru_cache(maxsize=64)
 def total_events(chunks: tuple[bytes, ...]) -> TimelineTotals:
+    """Add up a timeline's work, overlap and launch waits, a stretch at a time."""
     by_kernel: Counter[str] = Counter()
     by_stream: Counter[int] = Counter()
     work_ns = overlap_ns = launches = waits = waits_ns = 0
@@ -36,15 +39,17 @@ def total_events(chunks: tuple[bytes, ...]) -> TimelineTotals:
     for events in stretches(chunks):
         starts, durations, what, streams = (events[name] for name in ("start_ns", "duration_ns", "what", "stream"))
         on_gpu, kernels = streams != HOST, is_kernel(what)
-        work_ns += (covered := covered_ns(starts[on_gpu], durations[on_gpu]))
+        covered = covered_ns(starts[on_gpu], durations[on_gpu])
+        work_ns += covered
         overlap_ns += int(durations[on_gpu].sum()) - covered
         ends = np.maximum.accumulate(starts + durations)
         gaps, reached_ns = starts - np.append(reached_ns, ends[:-1]), ends[-1]
         brief = gaps[kernels & (gaps > QUEUED_NS) & (gaps < LAUNCH_WAIT_NS)]
-        launches, waits, waits_ns = launches + int(kernels.sum()), waits + len(brief), waits_ns + int(brief.sum())
-        by_stream.update(
-            dict(enumerate(np.bincount(streams[kernels].clip(0), durations[kernels]).astype(int).tolist()))
-        )
+        launches += int(kernels.sum())
+        waits += len(brief)
+        waits_ns += int(brief.sum())
+        time_by_stream = np.bincount(streams[kernels].clip(0), durations[kernels]).astype(int)
+        by_stream.update(dict(enumerate(time_by_stream.tolist())))
         rows = what >= 0
         by_kernel.update(_covered_by_kernel(starts[rows], durations[rows], what[rows]))
     streams_ns = tuple(sorted(filter(None, by_stream.values()), reverse=True))
@@ -54,7 +59,7 @@ def total_events(chunks: tuple[bytes, ...]) -> TimelineTotals:
 
 
 def grouped(keys: NDArray[np.int32]) -> dict[int, NDArray[np.intp]]:
-    """The places of each key, in order."""
+    """Map each distinct key to its indices, in order."""
     if not len(keys):
         return {}
     order = np.argsort(keys.astype(np.int16) if keys.max() < 2**15 else keys, kind="stable")  # 16 bits sort by radix

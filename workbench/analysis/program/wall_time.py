@@ -32,6 +32,7 @@ def running_ns(run: Run) -> int:
 
 
 def digest_of(run: Run) -> "TimelineTotals | None":
+    """Return the totals of a run's timeline, or None until its trace is whole."""
     if not (run.timeline and running_ns(run)):
         return None
     from workbench.analysis.program.totals import total_events
@@ -40,7 +41,7 @@ def digest_of(run: Run) -> "TimelineTotals | None":
 
 
 def best_gains(run: Run) -> dict[str, Gain]:
-    """By kernel id: the time in which any of its calls ran.
+    """Give, by kernel id, the most that removing each kernel could save: the time in which any of its calls ran.
 
     Its traced time would count its own overlapping calls twice. Its busy time would be too little, since whatever ran
     beside it may have been slowed by it, or may have had time to spare.

@@ -35,6 +35,8 @@ class Contribution:
 
 @dataclass(frozen=True)
 class ProgramFigure:
+    """One metric, combined over a run's kernels."""
+
     value: float
     origin: Origin
     weight: Weight | None  # None for a sum
@@ -44,11 +46,14 @@ class ProgramFigure:
 
     @property
     def figure(self) -> Figure:
+        """Its value and origin alone."""
         return Figure(self.value, self.origin)
 
 
 @dataclass(frozen=True)
 class ProgramFigures:
+    """All of a run's combined metrics, under one choice of weight."""
+
     weight: Weight
     shares: tuple[float | None, ...]  # each kernel's share of the kernels' time, in order
     verdict_shares: dict[Verdict, float]  # of that time, largest first; calls with no verdict are left out
@@ -58,14 +63,17 @@ class ProgramFigures:
 
 
 def default_weight(kernels: Sequence[Kernel]) -> Weight:
-    """Duration where there are traced times, else transactions, else calls."""
+    """Choose what to weight ratios by: duration where there are traced times, else transactions, else calls."""
     if any(kernel.value("total_time_ns") for kernel in kernels):
         return "duration"
     return "transactions" if any(kernel.value("gld_transactions") for kernel in kernels) else "calls"
 
 
 def duration_metric(kernels: Sequence[Kernel]) -> str:
-    """Busy time, which counts overlapping kernels once, if every traced kernel has it; or else traced time."""
+    """Name the metric for a kernel's time: busy time if every traced kernel has it, or else traced time.
+
+    Busy time counts overlapping kernels once.
+    """
     shared = all("busy_time_ns" in kernel.metrics for kernel in kernels if "total_time_ns" in kernel.metrics)
     return "busy_time_ns" if shared else "total_time_ns"
 
@@ -76,7 +84,7 @@ def _durations(kernels: Sequence[Kernel]) -> list[Figure | None]:
 
 
 def time_is_shared(kernels: Sequence[Kernel]) -> bool:
-    """Whether `SHARED_TIME` needs saying."""
+    """Say whether kernels overlap enough for their shares of the time to need `SHARED_TIME` as a note."""
     shared_ns = math.fsum(figure.value for figure in _durations(kernels) if figure)
     return shared_ns < (1 - LEAST_OVERLAP) * math.fsum(kernel.value("total_time_ns") or 0 for kernel in kernels)
 
@@ -89,7 +97,7 @@ def time_shares(kernels: Sequence[Kernel]) -> tuple[float | None, ...]:
 
 
 def largest_first(kernels: Sequence[Kernel]) -> list[int]:
-    """Their places, by time. Without times, those that were replayed come first, and then the most called."""
+    """Return the kernels' indices, the longest first. Without times it goes by instructions, and then by calls."""
     sizes = [
         (share or 0, (kernel.value("inst_executed") or 0) * kernel.calls, kernel.calls)
         for kernel, share in zip(kernels, time_shares(kernels), strict=True)
@@ -98,12 +106,13 @@ def largest_first(kernels: Sequence[Kernel]) -> list[int]:
 
 
 def summarise(kernels: Sequence[Kernel], weight: Weight) -> ProgramFigures:
+    """Combine the kernels' metrics into whole-program figures."""
     shares = time_shares(kernels)
     verdict_shares: dict[Verdict, float] = {}
     holders: dict[str, dict[int, Figure]] = {}
     for index, (kernel, share) in enumerate(zip(kernels, shares, strict=True)):
         if kernel.verdict and share is not None:
-            verdict_shares[kernel.verdict] = verdict_shares.get(kernel.verdict, 0) + share * _stood_for(kernel)
+            verdict_shares[kernel.verdict] = verdict_shares.get(kernel.verdict, 0) + share * _represented_share(kernel)
         for name, own in kernel.metrics.items():
             holders.setdefault(name, {})[index] = own
 
@@ -112,7 +121,8 @@ def summarise(kernels: Sequence[Kernel], weight: Weight) -> ProgramFigures:
     for name, metric in metrics.items():
         if metric.combine is None or name not in holders:
             continue
-        if figure := (_mean if metric.combine == "weighted" else _sum)(scales, holders[name], metric, weight):
+        combine = _mean if metric.combine == "weighted" else _sum
+        if figure := combine(scales, holders[name], metric, weight):
             figures[name] = figure
         else:
             missing[name] = f"no {'traced times' if weight == 'duration' else weight} to weight by"
@@ -120,8 +130,8 @@ def summarise(kernels: Sequence[Kernel], weight: Weight) -> ProgramFigures:
     return ProgramFigures(weight, shares, verdict_shares, figures, missing, metrics)
 
 
-def _stood_for(kernel: Kernel, weight: Weight = "duration") -> float:
-    """The share of a kernel's weight in the calls that its replay stands for. Transactions are taken to follow time."""
+def _represented_share(kernel: Kernel, weight: Weight = "duration") -> float:
+    """Return the share of a kernel's weight that its replay stands for. Transactions are taken to follow time."""
     if not kernel.sampled:
         return 1
     return min(1, kernel.sampled.calls / kernel.calls) if weight == "calls" else kernel.sampled.time_share
@@ -139,15 +149,17 @@ class _Scales:
         self._known: dict[object, tuple[list[Figure | None], float]] = {}
 
     def of(self, metric: Metric, weight: Weight) -> tuple[list[Figure | None], float]:
-        """With their total, which is 0 if some kernel lacks the weight."""
+        """Return each kernel's weight, and their total, which is 0 if some kernel lacks the weight."""
         names = ("inst_executed",) if metric.name in _OF_INSTRUCTIONS else metric.transactions
         key = names if weight == "transactions" else weight
         if key not in self._known:
-            amounts = (
-                _durations(self.kernels)
-                if weight == "duration"
-                else [Figure(k.calls, "counted") if weight == "calls" else _counts(k, names) for k in self.kernels]
-            )
+            amounts: list[Figure | None]
+            if weight == "duration":
+                amounts = _durations(self.kernels)
+            elif weight == "calls":
+                amounts = [Figure(kernel.calls, "counted") for kernel in self.kernels]
+            else:
+                amounts = [_total_transactions(kernel, names) for kernel in self.kernels]
             self._known[key] = amounts, math.fsum(each.value for each in amounts if each) if all(amounts) else 0
         return self._known[key]
 
@@ -158,26 +170,33 @@ class _Scales:
         if metric.experiment in _OF_EVERY_CALL:
             return amounts
         return {
-            index: Figure(amount.value * _stood_for(self.kernels[index], weight), amount.origin)
+            index: Figure(amount.value * _represented_share(self.kernels[index], weight), amount.origin)
             for index, amount in amounts.items()
         }
 
     def figure(
         self, value: float, origin: Origin, parts: dict[int, Contribution], metric: Metric, weight: Weight
     ) -> ProgramFigure:
-        """A kernel of unknown weight must not vanish from the coverage, so use a weight that every kernel has."""
+        """Make a whole-program figure, with its coverage.
+
+        A kernel of unknown weight must not vanish from the coverage, so use a weight that every kernel has.
+        """
         bases: tuple[Weight, ...] = (weight, "duration", "calls")
         basis = next((basis for basis in bases if self.of(metric, basis)[1]), bases[-1])
         held = math.fsum(amount.value for amount in self.held(parts, metric, basis).values())
-        coverage, by = held / (self.of(metric, basis)[1] or 1), weight if metric.combine == "weighted" else None
-        return ProgramFigure(value, origin, by, coverage, basis, tuple(map(parts.get, range(len(self.kernels)))))
+        coverage = held / (self.of(metric, basis)[1] or 1)
+        weighted_by = weight if metric.combine == "weighted" else None
+        contributions = tuple(map(parts.get, range(len(self.kernels))))
+        return ProgramFigure(value, origin, weighted_by, coverage, basis, contributions)
 
 
-def _counts(kernel: Kernel, names: Sequence[str]) -> Figure | None:
+def _total_transactions(kernel: Kernel, names: Sequence[str]) -> Figure | None:
+    """Add up these counts, scaled from the replayed call to all the kernel's calls."""
     if not all(name in kernel.metrics for name in names):
         return None
     counts = [kernel.metrics[name] for name in names]
-    return Figure(_replayed_calls(kernel) * sum(count.value for count in counts) / _stood_for(kernel), _origin(counts))
+    total = _replayed_calls(kernel) * sum(count.value for count in counts) / _represented_share(kernel)
+    return Figure(total, _combined_origin(counts))
 
 
 def _sum(scales: _Scales, own: dict[int, Figure], metric: Metric, weight: Weight) -> ProgramFigure:
@@ -190,21 +209,21 @@ def _sum(scales: _Scales, own: dict[int, Figure], metric: Metric, weight: Weight
         index: Contribution(own[index].value, own[index].origin, amount / total if total else 0, amount)
         for index, amount in amounts.items()
     }
-    return scales.figure(total, _origin(own.values()), parts, metric, weight)
+    return scales.figure(total, _combined_origin(own.values()), parts, metric, weight)
 
 
 def _mean(scales: _Scales, own: dict[int, Figure], metric: Metric, weight: Weight) -> ProgramFigure | None:
     amounts = scales.held(own, metric, weight)
     if not (total := math.fsum(amount.value for amount in amounts.values())):
         return None
-    parts = {
-        index: Contribution(own[index].value, own[index].origin, share, own[index].value * share)
-        for index, amount in amounts.items()
-        for share in [amount.value / total]
-    }
+    parts = {}
+    for index, amount in amounts.items():
+        figure, share = own[index], amount.value / total
+        parts[index] = Contribution(figure.value, figure.origin, share, figure.value * share)
     value = math.fsum(own[index].value * amount.value for index, amount in amounts.items()) / total
-    return scales.figure(value, _origin([*map(own.__getitem__, amounts), *amounts.values()]), parts, metric, weight)
+    origin = _combined_origin([*(own[index] for index in amounts), *amounts.values()])
+    return scales.figure(value, origin, parts, metric, weight)
 
 
-def _origin(inputs: Iterable[Figure]) -> Origin:
+def _combined_origin(inputs: Iterable[Figure]) -> Origin:
     return "estimated" if any(figure.origin == "estimated" for figure in inputs) else "derived"

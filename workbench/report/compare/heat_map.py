@@ -33,10 +33,13 @@ def axes(search: Search) -> list[Axes]:
 
 
 def covering(search: Search) -> list[Axes]:
-    return axes(search)[: (sum(len(values) > 1 for values in search.space.values()) + 1) // 2]
+    """Choose the fewest pairs of options that show every option that varies."""
+    varied = sum(1 for values in search.space.values() if len(values) > 1)
+    return axes(search)[: (varied + 1) // 2]
 
 
 def key(search: Search) -> str:
+    """Explain the heat map's symbols."""
     return UNTIMED_KEY if search.device.emulated else KEY
 
 
@@ -49,25 +52,32 @@ def _bins(search: Search, place: int | None, most: int) -> tuple[list[str], dict
     if all(type(value) in (int, float) for value in values):
         order.sort(key=lambda at: values[at])  # type: ignore[arg-type, return-value]
     step = -(-len(values) // max(most, 1))
-    labels = [format_param(values[at]) + "…" * (step > 1) for at in order[::step]]
+    ellipsis = "…" if step > 1 else ""
+    labels = [format_param(values[at]) + ellipsis for at in order[::step]]
     return labels, {at: position // step for position, at in enumerate(order)}
 
 
-def _fitted(label: str, width: int) -> str:
+def _fit_label(label: str, width: int) -> str:
     return set_cell_size(label, width) if cell_len(label) <= width else set_cell_size(label, width - 1) + "…"
 
 
 def _cell(trials: Sequence[Trial], best_ns: float) -> tuple[str, str]:
+    """Return the text and style of the cell that holds these trials."""
     if time_ns := least_ns(trials):
         ratio = time_ns / best_ns
         shade, style = next((shade, style) for limit, shade, style in _SHADES if ratio <= limit)
-        return shade + ("best" if ratio == 1 else ">999" if ratio > 999 else f"{ratio:#.3g}".rstrip(".")), style
+        if ratio == 1:
+            return f"{shade}best", style
+        if ratio > 999:
+            return f"{shade}>999", style
+        return shade + f"{ratio:#.3g}".rstrip("."), style
     if checked := [trial for trial in trials if trial.outcome == "checked"]:
         return ("?", "yellow") if all(trial.reason for trial in checked) else ("✓", "green")
     return ("✗", "red") if trials else ("·", "dim")
 
 
 def heat_map(search: Search, shown: Axes, width: int, height: int) -> list[Text]:
+    """Draw the best time at each pair of two options' values, as a ratio to the best of all."""
     (down, across), sizes = shown, [*map(len, search.space.values())]
     if across is not None and sizes[across] > max(sizes[down], (width - _LONGEST_LABEL) // _CELL):
         down, across = across, down
@@ -82,14 +92,14 @@ def heat_map(search: Search, shown: Axes, width: int, height: int) -> list[Text]
         cells.setdefault(place, []).append(trial)
     best_ns = least_ns(search.trials) or 1
 
-    lines = (
-        [] if across is None else [Text(" " * margin + _fitted(names[across], max(width - margin, 2)).rstrip(), "bold")]
-    )
-    labels = "".join(_fitted(label, cell_width - 1) + " " for label in columns)
-    lines.append(Text.assemble((_fitted(names[down], margin - 1), "bold"), " ", labels))
+    lines = []
+    if across is not None:
+        title = _fit_label(names[across], max(width - margin, 2)).rstrip()
+        lines.append(Text(" " * margin + title, "bold"))
+    labels = "".join(_fit_label(label, cell_width - 1) + " " for label in columns)
+    lines.append(Text.assemble((_fit_label(names[down], margin - 1), "bold"), " ", labels))
     for row, label in enumerate(rows):
         drawn = (_cell(cells.get((row, column), ()), best_ns) for column in range(len(columns)))
-        lines.append(
-            Text.assemble(_fitted(label, margin - 1), " ", *((c.ljust(cell_width), style) for c, style in drawn))
-        )
+        padded = ((content.ljust(cell_width), style) for content, style in drawn)
+        lines.append(Text.assemble(_fit_label(label, margin - 1), " ", *padded))
     return lines

@@ -1,4 +1,4 @@
-"""A pair in words and in tables, for the screen and the report. A is the baseline, and B is set against it."""
+"""A pair in words and in tables, for the screen and the report. A is the baseline, and B is compared with it."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -6,7 +6,7 @@ from rich.text import Text
 
 from workbench.analysis.compare.differences import FiguresByName
 from workbench.analysis.compare.pairs import Pair
-from workbench.analysis.compare.ratio import ALLOWANCES, Ratio, RatioOutcome
+from workbench.analysis.compare.ratio import ALLOWANCES, INTERLEAVED, Ratio, RatioOutcome
 from workbench.analysis.compare.times import Side, TimeComparison
 from workbench.model.formatting import ABSENT, format_figure, format_value, listed, plural
 from workbench.model.profile import Figure
@@ -28,10 +28,12 @@ _COUNTS = ("gld_transactions", "gst_transactions"), ("inst_executed",)
 
 
 def sentence(clause: str) -> str:
+    """Turn a clause into a sentence."""
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
 def kernel_name(side: Side) -> str:
+    """Name a side's kernel, tagged to tell it from others of that name. Return "" for a whole run."""
     if not (kernel := side.kernel):
         return ""
     namesakes = [each for each in side.run.kernels if each.name == kernel.name]
@@ -39,36 +41,43 @@ def kernel_name(side: Side) -> str:
 
 
 def full_name(side: Side) -> str:
+    """Name a side's run, and its kernel if it has one."""
     return f"{kernel_name(side)} in {side.run.name}" if side.kernel else side.run.name
 
 
 def side_name(side: Side, opposite: Side) -> str:
-    """Without what the two have in common."""
+    """Name a side, leaving out what it shares with the opposite one."""
     run = side.run.name
     if side.run.target == opposite.run.target:
         run = run.removeprefix(side.run.target).strip() or "defaults"
-    return " · ".join(filter(None, (kernel_name(side), run * (not side.kernel or side.run is not opposite.run))))
+    if not side.kernel:
+        return run
+    if side.run is opposite.run:
+        return kernel_name(side)
+    return f"{kernel_name(side)} · {run}"
 
 
 def kernel_names(pair: Pair) -> str:
-    """Of two kernels, within their runs' pair."""
+    """Name a pair of kernels: once if their names are the same, or else as `old → new`."""
     return " → ".join(dict.fromkeys(map(kernel_name, pair.sides)))
 
 
 def times(value: float) -> str:
+    """Format a ratio, such as `1.25×`."""
     return f"{value:#.3g}".rstrip(".") + "×" if 0.01 <= value < 999 else f"{format_value(value, 'number')}×"
 
 
 def interval(ratio: Ratio) -> str:
+    """Format a ratio's interval, such as `1.20–1.30`."""
     return f"{times(ratio.low)[:-1]}–{times(ratio.high)[:-1]}"
 
 
-def _about(*figures: Figure) -> str:
-    return "~" * any(figure.origin == "estimated" for figure in figures)
+def _estimate_mark(*figures: Figure) -> str:
+    return "~" if any(figure.origin == "estimated" for figure in figures) else ""
 
 
-def _counts(pair: Pair, place: int) -> Iterator[str]:
-    """They stand in for the time on the emulator."""
+def _count_cells(pair: Pair, place: int) -> Iterator[str]:
+    """Yield one side's sectors and instructions, which are shown on the emulator since it has no times."""
 
     def total(figures: FiguresByName, names: Sequence[str]) -> Figure | None:
         known = [figures[name] for name in names if name in figures]
@@ -79,42 +88,44 @@ def _counts(pair: Pair, place: int) -> Iterator[str]:
             yield ""
             continue
         one, own = (total(pair.figures[at], names) for at in (0, place))
-        ratio = _about(one, own) + times(own.value / one.value) if own and one and one.value else ""
+        ratio = _estimate_mark(one, own) + times(own.value / one.value) if own and one and one.value else ""
         yield f"{format_figure(own, 'count')} {ratio:>7}"
 
 
 def baseline_cells(name: Cell, pair: Pair) -> list[Cell]:
-    return [name, format_value(pair.times_ns[0], "ns"), "", "", Text("baseline", "dim"), *_counts(pair, 0), ""]
+    """Make the baseline's row, under `HEADINGS`."""
+    return [name, format_value(pair.times_ns[0], "ns"), "", "", Text("baseline", "dim"), *_count_cells(pair, 0), ""]
 
 
 def cells(name: Cell, pair: Pair) -> list[Cell]:
+    """Make the other side's row, under `HEADINGS`."""
     found, agreement = pair.speed, pair.agreement
-    verdict: list[Cell] = ["", "", Text("not ranked" * (not pair.other.run.device.emulated), "dim")]
+    verdict: list[Cell] = ["", "", Text("" if pair.other.run.device.emulated else "not ranked", "dim")]
     if found:
         outcome = Text(*_OUTCOMES[found.ratio.outcome])
         if pair.size_change:
             outcome.append(", other sizes" if pair.size_change.certain else ", other sizes?", "yellow")
         verdict = [times(found.ratio.value), Text(interval(found.ratio), "dim"), outcome]
     results = agreement.verdict if agreement and agreement.verdict != "unknown" else ABSENT
-    style = "bold red" if results == "differ" else ""
     return [
         name,
         format_value(pair.times_ns[1], "ns"),
         *verdict,
-        *_counts(pair, 1),
-        Text(results, style) if style else results,
+        *_count_cells(pair, 1),
+        Text(results, "bold red") if results == "differ" else results,
     ]
 
 
 def headline(pair: Pair) -> Text:
+    """State the verdict on speed, with both times."""
     unit = "a call" if pair.baseline.kernel else "a run"
     before, after = (format_value(time_ns, "ns") for time_ns in pair.times_ns)
     if not (found := pair.speed):
-        taken = f" B takes {after} {unit}, and A {before}." * all(pair.times_ns)
+        taken = f" B takes {after} {unit}, and A {before}." if all(pair.times_ns) else ""
         return Text.assemble(("No verdict on speed", "bold"), text(f": {pair.unranked}.{taken}"))
     outcome = found.ratio.outcome
     said = {"same": "B is the same", "too close to call": "Too close to call"}
-    inverse = f" That is {times(1 / found.ratio.value)} as fast." * (found.ratio.value < 0.2)
+    inverse = f" That is {times(1 / found.ratio.value)} as fast." if found.ratio.value < 0.2 else ""
     return Text.assemble(
         (said.get(outcome, f"B is {outcome}"), _OUTCOMES[outcome][1].replace("dim", "") or "bold"),
         f": {times(found.ratio.value)} the time ({interval(found.ratio)}), {after} {unit} against {before}.{inverse}",
@@ -122,11 +133,11 @@ def headline(pair: Pair) -> Text:
 
 
 def method(pair: Pair, found: TimeComparison) -> str:
-    """How it was timed, and what the interval allows for that."""
+    """Say how a pair was timed, and what the interval allows for that."""
     basis, cache = found.ratio.basis, f"{found.cache} cache"
-    if basis == "in turn":
+    if basis == INTERLEAVED:
         rounds = plural(len(found.samples_ns[0]), "round")
-        how = f"Timed in turn, {rounds}, {cache if found.cache else 'whole runs'}"
+        how = f"Interleaved timing, {rounds}, {cache if found.cache else 'whole runs'}"
     elif basis == "traced":
         imported = any(side.run.imported_from for side in pair.sides)
         how = "From imported times" if imported else "From one trace of each"
@@ -137,31 +148,35 @@ def method(pair: Pair, found: TimeComparison) -> str:
 
 
 def legend(pair: Pair) -> Iterator[Text]:
+    """Say which side is A and which is B."""
     for letter, style, side in zip("AB", (A_STYLE, B_STYLE), pair.sides, strict=True):
         yield Text.assemble((f"{letter}  ", f"bold {style}"), text(full_name(side)))
 
 
-def _listed(sides: Sequence[Side], name: Callable[[Side], str]) -> str:
-    """Only the names that are shown are worked out, since each takes a walk through its run."""
+def _list_sides(sides: Sequence[Side], name: Callable[[Side], str]) -> str:
+    """List the first few sides by name. Only those names are worked out, since each takes a walk through its run."""
     return listed((name(side) if place < MOST_NAMES else "" for place, side in enumerate(sides)), MOST_NAMES)
 
 
 def without_counterpart(sides: Sequence[Side]) -> str:
-    return f"With no counterpart: {_listed(sides, full_name)}."
+    """Name the runs or kernels that were compared with nothing, in a sentence."""
+    return f"With no counterpart: {_list_sides(sides, full_name)}."
 
 
 def unpaired_lines(pair: Pair) -> Iterator[Text]:
+    """Name the kernels that only one of two runs has."""
     for letter, sides in zip("AB", pair.unpaired, strict=True):
         if sides:
-            yield text(f"Only in {letter}: {_listed(sides, kernel_name)}.", "yellow")
+            yield text(f"Only in {letter}: {_list_sides(sides, kernel_name)}.", "yellow")
 
 
 def verdict_lines(pair: Pair) -> Iterator[Text]:
+    """Yield the headline, the likely cause, whether the results agree, any warnings, and the method."""
     yield headline(pair)
     if pair.cause:
         yield text(pair.cause)
     if pair.agreement:
-        yield text(pair.agreement.sentence, "bold red" * (pair.agreement.verdict == "differ"))
+        yield text(pair.agreement.sentence, "bold red" if pair.agreement.verdict == "differ" else "")
     yield from (text(f"! {sentence(warning)}", "yellow") for warning in pair.warnings)
     if pair.speed:
         yield text(method(pair, pair.speed), "dim")
@@ -170,17 +185,26 @@ def verdict_lines(pair: Pair) -> Iterator[Text]:
 
 
 def difference_cells(pair: Pair, most: int | None = None) -> list[list[Cell]]:
+    """Make a row for each of the figures that differ most, under `DIFFERENCE_HEADINGS`."""
     rows: list[list[Cell]] = []
     for item in pair.differences[:most]:
         metric, rose = item.metric, item.other.value > item.baseline.value
-        style = "" if not metric.better else "green" if rose == (metric.better == "higher") else "yellow"
-        about = _about(item.baseline, item.other)
-        change = "from 0" if item.ratio is None else about + times(item.ratio) if item.ratio else "to 0"
+        style = ""
+        if metric.better:
+            improved = rose == (metric.better == "higher")
+            style = "green" if improved else "yellow"
+        if item.ratio is None:
+            change = "from 0"
+        elif item.ratio == 0:
+            change = "to 0"
+        else:
+            change = _estimate_mark(item.baseline, item.other) + times(item.ratio)
         figures = (format_figure(figure, metric.unit) for figure in (item.baseline, item.other))
         rows.append([metric.label, *figures, Text(f"{change} {'▲' if rose else '▼'}", style)])
     return rows
 
 
 def no_differences(pair: Pair) -> str:
+    """Say why a pair's table of differences is empty."""
     shared = pair.figures[0].keys() & pair.figures[1].keys() & {"gld_transactions", "inst_executed"}
     return "No figure differs by 2% or more." if shared else "They have no counts in common that differ."

@@ -23,23 +23,30 @@ _MARKS = {"wrong": "✗ wrong", "failed": "✗ failed"}
 
 
 def search_name(search: Search) -> str:
+    """Name a search by its target and problem."""
     return f"{printable(search.target)} {format_params(search.problem)}".strip()
 
 
 def search_device(search: Search) -> str:
+    """Say on which GPU a search ran, and when."""
     return printable(f"{gpu_model(search.device)} · {search.date[:10]}")
 
 
 def settings(search: Search, trial: Trial) -> str:
-    cap = f" max_registers={trial.max_registers} on {printable(trial.capped)}" * bool(trial.max_registers)
-    return (format_params(search.options(trial.point)) + cap).strip() or "the study as it is"
+    """Describe a trial's options and any register cap."""
+    words = format_params(search.options(trial.point))
+    if trial.max_registers:
+        words += f" max_registers={trial.max_registers} on {printable(trial.capped)}"
+    return words.strip() or "the study as it is"
 
 
 def tally(search: Search) -> str:
-    counts = Counter(trial.outcome for trial in search.trials if not trial.max_registers)
+    """Count a search's configurations, by outcome."""
+    uncapped = [trial for trial in search.trials if not trial.max_registers]
+    counts = Counter(trial.outcome for trial in uncapped)
     words = {"dropped": "dropped early", "wrong": "wrong", "failed": "failed"}
     parts = [f"{count:,} {words[outcome]}" for outcome, count in counts.items() if outcome in words]
-    if unsure := sum(bool(t.reason) for t in search.trials if t.outcome not in _MARKS and not t.max_registers):
+    if unsure := sum(1 for trial in uncapped if trial.reason and trial.outcome not in _MARKS):
         parts.append(f"{unsure:,} with unchecked results")
     if caps := len(search.trials) - counts.total():
         parts.append(f"{plural(caps, 'register cap')} besides")
@@ -48,20 +55,21 @@ def tally(search: Search) -> str:
 
 
 def standing(search: Search) -> str:
+    """Give a search's progress and its best time so far, briefly."""
     best_ns = least_ns(search.trials)
     return f"{tried(search):,} of {search.size:,} tried" + (f", best {format_value(best_ns, 'ns')}" if best_ns else "")
 
 
 def pasted(search: Search, trial: Trial) -> dict[str, str]:
-    """A configuration as Python, and as options of a command if --set, which splits at commas, can give its values."""
+    """Write a configuration in each form that can be pasted: as Python, as --set options, and as a register cap."""
     options = search.options(trial.point)
     words = [word for name, value in options.items() for word in ("--set", f"{name}={typed(value)}")]
     settable = all(text and "," not in text and text == text.strip() for text in map(typed, options.values()))
-    ways = {
-        "python": ", ".join(f"{name}={value!r}" for name, value in options.items()),
-        "command": shlex.join(words) * settable,
-        "cap": f"@cuda.jit(max_registers={trial.max_registers})  # on {trial.capped}" * bool(trial.max_registers),
-    }
+    ways = {"python": ", ".join(f"{name}={value!r}" for name, value in options.items())}
+    if settable:  # --set splits its values at commas, and strips them
+        ways["command"] = shlex.join(words)
+    if trial.max_registers:
+        ways["cap"] = f"@cuda.jit(max_registers={trial.max_registers})  # on {trial.capped}"
     return {way: printable(line) for way, line in ways.items() if line}
 
 
@@ -94,26 +102,34 @@ def _without_winner(search: Search) -> Iterator[Text]:
         yield Text.assemble(("Best so far", "bold"), f": {format_value(best.time_ns, 'ns')}{against}")
         yield text(f"  {settings(search, best)}")
         if search.state in ("stopped", "finished"):
-            yield Text("No winner is named, since the finalists were not timed in turn.", "yellow")
+            yield Text("No winner is named, since the finalists were not timed again, interleaved.", "yellow")
     else:
         yield Text("Nothing has been timed.", "dim")
 
 
 def trial_headings(search: Search) -> tuple[list[str], str]:
-    """With their alignment. Options that have one value are left out."""
+    """Return the headings and alignment of a table of trials. Options that have one value are left out."""
     varied = [name for name, values in search.space.items() if len(values) > 1]
     return ["time", "/best", *varied, "cap", ""], ">>" + "~" * len(varied) + "><"
 
 
 def trial_cells(search: Search, trial: Trial, best_ns: float | None) -> list[Cell]:
+    """Make a trial's row, under `trial_headings`."""
     values = [format_param(v) for name, v in search.options(trial.point).items() if len(search.space[name]) > 1]
-    rough = "~" * (trial.outcome == "dropped")
+    rough = "~" if trial.outcome == "dropped" else ""
     time = rough + format_value(trial.time_ns, "ns") if trial.time_ns else ABSENT
     ratio = rough + times(trial.time_ns / best_ns) if trial.time_ns and best_ns else ABSENT
-    remark = Text(_MARKS[trial.outcome], "red") if trial.outcome in _MARKS else Text("start" * is_start(trial), "bold")
-    if not remark.plain and trial.outcome != "timed":
-        remark = Text("unsure" if trial.outcome == "checked" and trial.reason else trial.outcome, "dim")
-    return [time, ratio, *values, str(trial.max_registers or ""), remark]
+    return [time, ratio, *values, str(trial.max_registers or ""), _remark_on(trial)]
+
+
+def _remark_on(trial: Trial) -> Text:
+    if trial.outcome in _MARKS:
+        return Text(_MARKS[trial.outcome], "red")
+    if is_start(trial):
+        return Text("start", "bold")
+    if trial.outcome == "checked" and trial.reason:
+        return Text("unsure", "dim")
+    return Text("" if trial.outcome == "timed" else trial.outcome, "dim")
 
 
 def _table(search: Search, trials: Sequence[Trial]) -> RenderableType:
@@ -123,34 +139,38 @@ def _table(search: Search, trials: Sequence[Trial]) -> RenderableType:
 
 
 def search_section(search: Search, width: int, why: Sequence[RenderableType] = ()) -> Iterator[RenderableType]:
-    """It ends with the winner, after `why`."""
+    """Lay out a search: its heat maps, its trials and finalists, then `why`, and last the winner."""
     yield from (rule(f"Search of {search_name(search)}", width), text(f"{search_device(search)} · {tally(search)}"))
-    if maps := [
-        line
-        for axes in heat_map.covering(search)
-        for line in (*heat_map.heat_map(search, axes, width, _MAP_ROWS), Text())
-    ]:
+    maps: list[Text] = []
+    for axes in heat_map.covering(search):
+        maps += [*heat_map.heat_map(search, axes, width, _MAP_ROWS), Text()]
+    if maps:
         title = "Results" if search.device.emulated else "The best time with each value, over the best of all"
         yield from (Text(), Text(title, "bold"), *maps[:-1], Text(heat_map.key(search), "dim"))
     trials = ranked(search)
-    if timed := [
-        trial for place, trial in enumerate(trials) if trial.time_ns and (place < MOST_TIMED or is_start(trial))
-    ]:
+    timed = [trial for place, trial in enumerate(trials) if trial.time_ns and (place < MOST_TIMED or is_start(trial))]
+    if timed:
         yield from (Text(), Text("The fastest in the search", "bold"), _table(search, timed))
     if failed := [trial for trial in trials if trial.outcome in _MARKS]:
         rows = [(_MARKS[t.outcome], f"{settings(search, t)}: {t.reason}") for t in failed[:MOST_FAILED]]
         yield from (Text(), Text("These cannot win", "bold"), labelled(rows))
-        yield from [Text(f"--format csv or json gives all {len(failed):,}.", "dim")] * (len(failed) > MOST_FAILED)
+        if len(failed) > MOST_FAILED:
+            yield Text(f"--format csv or json gives all {len(failed):,}.", "dim")
     if finalists := sorted(search.finalists, key=lambda trial: trial.time_ns or 0):
-        yield from (Text(), Text("The finalists, timed in turn", "bold"), _table(search, finalists))
+        yield from (Text(), Text("The finalists, interleaved", "bold"), _table(search, finalists))
     yield from (*why, Text(), *conclusion(search))
 
 
 def searches_report(profile: Profile, width: int) -> Group:
-    parts = (part for each in profile.searches for part in (Text(), *search_section(each, width, _why(profile, each))))
-    return Group(*[*parts][1:])
+    """Lay out all of a profile's searches."""
+    parts: list[RenderableType] = []
+    for search in profile.searches:
+        if parts:
+            parts.append(Text())
+        parts += search_section(search, width, _explain_winner(profile, search))
+    return Group(*parts)
 
 
-def _why(profile: Profile, search: Search) -> list[RenderableType]:
+def _explain_winner(profile: Profile, search: Search) -> list[RenderableType]:
     pair = explanation(profile, search)
     return [Text(), Text("Why it wins", "bold"), text(pair.cause)] if pair and pair.cause else []

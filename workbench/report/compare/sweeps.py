@@ -18,18 +18,21 @@ _MOST_TICKS = 4
 
 
 def _scale(values: Sequence[float]) -> tuple[Callable[[float], float], Callable[[float], float]]:
-    """To an axis, and back."""
+    """Return the functions from a value to its place on an axis, and back. A wide range is logarithmic."""
     wide = min(values) > 0 and max(values) >= _WIDE_RANGE * min(values)
     return (math.log, math.exp) if wide else (float, float)
 
 
 def _plot(sweep: Sweep, of: Callable[[SweepPoint], float | None], unit: Unit, width: int, height: int) -> list[Text]:
+    """Plot one figure of every curve against the parameter, or return no lines if no point has it."""
     curves = [
         [(point.value, y) for point in curve.points if (y := of(point))] for curve in sweep.curves[: len(_COLOURS)]
     ]
     if not (heights := [y for curve in curves for _, y in curve]):
         return []
-    (to_x, from_x), (to_y, from_y) = _scale(sweep.values), _scale(heights) if unit == "ns" else (float, float)
+    to_x, from_x = _scale(sweep.values)
+    to_y, from_y = _scale(heights) if unit == "ns" else (float, float)
+    tick_step = math.ceil(len(sweep.values) / _MOST_TICKS)
     series, marks = [], []
     for number, (curve, colour) in enumerate(zip(curves, _COLOURS, strict=False), 1):
         series.append(Series([to_y(y) for _, y in curve], [to_x(x) for x, _ in curve], colour))
@@ -40,7 +43,7 @@ def _plot(sweep: Sweep, of: Callable[[SweepPoint], float | None], unit: Unit, wi
         height + 1,
         x_format=lambda x: format_value(float(f"{from_x(x):.9g}"), "number"),
         y_format=lambda y: format_value(from_y(y), unit),
-        x_ticks=[*map(to_x, sweep.values[:: -(-len(sweep.values) // _MOST_TICKS)]), to_x(sweep.values[-1])],
+        x_ticks=[*map(to_x, sweep.values[::tick_step]), to_x(sweep.values[-1])],
         y_limits=None if unit == "ns" else (0, max(heights)),
         marks=marks,
     )
@@ -52,7 +55,7 @@ def _rate(point: SweepPoint) -> float | None:
 
 
 def plots(sweep: Sweep, width: int, height: int) -> list[Text]:
-    """Time and throughput, side by side if there is room, and then their key. It is empty if there are no times."""
+    """Plot time and throughput, side by side if there is room, with their key. Without times there are no lines."""
     beside = width >= 2 * _LEAST_PLOT_COLUMNS
     each = width // 2 - 1 if beside else width
     drawn = [
@@ -71,10 +74,10 @@ def plots(sweep: Sweep, width: int, height: int) -> list[Text]:
 
 
 def table(sweep: Sweep) -> tuple[Sequence[str], list[list[Cell]], str]:
-    """Headings, rows and alignment."""
+    """Return the headings, rows and alignment of a sweep's table."""
     rows: list[list[Cell]] = [
         [
-            curve.name * (point is curve.points[0]),
+            curve.name if point is curve.points[0] else "",
             f"{point.value:,}",
             format_value(point.time_ns, "ns"),
             format_figure(point.footprint_bytes, "bytes"),

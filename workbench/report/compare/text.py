@@ -31,27 +31,36 @@ _RESULTS: dict[GateResult, tuple[str, str]] = {
 def comparison_report(
     comparison: Comparison, width: int, gate: Gate | None = None, *, recording: bool = False
 ) -> Group:
-    """A table for each baseline, then each pair in full, the sweeps and the gate."""
+    """Lay out a comparison: a table for each baseline, then each pair in full, the sweeps and the gate."""
     paragraphs: list[list[RenderableType]] = [[text(note, "yellow") for note in comparison.notes]]
-    paragraphs += ([_title(group, recording), _table(group)] for group in comparison.groups)
+    paragraphs += ([_title(group, recording), _ratio_table(group)] for group in comparison.groups)
     if comparison.alone and not gate:
         paragraphs.append([text(pairs.without_counterpart(comparison.alone), "yellow")])
     for pair in (pair for group in comparison.groups for pair in group):
-        paragraphs += _in_full(pair, width)
+        paragraphs += _pair_in_full(pair, width)
     for sweep in comparison.sweeps:
         paragraphs.append([rule(f"Against {sweep.parameter}", width), *map(text, sweep.remarks)])
         paragraphs += [[*sweeps.plots(sweep, width, _PLOT_ROWS)], [columns(*sweeps.table(sweep))]]
     if gate:
-        paragraphs.append([rule("Gate", width), *_gate(gate)])
-    return Group(*[part for paragraph in filter(None, paragraphs) for part in (Text(), *paragraph)][1:])
+        paragraphs.append([rule("Gate", width), *_gate_table(gate)])
+    parts: list[RenderableType] = []
+    for paragraph in filter(None, paragraphs):
+        if parts:
+            parts.append(Text())
+        parts += paragraph
+    return Group(*parts)
 
 
 def races_section(comparison: Comparison, width: int, recording: bool) -> Iterator[RenderableType]:
-    """In brief, for a profile's report."""
-    yield from (Text(), rule("Timed in turn", width))
+    """Lay out a profile's interleaved timings in brief, for its report."""
+    yield from (Text(), rule("Interleaved timing", width))
     for group in comparison.groups:
         causes = [(pairs.side_name(pair.other, pair.baseline), pair.cause) for pair in group if pair.cause]
-        yield from (_title(group, recording), _table(group), *[indent(labelled(causes))] * bool(causes), Text())
+        yield _title(group, recording)
+        yield _ratio_table(group)
+        if causes:
+            yield indent(labelled(causes))
+        yield Text()
     yield Text("gpuwb compare, given the saved profile, shows each pair in full.", "dim")
 
 
@@ -61,7 +70,7 @@ def _title(group: Sequence[Pair], recording: bool) -> Text:
     return text(f"{pairs.full_name(baseline)} · {device_label(baseline.run, recording)} · {unit}", "bold")
 
 
-def _table(group: Sequence[Pair]) -> RenderableType:
+def _ratio_table(group: Sequence[Pair]) -> RenderableType:
     first = group[0]
     rows = [pairs.baseline_cells(pairs.side_name(first.baseline, first.other), first)]
     rows += (pairs.cells(pairs.side_name(pair.other, pair.baseline), pair) for pair in group)
@@ -72,12 +81,13 @@ def _section(title: str, *content: RenderableType) -> list[RenderableType]:
     return [text(title, "bold"), indent(Group(*content))] if content else []
 
 
-def _in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
+def _pair_in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
+    """Yield the paragraphs on one pair: its verdict, kernels, samples, figures, ablations and source."""
     title = f"{pairs.side_name(pair.other, pair.baseline)} against {pairs.side_name(pair.baseline, pair.other)}"
     yield [rule(title, width), *pairs.legend(pair)]
     yield [*pairs.verdict_lines(pair)]
     if not pair.baseline.kernel and not pair.is_one_kernel:
-        yield _section("Kernels, per call", *_kernels(pair))
+        yield _section("Kernels, per call", *_kernel_table(pair))
     shown, samples_ns = overlays.samples_of(pair)
     if samples_ns:
         of = "a run" if not shown.baseline.kernel else pairs.kernel_names(shown)
@@ -91,11 +101,13 @@ def _in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
     if lead := pair.lead:
         yield _section(f"Memory or math in {pairs.kernel_names(lead)}", *overlays.ablations(lead, _DRAWING_COLUMNS))
         lines = overlays.source_lines(lead)
-        more = [Text(f"{len(lines) - MOST_SOURCE_LINES:,} more lines are in --format json.", "dim")]
-        yield _section("Source", *lines[:MOST_SOURCE_LINES], *more * (len(lines) > MOST_SOURCE_LINES))
+        if len(lines) > MOST_SOURCE_LINES:
+            more = Text(f"{len(lines) - MOST_SOURCE_LINES:,} more lines are in --format json.", "dim")
+            lines = [*lines[:MOST_SOURCE_LINES], more]
+        yield _section("Source", *lines)
 
 
-def _kernels(pair: Pair) -> Iterator[RenderableType]:
+def _kernel_table(pair: Pair) -> Iterator[RenderableType]:
     rows: list[list[Cell]] = []
     for inner in pair.kernels[:MOST_KERNELS]:
         name, *rest = pairs.cells(pairs.kernel_names(inner), inner)
@@ -110,23 +122,26 @@ def _kernels(pair: Pair) -> Iterator[RenderableType]:
     yield from pairs.unpaired_lines(pair)
 
 
-def _gate(gate: Gate) -> Iterator[RenderableType]:
-    """Whatever did not pass is always listed."""
+def _gate_table(gate: Gate) -> Iterator[RenderableType]:
+    """List the gate's checks, the worst first. Those that passed are left out if they are many."""
     counts = Counter(check.result for check in gate.checks)
     checks = sorted(gate.checks, key=lambda check: [*_RESULTS].index(check.result))
     listed = [check for check in checks if check.result != "pass" or counts["pass"] <= MOST_PASSES]
     if listed:
-        yield columns(("", "", ""), [*map(_check, listed)], "<~~")
+        yield columns(("", "", ""), [*map(_check_cells, listed)], "<~~")
     yield text(gate_summary(gate), _RESULTS[gate.result][1])
 
 
-def _check(check: GateCheck) -> list[Cell]:
+def _check_cells(check: GateCheck) -> list[Cell]:
     mark, style = _RESULTS[check.result]
-    name = pairs.full_name(check.side) + " as a whole" * (check.side.kernel is None)
+    name = pairs.full_name(check.side)
+    if check.side.kernel is None:
+        name += " as a whole"
     return [Text(f"{mark} {check.result}", style), name, check.reason]
 
 
 def gate_summary(gate: Gate) -> str:
+    """State the gate's result and count its checks, in a sentence."""
     counts = Counter(check.result for check in gate.checks)
     words: dict[GateResult, str] = {
         "regression": "slower",
