@@ -56,7 +56,8 @@ class Clockwork:
         return start
 
     def record(self, entry, shape, steps):
-        self.names += [entry] * (entry not in self.names)
+        if entry not in self.names:
+            self.names.append(entry)
         record, time_ns = np.zeros(1, KERNEL), int((1000 + steps) * random.gauss(1, 0.002))
         record["name"], record["start"] = self.names.index(entry), self.now_ns()
         record["end"] = record["start"] + time_ns

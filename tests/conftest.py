@@ -60,7 +60,7 @@ def capture(device):
 
 
 @pytest.fixture(scope="session")
-def subject(capture):
+def replay_of(capture):
     """Launches a kernel once, and gives it ready for the experiments."""
     from workbench.measure.replay import Replay
 
@@ -73,7 +73,7 @@ def subject(capture):
 
 @pytest.fixture(scope="session")
 def row_of(device, timer):
-    """Calls a function that launches one kernel, and gives its row as the worker has it once the run has ended."""
+    """Calls a function that launches one kernel, and gives its profiler as the worker has it once the run has ended."""
     from workbench.measure.call_choice import choose_calls, open_rows
     from workbench.model.profile import Run
     from workbench.protocol.messages import Scope
@@ -84,8 +84,8 @@ def row_of(device, timer):
         with execution.watching():
             function()
         finished, joined = execution.finish()
-        [row] = open_rows(choose_calls(joined, finished), device.info)
-        return row
+        [profiler] = open_rows(choose_calls(joined, finished), device.info)
+        return profiler
 
     return run
 

@@ -1,6 +1,6 @@
 """Nsight Compute's view of the ablated variants, and the rebuilt kernel's time against Numba's own binary."""
 
-from benchmarks.peers.harness import gpu, in_child, row_of, show, subject_of, under_ncu
+from benchmarks.peers.harness import gpu, in_child, replay_of, row_of, show, under_ncu
 
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{kind}.sum" for kind in ("ld", "st", "red", "atom")]
 FLOATS = [f"smsp__sass_thread_inst_executed_op_fp{bits}_pred_on.sum" for bits in (32, 64)]
@@ -11,39 +11,39 @@ def launch_variants(n):
     from numba import cuda
 
     from tests.reference.kernels import cases
+    from workbench.measure.counter import Counter
     from workbench.measure.experiments.ablation import AblationVariants
     from workbench.measure.experiments.ablation_checks import ZERO
-    from workbench.measure.experiments.counting import Counter
 
     kept = {}
     for name, case in cases(n).items():
-        subject = subject_of(case)
-        counts = Counter(subject, subject.program).run()
-        experiment = AblationVariants(subject, counts)
+        replay = replay_of(case)
+        counts = Counter(replay, replay.program).run()
+        experiment = AblationVariants(replay, counts)
         kept[name] = sum(counts.of(item, "sectors") for item in experiment.plan.accesses & experiment.plan.real_in_math)
-        held = [experiment.holders[side].result() for side in ("memory", "math")]
+        held = [experiment.matchers[side].result() for side in ("memory", "math")]
         launches = [
-            (subject.launch.original, subject.captured.shape, ()),
+            (replay.launch.original, replay.captured.shape, ()),
             *((item.kernel, item.shape, ZERO) for item in held),
         ]
         for kernel, shape, extra in launches:
-            subject.launch.restore()
+            replay.launch.restore()
             with cuda.profiling():
-                gpu().launch(kernel, shape, subject.launch.params + extra)
+                gpu().launch(kernel, shape, replay.launch.params + extra)
     return kept
 
 
 def ablate(n):
     from tests.reference.kernels import cases
+    from workbench.measure.pipeline import run_experiments
+    from workbench.measure.profiler import ExperimentInputs
     from workbench.measure.timing import Timer
 
     timer, results = Timer(gpu()), {}
     for name, case in cases(n).items():
-        row = row_of(case, timer)
-        row.time(timer)
-        row.count()
-        row.ablate(timer)
-        results[name] = row.kernel.verdict, row.kernel.ablation.times_ns, row.kernel.ablation.rebuilt_ns
+        profiler = row_of(case, timer)
+        run_experiments(profiler, ExperimentInputs(timer), "replay", "counting", "ablation")
+        results[name] = profiler.kernel.verdict, profiler.kernel.ablation.times_ns, profiler.kernel.ablation.rebuilt_ns
     return results
 
 

@@ -11,7 +11,7 @@ NCU = {
         ["atomic_transactions"],
         [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{kind}.sum" for kind in ("red", "atom")],
     ),
-    "shared passes": (
+    "shared wavefronts": (
         ["shared_load_transactions", "shared_store_transactions"],
         [f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{kind}.sum" for kind in ("ld", "st")],
     ),
@@ -41,23 +41,22 @@ def all_cases(n):
 def analyse(n, names=None):
     """Each kernel's figures, and the seconds until all but the disassembly were there, and until that was too."""
     from workbench.analysis.kernel.derived import likely_side
+    from workbench.measure.pipeline import run_experiments
+    from workbench.measure.profiler import ExperimentInputs
     from workbench.measure.timing import Timer
 
     timer, results = Timer(gpu()), {}
     for name, case in all_cases(n).items():
         if names is None or name in names:
-            row = row_of(case, timer)
+            profiler = row_of(case, timer)
             started_s = time.perf_counter()
-            row.time(timer)
-            row.count()
-            row.ablate(timer)
-            row.watch_warps(timer)
+            run_experiments(profiler, ExperimentInputs(timer), "replay", "counting", "ablation", "lifetimes")
             first_s = time.perf_counter() - started_s
-            row.disassemble()
-            results[name] = {key: figure.value for key, figure in row.kernel.metrics.items()} | {
+            run_experiments(profiler, ExperimentInputs(timer), "disassembly")
+            results[name] = {key: figure.value for key, figure in profiler.kernel.metrics.items()} | {
                 "seconds": (first_s, time.perf_counter() - started_s),
-                "verdict": row.kernel.verdict,
-                "likely": likely_side(row.kernel),
+                "verdict": profiler.kernel.verdict,
+                "likely": likely_side(profiler.kernel),
             }
     return results
 
@@ -79,6 +78,13 @@ def launch(n, names=None):
     return seconds
 
 
+def format_ratio(ours, theirs):
+    """Write our count over ncu's, or our count itself where ncu's is 0."""
+    if theirs:
+        return f"{ours / theirs:.3f}"
+    return f"{ours:,} of 0" if ours else "–"
+
+
 def accuracy():
     ours = in_child(analyse, LARGE)
     counters = [LANES, OCCUPANCY, *(name for _, names in NCU.values() for name in names)]
@@ -87,7 +93,7 @@ def accuracy():
     for (name, found), theirs in zip(ours.items(), launches, strict=True):
         pairs = [(sum(found[key] for key in keys), sum(theirs[key] for key in names)) for keys, names in NCU.values()]
         pairs.append((32 * found["warp_execution_efficiency"], theirs[LANES]))
-        ratios = [f"{one / other:.3f}" if other else f"{one:,} of 0" if one else "–" for one, other in pairs]
+        ratios = [format_ratio(one, other) for one, other in pairs]
         rows.append([name, *ratios, f"{100 * found.get('achieved_occupancy', 0):.0f} / {theirs[OCCUPANCY]:.0f}"])
     show("gpuwb over ncu, n = 2^24", ["kernel", *NCU, "warp efficiency", "achieved occupancy, %"], rows)
 

@@ -76,11 +76,11 @@ def row_of(case, timer):
         for _ in range(3):
             launch()
     finished, joined = execution.finish()
-    [row] = open_rows(choose_calls(joined, finished), device.info)
-    return row
+    [profiler] = open_rows(choose_calls(joined, finished), device.info)
+    return profiler
 
 
-def subject_of(case):
+def replay_of(case):
     """A case ready for the experiments, without CUPTI, which `ncu` needs for itself."""
     from workbench.capture.numba.hooks import LaunchHooks
     from workbench.measure.replay import Replay

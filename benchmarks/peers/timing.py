@@ -49,18 +49,22 @@ def _repeated(measure):
 
 def with_gpuwb():
     """One answer is both the cold and the warm time. The cold one is compared, as the peers flush the cache."""
+    from workbench.measure.experiments.replay_time import time_replay
+    from workbench.measure.profiler import ExperimentInputs
     from workbench.measure.timing import Timer
 
     timer, results = Timer(gpu()), {}
     for name, case in cases().items():
-        row = row_of(case, timer)
-        row.time(timer)  # reads the PTX, as the peers' first call compiles
+        profiler = row_of(case, timer)
+        time_replay(
+            profiler, profiler.replay, ExperimentInputs(timer)
+        )  # reads the PTX, as the peers' first call compiles
 
-        def measure(row=row):
-            row.time(timer)
-            return row.kernel.timings["cold"].median_ns
+        def measure(profiler=profiler):
+            time_replay(profiler, profiler.replay, ExperimentInputs(timer))
+            return profiler.kernel.timings["cold"].median_ns
 
-        results[name] = (*_repeated(measure), all(timing.settled for timing in row.kernel.timings.values()))
+        results[name] = (*_repeated(measure), all(timing.settled for timing in profiler.kernel.timings.values()))
     return results
 
 

@@ -13,8 +13,10 @@ from numba import cuda, float64
 from tests.clocks import chase, ring
 from tests.reference.kernels import cases
 from workbench.analysis.statistics import summarise
-from workbench.measure.experiments.counting import Counter
+from workbench.measure.counter import Counter
 from workbench.measure.experiments.ncu import read_counters
+from workbench.measure.pipeline import run_experiments
+from workbench.measure.profiler import ExperimentInputs
 from workbench.ptx import nvdisasm, sass
 from workbench.ptx.passes import counting
 
@@ -31,12 +33,12 @@ double[2, 64](cuda.to_device(np.ones(128, np.float32)))
 """
 # Each is run in the worker before it starts.
 NO_NVDISASM = """
-from workbench.ptx import disassembler
-disassembler.find_disassemblers = lambda: []
+from workbench.ptx import nvdisasm
+nvdisasm.find_disassemblers = lambda: []
 """
 UNKNOWN_GPU = """
 import msgspec
-from workbench.analysis import architectures, peaks
+from workbench.analysis.kernel import architectures, peaks
 from workbench.capture.numba.fake_driver import attributes
 from workbench.devices.emulator.models import MODELS
 from workbench.devices.gpu.attributes import read_sm_limits
@@ -86,44 +88,44 @@ class PlainTimer:
     def prepare(self, kernel, shape, params):
         return lambda: self.device.launch(kernel, shape, params)
 
-    def original(self, subject):
-        return self.prepare(subject.launch.original, subject.captured.shape, subject.launch.params)
+    def original(self, replay):
+        return self.prepare(replay.launch.original, replay.captured.shape, replay.launch.params)
 
-    def sample(self, subject, starts, *_):
+    def sample(self, replay, starts, *_):
         for start in starts.values():
             start()
         return {name: [1] for name in starts}
 
-    def settle(self, subject, starts, *_):
-        return {name: summarise(times) for name, times in self.sample(subject, starts).items()}
+    def settle(self, replay, starts, *_):
+        return {name: summarise(times) for name, times in self.sample(replay, starts).items()}
 
     def clock_mhz(self):
         return self.info.clock_mhz
 
 
 def test_without_nvdisasm_clocks_are_read_but_not_checked(device, row_of, monkeypatch):
-    row = row_of(lambda: chase[1, 1](np.zeros(1), ring(64, 1), 3, 4))
-    row.kernel = replace(row.kernel, cache="cold", timings={"cold": summarise([1000])})
+    profiler = row_of(lambda: chase[1, 1](np.zeros(1), ring(64, 1), 3, 4))
+    profiler.kernel = replace(profiler.kernel, cache="cold", timings={"cold": summarise([1000])})
     sass.disassemble.cache_clear()
     monkeypatch.setattr(nvdisasm, "find_disassemblers", list)
-    row.time_regions((), PlainTimer(device))
-    [region] = row.kernel.regions
+    run_experiments(profiler, ExperimentInputs(PlainTimer(device)), "regions")
+    [region] = profiler.kernel.regions
     assert (region.refusal, len(region.ready_cycles), region.machine) == (None, 1, ())
     assert "SASS was not checked, because nvdisasm was not found" in region.warnings[0]
 
 
 def test_a_gpu_whose_limits_are_not_known_at_all_keeps_its_counts_and_ablation(device, row_of, monkeypatch):
     kernel, grid, block, arguments = cases(1024)["gather"]
-    row = row_of(lambda: kernel[grid, block](*arguments))
-    row.device = replace(device.info, compute_capability=(14, 0), sm_limits=None, emulated=False)
-    row.kernel = replace(row.kernel, cache="cold", timings={"cold": summarise([1000])}, missing={})
+    profiler = row_of(lambda: kernel[grid, block](*arguments))
+    profiler.device = replace(device.info, compute_capability=(14, 0), sm_limits=None, emulated=False)
+    profiler.kernel = replace(profiler.kernel, cache="cold", timings={"cold": summarise([1000])}, missing={})
     monkeypatch.setattr("workbench.devices.emulator.kernel.EmulatedKernel.refusal", lambda *_: None)
-    monkeypatch.setattr(device, "info", row.device)
-    row.count()
-    row.ablate(PlainTimer(device))
-    assert row.kernel.missing.keys() == {"lifetimes"}
-    assert row.kernel.value("gst_transactions") == 128
-    assert {"memory", "math"} <= row.kernel.ablation.times_ns.keys()
+    monkeypatch.setattr(device, "info", profiler.device)
+    profiler.update(pending=("counting", "ablation", "lifetimes"))
+    run_experiments(profiler, ExperimentInputs(PlainTimer(device)), "counting", "ablation")
+    assert profiler.kernel.missing.keys() == {"lifetimes"}
+    assert profiler.kernel.value("gst_transactions") == 128
+    assert {"memory", "math"} <= profiler.kernel.ablation.times_ns.keys()
 
 
 def test_an_unknown_gpu_loses_only_what_needs_its_arithmetic_rates(clockwork, tmp_path):
@@ -145,10 +147,10 @@ def scattered(out, values, index):
 
 
 @pytest.mark.parametrize("name", ["gather", "transpose_tiled", "block_sum", "scattered"])
-def test_counts_are_the_same_without_the_match_instruction(subject, monkeypatch, name):
+def test_counts_are_the_same_without_the_match_instruction(replay_of, monkeypatch, name):
     index = np.random.default_rng(0).integers(0, 200, 50)
     all_cases = cases(1024) | {"scattered": (scattered, 1, 50, (np.zeros(50), np.ones(200), index))}
-    launched = subject(*all_cases[name])
+    launched = replay_of(*all_cases[name])
 
     def count():
         counter = Counter(launched, launched.program)
@@ -172,8 +174,8 @@ echo "\"0\",\"$bytes\",\"$rate\",\"n/a\""
 
 
 @pytest.mark.parametrize("variable", ["LC_ALL", "LC_NUMERIC"])
-def test_ncus_counters_are_right_in_any_locale(subject, tmp_path, monkeypatch, variable):
-    launched = subject(*cases(1024)["gather"])
+def test_ncus_counters_are_right_in_any_locale(replay_of, tmp_path, monkeypatch, variable):
+    launched = replay_of(*cases(1024)["gather"])
     (tmp_path / "ncu").write_text(NCU)
     (tmp_path / "ncu").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)

@@ -12,8 +12,10 @@ from tests.clocks import chase, lines_of, ring, spin
 from tests.reference import kernels
 from workbench.capture.launch import Allocation
 from workbench.measure.experiments.regions.checking import check_enclosure
-from workbench.measure.experiments.regions.locating import located, sides_of
+from workbench.measure.experiments.regions.locating import locate_regions, split_instructions
 from workbench.measure.experiments.regions.timing import read_table
+from workbench.measure.pipeline import run_experiments
+from workbench.measure.profiler import ExperimentInputs
 from workbench.measure.replay import words
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Lines
@@ -25,27 +27,27 @@ def contents(launch):
     return [launch.device.read(buffer.start, len(buffer)).tobytes() for buffer in launch.buffers]
 
 
-def probe(subject, asked=None):
-    """Each warp's turns, or else passes, whether the region repeats, and the checked machine code with its warnings."""
-    [lines] = located(subject, [asked] if asked else [], marked=not asked)
-    sides = sides_of(subject, lines)
-    probed = with_clocks(subject.program, sides)
-    launch, shape = subject.launch, subject.captured.shape
+def probe(replay, asked=None):
+    """Each warp's turns, or else passes, whether the region repeats, and the checked SASS with its warnings."""
+    [lines] = locate_regions(replay, [asked] if asked else [], marked=not asked)
+    sides = split_instructions(replay, lines)
+    probed = with_clocks(replay.program, sides)
+    launch, shape = replay.launch, replay.captured.shape
     launch.restore()
     launch.device.launch(launch.original, shape, launch.params)
     expected = contents(launch)
     table = Allocation(launch.device, 8 * ROW_WORDS * shape.warps)
     launch.device.fill(table.address, 0, table.size)
     launch.restore()
-    launch.device.launch(subject.build(probed.program).result(), shape, launch.params + words(0, table.address, 1))
+    launch.device.launch(replay.build(probed.program).result(), shape, launch.params + words(0, table.address, 1))
     assert contents(launch) == expected
-    code = disassemble(numbered(probed.program).text(), subject.captured.entry, None)
+    code = disassemble(numbered(probed.program).text(), replay.captured.entry, None)
     passes = read_table(launch.device, table)[:, 1 if sides.heads else 0].tolist()
-    return passes, bool(sides.heads), *check_enclosure(code, probed, sides, subject.sources)
+    return passes, bool(sides.heads), *check_enclosure(code, probed, sides, replay.sources)
 
 
-def test_a_region_in_an_unrolled_loop_has_a_pass_for_each_turn(subject):
-    passes, repeats, machine, warnings = probe(subject(chase, 1, 1, (np.zeros(1), ring(64, 1), 3, 41)))
+def test_a_region_in_an_unrolled_loop_has_a_pass_for_each_turn(replay_of):
+    passes, repeats, machine, warnings = probe(replay_of(chase, 1, 1, (np.zeros(1), ring(64, 1), 3, 41)))
     assert (passes, repeats, warnings) == ([41], True, ())
     order = [item.text.partition("// ")[2] or "load" for item in machine if "//" in item.text or "LDG" in item.text]
     assert order[:4] == ["clock: start", "load", "clock: issued", "clock: values ready"]
@@ -53,13 +55,13 @@ def test_a_region_in_an_unrolled_loop_has_a_pass_for_each_turn(subject):
     assert all("clock: issued" in text for text in after_loads)  # the next turn's address would wait for the load
 
 
-def test_a_region_that_holds_a_loop_is_one_visit(subject):
-    found = subject(*kernels.cases(1024)["collatz"])
+def test_a_region_that_holds_a_loop_is_one_visit(replay_of):
+    found = replay_of(*kernels.cases(1024)["collatz"])
     passes, repeats, *_ = probe(found, lines_of(kernels.collatz, "while n", "steps += 1"))
     assert (max(passes) < 5, repeats) == (True, False)
 
 
-def test_a_warp_that_diverges_gives_its_slowest_lane_and_one_that_stays_out_gives_nothing(subject):
+def test_a_warp_that_diverges_gives_its_slowest_lane_and_one_that_stays_out_gives_nothing(replay_of):
     @cuda.jit
     def uneven(values, turns):
         i = cuda.grid(1)
@@ -68,28 +70,28 @@ def test_a_warp_that_diverges_gives_its_slowest_lane_and_one_that_stays_out_give
             turns[i] += 1
 
     turns = np.concatenate([np.arange(32) % 7, np.zeros(32, int)])
-    passes, repeats, *_ = probe(subject(uneven, 1, 64, (np.ones(64, np.float32), turns)), lines_of(uneven, "sqrt"))
+    passes, repeats, *_ = probe(replay_of(uneven, 1, 64, (np.ones(64, np.float32), turns)), lines_of(uneven, "sqrt"))
     assert (passes, repeats) == ([6, 0], True)
 
 
-def test_a_region_may_be_in_a_device_function_or_hold_a_barrier(subject):
-    found = subject(*kernels.cases(1024)["black_scholes"])
+def test_a_region_may_be_in_a_device_function_or_hold_a_barrier(replay_of):
+    found = replay_of(*kernels.cases(1024)["black_scholes"])
     assert min(probe(found, lines_of(kernels.normal_cdf, "k = F", "return"))[0]) >= 2
-    found = subject(*kernels.cases(1024)["transpose_tiled"])
-    assert min(probe(found, lines_of(kernels.transpose_tiled, "tile[row, tx] =", "syncthreads"))[0]) >= 1
+    found = replay_of(*kernels.cases(1024)["transpose_tiled"])
+    assert min(probe(found, lines_of(kernels.transpose_tiled, "tile[profiler, tx] =", "syncthreads"))[0]) >= 1
 
 
-def test_lines_with_no_instruction_and_files_that_are_not_compiled_in_are_told_apart(subject):
-    found = subject(*kernels.cases(1024)["transpose_tiled"])
+def test_lines_with_no_instruction_and_files_that_are_not_compiled_in_are_told_apart(replay_of):
+    found = replay_of(*kernels.cases(1024)["transpose_tiled"])
     with pytest.raises(Unsupported, match="no instruction"):
         probe(found, lines_of(kernels.transpose_tiled, "@cuda.jit"))
     asked = [Lines("other.py", 60, 62), Lines("nels.py", 60, 62), Lines("kernels.py", 1, 2)]
-    assert list(located(found, asked, marked=True)) == []
+    assert list(locate_regions(found, asked, marked=True)) == []
 
 
-def test_instructions_that_ptxas_moved_out_of_the_clocks_are_reported(subject):
-    found = subject(chase, 1, 1, (np.zeros(1), ring(64, 1), 3, 4))
-    sides = sides_of(found, *located(found, [], marked=True))
+def test_instructions_that_ptxas_moved_out_of_the_clocks_are_reported(replay_of):
+    found = replay_of(chase, 1, 1, (np.zeros(1), ring(64, 1), 3, 4))
+    sides = split_instructions(found, *locate_regions(found, [], marked=True))
     probed = with_clocks(found.program, sides)
     code = disassemble(numbered(probed.program).text(), found.captured.entry, None)
     _, warnings = check_enclosure(code, probed, Sides(sides.outside, sides.inside, set(), set()), found.sources)
@@ -97,10 +99,9 @@ def test_instructions_that_ptxas_moved_out_of_the_clocks_are_reported(subject):
 
 
 def timed(row_of, timer, launch):
-    row = row_of(launch)
-    row.time(timer)
-    row.time_regions((), timer)
-    return row.kernel.regions[0]
+    profiler = row_of(launch)
+    run_experiments(profiler, ExperimentInputs(timer), "replay", "regions")
+    return profiler.kernel.regions[0]
 
 
 @pytest.mark.gpu

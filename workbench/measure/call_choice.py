@@ -1,4 +1,4 @@
-"""Joins what Numba launched to what the GPU traced, giving a run's rows."""
+"""Joins the captured launches to the GPU's trace, and chooses the call of each kernel that will be replayed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,15 +9,19 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from workbench.capture.launch import CapturedKernel, Launch, Snapshot
+from workbench.measure.pipeline import EXPERIMENTS, PENDING_AT_FIRST
 from workbench.measure.profiler import KernelProfiler
-from workbench.measure.representative import ENOUGH, JITTER_NS, choose
+from workbench.measure.replay import Replay
 from workbench.measure.trace import Trace, TracedCalls
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
-from workbench.model.profile import REPLAY_EXPERIMENTS, DeviceInfo, Figure, Kernel, Run, SampledCall, Shape
+from workbench.model.profile import DeviceInfo, Figure, Kernel, Run, SampledCall, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
+ALIKE = 2  # calls whose times are within this ratio stand for one another
+JITTER_NS = 4000  # as do calls this close: a first launch, or one beside others, is slower by a few microseconds
+ENOUGH_SHARE = 0.8  # of a kernel's time: no more snapshots are asked for once a call stands for so much
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,44 @@ class TracedKernel:
 
     @property
     def work(self) -> NDArray[np.int64]:
-        return np.array(self.captured.work) if self.captured and self.captured.work else self.traced.durations_ns
+        """The size of each finished call: its time, or on the emulator its steps."""
+        if self.captured and self.captured.work:
+            return np.array(self.captured.work)
+        return self.traced.durations_ns
 
     @property
     def size(self) -> float:
-        return self.traced.total_ns or (sum(self.captured.work) if self.captured else 0)
+        """The work of all its calls, by which kernels are ranked."""
+        if self.traced.total_ns or not self.captured:
+            return self.traced.total_ns
+        return sum(self.captured.work)
 
-    def best_call(self) -> tuple[SampledCall, float] | None:
+    def choose_call(self) -> tuple[SampledCall, float] | None:
+        """Choose the call with a snapshot that stands for most of the work, and give the median work of its like."""
         calls = list(self.captured.snapshots) if self.captured else []
-        return choose(self.work, calls, JITTER_NS if self.traced.calls else 0) if calls else None
+        if not calls:
+            return None
+        work = np.maximum(self.work, 1)  # an empty kernel takes no steps, and its calls then count equally
+        jitter = JITTER_NS if self.traced.calls else 0
+
+        def find_alike(call: int) -> NDArray[np.int64]:
+            low = min(work[call] / ALIKE, work[call] - jitter)
+            high = max(work[call] * ALIKE, work[call] + jitter)
+            return work.compress((work >= low) & (work <= high))
+
+        def rate(call: int) -> tuple[float, int]:
+            return round(find_alike(call).sum() / work.sum(), 2), call  # a later call is less likely to be a warm-up
+
+        finished = [call for call in calls if call < len(work)]
+        if not finished:
+            return None
+        best = max(finished, key=rate)
+        alike = find_alike(best)
+        return SampledCall(best + 1, float(alike.sum() / work.sum()), len(alike)), float(np.median(alike))
 
     def kernel(self, ended: bool) -> Kernel:
-        """With the figures that need no replay. Until the run has ended, only the cheapest."""
-        traced, item = self.traced, self.captured
+        """Make its `Kernel`, with the figures that need no replay. Until the run has ended, only the cheapest."""
+        traced, captured = self.traced, self.captured
         times_ns: dict[str, float] = {}
         if traced.calls:
             times_ns = {"total_time_ns": traced.total_ns, "mean_time_ns": traced.total_ns / traced.calls}
@@ -54,45 +83,65 @@ class TracedKernel:
         if traced.calls and traced.busy_ns is not None:
             metrics["busy_time_ns"] = Figure(traced.busy_ns, "derived")
         kernel = Kernel(str(traced.id), "", traced.calls, "", self.shape, traced.resources, metrics=metrics)
-        if item is None:
+        if captured is None:
             name, signature = name_and_signature(self.entry)
             return replace(kernel, name=name, signature=signature)
-        kernel = replace(kernel, compiler="numba", pending=REPLAY_EXPERIMENTS)
-        known = {"host_calls": item.host_calls, "host_arrays": dict(item.host_arrays), "resources": item.resources}
-        kernel = replace(kernel, array_sizes=dict(item.array_sizes))
-        return replace(kernel, name=item.name, signature=item.signature, calls=traced.calls or item.calls, **known)
+        return replace(
+            kernel,
+            name=captured.name,
+            signature=captured.signature,
+            calls=traced.calls or captured.calls,
+            resources=captured.resources,
+            host_calls=captured.host_calls,
+            host_arrays=dict(captured.host_arrays),
+            array_sizes=dict(captured.array_sizes),
+            compiler="numba",
+            pending=PENDING_AT_FIRST,
+        )
 
 
 def join_trace(trace: Trace, captured: Iterable[CapturedKernel]) -> list[TracedKernel]:
-    """In the order first seen."""
-    numba = {(item.entry, item.shape): item for item in captured}
-    for key in numba:
-        trace.row(key)
-    return [TracedKernel(*key, traced, numba.get(key)) for key, traced in trace.rows.items()]
+    """Pair each kernel's traced calls with what was captured of it, in the order first seen."""
+    by_key = {(item.entry, item.shape): item for item in captured}
+    for key in by_key:
+        trace.get_calls(key)  # so that a kernel with no traced call is listed too
+    return [TracedKernel(*key, traced, by_key.get(key)) for key, traced in trace.kernels.items()]
 
 
 class SnapshotReviewer:
     """While the program runs, drops the snapshots that will not be needed, and asks for better ones."""
 
     def __init__(self) -> None:
-        self._reviewed: dict[int, tuple[float, int]] = {}  # a row's size and snapshots when last looked at
+        self._reviewed: dict[int, tuple[float, int]] = {}  # each kernel's size and snapshots when last looked at
 
     def review(self, joined: Iterable[TracedKernel]) -> None:
-        ranked = sorted(((row, row.captured) for row in joined if row.captured), key=lambda pair: -pair[0].size)
-        for rank, (row, item) in enumerate(ranked):
-            size, held = self._reviewed.get(row.traced.id, (0, 0))
-            if rank >= MOST_KEPT and row.size:
-                item.snapshots.clear()
-                item.refusal = "it was among the smallest kernels when it ran, so its arrays were not kept"
-            elif row.size > 1.25 * size or len(item.snapshots) > held:
-                work, calls, best = row.work, list(item.snapshots), row.best_call()
-                ended = [call for call in calls if call < len(work)]
-                kept = {best[0].call - 1, max(ended, key=work.__getitem__)} if best else set()
-                for call in set(ended) - kept:
-                    item.snapshots.pop(call, None)
-                if len(ended) == len(calls) and (not best or best[0].time_share < ENOUGH):
-                    item.next_wanted = 0
-                self._reviewed[row.traced.id] = row.size, len(item.snapshots)
+        """Drop the smallest kernels' snapshots, and look again at each kernel that has grown or has new ones."""
+        ranked = sorted((kernel for kernel in joined if kernel.captured), key=lambda kernel: -kernel.size)
+        for rank, kernel in enumerate(ranked):
+            captured = kernel.captured
+            assert captured
+            last_size, last_snapshots = self._reviewed.get(kernel.traced.id, (0, 0))
+            if rank >= MOST_KEPT and kernel.size:
+                captured.snapshots.clear()
+                captured.refusal = "it was among the smallest kernels when it ran, so its arrays were not kept"
+            elif kernel.size > 1.25 * last_size or len(captured.snapshots) > last_snapshots:
+                _prune_snapshots(kernel, captured)
+                self._reviewed[kernel.traced.id] = kernel.size, len(captured.snapshots)
+
+
+def _prune_snapshots(kernel: TracedKernel, captured: CapturedKernel) -> None:
+    """Keep the most typical and the longest of the finished calls, and ask for another if neither is typical enough."""
+    work, calls, best = kernel.work, list(captured.snapshots), kernel.choose_call()
+    finished = [call for call in calls if call < len(work)]
+    kept, time_share = set(), 0.0
+    if best:
+        sampled, _ = best
+        longest = max(finished, key=lambda call: work[call])
+        kept, time_share = {sampled.call - 1, longest}, sampled.time_share
+    for call in set(finished) - kept:
+        captured.snapshots.pop(call, None)
+    if len(finished) == len(calls) and time_share < ENOUGH_SHARE:
+        captured.next_wanted = 0
 
 
 class ChosenCall(NamedTuple):
@@ -105,11 +154,14 @@ class ChosenCall(NamedTuple):
 
 
 class RecordedKernel(NamedTuple):
+    """A kernel of a run that has ended, with the call to replay or the reason that there is none."""
+
     kernel: Kernel  # with its traced figures
     call: ChosenCall | None
     refusal: str = ""  # why there is no call
 
     def without_launch(self, refusal: str) -> "RecordedKernel":
+        """Return a copy with no call to replay, keeping any earlier reason."""
         return RecordedKernel(self.kernel, None, self.refusal or refusal)
 
 
@@ -126,8 +178,10 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
             kernel = replace(kernel, missing={"trace": refusal})
         elif obstacle or chosen >= MOST_ANALYSED:
             refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
-        elif best := item.best_call():
-            call, chosen = ChosenCall(captured, captured.snapshots[best[0].call - 1], *best), chosen + 1
+        elif best := item.choose_call():
+            sampled, typical_ns = best
+            call = ChosenCall(captured, captured.snapshots[sampled.call - 1], sampled, typical_ns)
+            chosen += 1
         else:
             refusal = captured.refusal
         if captured:
@@ -137,21 +191,23 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
 
 
 def open_rows(recorded: list[RecordedKernel], device: DeviceInfo) -> list[KernelProfiler]:
-    """Give the chosen calls memory to be replayed in, those of the longest kernels first."""
-    rows = [KernelProfiler(item.kernel, device) for item in recorded]
-    pairs = zip(rows, recorded, strict=True)
-    for row, (_, call, refusal) in sorted(pairs, key=lambda pair: -(pair[0].kernel.value("total_time_ns") or 0)):
+    """Make each kernel's profiler, giving memory for replays to the longest kernels first."""
+    profilers = [KernelProfiler(item.kernel, device, EXPERIMENTS) for item in recorded]
+    pairs = zip(profilers, recorded, strict=True)
+    for profiler, (_, call, refusal) in sorted(pairs, key=lambda pair: -(pair[0].kernel.value("total_time_ns") or 0)):
         if call and (launch := _open_if_room(call.snapshot)):
-            row.stand_for(call.captured, launch, call.sampled, call.typical_ns)
+            profiler.captured, profiler.traced_ns = call.captured, call.typical_ns
+            profiler.replay = Replay(call.captured, launch)
+            profiler.update(sampled=call.sampled)
         else:
-            row.give_up(refusal or "the device has too little free memory for two copies of its arrays")
-    return rows
+            profiler.give_up(refusal or "the device has too little free memory for two copies of its arrays")
+    return profilers
 
 
 def _open_if_room(snapshot: Snapshot) -> Launch | None:
-    """Counting and flushing the cache need memory too."""
+    """Give a snapshot its own memory, if that leaves room for counting and for flushing the cache."""
     try:
-        fits = 2.2 * sum(map(len, snapshot.buffers)) + 3 * snapshot.device.info.l2_bytes < snapshot.device.free_bytes()
-        return snapshot.open() if fits else None
+        needed_bytes = 2.2 * sum(map(len, snapshot.buffers)) + 3 * snapshot.device.info.l2_bytes
+        return snapshot.open() if needed_bytes < snapshot.device.free_bytes() else None
     except DeviceError:
         return None

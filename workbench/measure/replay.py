@@ -9,7 +9,7 @@ from functools import cached_property
 from workbench.capture.launch import CapturedKernel, Launch
 from workbench.devices.interface import Loaded
 from workbench.model.errors import Unsupported
-from workbench.model.profile import Line
+from workbench.model.profile import Line, ListedInstruction
 from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.parser import parse
@@ -23,35 +23,45 @@ _DISASSEMBLERS = ThreadPoolExecutor(4, "nvdisasm")
 
 @functools.lru_cache(maxsize=64)
 def sources_of(ptx: str) -> Sources:
+    """Parse PTX and find the source lines that it refers to."""
     return Sources(parse(ptx))
 
 
 @dataclass(frozen=True)
 class Replay:
+    """A launch that can be made again in memory of its own, and its code in the forms that experiments need."""
+
     captured: CapturedKernel
     launch: Launch
 
     @cached_property
     def sources(self) -> Sources:
+        """The source lines that the PTX refers to."""
         return sources_of(self.captured.ptx())
 
     @property
     def module(self) -> Module:
+        """The parsed PTX."""
         return self.sources.module
 
     @cached_property
     def program(self) -> FlatKernel:
+        """The kernel with its device functions inlined, which is what the PTX passes work on."""
         return FlatKernel.of(self.module, self.captured.entry, self.launch.params, self.launch.buffers)
 
     @cached_property
     def line_of(self) -> dict[Instruction, Line | None]:
-        """Fetching a parameter is charged to the first line that uses it, rather than to the `def`."""
+        """Each PTX instruction's source line.
+
+        Fetching a parameter is charged to the first line that uses it, rather than to the `def`.
+        """
         lines: dict[Instruction, Line | None] = {}
         first_use: dict[str, Line | None] = {}
         for item in reversed(self.program.function.instructions):
             line = self.sources.line(item.location)
             if item.space == "param" or item.opcode == "cvta":
-                line = next(filter(None, map(first_use.get, effects.written(item))), line)
+                uses = (first_use.get(register) for register in effects.written(item))
+                line = next((use for use in uses if use), line)
             lines[item] = line
             first_use |= dict.fromkeys(effects.read(item), line)
         return dict(reversed(lines.items()))
@@ -60,13 +70,15 @@ class Replay:
     def carried(self) -> Sequence[int]:
         """The buffers through which one replay could change the work of the next."""
         try:
-            read, written = (self.program.buffers_touched(kind, "atomic") for kind in ("load", "store"))
+            read = self.program.buffers_touched("load", "atomic")
+            written = self.program.buffers_touched("store", "atomic")
         except Unsupported:
             return range(len(self.launch.buffers))
         return sorted(read & written)
 
     @property
     def follows_stored_pointers(self) -> bool:
+        """Whether it uses an address that cannot be traced to one of its arguments."""
         try:
             accesses = self.program.accesses.values()
         except Unsupported:
@@ -80,6 +92,7 @@ class Replay:
 
     @cached_property
     def sass(self) -> Future[Sass]:
+        """The rebuilt kernel's SASS, read in the background."""
         rebuilt, captured = self.rebuilt, self.captured
 
         def read() -> Sass:
@@ -90,13 +103,23 @@ class Replay:
 
     @cached_property
     def _numbered(self) -> FlatKernel:
+        """The program with each instruction's position as its line number, so that SASS can be traced back to it."""
         return numbered(self.program)
 
+    def list_sass(self) -> tuple[ListedInstruction, ...]:
+        """List the rebuilt kernel's SASS, each instruction with the source line that it came from."""
+        lines = list(self.line_of.values())
+        listing: list[ListedInstruction] = []
+        for block in self.sass.result().blocks:
+            listing.extend(ListedInstruction(f"{label}:") for label in block.labels)
+            listing.extend(ListedInstruction(item.text, lines[item.origin]) for item in block.instructions)
+        return tuple(listing)
+
     def build(self, program: FlatKernel, max_registers: int | None = None) -> Future[Loaded]:
-        """Assemble and load, in the background."""
+        """Start assembling and loading a version of this kernel in the background."""
         return _ASSEMBLERS.submit(self.launch.device.load, program.text(), self.captured.entry, max_registers)
 
 
 def words(*values: int) -> tuple[bytes, ...]:
-    """Parameters that the passes append."""
+    """Encode 64-bit kernel parameters, such as those that the PTX passes append."""
     return tuple(value.to_bytes(8, "little") for value in values)

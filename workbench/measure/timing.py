@@ -12,18 +12,16 @@ from workbench.devices.gpu.driver import Gpu
 from workbench.devices.gpu.nvml import GpuMonitor
 from workbench.devices.interface import Loaded
 from workbench.measure.replay import Replay, words
+from workbench.measure.sampling import SETTLING, sample_until
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Cache, Shape, Timing
 from workbench.ptx.ptxas import module_header
 
 LaunchKey = TypeVar("LaunchKey", bound=Hashable)
-Start = Callable[[], None]
+Start = Callable[[], None]  # makes one launch
 
-FIRST_BATCH = 12
-BATCH_NS = 4e6  # later batches double, up to about this much GPU time for each kernel
+BATCH_NS = 4e6  # about the most GPU time that one batch spends on each kernel
 REPLAY_NS = 50e3  # roughly what a flush and a restore add to a launch
-CAP_S = 0.25
-CAP_SAMPLES = 160  # a time that has not settled by now varies for reasons that more samples will not remove
 CACHE_MATTERS_NS = 5e6  # filling L2 takes microseconds, so a longer kernel needs no warming
 IDLE_S = 1.0
 ATTEMPTS = 4  # at a batch of launches of which CUPTI loses a record
@@ -44,12 +42,21 @@ _READ_BLOCK_BYTES = 16384
 
 
 class TimedLaunch(NamedTuple):
-    subject: Replay
+    """A launch to be timed: the replay whose buffers it uses, how to start it, and roughly how long it takes."""
+
+    replay: Replay
     start: Start
     about_ns: float
 
 
+def rounds_per_batch(about_ns: float) -> int:
+    """Return the most rounds that one batch should hold, for a kernel that takes about this long."""
+    return max(1, int(BATCH_NS / (about_ns + REPLAY_NS)))
+
+
 class Timer:
+    """Times launches on one GPU, from CUPTI's records."""
+
     has_real_clock = True  # so that the GPU's peak rates are worth measuring
 
     def __init__(self, gpu: Gpu, tracer: Tracer | None = None) -> None:
@@ -58,6 +65,7 @@ class Timer:
 
     @cached_property
     def monitor(self) -> GpuMonitor:
+        """Reads the GPU's clock, throttling and other users."""
         return GpuMonitor(self.gpu.uuid)
 
     @cached_property
@@ -80,70 +88,68 @@ class Timer:
         return self.gpu.load(module_header(self.gpu.info.compute_capability) + function, entry)
 
     def reader(self, l2_sizes: float) -> tuple[Start, int]:
-        """A launch that reads a buffer of its own, so many times the size of L2, and that buffer's size."""
+        """Prepare a launch that reads a buffer so many times the size of L2. Returns it and the buffer's size."""
         blocks = int(l2_sizes * self.gpu.info.l2_bytes) // _READ_BLOCK_BYTES + 1
         buffer = Allocation(self.gpu, blocks * _READ_BLOCK_BYTES)
         self.gpu.fill(buffer.address, 0, buffer.size)
         shape = Shape((blocks, 1, 1), (256, 1, 1))
         start = self.gpu.prepare(self.load(_READ, "gpuwb_read"), shape, words(buffer.address))
-        return (lambda kept=buffer: start()), buffer.size
+        return (lambda kept=buffer: start()), buffer.size  # the default argument keeps the buffer allocated
 
     @cached_property
     def _flush(self) -> Start:
+        """A launch that evicts everything else from L2."""
         return self.reader(2.25)[0]
 
-    def original(self, subject: Replay) -> Start:
-        return self.gpu.prepare(subject.launch.original, subject.captured.shape, subject.launch.params)
+    def original(self, replay: Replay) -> Start:
+        """Prepare a replay's launch with the binary that the program itself used."""
+        return self.gpu.prepare(replay.launch.original, replay.captured.shape, replay.launch.params)
 
     def settle(
-        self, subject: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, about_ns: float
+        self, replay: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, about_ns: float
     ) -> dict[LaunchKey, Timing]:
-        """Sample until every median is known to `statistics.PRECISION`, or a cap is reached."""
-        samples: dict[LaunchKey, list[int]] = {key: [] for key in starts}
-        deadline, rounds = time.perf_counter() + CAP_S, FIRST_BATCH
-        while True:
-            rounds = max(1, min(rounds, int(BATCH_NS / (about_ns + REPLAY_NS))))
-            for key, times in self.sample(subject, starts, cache, rounds, about_ns).items():
-                samples[key] += times
-            timings = {key: summarise(times) for key, times in samples.items()}
-            count = next(iter(timings.values())).count
-            enough = count >= CAP_SAMPLES or time.perf_counter() > deadline
-            if enough or (count >= FIRST_BATCH and all(timing.settled for timing in timings.values())):
-                return timings
-            rounds = min(count, CAP_SAMPLES - count)
+        """Time variants of one launch, interleaved, until every median has settled or a cap is reached."""
+
+        def sample(rounds: int) -> list[list[int]]:
+            return list(self.sample(replay, starts, cache, min(rounds, rounds_per_batch(about_ns)), about_ns).values())
+
+        samples_ns = sample_until(sample, SETTLING)
+        return {key: summarise(times_ns) for key, times_ns in zip(starts, samples_ns, strict=True)}
 
     def sample(
-        self, subject: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, rounds: int, about_ns: float
+        self, replay: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, rounds: int, about_ns: float
     ) -> dict[LaunchKey, list[int]]:
-        return self.sample_interleaved(
-            {key: TimedLaunch(subject, start, about_ns) for key, start in starts.items()}, cache, rounds
-        )
+        """Time variants of one launch, interleaved, for a fixed number of rounds."""
+        launches = {key: TimedLaunch(replay, start, about_ns) for key, start in starts.items()}
+        return self.sample_interleaved(launches, cache, rounds)
 
     def sample_interleaved(
-        self, replays: Mapping[LaunchKey, TimedLaunch], cache: Cache, rounds: int
+        self, launches: Mapping[LaunchKey, TimedLaunch], cache: Cache, rounds: int
     ) -> dict[LaunchKey, list[int]]:
-        """Launch each in turn, `rounds` times over, so that drift favours none."""
-        timed: list[LaunchKey | None] = []
+        """Time each launch once a round, for so many rounds. Interleaving them means that drift favours none."""
+        timed: list[LaunchKey | None] = []  # the key of each launch made, or None for one that only sets up the cache
+        replays = {id(launch.replay): launch.replay for launch in launches.values()}.values()
 
-        def launches() -> Iterator[Start]:
+        def make_batch() -> Iterator[Start]:
             timed.clear()
-            for subject in {id(replay.subject): replay.subject for replay in replays.values()}.values():
-                subject.launch.restore()
-            for turn in range(rounds):
-                for key, (subject, start, about_ns) in replays.items():
-                    if cache == "warm" and about_ns < CACHE_MATTERS_NS and (len(replays) > 1 or not turn):
-                        subject.launch.restore(subject.carried)
+            for replay in replays:
+                replay.launch.restore()
+            for round_number in range(rounds):
+                for key, (replay, start, about_ns) in launches.items():
+                    follows_itself = len(launches) == 1 and round_number > 0
+                    if cache == "warm" and about_ns < CACHE_MATTERS_NS and not follows_itself:
+                        replay.launch.restore(replay.carried)
                         timed.append(None)
                         yield start
-                    subject.launch.restore(subject.carried)
+                    replay.launch.restore(replay.carried)
                     if cache == "cold":
                         timed.append(None)
                         yield self._flush
                     timed.append(key)
                     yield start
 
-        samples: dict[LaunchKey, list[int]] = {key: [] for key in replays}
-        for duration_ns, key in zip(self.durations_ns(launches), timed, strict=True):
+        samples: dict[LaunchKey, list[int]] = {key: [] for key in launches}
+        for duration_ns, key in zip(self.durations_ns(make_batch), timed, strict=True):
             if key is not None:
                 samples[key].append(duration_ns)
         return samples
@@ -164,7 +170,7 @@ class Timer:
         raise DeviceError(f"CUPTI timed {is_timed(records).sum()} kernels where gpuwb launched {launched}")
 
     def _wake(self) -> None:
-        """An idle GPU drops its clock. This also discards the records of earlier work."""
+        """Bring an idle GPU's clock back up, and discard the records of earlier work."""
         if time.monotonic() - self._last_used_s > IDLE_S:
             for _ in range(20):
                 if (self.monitor.clock_mhz() or 0) >= 0.9 * self.gpu.info.clock_mhz:

@@ -31,33 +31,40 @@ class TracedCalls:
 
     @property
     def durations_ns(self) -> NDArray[np.int64]:
+        """The time of each call, in the order launched."""
         return np.concatenate(self.parts) if self.parts else np.empty(0, np.int64)
 
 
 class Trace:
-    """Times are on the tracer's clock. `selects` says by entry name whether a kernel gets a row."""
+    """Gathers a run's timeline and each kernel's calls.
+
+    Times are on the tracer's clock. `selects` says by entry name whether a kernel is listed on its own.
+    """
 
     def __init__(self, started_ns: int, selects: Callable[[str], bool] = lambda _: True) -> None:
         self.started_ns, self.selects = started_ns, selects
-        self.rows: dict[KernelKey, TracedCalls] = {}
+        self.kernels: dict[KernelKey, TracedCalls] = {}
         self.timeline = Timeline()
         self._streams: dict[int, int] = {}
         self._on_host: list[tuple[int, int, Activity, int]] = []
 
-    def row(self, key: KernelKey) -> TracedCalls:
-        return self.rows.get(key) or self.rows.setdefault(key, TracedCalls(len(self.rows)))
+    def get_calls(self, key: KernelKey) -> TracedCalls:
+        """Return a kernel's calls so far, giving it the next id if it is new."""
+        return self.kernels.setdefault(key, TracedCalls(len(self.kernels)))
 
     def note(self, activity: Activity, start_ns: int, end_ns: int) -> None:
-        """Something that happened on the host. Any thread may call this."""
+        """Record something that happened on the host. Any thread may call this."""
         start_ns = max(start_ns, self.started_ns)
         self._on_host.append((start_ns - self.started_ns, max(0, end_ns - start_ns), activity, HOST))
 
     def add(self, kernels: Records, copies: Records, names: list[str], now_ns: int) -> None:
+        """Add a batch of CUPTI's records, and the host's activity since the last batch."""
         on_host = [self._on_host.pop(0) for _ in range(len(self._on_host))]
-        directions, totals = self._directions(copies), dict(self.timeline.copies)
-        parts = self._events(kernels, self._group(kernels, names)), self._events(copies, directions)
+        directions, totals = self._find_directions(copies), dict(self.timeline.copies)
+        parts = self._make_events(kernels, self._group_calls(kernels, names)), self._make_events(copies, directions)
         for name, activity in COPIES.items():
-            if len(some := copies.compress(directions == activity)):
+            some = copies.compress(directions == activity)
+            if len(some):
                 so_far = totals.get(name, Copies(0, 0, 0))
                 size, time_ns = int(some["bytes"].sum()), int((some["end"] - some["start"]).sum())
                 totals[name] = Copies(so_far.count + len(some), so_far.bytes + size, so_far.time_ns + time_ns)
@@ -71,12 +78,13 @@ class Trace:
         )
 
     def finish(self, run: Run) -> Run:
-        """Adds the figures that need all the events."""
-        chunks, parts_ns, busy_ns = self.timeline.chunks, np.zeros(len(self.rows) + 1), 0
+        """Return the run with its timeline, and with the figures that need all the events."""
+        chunks, parts_ns, busy_ns = self.timeline.chunks, np.zeros(len(self.kernels) + 1), 0
         streams: set[int] = set()
         edges_ns: list[int] = []
         for events in stretches(chunks):
-            if len(kernels := events.compress(is_kernel(events["what"]))):
+            kernels = events.compress(is_kernel(events["what"]))
+            if len(kernels):
                 starts, durations = kernels["start_ns"], kernels["duration_ns"]
                 parts_ns += np.bincount(kernels["what"].clip(-1) + 1, shared_ns(starts, durations), len(parts_ns))
                 busy_ns += covered_ns(starts, durations)
@@ -86,35 +94,39 @@ class Trace:
         run = replace(run, timeline=replace(self.timeline, split_ns=split, kernel_streams=len(streams)))
         if not edges_ns:
             return run
-        for traced in self.rows.values():
+        for traced in self.kernels.values():
             traced.busy_ns = float(parts_ns[traced.id + 1])
         return replace(run, busy_ns=busy_ns, span_ns=edges_ns[-1] - edges_ns[0])
 
-    def _group(self, kernels: Records, names: list[str]) -> NDArray[np.int32]:
-        """Adds the calls to their rows, and gives each one's `what`."""
+    def _group_calls(self, kernels: Records, names: list[str]) -> NDArray[np.int32]:
+        """Add each call to its kernel's calls, and return each one's `what` for the timeline."""
         what = np.full(len(kernels), Activity.OTHER_KERNEL, np.int32)
         keys = np.column_stack(
             [kernels[name].astype(np.int64) for name in ("name", "gridX", "blockX", "dynamicSharedMemory")]
         )
-        order = np.argsort(hashes := keys @ _MIXERS, kind="stable")
+        hashes = keys @ _MIXERS
+        order = np.argsort(hashes, kind="stable")
         edges = np.flatnonzero(np.diff(hashes[order])) + 1
         durations_ns = (kernels["end"] - kernels["start"]).astype(np.int64)
-        for calls in sorted(np.split(order, edges) if len(order) else [], key=lambda calls: int(calls[0])):
-            first, (name, *sizes) = kernels[calls[0]], keys[calls[0]].tolist()
+        groups = np.split(order, edges) if len(order) else []
+        for calls in sorted(groups, key=lambda calls: int(calls[0])):
+            first = kernels[calls[0]]
+            name, *sizes = keys[calls[0]].tolist()
             if self.selects(names[name]):
-                row = self.row((names[name], Shape(tuple(sizes[:3]), tuple(sizes[3:6]), sizes[6])))
-                row.resources = Resources(int(first["registersPerThread"]), int(first["staticSharedMemory"]))
-                row.parts.append(durations_ns[calls])
-                row.calls, row.total_ns = row.calls + len(calls), row.total_ns + int(row.parts[-1].sum())
-                what[calls] = row.id
+                traced = self.get_calls((names[name], Shape(tuple(sizes[:3]), tuple(sizes[3:6]), sizes[6])))
+                traced.resources = Resources(int(first["registersPerThread"]), int(first["staticSharedMemory"]))
+                traced.parts.append(durations_ns[calls])
+                traced.calls += len(calls)
+                traced.total_ns += int(traced.parts[-1].sum())
+                what[calls] = traced.id
         return what
 
-    def _directions(self, copies: Records) -> NDArray[np.int32]:
+    def _find_directions(self, copies: Records) -> NDArray[np.int32]:
         kinds = [np.isin(copies["copyKind"], COPY_KINDS[name]) for name in ("to_device", "to_host")]
         return np.select(kinds, [Activity.TO_DEVICE, Activity.TO_HOST], Activity.ON_DEVICE).astype(np.int32)
 
-    def _events(self, records: Records, what: NDArray[np.int32]) -> Events:
-        """Streams are numbered from 0, in the order first seen."""
+    def _make_events(self, records: Records, what: NDArray[np.int32]) -> Events:
+        """Turn records into timeline events. Streams are numbered from 0, in the order first seen."""
         events = np.empty(len(records), EVENT)
         streams, which = np.unique(records["streamId"], return_inverse=True)
         numbers = [self._streams.setdefault(stream, len(self._streams)) for stream in streams.tolist()]

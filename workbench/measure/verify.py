@@ -1,7 +1,7 @@
 """Whether two variants give the same results. The arrays stay in the worker: only the verdict leaves it."""
 
 import zlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.capture.poison import poison_bytes, poison_device
+from workbench.devices.interface import Loaded
 from workbench.measure.replay import Replay
+from workbench.measure.returned import ResultCopier
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Agreement
 
@@ -23,47 +25,48 @@ ValueMask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Outputs:
+    """The results of a kernel or a run, in the host's memory."""
+
     arrays: Sequence[NDArray[Any]] = ()
     inputs: Hashable = None  # equal for variants that were given the same work
     returned: bool = False  # by a study, whose options may not change their shapes
-    lacking: str = ""  # why there are no arrays
-    unwritten: Sequence[
-        ValueMask | None
-    ] = ()  # for each array of a replay, the values that its kernel left as they were
+    lacking: str = ""  # why some or all of the results could not be read
+    unwritten: Sequence[ValueMask | None] = ()  # for each array of a replay, the values that its kernel left alone
     intermediate: "Outputs | None" = None  # what one replayed kernel wrote for another to read
 
 
 class _Output(NamedTuple):
+    """A buffer that a replay wrote."""
+
     values: NDArray[Any]
     unwritten: ValueMask | None
 
-    def has_digest(self, digest: Checksum) -> bool:
-        return self.values.nbytes == digest[0] and _digest(self.values) == digest
+    def has_checksum(self, checksum: Checksum) -> bool:
+        """Whether it holds just the bytes that a later kernel read."""
+        return self.values.nbytes == checksum[0] and _checksum(self.values) == checksum
 
 
 def copy_returned(value: object, problem: Hashable) -> Outputs | None:
-    """A copy of the arrays and numbers that a study returned."""
-    return Outputs(arrays, problem, returned=True) if (arrays := [*_arrays(value)]) else None
+    """Copy the arrays and numbers that a study returned, or return None if it has none. This never raises."""
+    copier = ResultCopier()
+    copier.add(value)
+    if copier.unreadable:
+        lacking = f"the study returned a value of type {copier.unreadable}, which gpuwb cannot read"
+        return Outputs(copier.arrays, problem, returned=True, lacking=lacking)
+    return Outputs(copier.arrays, problem, returned=True) if copier.arrays else None
 
 
-def _arrays(value: Any) -> Iterator[NDArray[Any]]:
-    if isinstance(value, Mapping | tuple | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _arrays(item)
-    elif hasattr(value, "copy_to_host") and not isinstance(value, np.ndarray):  # Numba, unless managed or mapped
-        yield from _arrays(value.copy_to_host())
-    elif hasattr(value, "detach"):  # PyTorch
-        yield from _arrays(value.detach().cpu().numpy())
-    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
-        yield from _arrays(value.get())
-    elif (array := np.array(value)).dtype.names:
-        yield from _arrays([array[name] for name in array.dtype.names or ()])
-    elif array.dtype.kind in "biufc":
-        yield array
+def binary_outputs(replay: Replay, binary: Loaded) -> Outputs:
+    """Return what a replay writes when it is launched with another binary of its kernel."""
+    try:
+        _, outputs = _launch_once(replay, binary, checks_inputs=False)
+    except Unsupported as error:
+        return Outputs(lacking=str(error))
+    return Outputs([item.values for item in outputs], unwritten=[item.unwritten for item in outputs])
 
 
-def replay_outputs(subjects: Sequence[Replay]) -> Outputs:
-    """What replays of these kernels write, and a digest of what they read.
+def replay_outputs(replays: Sequence[Replay]) -> Outputs:
+    """Replay these kernels, and return what they write with checksums of what they read.
 
     A buffer that holds just what an earlier kernel wrote is an intermediate result, and not an input.
     """
@@ -71,13 +74,13 @@ def replay_outputs(subjects: Sequence[Replay]) -> Outputs:
     outputs: list[_Output] = []
     passed_on: set[int] = set()  # positions in `outputs`
     try:
-        for subject in subjects:
-            digests, stored = _replay(subject)
-            for digest in digests:
-                sources = {at for at, output in enumerate(outputs) if output.has_digest(digest)}
+        for replay in replays:
+            checksums, stored = _launch_once(replay, replay.launch.original)
+            for checksum in checksums:
+                sources = {at for at, output in enumerate(outputs) if output.has_checksum(checksum)}
                 passed_on |= sources
                 if not sources:
-                    inputs.append(digest)
+                    inputs.append(checksum)
             outputs += stored
     except Unsupported as error:
         return Outputs(lacking=str(error))
@@ -92,24 +95,27 @@ def replay_outputs(subjects: Sequence[Replay]) -> Outputs:
     return replace(final, intermediate=collect(sorted(passed_on)))
 
 
-def _replay(subject: Replay) -> tuple[list[Checksum], list[_Output]]:
-    """Replay a kernel. Returns digests of the buffers that it reads, and the buffers that it writes."""
-    launch, device = subject.launch, subject.launch.device
-    read, stored = (subject.program.buffers_touched(kind, "atomic") for kind in ("load", "store"))
+def _launch_once(replay: Replay, binary: Loaded, checks_inputs: bool = True) -> tuple[list[Checksum], list[_Output]]:
+    """Launch a kernel on its captured arrays. Returns checksums of those that it reads, and those that it writes."""
+    launch, device = replay.launch, replay.launch.device
+    read = replay.program.buffers_touched("load", "atomic")
+    stored = replay.program.buffers_touched("store", "atomic")
     if not all(launch.dtypes.get(at) for at in stored):
-        raise Unsupported(f"{subject.captured.name} writes records, a global array or views of several types")
+        raise Unsupported(f"{replay.captured.name} writes records, a global array or views of several types")
     in_argument_order = list(dict.fromkeys([*launch.dtypes, *range(len(launch.buffers))]))
-    digests, outputs = [], []
+    checksums, outputs = [], []
     with launch.borrowed():
         launch.restore()
         for at in in_argument_order:
             buffer = launch.buffers[at]
-            if at in read:
-                digests.append(_digest(device.read(buffer.start, len(buffer))))
-            elif at in stored:
+            if at in read and checks_inputs:
+                checksums.append(_checksum(device.read(buffer.start, len(buffer))))
+            if at in stored and at not in read:
                 poison_device(device, buffer)
-        device.launch(launch.original, subject.captured.shape, launch.params)
-        for at in (at for at in in_argument_order if at in stored):
+        device.launch(binary, replay.captured.shape, launch.params)
+        for at in in_argument_order:
+            if at not in stored:
+                continue
             buffer, dtype = launch.buffers[at], np.dtype(launch.dtypes[at])
             size = len(buffer) - len(buffer) % dtype.itemsize
             values = device.read(buffer.start, size).view(dtype)
@@ -117,10 +123,10 @@ def _replay(subject: Replay) -> tuple[list[Checksum], list[_Output]]:
             if unwritten is not None:
                 values[unwritten] = device.read(launch.snapshots[at].address, size).view(dtype)[unwritten]
             outputs.append(_Output(values, unwritten))
-    return digests, outputs
+    return checksums, outputs
 
 
-def _digest(array: NDArray[Any]) -> Checksum:
+def _checksum(array: NDArray[Any]) -> Checksum:
     return array.nbytes, zlib.crc32(array.data)
 
 
@@ -132,19 +138,22 @@ def _find_poison(values: NDArray[Any]) -> ValueMask | None:
 
 
 def compare_outputs(first: Outputs, other: Outputs, tolerance: float | None = None) -> Agreement:
-    """Whether `other` has the results of the baseline, `first`."""
-    if first.returned and not other.returned:
+    """Say whether `other` has the results of the baseline, `first`, to within a relative tolerance."""
+    if first.returned and first.arrays and not other.returned:
         return Agreement("differ", "It returns no results, and the baseline does.")
-    if reason := first.lacking or other.lacking:
-        return _not_compared(reason)
+    lacking = first.lacking or other.lacking
+    have_same_shapes = [item.shape for item in first.arrays] == [item.shape for item in other.arrays]
+    # What could be read of a study's results can show that they differ, but not that they agree.
+    if lacking and not (first.returned and other.returned and have_same_shapes):
+        return not_compared(lacking)
     if first.inputs != other.inputs:
-        return _not_compared("they are given different inputs")
-    if [item.shape for item in first.arrays] != [item.shape for item in other.arrays]:
+        return not_compared("they are given different inputs")
+    if not have_same_shapes:
         if first.returned:
             return Agreement("differ", "The results differ in number or shape.")
-        return _not_compared("they write arrays of different sizes")
+        return not_compared("they write arrays of different sizes")
     worst, wrong = 0.0, 0
-    for expected, found in _paired_values(first, other):
+    for expected, found in _pair_values(first, other):
         default = HALF_TOLERANCE if np.float16 in (expected.dtype, found.dtype) else TOLERANCE
         for errors in _relative_errors(expected, found):
             worst = max(worst, float(errors.max()))
@@ -153,18 +162,21 @@ def compare_outputs(first: Outputs, other: Outputs, tolerance: float | None = No
         size = f", by a relative difference of up to {worst:.0e}" if worst < 1 else ""
         total = sum(item.size for item in first.arrays)
         return Agreement("differ", f"The results differ in {wrong:,} of {total:,} values{size}.")
+    if lacking:
+        return not_compared(lacking)
     if any(map(_is_all_nan, first.arrays)):
-        return _not_compared("one of them is all NaN, as it is when a kernel reads or adds to an uninitialised array")
+        return not_compared("one of them is all NaN, as it is when a kernel reads or adds to an uninitialised array")
     if first.intermediate and other.intermediate:
         between = compare_outputs(first.intermediate, other.intermediate, tolerance)
         if between.verdict in ("differ", "unknown"):  # which may be only in layout, as with partial sums
-            return _not_compared("their kernels pass different values to one another")
+            return not_compared("their kernels pass different values to one another")
     if worst:
         return Agreement("agree", f"The results agree to a relative difference of {worst:.0e}.")
     return Agreement("identical", "The results are identical.")
 
 
-def _not_compared(reason: str) -> Agreement:
+def not_compared(reason: str) -> Agreement:
+    """Make the verdict for results that could not be compared."""
     return Agreement("unknown", f"The results were not compared: {reason}.")
 
 
@@ -172,7 +184,7 @@ def _is_all_nan(values: NDArray[Any]) -> bool:
     return values.size > 0 and bool(np.isnan(values.flat[0])) and bool(np.isnan(values).all())
 
 
-def _paired_values(first: Outputs, other: Outputs) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+def _pair_values(first: Outputs, other: Outputs) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     """Each pair of arrays, flat, and without the values that neither variant's kernel wrote."""
     for expected, found, one_mask, other_mask in zip_longest(
         first.arrays, other.arrays, first.unwritten, other.unwritten

@@ -1,13 +1,17 @@
-"""The experiments on a run's launches: all of them when it ends, and then those that are asked for."""
+"""Runs the experiments on a run's kernels, and reports their figures: all when the run ends, and more on request."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from workbench.measure.experiments.ceilings import ceilings
-from workbench.measure.experiments.regions.locating import regions_not_found
-from workbench.measure.profiler import KernelProfiler
+from workbench.measure.experiments.ceilings import measure_ceilings
+from workbench.measure.experiments.ncu import add_hardware_counters
+from workbench.measure.experiments.regions.locating import describe_regions_not_found
+from workbench.measure.experiments.replay_time import resample_replay
+from workbench.measure.pipeline import EXPERIMENTS, run_experiments
+from workbench.measure.profiler import ExperimentInputs, ExperimentSpec, KernelProfiler
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError, UsageError
 from workbench.model.profile import Run
@@ -15,84 +19,85 @@ from workbench.protocol.messages import Event, Health, KernelChanged, Probe, Pro
 
 
 class Experiments:
+    """Takes kernels through `pipeline.EXPERIMENTS`, and tells the session what each has found."""
+
     def __init__(self, settings: Settings, timer: Timer | None, send: Callable[[Event], None]) -> None:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
 
-    def analyse(self, run: Run, rows: list[KernelProfiler]) -> Iterator[Event]:
-        """The quickest figures come first."""
-        timer = self.timer
-
-        def each(verb: str) -> Iterator[KernelProfiler]:
-            for row in rows:
-                if row.subject:
-                    self.replaying = row
-                    self.send(Progress(f"{verb} {row.kernel.name} in {run.name}"))
-                    with row.subject.launch.borrowed():
-                        yield row
-
-        if timer:
-            for row in each("timing"):
-                row.time(timer)
-                yield KernelChanged(run.id, row.kernel)
-        for row in rows:
-            row.prepare()
-        for row in each("analysing"):
-            row.count()
-            yield _with_code(run, row)
-            if timer:
-                row.ablate(timer)
-                row.watch_warps(timer)
-                yield KernelChanged(run.id, row.kernel)
-        for row in each("disassembling"):
-            row.disassemble()
-            row.what_if(self.settings.changes, timer)
-            row.time_regions(self.settings.regions, timer)
-            yield _with_code(run, row)
+    def analyse(self, run: Run, profilers: list[KernelProfiler]) -> Iterator[Event]:
+        """Make every experiment on a run that has ended. Yields each kernel's updates, and then the finished run."""
+        for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
+            yield from self._run_stage(stage, list(specs), run, profilers)
         self.replaying = None
-        run = replace(run, notes=(*run.notes, *regions_not_found(self.settings.regions, [row.kernel for row in rows])))
-        if timer:
-            crowding = _crowding(self._health(timer))
-            run = replace(run, notes=run.notes + crowding, disturbed=bool(crowding))
-            if rows and timer.has_real_clock and run.device.card == timer.gpu.info.card:
+        not_found = describe_regions_not_found(self.settings.regions, [profiler.kernel for profiler in profilers])
+        run = replace(run, notes=(*run.notes, *not_found))
+        if timer := self.timer:
+            disturbances = _describe_disturbances(self._report_health(timer))
+            run = replace(run, notes=(*run.notes, *disturbances), disturbed=bool(disturbances))
+            if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
-                    run = replace(run, device=replace(run.device, ceilings=ceilings(timer)))
+                    run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
         if self.settings.hardware:
             yield Progress(f"reading hardware counters for {run.name}")
-            KernelProfiler.add_hardware_counters(rows)
-        yield RunChanged(replace(run, kernels=tuple(row.kernel for row in rows)))
+            add_hardware_counters(profilers)
+        yield RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers)))
 
     def sample(self, runs: Mapping[str, Sequence[KernelProfiler]]) -> None:
+        """Add a few timing samples to the kernels of each run, for a live screen."""
         if not self.timer:
             return
-        for run_id, rows in runs.items():
-            for row in rows:
-                self.replaying = row
-                with row.subject.launch.borrowed() if row.subject else contextlib.nullcontext():
-                    row.resample(self.timer)
-                self.send(KernelChanged(run_id, row.kernel))
-        self._health(self.timer)
+        for run_id, profilers in runs.items():
+            for profiler in profilers:
+                self.replaying = profiler
+                if profiler.replay:
+                    with profiler.replay.launch.borrowed():
+                        resample_replay(profiler, self.timer)
+                self.send(KernelChanged(run_id, profiler.kernel))
+        self._report_health(self.timer)
 
-    def probe(self, request: Probe, rows: Sequence[KernelProfiler]) -> None:
-        row = self.replaying = next((row for row in rows if row.kernel.id == request.kernel_id), None)
-        if row is None or row.subject is None:
+    def probe(self, request: Probe, profilers: Sequence[KernelProfiler]) -> None:
+        """Try the what-ifs and time the regions that the user has asked for on one kernel."""
+        profiler = self.replaying = next((each for each in profilers if each.kernel.id == request.kernel_id), None)
+        if profiler is None or profiler.replay is None:
             raise UsageError("gpuwb holds no launch of this kernel to try that on")
-        with row.subject.launch.borrowed():
-            row.what_if(request.changes, self.timer)
-            row.time_regions(request.regions, self.timer, marked=False)
-        self.send(KernelChanged(request.run_id, row.kernel))
+        inputs = ExperimentInputs(self.timer, request.changes, request.regions, marked_regions=False)
+        with profiler.replay.launch.borrowed():
+            run_experiments(profiler, inputs, *(spec.name for spec in EXPERIMENTS if spec.on_request))
+        self.send(KernelChanged(request.run_id, profiler.kernel))
 
-    def _health(self, timer: Timer) -> Health:
+    def _run_stage(
+        self, stage: str, specs: Sequence[ExperimentSpec], run: Run, profilers: Sequence[KernelProfiler]
+    ) -> Iterator[Event]:
+        """Take each kernel through one stage's experiments, while compilers work on the later kernels."""
+        inputs = ExperimentInputs(self.timer, self.settings.changes, self.settings.regions)
+        specs = [spec for spec in specs if self.timer or not spec.needs_timer]  # the others are already missing
+        if any(spec.prepare for spec in specs):
+            for profiler in profilers:
+                profiler.prepare()
+        for profiler in profilers:
+            if not specs or not profiler.replay:
+                continue
+            self.replaying = profiler
+            self.send(Progress(f"{stage} {profiler.kernel.name} in {run.name}"))
+            with profiler.replay.launch.borrowed():
+                for spec in specs:
+                    run_experiments(profiler, inputs, spec.name)
+                    if spec.then_send:
+                        code = profiler.code() if spec.then_send == "figures and code" else {}
+                        yield KernelChanged(run.id, profiler.kernel, code)
+
+    def _report_health(self, timer: Timer) -> Health:
+        """Read the GPU's clock, other users and throttling, and send them to the session."""
         health = Health(timer.monitor.clock_mhz(), timer.monitor.other_processes(), timer.monitor.throttled())
         self.send(health)
         return health
 
 
-def _with_code(run: Run, row: KernelProfiler) -> KernelChanged:
-    code = row.code()
-    return KernelChanged(run.id, row.kernel, code)
-
-
-def _crowding(health: Health) -> tuple[str, ...]:
-    notes = [f"The GPU was throttled ({health.throttled}), so these times may be long."] * bool(health.throttled)
-    return (*notes, *["Another process was using the GPU, so these times may be long."] * bool(health.other_processes))
+def _describe_disturbances(health: Health) -> list[str]:
+    notes = []
+    if health.throttled:
+        notes.append(f"The GPU was throttled ({health.throttled}), so these times may be long.")
+    if health.other_processes:
+        notes.append("Another process was using the GPU, so these times may be long.")
+    return notes

@@ -1,17 +1,19 @@
-"""Compares kernels or runs that this worker holds: their times, in turn, and their results."""
+"""Compares kernels or runs that this worker holds: their results, and their times when interleaved."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from workbench.analysis.compare.ratio import is_steady, replays_stand_for
-from workbench.measure.interleaved import WeightedReplays, sample_replays, sample_reruns, time_interleaved
 from workbench.measure.profiler import KernelProfiler
-from workbench.measure.timing import TimedLaunch, Timer
-from workbench.measure.verify import Outputs, compare_outputs, replay_outputs
+from workbench.measure.sampling import COMPARING
+from workbench.measure.timing import Timer
+from workbench.measure.variants import ExpectedOutputs, TimingPlan, WeightedReplay, WorkVariant, try_variants
+from workbench.measure.verify import Outputs, replay_outputs
 from workbench.model.errors import UsageError
 from workbench.model.profile import Cache, InterleavedTiming, ResultRef, Run
 
-PRECISION, LIMIT_S = 0.002, 0.5
+NOT_HELD = "gpuwb no longer holds all these launches, so it cannot time them interleaved"
 
 
 @dataclass
@@ -26,66 +28,94 @@ class RetainedRun:
 
     @property
     def replayable(self) -> list[KernelProfiler]:
-        return [row for row in self.rows if row.subject]
+        """Its kernels that have a replay."""
+        return [profiler for profiler in self.rows if profiler.replay]
 
     @property
     def largest(self) -> KernelProfiler | None:
-        return max(self.replayable, key=lambda row: row.kernel.value("total_time_ns") or 0, default=None)
+        """The replayable kernel with the most traced time."""
+        return max(self.replayable, key=lambda profiler: profiler.kernel.value("total_time_ns") or 0, default=None)
 
     @property
     def held_bytes(self) -> int:
-        return sum(row.subject.launch.held_bytes for row in self.rows if row.subject)
+        """The device memory that its replays take."""
+        return sum(profiler.replay.launch.held_bytes for profiler in self.rows if profiler.replay)
 
     @property
-    def adds_up(self) -> bool:
-        """Whether replays can give its busy time."""
-        return replays_stand_for(self.run) and all(row.subject for row in self.rows if is_steady(row.kernel))
+    def weighted_replays(self) -> list[WeightedReplay] | None:
+        """The replays whose times add up to its busy time, or None if replays cannot give that."""
+        if not replays_stand_for(self.run):
+            return None
+        replays = []
+        for profiler in self.rows:
+            if is_steady(profiler.kernel):
+                if not profiler.replay:
+                    return None
+                replays.append(WeightedReplay(profiler.replay, profiler.traced_ns, profiler.kernel.calls))
+        return replays
 
-    def results(self) -> Outputs:
-        return self.returned or replay_outputs([row.subject for row in self.rows if row.subject])
-
-    def legs(self, timer: Timer) -> WeightedReplays:
-        return [(replay_of(row, timer), row.kernel.calls) for row in self.replayable if is_steady(row.kernel)]
+    def get_outputs(self) -> Outputs:
+        """Return what its study returned, or else what replays of its kernels write."""
+        return self.returned or _replay_outputs(self.rows)
 
 
-def replay_of(row: KernelProfiler, timer: Timer) -> TimedLaunch:
-    assert row.subject
-    return TimedLaunch(row.subject, timer.original(row.subject), row.traced_ns)
+def choose_cache(profiler: KernelProfiler | None) -> Cache:
+    """Return the cache state in which a kernel's time was taken, or cold if it has not been timed."""
+    if profiler and profiler.kernel.cache:
+        return profiler.kernel.cache
+    return "cold"
 
 
 def compare_retained(
     refs: tuple[ResultRef, ...], kept: dict[str, RetainedRun], timer: Timer | None
 ) -> InterleavedTiming:
+    """Check the results of some kernels or runs against the first's, and time them all interleaved."""
     if len(refs) < 2 or len({ref.kernel is None for ref in refs}) > 1:
         raise UsageError("a comparison needs two or more kernels, or two or more runs")
-    runs = [kept[ref.run] for ref in refs if ref.run in kept]
-    pairs = zip(refs, runs, strict=False)
-    rows = [row for ref, held in pairs for row in held.replayable if row.kernel.id == ref.kernel]
-    if len(runs) < len(refs) or len(rows) < len(refs) * (refs[0].kernel is not None):
-        raise UsageError("gpuwb no longer holds all these launches, so it cannot time them in turn")
+    if any(ref.run not in kept for ref in refs):
+        raise UsageError(NOT_HELD)
+    runs = [kept[ref.run] for ref in refs]
+    kernels = [_find_kernel(kept[ref.run], ref.kernel) for ref in refs if ref.kernel is not None]
+    get_first_outputs, *other_outputs = _choose_outputs(runs, kernels)
+
+    variants = []
+    for position, (retained, outputs) in enumerate(zip(runs, [None, *other_outputs], strict=True)):
+        if kernels:
+            profiler = kernels[position]
+            assert profiler.replay
+            variants.append(WorkVariant([WeightedReplay(profiler.replay, profiler.traced_ns)], outputs=outputs))
+        else:
+            rerun = retained.again if retained.run.busy_ns else None
+            variants.append(WorkVariant(retained.weighted_replays, rerun, outputs=outputs))
+
+    cache = choose_cache(kernels[0] if kernels else runs[0].largest)
+    plan = TimingPlan(timer, cache, COMPARING, times_wrong_variants=True) if timer else None
+    results = try_variants(variants, ExpectedOutputs(get_first_outputs(), runs[0].tolerance), plan)
+    agreements = tuple(result.agreement for result in results if result.agreement)
+    samples_ns = tuple(result.samples_ns for result in results if result.samples_ns)
+    were_replayed = timer is not None and all(variant.replays is not None for variant in variants)
+    return InterleavedTiming(refs, agreements, samples_ns, cache if were_replayed else None)
+
+
+def _find_kernel(retained: RetainedRun, kernel_id: str) -> KernelProfiler:
+    for profiler in retained.replayable:
+        if profiler.kernel.id == kernel_id:
+            return profiler
+    raise UsageError(NOT_HELD)
+
+
+def _choose_outputs(runs: Sequence[RetainedRun], kernels: Sequence[KernelProfiler]) -> list[Callable[[], Outputs]]:
+    """Choose what is compared: what the studies returned if they all solved one problem, or else what replays write."""
+    returned = [retained.returned for retained in runs if retained.returned]
+    solved_one_problem = len(returned) == len(runs) and len({outputs.inputs for outputs in returned}) == 1
     # A run of one kernel has returned that kernel's results.
-    whole = not rows or all(held.returned and len(held.rows) == 1 for held in runs)
-    if whole and all(held.returned for held in runs) and len({held.results().inputs for held in runs}) == 1:
-        results = [held.results() for held in runs]
-    else:
-        groups = [[row] for row in rows] or [held.replayable for held in runs]
-        results = [replay_outputs([row.subject for row in group if row.subject]) for group in groups]
-    agreements = tuple(compare_outputs(results[0], other, runs[0].tolerance) for other in results[1:])
-    first = rows[0] if rows else runs[0].largest
-    cache: Cache = (first and first.kernel.cache) or "cold"
-    if timer and rows:
-        sampler = sample_replays(timer, [[(replay_of(row, timer), 1)] for row in rows], cache)
-        return InterleavedTiming(refs, agreements, tuple(time_interleaved(sampler, PRECISION, LIMIT_S)), cache)
-    return InterleavedTiming(refs, agreements, *(time_runs_interleaved(runs, timer, cache) if timer else ()))
+    are_whole_runs = not kernels or all(len(retained.rows) == 1 for retained in runs)
+    if solved_one_problem and are_whole_runs:
+        return [retained.get_outputs for retained in runs]
+    if kernels:
+        return [functools.partial(_replay_outputs, [profiler]) for profiler in kernels]
+    return [functools.partial(_replay_outputs, retained.rows) for retained in runs]
 
 
-def time_runs_interleaved(
-    runs: Sequence[RetainedRun], timer: Timer, cache: Cache
-) -> tuple[tuple[tuple[int, ...], ...], Cache | None]:
-    """Each one's busy times, and the state of the cache if they are from replays. Scripts cannot be run again."""
-    if all(held.adds_up for held in runs):
-        return tuple(
-            time_interleaved(sample_replays(timer, [held.legs(timer) for held in runs], cache), PRECISION, LIMIT_S)
-        ), cache
-    again = [held.again for held in runs if held.again and held.run.busy_ns]
-    return tuple(time_interleaved(sample_reruns(again), PRECISION, LIMIT_S)) if len(again) == len(runs) else (), None
+def _replay_outputs(profilers: Sequence[KernelProfiler]) -> Outputs:
+    return replay_outputs([profiler.replay for profiler in profilers if profiler.replay])

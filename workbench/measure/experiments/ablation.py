@@ -4,110 +4,131 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from workbench.analysis.kernel.verdict import judge
+from workbench.measure.counter import Counts
 from workbench.measure.experiments import ablation_checks
-from workbench.measure.experiments.counting import Counts
 from workbench.measure.experiments.residency import ResidencyMatcher
+from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay
 from workbench.measure.timing import Start, Timer
 from workbench.model.errors import Unsupported
-from workbench.model.profile import Ablation, Cache, Line, LineFate, Variant
+from workbench.model.metrics import VARIANT_METRICS
+from workbench.model.profile import Ablation, Cache, Figure, Line, LineFate, Variant
 from workbench.ptx.passes.ablation import AblationPlan
 from workbench.ptx.passes.empty import empty_kernel
 from workbench.ptx.passes.memory_only import memory_only
 from workbench.ptx.syntax import Instruction
 
-REBUILD_NOTED, REBUILD_DOUBTED = 0.03, 0.10
-SLOWER_DOUBTED = 1.15  # removing work should not make a kernel slower
+REBUILD_NOTED, REBUILD_REJECTED = 0.03, 0.10  # how far the unchanged rebuild's time is from the original's
+SLOWER_REJECTED = 1.15  # removing work should not make a kernel slower
 TOLERANCE_NS = 250  # a few instruction fetches
 
 
-class AblationVariants:
-    """Builds and checks the variants. Any that cannot be trusted is left out, and `doubt` says why."""
+def ablate_kernel(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
+    """Time the kernel's ablated variants, and add their times and the verdict. Without counts, only the empty one."""
+    kernel = profiler.kernel
+    assert inputs.timer and kernel.cache and kernel.timing
+    variants = AblationVariants(replay, profiler.counts or kernel.missing["counting"])
+    ablation = variants.time(inputs.timer, kernel.cache, kernel.timing.median_ns)
+    profiler.update(ablation=ablation)
+    metrics = {}
+    for variant, name in VARIANT_METRICS.items():
+        if variant in ablation.times_ns:
+            metrics[name] = Figure(ablation.times_ns[variant], "measured")
+    profiler.add_metrics(metrics)
 
-    def __init__(self, subject: Replay, counts: Counts | str) -> None:
-        """`counts` may be the reason that there are none."""
-        self.subject = subject
-        self.holders: dict[Variant, ResidencyMatcher] = {}
+
+class AblationVariants:
+    """Builds and checks the variants. Any that cannot be trusted is left out, and `problem` says why."""
+
+    def __init__(self, replay: Replay, counts: Counts | str) -> None:
+        """Start building the variants, and check them. `counts` may be the reason that there are none."""
+        self.replay = replay
+        self.matchers: dict[Variant, ResidencyMatcher] = {}
         self.plan: AblationPlan | None = None
-        self.doubt: str | None = None
+        self.problem: str | None = None
         self.rebuilt = None
         try:
-            self.holders["empty"] = ResidencyMatcher(
-                subject, empty_kernel(subject.module, subject.captured.entry), light=True
+            self.matchers["empty"] = ResidencyMatcher(
+                replay, empty_kernel(replay.module, replay.captured.entry), light=True
             )
             if isinstance(counts, str):
                 raise Unsupported(counts)
-            self.rebuilt = subject.rebuilt
-            self._derive(counts)
+            self.rebuilt = replay.rebuilt
+            self._build_and_check(counts)
         except Unsupported as error:
-            self.doubt = str(error)
+            self.problem = str(error)
 
-    def _derive(self, counts: Counts) -> None:
-        subject, holders = self.subject, self.holders
-        first = ablation_checks.start_math(subject, counts)
-        plan, memory = first.plan, ablation_checks.start_memory(subject, first.plan)
+    def _build_and_check(self, counts: Counts) -> None:
+        """Start all the builds, and keep each variant once counting shows that it does what it claims."""
+        replay, matchers = self.replay, self.matchers
+        first = ablation_checks.start_math(replay, counts)
+        plan, memory = first.plan, ablation_checks.start_memory(replay, first.plan)
         pending = {
-            "memory": ResidencyMatcher(subject, memory.program),
-            "math": ResidencyMatcher(subject, first.program),
+            "memory": ResidencyMatcher(replay, memory.program),
+            "math": ResidencyMatcher(replay, first.program),
         }
         global_accesses = {item for item in plan.accesses if plan.program.accesses[item].space != "shared"}
         if global_accesses != plan.accesses:
-            pending["global"] = ResidencyMatcher(subject, memory_only(plan, global_accesses))
-        skeleton = self._skeleton(plan)
+            pending["global"] = ResidencyMatcher(replay, memory_only(plan, global_accesses))
+        skeleton = self._build_skeleton(plan)
 
         ablation_checks.check_memory(counts, plan, memory)
-        holders["memory"] = pending["memory"]
+        matchers["memory"] = pending["memory"]
         if "global" in pending:
-            holders["global"] = pending["global"]
-        checked = ablation_checks.check_math(subject, counts, first)
+            matchers["global"] = pending["global"]
+        checked = ablation_checks.check_math(replay, counts, first)
         self.plan = checked.plan
-        holders["math"] = pending["math"] if checked is first else ResidencyMatcher(subject, checked.program)
-        holders["skeleton"] = skeleton if checked is first else self._skeleton(checked.plan)
+        matchers["math"] = pending["math"] if checked is first else ResidencyMatcher(replay, checked.program)
+        matchers["skeleton"] = skeleton if checked is first else self._build_skeleton(checked.plan)
 
-    def _skeleton(self, plan: AblationPlan) -> ResidencyMatcher:
-        """All that both variants contain, which includes the loads that math-only keeps."""
-        return ResidencyMatcher(self.subject, memory_only(plan, plan.accesses & plan.real_in_math))
+    def _build_skeleton(self, plan: AblationPlan) -> ResidencyMatcher:
+        """Start building all that both variants contain, which includes the loads that math-only keeps."""
+        return ResidencyMatcher(self.replay, memory_only(plan, plan.accesses & plan.real_in_math))
 
     def time(self, timer: Timer, cache: Cache, about_ns: float) -> Ablation:
-        subject, doubt = self.subject, self.doubt
-        starts: dict[str, Start] = {"whole": timer.original(subject)}
+        """Time the kernel and its variants interleaved, and judge what limits it."""
+        replay, problem = self.replay, self.problem
+        starts: dict[str, Start] = {"whole": timer.original(replay)}
         notes = []
-        for name, holder in self.holders.items():
-            held = holder.result()
-            starts[name] = timer.gpu.prepare(held.kernel, held.shape, subject.launch.params + ablation_checks.ZERO)
-            if not held.equal and name in ("memory", "math"):
+        for name, matcher in self.matchers.items():
+            matched = matcher.result()
+            starts[name] = timer.gpu.prepare(matched.kernel, matched.shape, replay.launch.params + ablation_checks.ZERO)
+            if not matched.has_same_occupancy and name in ("memory", "math"):
                 notes.append(f"The {name} variant could not be held to the kernel's occupancy.")
         if self.rebuilt:
-            starts["rebuilt"] = timer.gpu.prepare(self.rebuilt.result(), subject.captured.shape, subject.launch.params)
-        medians = {name: found.median_ns for name, found in timer.settle(subject, starts, cache, about_ns).items()}
+            starts["rebuilt"] = timer.gpu.prepare(self.rebuilt.result(), replay.captured.shape, replay.launch.params)
+        medians = {name: found.median_ns for name, found in timer.settle(replay, starts, cache, about_ns).items()}
         whole, rebuilt = medians["whole"], medians.get("rebuilt")
-        times_ns: dict[Variant, float] = {"whole": whole, **{name: medians[name] for name in self.holders}}
+        times_ns: dict[Variant, float] = {"whole": whole, **{name: medians[name] for name in self.matchers}}
 
         if rebuilt and abs(rebuilt - whole) > max(REBUILD_NOTED * whole, TOLERANCE_NS):
             difference = f"rebuilt with nothing removed, it takes {rebuilt / whole:.0%} of its own time"
-            if abs(rebuilt - whole) > REBUILD_DOUBTED * whole:
-                doubt, times_ns = doubt or difference, {"whole": whole, "empty": times_ns["empty"]}
+            if abs(rebuilt - whole) > REBUILD_REJECTED * whole:
+                problem = problem or difference
+                times_ns = {"whole": whole, "empty": times_ns["empty"]}
             else:
                 notes.append(f"{difference.capitalize()}.")
         for side in ("memory", "math"):
-            if times_ns.get(side, 0) > SLOWER_DOUBTED * whole + TOLERANCE_NS:
-                doubt = doubt or f"its {side} alone takes longer than the whole, so the parts do not explain it"
-        verdict, sentence = judge(times_ns, subject.captured.shape, timer.gpu.info, doubt)
-        if doubt and verdict != "undecided":
-            notes.append(f"Its memory and math could not be compared: {doubt}.")
-        lines = tuple(_fates(subject, self.plan)) if self.plan else ()
-        if real := [str(fate.line.number) for fate in lines if fate.real_loads]:
-            where = f"line{'s' * (len(real) > 1)} {', '.join(real)}"
-            notes.append(f"Math-only keeps the loads on {where}, which decide addresses or branches.")
+            if times_ns.get(side, 0) > SLOWER_REJECTED * whole + TOLERANCE_NS:
+                problem = problem or f"its {side} alone takes longer than the whole, so the parts do not explain it"
+        verdict, sentence = judge(times_ns, replay.captured.shape, timer.gpu.info, problem)
+        if problem and verdict != "undecided":
+            notes.append(f"Its memory and math could not be compared: {problem}.")
+        lines = tuple(_list_line_fates(replay, self.plan)) if self.plan else ()
+        real = [str(fate.line.number) for fate in lines if fate.real_loads]
+        if real:
+            noun = "lines" if len(real) > 1 else "line"
+            notes.append(f"Math-only keeps the loads on {noun} {', '.join(real)}, which decide addresses or branches.")
         return Ablation(verdict, sentence, times_ns, rebuilt, lines, tuple(notes))
 
 
-def _fates(subject: Replay, plan: AblationPlan) -> Iterator[LineFate]:
+def _list_line_fates(replay: Replay, plan: AblationPlan) -> Iterator[LineFate]:
+    """Count, for each source line, the PTX instructions that each variant keeps."""
     by_line: dict[Line, set[Instruction]] = defaultdict(set)
     for number in plan.executed:
         for instruction in plan.program.flow.blocks[number].instructions:
             is_plumbing = instruction.space == "param" or instruction.opcode in ("bra", "ret")
-            if not is_plumbing and (line := subject.sources.line(instruction.location)):
+            if not is_plumbing and (line := replay.sources.line(instruction.location)):
                 by_line[line].add(instruction)
     real = {item for item in plan.accesses & plan.real_in_math if plan.program.accesses[item].kind != "store"}
     for line, items in sorted(by_line.items()):

@@ -6,7 +6,7 @@ from collections import Counter as Tally
 from collections.abc import Set
 from dataclasses import dataclass
 
-from workbench.measure.experiments.counting import Counter, Counts
+from workbench.measure.counter import Counter, Counts
 from workbench.measure.replay import Replay, words
 from workbench.model.errors import Unsupported
 from workbench.ptx import effects
@@ -16,7 +16,7 @@ from workbench.ptx.passes.math_only import math_only
 from workbench.ptx.passes.memory_only import memory_only
 from workbench.ptx.syntax import Instruction
 
-ZERO = words(0)
+ZERO = words(0)  # the extra parameter of every ablated variant
 SECTOR_TOLERANCE, SPLIT_TOLERANCE = 0.01, 0.04
 WORK_TOLERANCE = 0.015  # of the instructions executed
 ATTEMPTS = 4
@@ -24,37 +24,45 @@ ATTEMPTS = 4
 
 @dataclass(frozen=True)
 class MathOnly:
+    """A math-only variant, and the counter that will check it."""
+
     plan: AblationPlan
     program: FlatKernel
     counter: Counter
 
 
-def start_math(subject: Replay, counts: Counts, branches: Set[Instruction] = frozenset()) -> MathOnly:
-    plan = plan_ablation(subject.program, counts.executed, branches)
-    program = math_only(plan, _fake_values(plan, counts))
+def start_math(replay: Replay, counts: Counts, branches: Set[Instruction] = frozenset()) -> MathOnly:
+    """Start building a math-only variant. What decides the given `branches` is kept real."""
+    plan = plan_ablation(replay.program, counts.executed, branches)
+    program = math_only(plan, _choose_fake_values(plan, counts))
     dead = {block.label for number, block in enumerate(plan.program.flow.blocks) if number not in plan.executed}
-    return MathOnly(plan, program, Counter(subject, program, "blocks", dead))
+    return MathOnly(plan, program, Counter(replay, program, "blocks", dead))
 
 
-def check_math(subject: Replay, counts: Counts, attempt: MathOnly) -> MathOnly:
-    """Where faked values change a branch, keep what decides that branch real, and try again."""
+def check_math(replay: Replay, counts: Counts, attempt: MathOnly) -> MathOnly:
+    """Return a math-only variant that takes the kernel's own branches.
+
+    Where faked values change a branch, keep what decides that branch real, and try again.
+    """
     branches: set[Instruction] = set()
     for _ in range(ATTEMPTS):
-        astray = _branches_astray(counts, attempt.counter.run(ZERO))
-        if astray is None:
+        changed = _find_changed_branches(counts, attempt.counter.run(ZERO))
+        if changed is None:
             return attempt
-        if astray <= branches:
+        if changed <= branches:
             break
-        branches |= astray
-        attempt = start_math(subject, counts, branches)
+        branches |= changed
+        attempt = start_math(replay, counts, branches)
     raise Unsupported("without its real data it takes other branches")
 
 
-def start_memory(subject: Replay, plan: AblationPlan) -> Counter:
-    return Counter(subject, memory_only(plan, plan.accesses), "sectors")
+def start_memory(replay: Replay, plan: AblationPlan) -> Counter:
+    """Start building an instrumented memory-only variant."""
+    return Counter(replay, memory_only(plan, plan.accesses), "sectors")
 
 
 def check_memory(counts: Counts, plan: AblationPlan, counter: Counter) -> None:
+    """Raise `Unsupported` unless the memory-only variant touches the sectors that the kernel does."""
     found = counter.run(ZERO)
     tables = counts.program.accesses.keys() - plan.accesses - plan.skeleton
     for kind in ("load", "store", "atomic"):
@@ -63,13 +71,13 @@ def check_memory(counts: Counts, plan: AblationPlan, counter: Counter) -> None:
         # A GPU need not bring a warp's lanes together again, and each part of a split request may share a sector.
         splits = min(abs(found.total(kind, "requests") - counts.total(kind, "requests")), SPLIT_TOLERANCE * expected)
         if abs(seen - expected) > SECTOR_TOLERANCE * expected + splits:
-            raise Unsupported(f"without its math it moved {seen:,} {kind} sectors instead of {expected:,}")
+            raise Unsupported(f"the values that it computes decide how many sectors its {kind}s touch")
     if abs(found.footprint_sectors - counts.footprint_sectors) > SECTOR_TOLERANCE * counts.footprint_sectors:
-        raise Unsupported("without its math it touched other memory")
+        raise Unsupported("the values that it computes decide which memory it touches")
 
 
-def _branches_astray(real: Counts, faked: Counts) -> set[Instruction] | None:
-    """None if every block ran about as often, and otherwise the branches that went differently."""
+def _find_changed_branches(real: Counts, faked: Counts) -> set[Instruction] | None:
+    """Find the branches that faked values sent another way, or None if every block ran about as often."""
     flow = real.program.flow
     error = {"warps": 0, "threads": 0}
     total = dict(error)
@@ -85,30 +93,37 @@ def _branches_astray(real: Counts, faked: Counts) -> set[Instruction] | None:
         return None
     deciders = {decider for number in changed for decider in flow.controllers[number]}
     # A branch that is itself reached too often or too seldom may be innocent, so those nearest the entry go first.
-    return {branch for decider in deciders - changed or deciders if (branch := flow.blocks[decider].branch)}
+    suspects = (deciders - changed) or deciders
+    branches = (flow.blocks[decider].branch for decider in suspects)
+    return {branch for branch in branches if branch}
 
 
-def _fake_values(plan: AblationPlan, counts: Counts) -> dict[Instruction, list[int]]:
-    """Values that each load really read. Zeros, NaNs and equal operands take short cuts through the math."""
-    candidates = {
-        (load, position): _usual(load, counts.samples(load, f"value{position}"))
-        for load in plan.program.accesses
-        if load in plan.accesses
-        for position, _ in enumerate(effects.written(load))
-    }
+def _choose_fake_values(plan: AblationPlan, counts: Counts) -> dict[Instruction, list[int]]:
+    """Choose values to take the place of each load's, from those that it really read.
+
+    Zeros, NaNs and equal operands would take short cuts through the math.
+    """
+    candidates = {}
+    for load in plan.program.accesses:
+        if load in plan.accesses:
+            for position, _ in enumerate(effects.written(load)):
+                candidates[load, position] = _order_samples(load, counts.samples(load, f"value{position}"))
     used: Tally[int] = Tally()
     values: dict[Instruction, list[int]] = {load: [0] * len(effects.written(load)) for load, _ in candidates}
     for (load, position), usual in sorted(candidates.items(), key=lambda item: len(item[1])):
-        values[load][position] = value = min(usual, key=used.__getitem__, default=0)
+        value = min(usual, key=lambda candidate: used[candidate], default=0)
+        values[load][position] = value
         used[value] += 1
     return values
 
 
-def _usual(load: Instruction, samples: list[int]) -> list[int]:
-    """The distinct samples that are neither zero nor, if they are floats, odd: the most central first."""
+def _order_samples(load: Instruction, samples: list[int]) -> list[int]:
+    """List a load's distinct samples, the most central first, without zeros, denormals, infinities or NaNs."""
     ordered = sorted(set(samples) - {0})
-    if (kind := load.types[-1]) in ("f32", "f64"):
+    kind = load.types[-1]
+    if kind in ("f32", "f64"):
         code, size = ("<f", 4) if kind == "f32" else ("<d", 8)
         numbers = {bits: abs(struct.unpack(code, bits.to_bytes(8, "little")[:size])[0]) for bits in ordered}
         ordered = [bits for bits in ordered if math.isfinite(numbers[bits]) and numbers[bits] > 1e-37]
-    return [bits for _, bits in sorted(enumerate(ordered), key=lambda item: abs(item[0] - len(ordered) // 2))]
+    positions = sorted(range(len(ordered)), key=lambda position: abs(position - len(ordered) // 2))
+    return [ordered[position] for position in positions]

@@ -1,116 +1,21 @@
-"""Runs the counting pass on a launch."""
+"""Counts a launch's memory requests, sectors, wavefronts and branches, for the kernel and for each line."""
 
-import itertools
-import math
-from collections.abc import Hashable, Sequence, Set
-from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
-from numpy.typing import NDArray
-
-from workbench.capture.launch import Allocation
-from workbench.measure.replay import Replay, words
-from workbench.model.errors import Unsupported
-from workbench.model.profile import SECTOR_BYTES, WARP_SIZE
-from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.counting import (
-    EXAMPLE_WORDS,
-    FIRST_BLOCK_STRIPES,
-    SEEN_BITS,
-    STRIPES,
-    Depth,
-    Slot,
-    instrument,
-)
-
-_CHUNK_BYTES = 1 << 22
+from workbench.measure.counter import Counter
+from workbench.measure.experiments.access_sites import find_sites
+from workbench.measure.experiments.line_costs import compute_costs
+from workbench.measure.profiler import ExperimentInputs, KernelProfiler
+from workbench.measure.replay import Replay
 
 
-class Unaccounted(Unsupported):
-    """A launch reaches memory that was not captured, so it must not be replayed."""
+def build_counter(replay: Replay) -> Counter:
+    """Start assembling the instrumented kernel."""
+    return Counter(replay, replay.program)
 
 
-@dataclass(frozen=True)
-class Counts:
-    program: FlatKernel
-    slots: dict[Slot, int]
-    table: NDArray[np.uint64]  # a row for each slot, a column for each stripe
-    examples: dict[Slot, NDArray[np.uint64]]  # row n holds the lanes of a request of n + 1 transactions, or zeros
-    footprint_sectors: int
-    read_sectors: int
-    first_block_sectors: int | None  # distinct ones that it loaded; None if too many to tell
-
-    @cached_property
-    def _sums(self) -> dict[Slot, int]:
-        return dict(zip(self.slots, self.table.sum(axis=1).tolist(), strict=False))
-
-    def of(self, owner: Hashable, name: str) -> int:
-        return self._sums.get((owner, name), 0)
-
-    def of_first_block(self, owner: Hashable, name: str) -> int:
-        return sum(self.samples(owner, name)[:FIRST_BLOCK_STRIPES])
-
-    def samples(self, owner: Hashable, name: str) -> list[int]:
-        """What some of the warps stored in a slot."""
-        return list(self.table[self.slots[owner, name]].tolist()) if (owner, name) in self.slots else []
-
-    def total(self, kind: str, name: str) -> int:
-        return sum(self.of(item, name) for item, access in self.program.accesses.items() if access.kind == kind)
-
-    @property
-    def executed(self) -> set[int]:
-        return {number for number, block in enumerate(self.program.flow.blocks) if self.of(block.label, "warps")}
-
-
-class Counter:
-    """Starts building an instrumented copy of a program at once, and runs it when asked."""
-
-    def __init__(self, subject: Replay, program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = frozenset()):
-        self.subject, self.program, self.depth = subject, program, depth
-        self.instrumented = instrument(program, depth, forbidden)
-        # Probes take registers, and a kernel that needs too many for its block size cannot start.
-        threads = subject.captured.shape.threads_per_block
-        self.build = subject.build(self.instrumented.program, 64 if threads > 512 else 128 if threads > 256 else None)
-
-    def run(self, extra: Sequence[bytes] = ()) -> Counts:
-        launch, slots, sites = self.subject.launch, self.instrumented.slots, self.instrumented.examples
-        device, stride = launch.device, -(-8 * len(slots) // 128) * 128
-        spans = [range(buffer.start // SECTOR_BYTES, -(-buffer.stop // SECTOR_BYTES)) for buffer in launch.buffers]
-        map_sizes = [0 if self.depth == "blocks" else 2 * len(span) for span in spans]
-        sizes = [STRIPES * stride, 8 * len(sites) * WARP_SIZE * EXAMPLE_WORDS, 1 << SEEN_BITS, *map_sizes]
-        memory = Allocation(device, sum(sizes))
-        table_at, examples_at, seen_at, *maps_at = itertools.accumulate(sizes, initial=memory.address)
-        params = [table_at, stride, examples_at, seen_at]
-        for span, map_at in zip(spans, maps_at, strict=False):
-            params += span.start, len(span), map_at
-        kernel = self.build.result()
-        device.fill(memory.address, 0, memory.size)
-        launch.restore()
-        device.launch(kernel, self.subject.captured.shape, (*launch.params, *extra, *words(*params)))
-
-        table, examples, seen = np.split(device.read(table_at, sum(sizes[:3])), [sizes[0], sizes[0] + sizes[1]])
-        lanes = examples.view(np.uint64).reshape(-1, WARP_SIZE, EXAMPLE_WORDS)[:, :, :WARP_SIZE]
-        touched = read = 0
-        for start in range(maps_at[0], maps_at[-1], _CHUNK_BYTES):
-            marks = device.read(start, min(_CHUNK_BYTES, maps_at[-1] - start))
-            touched += int(np.count_nonzero(marks))
-            read += int(np.count_nonzero((marks.view(np.uint16) & 1).view(np.uint8)))
-        counts = Counts(
-            self.program,
-            slots,
-            table.view(np.uint64).reshape(STRIPES, -1).T,
-            dict(zip(sites, lanes, strict=True)),
-            touched,
-            read,
-            _distinct(seen),
-        )
-        if any(counts.of(owner, name) for owner, name in slots if name == "stray"):
-            raise Unaccounted("it follows a pointer to memory that is not among its arguments")
-        return counts
-
-
-def _distinct(hashes: NDArray[np.uint8]) -> int | None:
-    """How many values marked these cells. Beyond half, too many will have met in one."""
-    marked = int(np.count_nonzero(hashes))
-    return round(-len(hashes) * math.log1p(-marked / len(hashes))) if marked < len(hashes) / 2 else None
+def count_launch(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
+    """Run the instrumented kernel, and add its metrics, line costs and access sites."""
+    counter: Counter = profiler.prepared["counting"]
+    counts = profiler.counts = counter.run()
+    costs = compute_costs(counts, replay.line_of)
+    profiler.update(lines=costs.lines, sites=find_sites(replay, counts))
+    profiler.add_metrics(costs.metrics)

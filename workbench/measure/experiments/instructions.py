@@ -1,7 +1,7 @@
-"""Estimates how often each machine instruction ran, from how often each block of the PTX did.
+"""Estimates how often each SASS instruction ran, from how often each block of the PTX did.
 
 ptxas copies blocks when it unrolls a loop, moves instructions between blocks, and replaces short branches by
-predicates. So a PTX block's count is shared among its copies, and each machine block takes the count of the
+predicates. So a PTX block's count is shared among its copies, and each SASS block takes the count of the
 instructions in it that are least free to move.
 """
 
@@ -10,13 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.measure.experiments.counting import Counts
-from workbench.measure.replay import Replay
-from workbench.model.profile import ListedInstruction
+from workbench.measure.counter import Counts
 from workbench.ptx.sass import Sass, SassBlock, SassInstruction
 from workbench.ptx.syntax import Instruction
 
-# These become one machine instruction each, or none, so the number that there are is the number of copies.
+# These become one SASS instruction each, or none, so the number that there are is the number of copies.
 _ONE_FOR_ONE = {
     **dict.fromkeys(("ld", "st", "atom", "red"), ("LDG", "LDS", "LDL", "LD", "STG", "STS", "STL", "ST", "RED", "REDG")),
     **dict.fromkeys(("fma", "add", "sub", "mul"), ("FFMA", "FADD", "FMUL", "DFMA", "DADD", "DMUL")),
@@ -27,30 +25,36 @@ _FIXED = {"LDG", "LD", "LDS", "STG", "ST", "STS", "ATOM", "ATOMG", "ATOMS", "RED
 
 @dataclass(frozen=True)
 class Executed:
-    machine: SassInstruction
+    """How often a SASS instruction ran, and the PTX instruction that it came from."""
+
+    sass: SassInstruction
     origin: Instruction
     warps: float
     lanes: float  # active ones, over all those warps
     threads: float  # the lanes whose predicate also held
 
 
-def executions(code: Sass, counts: Counts) -> Iterator[Executed]:
+def estimate_executions(code: Sass, counts: Counts) -> Iterator[Executed]:
+    """Estimate the warps and threads that ran each SASS instruction, leaving out those that none did."""
     program = counts.program
     origins = program.function.instructions
     blocks = program.flow.blocks
-    usual = _usual_blocks(code)
-    copies = _copies(usual, counts)
+    usual = _find_usual_blocks(code)
+    copies = _count_copies(usual, counts)
 
-    def runs(item: SassInstruction) -> tuple[float, float]:
+    def count_runs(item: SassInstruction) -> tuple[float, float]:
         number = program.block_of[origins[item.origin]]
         label = blocks[number].label
         return counts.of(label, "warps") / copies[number], counts.of(label, "threads") / copies[number]
 
     for block in usual:
-        warps, lanes = statistics.median_high(map(runs, _witnesses(block, origins)))
-        for item in block.instructions if warps else ():
+        warps, lanes = statistics.median_high(map(count_runs, _choose_anchors(block, origins)))
+        if not warps:
+            continue
+        for item in block.instructions:
             origin = origins[item.origin]
-            yield Executed(item, origin, warps, lanes, min(lanes, runs(item)[1]) if item.predicated else lanes)
+            threads = min(lanes, count_runs(item)[1]) if item.predicated else lanes
+            yield Executed(item, origin, warps, lanes, threads)
             if item.is_call and not item.predicated:
                 for inner in code.subroutines.get(item.target or "", ()):
                     yield Executed(inner, origin, warps, lanes, lanes)
@@ -58,23 +62,12 @@ def executions(code: Sass, counts: Counts) -> Iterator[Executed]:
                         break
 
 
-def listing(subject: Replay) -> tuple[ListedInstruction, ...]:
-    lines = list(subject.line_of.values())
-    return tuple(
-        entry
-        for block in subject.sass.result().blocks
-        for entry in (
-            *(ListedInstruction(f"{label}:") for label in block.labels),
-            *(ListedInstruction(item.text, lines[item.origin]) for item in block.instructions),
-        )
-    )
-
-
-def _usual_blocks(code: Sass) -> list[SassBlock]:
-    """Without the calls that a division or a root makes only for odd values: it branches to them itself."""
+def _find_usual_blocks(code: Sass) -> list[SassBlock]:
+    """List the SASS blocks, without the slow paths that a division or a root calls only for unusual values."""
     deciders = defaultdict(set)  # for each block, the origins of the conditional branches that lead to it
     for number, block in enumerate(code.blocks):
-        if (last := block.instructions[-1]).is_jump and last.predicated:
+        last = block.instructions[-1]
+        if last.is_jump and last.predicated:
             for successor in code.successors(number):
                 deciders[successor].add(last.origin)
     return [
@@ -84,8 +77,8 @@ def _usual_blocks(code: Sass) -> list[SassBlock]:
     ]
 
 
-def _copies(blocks: list[SassBlock], counts: Counts) -> dict[int, float]:
-    """How many times each PTX block stands in the machine code."""
+def _count_copies(blocks: list[SassBlock], counts: Counts) -> dict[int, float]:
+    """Count how many copies of each PTX block the SASS has."""
     origins = counts.program.function.instructions
     made: dict[Instruction, Counter[str]] = defaultdict(Counter)
     for block in blocks:
@@ -100,11 +93,13 @@ def _copies(blocks: list[SassBlock], counts: Counts) -> dict[int, float]:
     return copies
 
 
-def _witnesses(block: SassBlock, origins: list[Instruction]) -> list[SassInstruction]:
-    """The instructions that most surely ran as often as the block did."""
+def _choose_anchors(block: SassBlock, origins: list[Instruction]) -> list[SassInstruction]:
+    """Choose the instructions that most surely ran as often as their block did."""
     plain = [item for item in block.instructions if not item.predicated]
     last = block.instructions[-1]
     decides = (last.is_jump or last.opcode == "EXIT") and last.predicated and origins[last.origin].guard
     working = [item for item in plain if item.kind not in ("other", "control")]
     fixed = [item for item in plain if item.opcode in _FIXED]
-    return fixed or ([last] if decides and not working else working) or block.instructions
+    if fixed or working:
+        return fixed or working
+    return [last] if decides else block.instructions

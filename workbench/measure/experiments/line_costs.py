@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from workbench.measure.experiments.counting import Counts
+from workbench.measure.counter import Counts
 from workbench.measure.experiments.instructions import Executed
 from workbench.model.metrics import METRICS, MIX
 from workbench.model.profile import SECTOR_BYTES, WARP_SIZE, Figure, Line, LineCost, Origin
@@ -15,6 +15,7 @@ Part = tuple[Instruction, str, float]  # an amount that adds to a metric, or to 
 
 _GLOBAL = {"load": "gld", "store": "gst", "atomic": "atomic"}
 _FLOPS = {"FADD": 1, "FMUL": 1, "FFMA": 2, "DADD": 1, "DMUL": 1, "DFMA": 2}
+# Each ratio's top, its bottom, and what the bottom is multiplied by.
 _RATIOS = {
     **{
         f"{kind}_efficiency": (f"{kind}_requested_bytes", f"{kind}_transactions", SECTOR_BYTES)
@@ -29,14 +30,16 @@ _RATIOS = {
 
 @dataclass(frozen=True)
 class Costs:
+    """A kernel's metrics, and each source line's part in them."""
+
     metrics: dict[str, Figure]
     lines: tuple[LineCost, ...]
 
 
-def costs(
+def compute_costs(
     counts: Counts, line_of: Mapping[Instruction, Line | None], executed: Sequence[Executed] | None = None
 ) -> Costs:
-    """Without `executed`, the figures that need the machine code are left out."""
+    """Add up the counts for the kernel and for each line. The figures that need SASS also need `executed`."""
     experiments = ("counting", "disassembly") if executed is not None else ("counting",)
     totals: dict[str, float] = {
         name: 0 for name, metric in METRICS.items() if metric.experiment in experiments and metric.combine == "per_call"
@@ -45,7 +48,10 @@ def costs(
     for line in line_of.values():
         if line:
             by_line[line] = defaultdict(int)
-    for instruction, name, amount in (*_counted(counts), *(_estimated(counts, executed) if executed else ())):
+    parts = list(_list_counted_parts(counts))
+    if executed:
+        parts.extend(_list_estimated_parts(counts, executed))
+    for instruction, name, amount in parts:
         totals[name] = totals.get(name, 0) + amount
         if amount and (line := line_of[instruction]):
             by_line[line][name] += amount
@@ -53,16 +59,20 @@ def costs(
     totals["footprint_bytes"] = counts.footprint_sectors * SECTOR_BYTES
     totals["read_footprint_bytes"] = counts.read_sectors * SECTOR_BYTES
     merged = executed is not None and _merges_shared(counts, executed)
-    metrics = {name: Figure(value, _origin(name, merged)) for name, value in _finished(totals).items()}
+    metrics = {name: Figure(value, _find_origin(name, merged)) for name, value in _finish_metrics(totals).items()}
     if counts.first_block_sectors:
         loads = (item for item, access in counts.program.accesses.items() if access.kind == "load")
         asked_bytes = sum(counts.of_first_block(item, "bytes") for item in loads)
         metrics["gld_reuse"] = Figure(asked_bytes / (counts.first_block_sectors * SECTOR_BYTES), "estimated")
-    lines = (LineCost(line, {k: v for k, v in _finished(sums).items() if v}) for line, sums in by_line.items() if sums)
+    lines = []
+    for line, sums in by_line.items():
+        if sums:
+            lines.append(LineCost(line, {name: value for name, value in _finish_metrics(sums).items() if value}))
     return Costs(metrics, tuple(lines))
 
 
-def _finished(sums: Mapping[str, float]) -> dict[str, float]:
+def _finish_metrics(sums: Mapping[str, float]) -> dict[str, float]:
+    """Round the sums that are metrics, and work out the ratios."""
     ratios = {
         name: sums.get(top, 0) / (sums[bottom] * scale)
         for name, (top, bottom, scale) in _RATIOS.items()
@@ -71,12 +81,14 @@ def _finished(sums: Mapping[str, float]) -> dict[str, float]:
     return {name: round(value) for name, value in sums.items() if name in METRICS} | ratios
 
 
-def _origin(name: str, merged: bool) -> Origin:
+def _find_origin(name: str, merged: bool) -> Origin:
+    """Say whether a metric is exact. Shared accesses are not, if ptxas `merged` some."""
     inexact = METRICS[name].experiment == "disassembly" or (merged and name.startswith("shared"))
     return "estimated" if inexact else "counted"
 
 
-def _counted(counts: Counts) -> Iterator[Part]:
+def _list_counted_parts(counts: Counts) -> Iterator[Part]:
+    """Yield what each PTX instruction adds to the exact metrics."""
     for item, access in counts.program.accesses.items():
         prefix, sectors = _GLOBAL[access.kind], counts.of(item, "sectors")
         yield item, f"{prefix}_requests", counts.of(item, "requests")
@@ -96,10 +108,11 @@ def _counted(counts: Counts) -> Iterator[Part]:
                 yield item, "widenings", warps
 
 
-def _estimated(counts: Counts, executed: Iterable[Executed]) -> Iterator[Part]:
+def _list_estimated_parts(counts: Counts, executed: Iterable[Executed]) -> Iterator[Part]:
+    """Yield what each SASS instruction adds to the estimated metrics."""
     skeleton, accesses = find_skeleton(counts.program, counts.executed)
     for run in executed:
-        item, origin, kind = run.machine, run.origin, run.machine.kind
+        item, origin, kind = run.sass, run.origin, run.sass.kind
         yield origin, "inst_executed", run.warps
         yield origin, kind, run.warps
         yield origin, "lanes", run.lanes
@@ -120,8 +133,8 @@ def _merges_shared(counts: Counts, executed: Iterable[Executed]) -> bool:
     """Whether ptxas joined neighbouring shared accesses into wider ones, which the PTX counts apart."""
     accesses = counts.program.accesses
     return any(
-        run.machine.opcode in ("LDS", "STS")
+        run.sass.opcode in ("LDS", "STS")
         and run.origin in accesses
-        and run.machine.width_bytes > accesses[run.origin].width_bytes
+        and run.sass.width_bytes > accesses[run.origin].width_bytes
         for run in executed
     )

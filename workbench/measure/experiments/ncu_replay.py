@@ -13,15 +13,16 @@ from workbench.devices.interface import Device
 from workbench.measure.replay import Replay
 
 
-def pack(subjects: Sequence[Replay], file: IO[bytes]) -> None:
+def write_launches(replays: Sequence[Replay], file: IO[bytes]) -> None:
     """Write each launch as a line of JSON, and then its buffers."""
-    for subject in subjects:
-        snapshot = subject.launch.as_snapshot()
-        file.write(msgspec.json.encode(pack_launch(subject.captured, snapshot)) + b"\n")
+    for replay in replays:
+        snapshot = replay.launch.as_snapshot()
+        file.write(msgspec.json.encode(pack_launch(replay.captured, snapshot)) + b"\n")
         file.writelines(read_contents(snapshot))
 
 
-def replay(device: Device, file: IO[bytes]) -> None:
+def launch_all(device: Device, file: IO[bytes]) -> None:
+    """Read each launch that `write_launches` wrote, and make it once."""
     while line := file.readline():
         packed = msgspec.json.decode(line, type=PackedLaunch)
         contents = [np.frombuffer(file.read(size), np.uint8) for size in packed.sizes]
@@ -33,4 +34,4 @@ def replay(device: Device, file: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    replay(Gpu(0), sys.stdin.buffer)
+    launch_all(Gpu(0), sys.stdin.buffer)

@@ -1,42 +1,48 @@
 """Tries a register cap, or a preference for L1 or shared memory, on a captured launch."""
 
-import dataclasses
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+import functools
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from workbench.analysis.kernel.occupancy import kernel_occupancy, register_limit
-from workbench.devices.interface import Loaded
+from workbench.analysis.statistics import summarise
+from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay
-from workbench.measure.timing import Start, Timer
+from workbench.measure.sampling import SETTLING
+from workbench.measure.timing import Timer
+from workbench.measure.variants import ExpectedOutputs, Rebuild, TimingPlan, WeightedReplay, WorkVariant, try_variants
+from workbench.measure.verify import Outputs, binary_outputs, compare_outputs
 from workbench.model.changes import LEAST_REGISTERS, MOST_REGISTERS, SUGGESTED
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Change, DeviceInfo, Kernel, WhatIf
 
-
-def try_changes(subject: Replay, kernel: Kernel, changes: Iterable[Change], timer: Timer | None) -> list[WhatIf]:
-    """All are timed in turn with the kernel rebuilt unchanged, so that neither the tools nor drift decide."""
-    device = subject.launch.device.info
-    wanted = (each for change in changes for each in (suggested(kernel, device) if change == SUGGESTED else [change]))
-    builds = {change: build_with(subject, change) for change in dict.fromkeys(wanted)}
-    results = {change: built(kernel, device, change, build) for change, build in builds.items()}
-    runnable = [change for change, result in results.items() if not result.refusal]
-    if timer and runnable and kernel.cache and kernel.timing:
-        shape, params = subject.captured.shape, subject.launch.params
-        starts: dict[Change, Start] = {SUGGESTED: timer.gpu.prepare(subject.rebuilt.result(), shape, params)}
-        for change in runnable:
-            if change.prefer:
-                timer.gpu.prefer_shared(builds[change].result(), 0 if change.prefer == "l1" else 100)
-            starts[change] = timer.gpu.prepare(builds[change].result(), shape, params)
-        timings = timer.settle(subject, starts, kernel.cache, kernel.timing.median_ns)
-        for change in runnable:
-            results[change] = replace(results[change], before=timings[SUGGESTED], after=timings[change])
-    return list(results.values())
+CHANGES_RESULTS = "a first launch showed that it changes the kernel's results, which suggests a data race"
 
 
-def suggested(kernel: Kernel, device: DeviceInfo) -> Iterator[Change]:
-    """The cap that lets one more block fit, no cap where registers spill, and both preferences."""
+def try_changes(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
+    """Build the kernel with each change asked for, and on a GPU verify and time it. A new result replaces an old."""
+    kernel = profiler.kernel
+    changes = _expand_auto(inputs.changes, kernel, replay.launch.device.info)
+    rebuilds = {change: Rebuild.with_change(replay, kernel, change) for change in changes}
+    what_ifs = {what_if.change: what_if for what_if in kernel.what_ifs}
+    for change, rebuild in rebuilds.items():
+        built = rebuild.result
+        what_ifs[change] = WhatIf(change, built.resources, built.occupancy, refusal=built.refusal)
+    runnable = [change for change in changes if not what_ifs[change].refusal]
+    if inputs.timer and runnable and kernel.cache and kernel.timing:
+        baseline = Rebuild(replay, kernel, replay.rebuilt)  # so that a difference between assemblers does not decide
+        before_ns, *after_ns = _verify_and_time(baseline, [rebuilds[change] for change in runnable], inputs.timer)
+        for change, samples_ns in zip(runnable, after_ns, strict=True):
+            if samples_ns:
+                what_ifs[change] = replace(what_ifs[change], before=summarise(before_ns), after=summarise(samples_ns))
+            else:
+                what_ifs[change] = replace(what_ifs[change], occupancy=None, refusal=CHANGES_RESULTS)
+    profiler.update(what_ifs=tuple(what_ifs.values()))
+
+
+def suggest_changes(kernel: Kernel, device: DeviceInfo) -> Iterator[Change]:
+    """Yield what `auto` tries: a cap that lets one more block fit, no cap if registers spill, and both preferences."""
     fit = kernel_occupancy(kernel, device)
     if fit and fit.limiter == "registers" and kernel.shape:
         cap = register_limit(device, kernel.shape.threads_per_block, fit.blocks_per_sm + 1)
@@ -45,26 +51,42 @@ def suggested(kernel: Kernel, device: DeviceInfo) -> Iterator[Change]:
     if kernel.resources and kernel.resources.spill_bytes:
         yield Change(max_registers=MOST_REGISTERS)
     if not device.emulated:
-        yield from (Change(prefer="l1"), Change(prefer="shared"))
+        yield Change(prefer="l1")
+        yield Change(prefer="shared")
 
 
-def build_with(subject: Replay, change: Change) -> Future[Loaded]:
-    if change.max_registers is None:
-        return subject.build(subject.program, subject.captured.max_registers)
-    function = subject.program.function
-    others = (text for text in function.directives if not text.startswith((".maxnreg", ".minnctapersm", ".maxntid")))
-    uncapped = subject.program.changed(dataclasses.replace(function, directives=tuple(others)))
-    return subject.build(uncapped, change.max_registers)
+def _expand_auto(asked: Sequence[Change], kernel: Kernel, device: DeviceInfo) -> list[Change]:
+    """Replace `auto` by the suggested changes, and drop repeats."""
+    changes: list[Change] = []
+    for change in asked:
+        if change == SUGGESTED:
+            changes.extend(suggest_changes(kernel, device))
+        else:
+            changes.append(change)
+    return list(dict.fromkeys(changes))
 
 
-def built(kernel: Kernel, device: DeviceInfo, change: Change, build: Future[Loaded]) -> WhatIf:
-    if change.prefer and device.emulated:
-        return WhatIf(change, refusal="the emulator has no caches")
-    try:
-        resources = build.result().resources
-    except Unsupported as error:
-        return WhatIf(change, refusal=str(error))
-    fit = kernel_occupancy(replace(kernel, resources=resources), device)
-    if fit and not fit.blocks_per_sm:
-        return WhatIf(change, resources, refusal=f"with {resources.registers} registers a block no longer fits an SM")
-    return WhatIf(change, resources, fit.theoretical_occupancy if fit and change.prefer != "l1" else None)
+def _verify_and_time(baseline: Rebuild, rebuilds: Sequence[Rebuild], timer: Timer) -> list[tuple[int, ...]]:
+    """Return the samples of the baseline and then of each rebuild. One that changes the results gets none."""
+    replay, kernel = baseline.replay, baseline.kernel
+    assert kernel.cache and kernel.timing
+    if baseline.result.refusal:
+        raise Unsupported(baseline.result.refusal)
+
+    def get_outputs(rebuild: Rebuild) -> Outputs:
+        return binary_outputs(replay, rebuild.load(timer))
+
+    expected = get_outputs(baseline)
+
+    def are_repeatable() -> bool:
+        if any(access.kind == "atomic" for access in replay.program.accesses.values()):
+            return False  # their order follows the schedule, which is what a change is meant to alter
+        return compare_outputs(expected, get_outputs(baseline)).verdict != "differ"
+
+    replays = [WeightedReplay(replay, kernel.timing.median_ns)]
+    variants = [WorkVariant(replays, rebuild=baseline)]
+    for rebuild in rebuilds:
+        variants.append(WorkVariant(replays, rebuild=rebuild, outputs=functools.partial(get_outputs, rebuild)))
+    plan = TimingPlan(timer, kernel.cache, SETTLING)
+    results = try_variants(variants, ExpectedOutputs(expected, are_repeatable=are_repeatable), plan)
+    return [result.samples_ns for result in results]

@@ -20,17 +20,20 @@ _LOOP = re.compile(r"\s*(for|while)\b")
 SourceText = Mapping[str, Mapping[int, str]]
 
 
-def located(subject: Replay, asked: Sequence[Lines], marked: bool) -> Iterator[Lines]:
-    """The regions that touch this kernel's functions, with their files named as the profile names them."""
-    text = subject.sources.code().sources
+def locate_regions(replay: Replay, asked: Sequence[Lines], marked: bool) -> Iterator[Lines]:
+    """Yield the regions that touch this kernel's functions, with their files named as the profile names them."""
+    text = replay.sources.code().sources
     for lines in asked:
-        for file in [lines.file] if lines.file in text else subject.sources.named(lines.file):
+        files = [lines.file] if lines.file in text else replay.sources.named(lines.file)
+        for file in files:
             if any(lines.first <= number <= lines.last for number in text[file]):
                 yield replace(lines, file=file)
-    yield from _marked(text) if marked else ()
+    if marked:
+        yield from _find_marked(text)
 
 
-def regions_not_found(asked: Sequence[Lines], kernels: Sequence[Kernel]) -> Iterator[str]:
+def describe_regions_not_found(asked: Sequence[Lines], kernels: Sequence[Kernel]) -> Iterator[str]:
+    """Yield a note for each `--region` that was in none of the kernels."""
     timed = [region.lines for kernel in kernels for region in kernel.regions]
     for lines in asked:
         name = lines.file.rpartition("/")[2]
@@ -38,11 +41,13 @@ def regions_not_found(asked: Sequence[Lines], kernels: Sequence[Kernel]) -> Iter
             yield f"--region {name}:{lines.first}-{lines.last} is in no kernel that was replayed."
 
 
-def _marked(text: SourceText) -> Iterator[Lines]:
+def _find_marked(text: SourceText) -> Iterator[Lines]:
+    """Yield the regions between `# gpuwb: begin` and `# gpuwb: end` comments."""
     for file, lines in text.items():
         begun: list[tuple[int, str]] = []
         for number, line in lines.items():
-            if (match := _MARKER.match(line)) and match[1].lower() == "begin":
+            match = _MARKER.match(line)
+            if match and match[1].lower() == "begin":
                 begun.append((number, match[2].strip()))
             elif match and begun:
                 first, name = begun.pop()
@@ -53,22 +58,25 @@ def _marked(text: SourceText) -> Iterator[Lines]:
             raise Unsupported(f"the region begun on line {begun[0][0]} of {file} has no '# gpuwb: end'")
 
 
-def sides_of(subject: Replay, lines: Lines) -> Sides:
-    program, text = subject.program, subject.sources.code().sources
+def split_instructions(replay: Replay, lines: Lines) -> Sides:
+    """Sort a kernel's instructions into those inside and outside a region, and find where its iterations begin."""
+    program, text = replay.program, replay.sources.code().sources
     inside: set[Instruction] = set()
     outside: set[Instruction] = set()
     for item in program.function.instructions:
-        chain = [line for line in subject.sources.lines(item.location) if line.number]
+        chain = [line for line in replay.sources.lines(item.location) if line.number]
         if chain and item.opcode not in _PLUMBING and item.space != "param":
-            within = any(_is_within(line, lines) for line in chain)
-            (inside if within else outside).add(item)
+            if any(_is_within(line, lines) for line in chain):
+                inside.add(item)
+            else:
+                outside.add(item)
     if not inside:
         raise Unsupported("the compiler left no instruction of these lines")
-    touched = {line for item in inside for line in subject.sources.lines(item.location)}
+    touched = {line for item in inside for line in replay.sources.lines(item.location)}
     own = [text[line.file].get(line.number, "") for line in touched if _is_within(line, lines)]
     if any(map(_LOOP.match, own)):
         return Sides(inside, outside, set(), set())
-    breaks = set(_unrolled_turns(program, inside, own))
+    breaks = set(_find_unrolled_iterations(program, inside, own))
     unrolled = {program.block_of[item] for item in breaks}
     around = [loop for loop in program.flow.loops if any(program.block_of[item] in loop for item in outside)]
     repeated = {number for loop in around for number in loop} | unrolled
@@ -83,8 +91,10 @@ def _is_within(line: Line, lines: Lines) -> bool:
     return line.file == lines.file and lines.first <= line.number <= lines.last
 
 
-def _unrolled_turns(program: FlatKernel, inside: set[Instruction], text: Sequence[str]) -> Iterator[Instruction]:
-    """Where each later turn begins, among the copies of the region that unrolling left in one block.
+def _find_unrolled_iterations(
+    program: FlatKernel, inside: set[Instruction], text: Sequence[str]
+) -> Iterator[Instruction]:
+    """Find where each later iteration begins, among the copies of the region that unrolling left in one block.
 
     They show as the same accesses repeating more often than the source has subscripts.
     """
@@ -97,7 +107,9 @@ def _unrolled_turns(program: FlatKernel, inside: set[Instruction], text: Sequenc
         period = next((size for size in sizes if marks == marks[:size] * (len(marks) // size)), len(marks) or 1)
         for last, first in zip(positions[period - 1 :: period], positions[period::period], strict=False):
             needed, start = set(effects.read(run[first])), first
-            for at in range(first - 1, last, -1):  # the next turn begins with its first address
+            for at in range(first - 1, last, -1):  # the next iteration begins with its first address
                 if not needed.isdisjoint(effects.written(run[at])):
-                    needed, start = needed.union(effects.read(run[at])), at if run[at] in inside else start
+                    needed.update(effects.read(run[at]))
+                    if run[at] in inside:
+                        start = at
             yield run[start]

@@ -1,6 +1,7 @@
-"""Times lines of a kernel from inside it, and checks in the machine code what the clocks really enclose."""
+"""Times lines of a kernel from inside it, and checks in the SASS what the clocks really enclose."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from workbench.capture.launch import Allocation
 from workbench.devices.interface import Device
 from workbench.measure.experiments.regions.checking import check_enclosure
-from workbench.measure.experiments.regions.locating import sides_of
+from workbench.measure.experiments.regions.locating import locate_regions, split_instructions
 from workbench.measure.experiments.residency import ResidencyMatcher
+from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay, words
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, without_folders
@@ -23,49 +25,64 @@ from workbench.ptx.syntax import Function, Module
 MOST_WARPS = 512  # sampled
 
 
-def time_region(subject: Replay, lines: Lines, kernel: Kernel, timer: Timer | None) -> Region:
+def time_regions(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
+    """Time the regions that are in this kernel's code. Each is stored at once, so a faulty marker loses no other."""
+    for lines in locate_regions(replay, inputs.regions, inputs.marked_regions):
+        regions = {region.lines: region for region in profiler.kernel.regions}
+        regions[lines] = _time_region(replay, lines, profiler.kernel, inputs.timer)
+        profiler.update(regions=tuple(regions.values()))
+
+
+def _time_region(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer | None) -> Region:
+    """Time one region, or say why it cannot be timed."""
+    if not timer:
+        return Region(lines, refusal="clocks need a GPU")
+    if not kernel.timing:
+        return Region(lines, refusal="the kernel could not be timed")
     try:
-        if not timer or not kernel.cache or not kernel.timing:
-            raise Unsupported("clocks need a GPU" if timer is None else "the kernel could not be timed")
-        return _timed(subject, lines, kernel, timer)
+        return _read_clocks(replay, lines, kernel, timer)
     except Unsupported as error:
         return Region(lines, refusal=str(error))
 
 
-def _timed(subject: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> Region:
+def _read_clocks(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> Region:
+    """Launch the kernel with clocks round a region, and read the cycles of a sample of its warps."""
     assert kernel.cache and kernel.timing
-    gpu, shape = timer.gpu, subject.captured.shape
-    sides = sides_of(subject, lines)
-    probed = with_clocks(subject.program, sides)
+    gpu, shape = timer.gpu, replay.captured.shape
+    sides = split_instructions(replay, lines)
+    probed = with_clocks(replay.program, sides)
     program = numbered(probed.program)
-    holder = ResidencyMatcher(subject, program, light=True)
-    held = holder.result()
-    every = -(-shape.warps // MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
-    table = Allocation(gpu, 8 * ROW_WORDS * -(-shape.warps // every))
-    launch = gpu.prepare(held.kernel, held.shape, subject.launch.params + words(0, table.address, every))
+    matcher = ResidencyMatcher(replay, program, light=True)
+    matched = matcher.result()
+    warp_step = math.ceil(shape.warps / MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
+    table = Allocation(gpu, 8 * ROW_WORDS * math.ceil(shape.warps / warp_step))
+    launch = gpu.prepare(matched.kernel, matched.shape, replay.launch.params + words(0, table.address, warp_step))
 
     def start() -> None:
         gpu.fill(table.address, 0, table.size)
         launch()
 
-    starts = {"plain": timer.original(subject), "probed": start}
-    times_ns = timer.sample(subject, starts, kernel.cache, 3, kernel.timing.median_ns)
+    starts = {"plain": timer.original(replay), "probed": start}
+    times_ns = timer.sample(replay, starts, kernel.cache, 3, kernel.timing.median_ns)
     clock_mhz = timer.monitor.clock_mhz() or gpu.info.clock_mhz
-    passes, turns, *cycles = (rows := read_table(gpu, table))[rows[:, 0] > 0].T
-    if not len(passes):
+    rows = read_table(gpu, table)
+    visits, turns, *cycles = rows[rows[:, 0] > 0].T
+    if not len(visits):
         raise Unsupported("none of the warps sampled reached these lines")
-    cost = clock_cost(gpu, subject.module.version, subject.module.target)
-    issue, ready = ((total - each * passes).clip(0) for total, each in zip(cycles, cost, strict=True))
-    machine: tuple[ListedInstruction, ...]
+    cost = measure_clock_cost(gpu, replay.module.version, replay.module.target)
+    issue, ready = ((total - each * visits).clip(0) for total, each in zip(cycles, cost, strict=True))
+    listing: tuple[ListedInstruction, ...]
     warnings: tuple[str, ...]
     try:
-        code = disassemble(program.text(), subject.captured.entry, held.max_registers or subject.captured.max_registers)
+        code = disassemble(
+            program.text(), replay.captured.entry, matched.max_registers or replay.captured.max_registers
+        )
     except Unsupported as error:
-        machine = ()
+        listing = ()
         warnings = (f"What the clocks enclose in the SASS was not checked, because {without_folders(str(error))}.",)
     else:
-        machine, warnings = check_enclosure(code, probed, sides, subject.sources)
-    if holder.knows_limits and not held.equal:
+        listing, warnings = check_enclosure(code, probed, sides, replay.sources)
+    if matcher.knows_limits and not matched.has_same_occupancy:
         warnings += ("The clocks changed the kernel's occupancy.",)
     return Region(
         lines,
@@ -75,23 +92,24 @@ def _timed(subject: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> Regio
         clock_mhz=clock_mhz,
         clock_cycles=cost,
         slowdown=min(times_ns["probed"]) / min(times_ns["plain"]),
-        machine=without_numbers(machine) if subject.captured.has_tables else machine,
+        machine=without_numbers(listing) if replay.captured.has_tables else listing,
         warnings=warnings,
     )
 
 
 @functools.cache
-def clock_cost(device: Device, version: str, target: str) -> tuple[int, int]:
-    """The cycles that a pass round nothing reads, to issue and until ready, on a GPU that is otherwise idle."""
+def measure_clock_cost(device: Device, version: str, target: str) -> tuple[int, int]:
+    """Measure the cycles that clocks round nothing read, to issue and until ready, on an otherwise idle GPU."""
     entry = "gpuwb_clocks"
     empty = FlatKernel(Module(version, target, (), {}), Function(entry, True, ()), (), ())
     table = Allocation(device, 8 * ROW_WORDS)
     device.fill(table.address, 0, table.size)
     kernel = device.load(clocks_alone(empty).program.text(), entry)
     device.launch(kernel, Shape((1, 1, 1), (32, 1, 1)), words(0, table.address, 1))
-    passes, _, issue, ready = read_table(device, table)[0].tolist()
-    return round(issue / passes), round(ready / passes)
+    visits, _, issue, ready = read_table(device, table)[0].tolist()
+    return round(issue / visits), round(ready / visits)
 
 
 def read_table(device: Device, table: Allocation) -> NDArray[np.int64]:
+    """Read what the clocks stored, a row for each sampled warp."""
     return device.read(table.address, table.size).view(np.int64).reshape(-1, ROW_WORDS)

@@ -7,8 +7,8 @@ import pytest
 from numba import cuda, float32
 
 from tests.reference.kernels import cases
+from workbench.measure.counter import Counter
 from workbench.measure.experiments import ablation_checks
-from workbench.measure.experiments.counting import Counter
 from workbench.measure.replay import Replay
 from workbench.model.errors import Unsupported
 
@@ -24,24 +24,24 @@ ORDER_DEPENDENT = {
 REFUSED = {"hello_threads": "prints", "recursion": "recursive"}
 
 
-def contents(subject):
-    return [subject.launch.device.read(buffer.start, len(buffer)).tobytes() for buffer in subject.launch.buffers]
+def contents(replay):
+    return [replay.launch.device.read(buffer.start, len(buffer)).tobytes() for buffer in replay.launch.buffers]
 
 
-def replayed(subject, kernel):
-    subject.launch.restore()
-    subject.launch.device.launch(kernel, subject.captured.shape, subject.launch.params)
-    return contents(subject)
+def replayed(replay, kernel):
+    replay.launch.restore()
+    replay.launch.device.launch(kernel, replay.captured.shape, replay.launch.params)
+    return contents(replay)
 
 
-def derive(subject):
+def derive(replay):
     """The original's counts, and those of the two checked variants."""
-    counts = Counter(subject, subject.program).run()
-    first = ablation_checks.start_math(subject, counts)
-    memory = ablation_checks.start_memory(subject, first.plan)
+    counts = Counter(replay, replay.program).run()
+    first = ablation_checks.start_math(replay, counts)
+    memory = ablation_checks.start_memory(replay, first.plan)
     ablation_checks.check_memory(counts, first.plan, memory)
-    checked = ablation_checks.check_math(subject, counts, first)
-    return counts, memory.run(ablation_checks.ZERO), Counter(subject, checked.program).run(ablation_checks.ZERO)
+    checked = ablation_checks.check_math(replay, counts, first)
+    return counts, memory.run(ablation_checks.ZERO), Counter(replay, checked.program).run(ablation_checks.ZERO)
 
 
 def floating_point(counts):
@@ -55,8 +55,8 @@ def floating_point(counts):
 
 
 @pytest.mark.parametrize("name", cases(1024))
-def test_memory_only_keeps_the_sectors_and_math_only_keeps_the_arithmetic(subject, name):
-    whole, memory, math_only = derive(subject(*cases(4096)[name]))
+def test_memory_only_keeps_the_sectors_and_math_only_keeps_the_arithmetic(replay_of, name):
+    whole, memory, math_only = derive(replay_of(*cases(4096)[name]))
     for kind in ("load", "store", "atomic"):
         assert memory.total(kind, "sectors") == whole.total(kind, "sectors")
     assert memory.footprint_sectors == whole.footprint_sectors
@@ -70,21 +70,21 @@ def test_memory_only_keeps_the_sectors_and_math_only_keeps_the_arithmetic(subjec
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_rewritten_kernels_compute_what_the_original_does_and_their_variants_pass(capture, program):
     for captured in capture(lambda: runpy.run_path(str(program), run_name="__main__"))[:3]:
-        subject = Replay(captured, captured.snapshots[0].open())
+        replay = Replay(captured, captured.snapshots[0].open())
         if program.stem in REFUSED:
             with pytest.raises(Unsupported, match=REFUSED[program.stem]):
-                derive(subject)
+                derive(replay)
             continue
-        expected = replayed(subject, subject.launch.original)
-        rebuilt = replayed(subject, subject.build(subject.program).result())
-        Counter(subject, subject.program).run()
+        expected = replayed(replay, replay.launch.original)
+        rebuilt = replayed(replay, replay.build(replay.program).result())
+        Counter(replay, replay.program).run()
         if program.stem not in ORDER_DEPENDENT:
             assert rebuilt == expected
-            assert contents(subject) == expected
-            derive(subject)
+            assert contents(replay) == expected
+            derive(replay)
 
 
-def test_loads_behind_a_cut_off_stay_real_and_the_others_do_not(subject):
+def test_loads_behind_a_cut_off_stay_real_and_the_others_do_not(replay_of):
     @cuda.jit
     def cut_off(out, distance, charge):
         i = cuda.grid(1)
@@ -95,12 +95,12 @@ def test_loads_behind_a_cut_off_stay_real_and_the_others_do_not(subject):
 
     rng = np.random.default_rng(0)
     arrays = [rng.uniform(0.1, 1, 1024).astype(np.float32) for _ in range(3)]
-    whole, _, math_only = derive(subject(cut_off, 4, 256, arrays))
+    whole, _, math_only = derive(replay_of(cut_off, 4, 256, arrays))
     assert math_only.total("load", "sectors") == 1024 * 4 // 32
     assert floating_point(math_only) == pytest.approx(floating_point(whole), rel=0.02)
 
 
-def test_a_store_that_feeds_an_address_keeps_its_value(subject):
+def test_a_store_that_feeds_an_address_keeps_its_value(replay_of):
     @cuda.jit
     def through_shared(out, values):
         index, t = cuda.shared.array(64, np.int32), cuda.threadIdx.x
@@ -108,18 +108,18 @@ def test_a_store_that_feeds_an_address_keeps_its_value(subject):
         cuda.syncthreads()
         out[t] = values[index[63 - t]]
 
-    whole, memory, _ = derive(subject(through_shared, 1, 64, (np.zeros(64, np.float32), np.ones(1024, np.float32))))
+    whole, memory, _ = derive(replay_of(through_shared, 1, 64, (np.zeros(64, np.float32), np.ones(1024, np.float32))))
     assert memory.total("load", "sectors") == whole.total("load", "sectors") == 64
 
 
-def test_an_atomic_whose_result_is_an_address_stays_real(subject):
+def test_an_atomic_whose_result_is_an_address_stays_real(replay_of):
     @cuda.jit
     def append(out, cursor, values):
         i = cuda.grid(1)
         out[cuda.atomic.add(cursor, 0, 1)] = values[i] * values[i]
 
     arguments = np.zeros(256, np.float32), np.zeros(1, np.int32), np.ones(256, np.float32)
-    whole, memory, math_only = derive(subject(append, 1, 256, arguments))
+    whole, memory, math_only = derive(replay_of(append, 1, 256, arguments))
     assert memory.footprint_sectors == whole.footprint_sectors
     assert math_only.total("atomic", "requests") == 8
     assert math_only.total("load", "requests") == 0

@@ -1,3 +1,10 @@
+import io
+from collections import deque
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -67,3 +74,96 @@ def test_results_are_copied_since_a_study_may_use_its_array_again():
 
 def test_a_configuration_that_returns_nothing_differs_from_one_that_returns_results():
     assert compare_outputs(copy_returned(VALUES, 0), Outputs([VALUES])).verdict == "differ"
+
+
+@dataclass(slots=True)
+class Slotted:
+    values: object
+
+
+class Plain:
+    def __init__(self, values):
+        self._values, self.source = values, Path("input.npy")
+
+
+def in_cycle(values):
+    node = SimpleNamespace(values=values, others=[])
+    node.others += [node, node.others]
+    return node
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda values: SimpleNamespace(values=values),
+        Slotted,
+        Plain,
+        in_cycle,
+        lambda values: {"nested": [Slotted(Plain(values))]},
+        lambda values: deque([values[:1], values]),
+        lambda values: deque(values.tolist()),
+        lambda values: set(values.tolist()),
+        lambda values: np.array([values, "label"], object),
+        lambda values: Decimal(values.sum()),
+        lambda values: int(values.sum()) << 80,
+        lambda values: lambda: values,
+    ],
+)
+def test_results_are_compared_inside_any_container(wrap):
+    first, same, other = (copy_returned((wrap(np.array([1.0, last])), 1000), 0) for last in (2, 2, 3))
+    assert compare_outputs(first, same).verdict == "identical"
+    assert compare_outputs(first, other).verdict == "differ"
+
+
+class BFloat16Tensor:
+    """As PyTorch's does, it refuses to become a NumPy array."""
+
+    def detach(self):
+        return self
+
+    cpu = detach
+
+    def numpy(self):
+        raise TypeError("Got unsupported ScalarType BFloat16")
+
+
+class Broken:
+    def __getattr__(self, name):
+        raise RuntimeError(name)
+
+
+def nest_deeply():
+    nested = [VALUES]
+    for _ in range(5000):
+        nested = [nested]
+    return nested
+
+
+def link_densely():
+    nodes = [[] for _ in range(14)]
+    for node in nodes:
+        node += nodes
+    return nodes
+
+
+@pytest.mark.parametrize(
+    "make", [BFloat16Tensor, Broken, nest_deeply, link_densely, VALUES.tobytes, lambda: (value for value in VALUES)]
+)
+def test_what_may_hold_results_but_cannot_be_read_is_not_compared(make):
+    beside_number = copy_returned((make(), 1000), 0)
+    alone = copy_returned(make(), 0)
+    for outputs in (beside_number, alone):
+        agreement = compare_outputs(outputs, outputs)
+        assert (agreement.verdict, "cannot read" in agreement.sentence) == ("unknown", True)
+
+
+def test_a_returned_file_is_left_usable_and_the_results_beside_it_can_still_differ():
+    file = io.TextIOWrapper(io.BytesIO())
+    first, other = (copy_returned((file, VALUES * scale), 0) for scale in (1, 2))
+    assert compare_outputs(first, first).verdict == "unknown"
+    assert compare_outputs(first, other).verdict == "differ"
+    assert file.write("still open") == 10
+
+
+def test_labels_are_not_results():
+    assert copy_returned(("done", None, Path("out.npy"), np.float32), 0) is None
