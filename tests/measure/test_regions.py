@@ -78,7 +78,7 @@ def test_a_region_may_be_in_a_device_function_or_hold_a_barrier(replay_of):
     found = replay_of(*kernels.cases(1024)["black_scholes"])
     assert min(probe(found, lines_of(kernels.normal_cdf, "k = F", "return"))[0]) >= 2
     found = replay_of(*kernels.cases(1024)["transpose_tiled"])
-    assert min(probe(found, lines_of(kernels.transpose_tiled, "tile[profiler, tx] =", "syncthreads"))[0]) >= 1
+    assert min(probe(found, lines_of(kernels.transpose_tiled, "tile[row, tx] =", "syncthreads"))[0]) >= 1
 
 
 def test_lines_with_no_instruction_and_files_that_are_not_compiled_in_are_told_apart(replay_of):

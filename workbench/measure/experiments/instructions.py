@@ -24,7 +24,7 @@ _FIXED = {"LDG", "LD", "LDS", "STG", "ST", "STS", "ATOM", "ATOMG", "ATOMS", "RED
 
 
 @dataclass(frozen=True)
-class Executed:
+class SassExecution:
     """How often a SASS instruction ran, and the PTX instruction that it came from."""
 
     sass: SassInstruction
@@ -34,7 +34,7 @@ class Executed:
     threads: float  # the lanes whose predicate also held
 
 
-def estimate_executions(code: Sass, counts: Counts) -> Iterator[Executed]:
+def estimate_executions(code: Sass, counts: Counts) -> Iterator[SassExecution]:
     """Estimate the warps and threads that ran each SASS instruction, leaving out those that none did."""
     program = counts.program
     origins = program.function.instructions
@@ -54,10 +54,10 @@ def estimate_executions(code: Sass, counts: Counts) -> Iterator[Executed]:
         for item in block.instructions:
             origin = origins[item.origin]
             threads = min(lanes, count_runs(item)[1]) if item.predicated else lanes
-            yield Executed(item, origin, warps, lanes, threads)
+            yield SassExecution(item, origin, warps, lanes, threads)
             if item.is_call and not item.predicated:
                 for inner in code.subroutines.get(item.target or "", ()):
-                    yield Executed(inner, origin, warps, lanes, lanes)
+                    yield SassExecution(inner, origin, warps, lanes, lanes)
                     if inner.opcode == "RET":
                         break
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from workbench.measure.counter import Counts
-from workbench.measure.experiments.instructions import Executed
+from workbench.measure.experiments.instructions import SassExecution
 from workbench.model.metrics import METRICS, MIX
 from workbench.model.profile import SECTOR_BYTES, WARP_SIZE, Figure, Line, LineCost, Origin
 from workbench.ptx.passes.ablation import find_skeleton
@@ -37,7 +37,7 @@ class Costs:
 
 
 def compute_costs(
-    counts: Counts, line_of: Mapping[Instruction, Line | None], executed: Sequence[Executed] | None = None
+    counts: Counts, line_of: Mapping[Instruction, Line | None], executed: Sequence[SassExecution] | None = None
 ) -> Costs:
     """Add up the counts for the kernel and for each line. The figures that need SASS also need `executed`."""
     experiments = ("counting", "disassembly") if executed is not None else ("counting",)
@@ -108,7 +108,7 @@ def _list_counted_parts(counts: Counts) -> Iterator[Part]:
                 yield item, "widenings", warps
 
 
-def _list_estimated_parts(counts: Counts, executed: Iterable[Executed]) -> Iterator[Part]:
+def _list_estimated_parts(counts: Counts, executed: Iterable[SassExecution]) -> Iterator[Part]:
     """Yield what each SASS instruction adds to the estimated metrics."""
     skeleton, accesses = find_skeleton(counts.program, counts.executed)
     for run in executed:
@@ -129,7 +129,7 @@ def _list_estimated_parts(counts: Counts, executed: Iterable[Executed]) -> Itera
             yield origin, "int64", run.warps
 
 
-def _merges_shared(counts: Counts, executed: Iterable[Executed]) -> bool:
+def _merges_shared(counts: Counts, executed: Iterable[SassExecution]) -> bool:
     """Whether ptxas joined neighbouring shared accesses into wider ones, which the PTX counts apart."""
     accesses = counts.program.accesses
     return any(
