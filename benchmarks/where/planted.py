@@ -3,6 +3,8 @@
 A kernel's name starts with the kind of its costly line. Comments mark that line, and the clearly trivial ones.
 """
 
+# ruff: noqa: RET504
+
 import math
 import sys
 
