@@ -6,7 +6,7 @@ import time
 import cupy as cp
 import numpy as np
 
-STEPS, N = (3, 256) if "--tiny" in sys.argv else (150, 2**22)
+STEPS, N = (3, 256) if "--tiny" in sys.argv else (300, 2**22)
 
 
 signal = cp.ones(N, cp.float32)

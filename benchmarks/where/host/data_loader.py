@@ -6,7 +6,7 @@ import time
 import numpy as np
 from numba import cuda
 
-STEPS, N = (3, 16) if "--tiny" in sys.argv else (150, 2**10)
+STEPS, N = (3, 16) if "--tiny" in sys.argv else (300, 2**10)
 
 
 @cuda.jit

@@ -7,7 +7,7 @@ import time
 import numpy as np
 from numba import cuda
 
-STEPS, N = (3, 256) if "--tiny" in sys.argv else (200, 2**20)
+STEPS, N = (3, 256) if "--tiny" in sys.argv else (350, 2**20)
 
 
 @cuda.jit

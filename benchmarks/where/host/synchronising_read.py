@@ -6,7 +6,7 @@ import time
 import numpy as np
 from numba import cuda
 
-STEPS, N = (3, 256) if "--tiny" in sys.argv else (250, 2**16)
+STEPS, N = (3, 256) if "--tiny" in sys.argv else (1000, 2**16)
 
 
 @cuda.jit
