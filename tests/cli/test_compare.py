@@ -73,7 +73,7 @@ def test_the_gate_sets_the_exit_status_and_names_what_did_not_pass(call, saved, 
 
 def test_two_runs_of_one_file_keep_their_race(call, saved):
     out = call("compare", "raced.gpuwb:heat.py", "raced.gpuwb:heat.py tile=16")[1]
-    assert ("Timed in turn, 9 rounds" in out, "The results are identical." in out) == (True, True)
+    assert ("Interleaved timing, 9 rounds" in out, "The results are identical." in out) == (True, True)
 
 
 def test_one_profile_has_its_variants_compared_and_plotted_against_size(call, saved):
@@ -84,7 +84,7 @@ def test_one_profile_has_its_variants_compared_and_plotted_against_size(call, sa
 
 
 def test_open_shows_the_races_in_every_format(call, saved):
-    assert re.search(r"(?s)Timed in turn.*tile=16 .*▼ faster +identical", call("open", "raced.gpuwb")[1])
+    assert re.search(r"(?s)Interleaved timing.*tile=16 .*▼ faster +identical", call("open", "raced.gpuwb")[1])
     assert [
         each["verdict"] for each in json.loads(call("open", "raced.gpuwb", "--format", "json")[1])["comparisons"]
     ] == ["faster"]
@@ -97,7 +97,7 @@ def test_a_samples_recording_is_compared_without_a_device(call, monkeypatch, tmp
     monkeypatch.setattr(recordings, "FOLDER", tmp_path)
     save(raced(), Path("aos-soa.gpuwb"))
     status, out, _ = call("compare", "aos-soa", "--device", "recording")
-    assert (status, "recorded 2026-03-04" in out, "Timed in turn" in out) == (0, True, True)
+    assert (status, "recorded 2026-03-04" in out, "Interleaved timing" in out) == (0, True, True)
 
 
 @pytest.mark.parametrize(("after_us", "status"), [(101, 0), (107, 4), (150, 3)])

@@ -99,7 +99,7 @@ async def test_c_times_live_variants_in_turn(live):
         await user.press("7")
         await user.sees("Timed apart", "c times them in turn")
         await user.press("c")
-        await user.sees("Timed in turn", "a=2 b=1 .*▼ faster +identical")
+        await user.sees("Interleaved timing", "a=2 b=1 .*▼ faster +identical")
 
 
 async def test_the_commands_operands_are_run_and_raced(live):
@@ -107,7 +107,7 @@ async def test_the_commands_operands_are_run_and_raced(live):
     async with watching(
         live("", FEW | {"a": ["2"]}, compare_inputs=compare_inputs), page="compare", size=LARGE
     ) as user:
-        await user.sees("Timed in turn", "B  #2 spinning.py:small a=2 b=1", "The results are identical")
+        await user.sees("Interleaved timing", "B  #2 spinning.py:small a=2 b=1", "The results are identical")
 
 
 async def test_a_recorded_search_shows_its_winner_map_and_reasons():

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from workbench.analysis.kernel.peaks import integrated_bandwidth
-from workbench.model.profile import WARP_SIZE
-from workbench.model.sm_limits import SmLimits
+from workbench.model.profile import WARP_SIZE, SmLimits
 
 ReadAttribute = Callable[[str], int]  # takes a name without its prefix, CU_DEVICE_ATTRIBUTE_
 
