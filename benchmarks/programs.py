@@ -130,14 +130,15 @@ def regions():
     import numpy as np
 
     from tests.clocks import chain, chase, ring, spin
+    from workbench.measure.pipeline import run_experiments
+    from workbench.measure.profiler import ExperimentInputs
     from workbench.measure.timing import Timer
 
     timer, rows = Timer(gpu()), []
 
     def read(case):
         row = row_of(case, timer)
-        row.time(timer)
-        row.time_regions((), timer)
+        run_experiments(row, ExperimentInputs(timer), "replay", "regions")
         [region] = row.kernel.regions
         turns = region.turns or [1] * len(region.ready_cycles)
         cycles = (statistics.median(np.divide(each, turns)) for each in (region.issue_cycles, region.ready_cycles))

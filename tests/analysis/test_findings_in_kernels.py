@@ -10,6 +10,8 @@ from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_
 from benchmarks.peers import unseen
 from tests.reference import kernels as reference
 from workbench.analysis.findings import findings
+from workbench.measure.pipeline import run_experiments
+from workbench.measure.profiler import ExperimentInputs
 from workbench.model.profile import Profile, Run
 from workbench.model.validation import problems
 
@@ -21,8 +23,7 @@ class Found(dict):
     """A launch's findings by kind."""
 
     def __init__(self, row):
-        row.count()
-        row.disassemble()
+        run_experiments(row, ExperimentInputs(), "counting", "disassembly")
         [self.code] = row.code().values()
         self.kernel = row.kernel
         super().__init__((each.kind, each) for each in findings(row.kernel, row.device, self.code))

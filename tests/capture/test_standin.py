@@ -118,7 +118,7 @@ def test_a_kernel_can_call_cuda_c():
     assert values[0] == 42
 
 
-def test_functions_compiled_apart_for_debugging_keep_their_own_constants(subject):
+def test_functions_compiled_apart_for_debugging_keep_their_own_constants(replay_of):
     units, tens = np.arange(4), 10 * np.arange(4)
 
     @cuda.jit(device=True)
@@ -131,7 +131,7 @@ def test_functions_compiled_apart_for_debugging_keep_their_own_constants(subject
         out[i] = units[i] + tens_of(i)
 
     out = cuda.device_array(4, np.int64)
-    found = subject(look_up, 1, 4, [out])
+    found = replay_of(look_up, 1, 4, [out])
     assert_array_equal(out.copy_to_host(), [0, 11, 22, 33])
     found.launch.restore()
     found.launch.device.launch(found.build(found.program).result(), found.captured.shape, found.launch.params)
