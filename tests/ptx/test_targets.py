@@ -71,7 +71,7 @@ def test_volatile_local_accesses_from_a_newer_compiler_assemble():
 
 
 def test_paired_instructions_and_jumps_are_read_in_pascals_sass():
-    code = machine._parse("""
+    code = machine._parse_listing("""
         /*0008*/         {         FADD R2, R3, R4 ;
         /*0010*/                   SSY `(.L_x_0)         }
         /*0018*/         {    @!P0 LDG.E R3, [R4] ;

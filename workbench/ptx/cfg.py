@@ -12,16 +12,22 @@ from workbench.ptx.syntax import Function, Instruction, Label, Statement, Symbol
 
 @dataclass(frozen=True)
 class Block:
+    """A basic block: statements that are entered only at the first, and left only at the last."""
+
     label: str
     statements: tuple[Statement, ...]  # without the label; only the last may jump
 
     @cached_property
     def instructions(self) -> list[Instruction]:
+        """The block's instructions, without its directives."""
         return [statement for statement in self.statements if isinstance(statement, Instruction)]
 
     @property
     def jump(self) -> Instruction | None:
-        return self.instructions[-1] if self.instructions and self.instructions[-1].opcode in effects.JUMPS else None
+        """The `bra`, `ret`, `exit` or `trap` that ends the block, if there is one."""
+        if self.instructions and self.instructions[-1].opcode in effects.JUMPS:
+            return self.instructions[-1]
+        return None
 
     @property
     def branch(self) -> Instruction | None:
@@ -33,16 +39,18 @@ class Flow:
     """A function's control-flow graph. Blocks are numbered in text order, and `end` stands for leaving."""
 
     def __init__(self, function: Function) -> None:
-        self.blocks = _split(function.body or ())
+        self.blocks = _split_into_blocks(function.body or ())
         self.end = len(self.blocks)
         numbers = {block.label: number for number, block in enumerate(self.blocks)}
         self.successors: list[list[int]] = []  # the jump's target first
         self.predecessors: list[list[int]] = [[] for _ in range(self.end + 1)]
         for number, block in enumerate(self.blocks):
-            following = [] if block.jump and not block.branch else [number + 1]
+            following = []
             if block.jump:
                 target = block.jump.operands[0] if block.jump.opcode == "bra" else None
-                following.insert(0, numbers[target.name] if isinstance(target, Symbol) else self.end)
+                following.append(numbers[target.name] if isinstance(target, Symbol) else self.end)
+            if not block.jump or block.branch:
+                following.append(number + 1)
             self.successors.append(following)
             for successor in following:
                 self.predecessors[successor].append(number)
@@ -50,7 +58,7 @@ class Flow:
     @cached_property
     def post_dominator(self) -> dict[int, int]:
         """The first block that every path from a block must reach. Blocks that never end have none."""
-        return _dominators(self.end, self.predecessors, self.successors)
+        return _find_dominators(self.end, self.predecessors, self.successors)
 
     @cached_property
     def controllers(self) -> list[list[int]]:
@@ -76,7 +84,8 @@ class Flow:
             tails = [tail for tail in self.predecessors[head] if tail in rank and rank[tail] <= rank[head]]
             members = {head} if tails else set()
             while tails:
-                if (block := tails.pop()) not in members:
+                block = tails.pop()
+                if block not in members:
                     members.add(block)
                     tails += self.predecessors[block]
             if members:
@@ -85,17 +94,20 @@ class Flow:
 
     @property
     def loop_exits(self) -> set[int]:
+        """The blocks that can leave a loop."""
         return {block for loop in self.loops for block in loop if not loop.issuperset(self.successors[block])}
 
 
-def _split(body: Sequence[Statement]) -> list[Block]:
+def _split_into_blocks(body: Sequence[Statement]) -> list[Block]:
+    """Split a body at its labels and after its jumps. A block that has no label is given one."""
     blocks: list[Block] = []
     label: str | None = None
     statements: list[Statement] = []
     taken = {statement.name for statement in body if isinstance(statement, Label)}
-    unused = (name for number in itertools.count() if (name := f"$wb_block{number}") not in taken)
+    candidates = (f"$wb_block{number}" for number in itertools.count())
+    unused = (name for name in candidates if name not in taken)
 
-    def close() -> None:
+    def end_block() -> None:
         nonlocal label
         if label or statements:
             blocks.append(Block(label or next(unused), tuple(statements)))
@@ -104,18 +116,18 @@ def _split(body: Sequence[Statement]) -> list[Block]:
 
     for statement in body:
         if isinstance(statement, Label):
-            close()
+            end_block()
             label = statement.name
         else:
             statements.append(statement)
             if isinstance(statement, Instruction) and statement.opcode in effects.JUMPS:
-                close()
-    close()
+                end_block()
+    end_block()
     return blocks
 
 
 def postorder(root: int, edges: Sequence[Sequence[int]], within: Set[int] | None = None) -> list[int]:
-    """The nodes that `root` leads to, as a depth-first search finishes them."""
+    """List the nodes that `root` leads to, in the order in which a depth-first search finishes them."""
     order, stack = [], [(root, iter(edges[root]))]
     unseen = set(range(len(edges)) if within is None else within) - {root}
     while stack:
@@ -130,8 +142,8 @@ def postorder(root: int, edges: Sequence[Sequence[int]], within: Set[int] | None
     return order
 
 
-def _dominators(root: int, forward: Sequence[Sequence[int]], backward: Sequence[Sequence[int]]) -> dict[int, int]:
-    """Immediate dominators, by intersecting the paths to the root until nothing changes."""
+def _find_dominators(root: int, forward: Sequence[Sequence[int]], backward: Sequence[Sequence[int]]) -> dict[int, int]:
+    """Find each node's immediate dominator, by intersecting the paths to the root until nothing changes."""
     order = postorder(root, forward)
     rank = {node: position for position, node in enumerate(order)}
     parent = {root: root}

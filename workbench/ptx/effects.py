@@ -25,22 +25,26 @@ KNOWN = PURE | MEMORY | JUMPS | ORDERING | {"call"}
 
 
 def _has_result(instruction: Instruction) -> bool:
+    """Tell whether the instruction's first operand is a destination."""
     if instruction.opcode in ORDERING:
         return "red" in instruction.modifiers
     return instruction.opcode in PURE or instruction.opcode in ("ld", "ldu", "atom")
 
 
 def written(instruction: Instruction) -> list[str]:
+    """List the registers that an instruction writes."""
     if not _has_result(instruction):
         return []
     return [leaf.name for leaf in leaves(instruction.operands[0]) if isinstance(leaf, Register) and leaf.name != "_"]
 
 
 def read(instruction: Instruction) -> list[str]:
-    """The registers that it reads, its guard included."""
-    found = [leaf for operand in instruction.operands[_has_result(instruction) :] for leaf in leaves(operand)]
+    """List the registers that an instruction reads, its guard included."""
+    sources = instruction.operands[1:] if _has_result(instruction) else instruction.operands
+    found = [leaf for operand in sources for leaf in leaves(operand)]
     return [leaf.name for leaf in (*found, instruction.guard) if isinstance(leaf, Register)]
 
 
 def address_of(instruction: Instruction) -> Address:
+    """Return the memory operand of a load, store or atomic."""
     return next(operand for operand in instruction.operands if isinstance(operand, Address))

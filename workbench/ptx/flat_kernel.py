@@ -15,6 +15,8 @@ from workbench.ptx.writer import write
 
 @dataclass(frozen=True)
 class FlatKernel:
+    """A kernel with its calls inlined, and the parameters and buffers of one launch."""
+
     module: Module
     function: Function
     params: Sequence[bytes]
@@ -22,6 +24,7 @@ class FlatKernel:
 
     @classmethod
     def of(cls, module: Module, entry: str, params: Sequence[bytes], buffers: Sequence[range]) -> "FlatKernel":
+        """Flatten a module's kernel. Raise `Unsupported` if it has an instruction that the passes do not model."""
         module = inline_calls(module, entry)
         function = module.functions[entry]
         for instruction in function.instructions:
@@ -35,25 +38,30 @@ class FlatKernel:
 
     @cached_property
     def flow(self) -> Flow:
+        """The control-flow graph."""
         return Flow(self.function)
 
     @cached_property
     def accesses(self) -> dict[Instruction, Access]:
+        """What each load, store and atomic does."""
         return find_accesses(self.module, self.function, self.params, self.buffers)
 
     @cached_property
     def block_of(self) -> dict[Instruction, int]:
+        """The number of the basic block that holds each instruction."""
         return {item: number for number, block in enumerate(self.flow.blocks) for item in block.instructions}
 
     def buffers_touched(self, *kinds: str) -> set[int]:
-        """The buffers that accesses of these kinds may reach."""
+        """Find the buffers that accesses of these kinds may reach."""
         accesses = (access for access in self.accesses.values() if access.kind in kinds)
         return {buffer for access in accesses for buffer in access.buffers(len(self.buffers))}
 
     def changed(self, function: Function) -> "FlatKernel":
+        """Return the same launch with a rewritten function."""
         return replace(self, function=function)
 
     def text(self) -> str:
+        """Write the kernel as a PTX module."""
         return write(replace(self.module, functions=self.module.functions | {self.function.name: self.function}))
 
 
@@ -62,7 +70,8 @@ def _branch_round_guarded_accesses(function: Function) -> Function:
     body: list[Statement] = []
     for statement in function.body or ():
         if isinstance(statement, Instruction) and statement.guard and statement.opcode in effects.MEMORY:
-            label, unless = f"$wb_skip{len(body)}", replace(statement.guard, negated=not statement.guard.negated)
+            label = f"$wb_skip{len(body)}"
+            unless = replace(statement.guard, negated=not statement.guard.negated)
             skip = Instruction("bra", (), (Symbol(label),), unless, statement.location)
             body += [skip, replace(statement, guard=None), Label(label)]
         else:

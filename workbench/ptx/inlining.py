@@ -26,7 +26,7 @@ MAX_STATEMENTS = 200_000
 
 
 def inline_calls(module: Module, entry: str) -> Module:
-    """The module with one function left, apart from external ones such as `vprintf`."""
+    """Inline every call that a kernel makes. Only the kernel, and external functions such as `vprintf`, remain."""
     function = module.functions[entry]
     inliner = _Inliner(module, function)
     body = inliner.expand(list(function.body or ()), (entry,))
@@ -37,6 +37,8 @@ def inline_calls(module: Module, entry: str) -> Module:
 
 
 class _Inliner:
+    """Expands calls, and gathers the registers and variables of each copy of a callee."""
+
     def __init__(self, module: Module, entry: Function) -> None:
         self.module = module
         self.registers, self.variables = dict(entry.registers), list(entry.variables)
@@ -44,19 +46,22 @@ class _Inliner:
         self.copies = self.statements = 0
 
     def expand(self, body: list[Statement], callers: tuple[str, ...]) -> list[Statement]:
+        """Replace each call in a body with the callee's statements. `callers` is the call stack so far."""
         self.statements += len(body)
         if self.statements > MAX_STATEMENTS:
             raise Unsupported(f"it has over {MAX_STATEMENTS:,} PTX statements once its calls are inlined")
         expanded: list[Statement] = []
         for statement in body:
             if isinstance(statement, Instruction) and statement.opcode == "call":
-                expanded += self.call(statement, callers)
+                expanded += self.inline_call(statement, callers)
             else:
                 expanded.append(statement)
         return expanded
 
-    def call(self, call: Instruction, callers: tuple[str, ...]) -> list[Statement]:
-        position, target = next(item for item in enumerate(call.operands) if not isinstance(item[1], Group))
+    def inline_call(self, call: Instruction, callers: tuple[str, ...]) -> list[Statement]:
+        """Return the statements that replace one call. Each copy has its own names, but for shared memory."""
+        position = next(at for at, operand in enumerate(call.operands) if not isinstance(operand, Group))
+        target = call.operands[position]
         if not isinstance(target, Symbol) or call.guard:
             raise Unsupported("it calls a function through a pointer")
         callee = self.module.functions[target.name]
@@ -78,19 +83,22 @@ class _Inliner:
         self.registers |= {name + suffix: kind for name, kind in callee.registers.items()}
         self.variables += [replace(variable, name=variable.name + suffix) for variable in private]
         self.variables += [item for item in callee.variables if item.space == "shared" and item not in self.variables]
-        body = _copy(callee, names | dict(zip(formal, actual, strict=True)), f"$return{suffix}", call.location)
+        names |= dict(zip(formal, actual, strict=True))
+        body = _copy_body(callee, names, f"$return{suffix}", call.location)
         return self.expand(body, (*callers, callee.name))
 
 
-def _copy(callee: Function, names: Mapping[str, str], end: str, site: Location | None) -> list[Statement]:
-    def called(location: Location | None) -> Location | None:
-        return site if location is None else replace(location, caller=called(location.caller))
+def _copy_body(callee: Function, names: Mapping[str, str], end: str, site: Location | None) -> list[Statement]:
+    """Copy a callee's body with new names. A `ret` jumps to the label `end`, and each line is called from `site`."""
+
+    def add_call_site(location: Location | None) -> Location | None:
+        return site if location is None else replace(location, caller=add_call_site(location.caller))
 
     body: list[Statement] = []
     for original in callee.body or ():
         statement = renamed(original, names)
         if isinstance(statement, Instruction):
-            statement = replace(statement, location=called(statement.location))
+            statement = replace(statement, location=add_call_site(statement.location))
             if statement.opcode == "ret":
                 statement = replace(statement, opcode="bra", modifiers=(), operands=(Symbol(end),))
         body.append(statement)
@@ -100,14 +108,15 @@ def _copy(callee: Function, names: Mapping[str, str], end: str, site: Location |
 def _pass_in_registers(function: Function, body: list[Statement], passed: set[str]) -> Function:
     """Give each value that was stored in a call's `.param` variables a register of its own."""
     out = Rewrite(function)
-    stored: dict[tuple[str, int], int] = {}
+    stored: dict[tuple[str, int], int] = {}  # the size of the value at each variable and offset
     for statement in body:
         if not isinstance(statement, Instruction) or not passed or not _mentions(statement, passed):
             out.keep([statement])
             continue
         if statement.opcode not in ("ld", "st") or statement.guard:
             raise Unsupported("it takes the address of a function's argument")
-        out.location, address, kind = statement.location, effects.address_of(statement), statement.types[-1]
+        out.location = statement.location
+        address, kind = effects.address_of(statement), statement.types[-1]
         assert isinstance(address.base, Symbol)
         name, size = address.base.name, TYPE_BYTES[kind]
         values = next(operand for operand in statement.operands if not isinstance(operand, Address))
@@ -118,15 +127,32 @@ def _pass_in_registers(function: Function, body: list[Statement], passed: set[st
                 stored[name, offset] = size
                 out.emit(f"mov.b64 {slot}, {out.widened(value, kind)};")
             elif isinstance(value, Register) and value.name != "_":
-                nearby = (start for start in range(offset - 7, offset + size) if start != offset)
-                if any(start + stored.get((name, start), -size) > max(offset, start) for start in nearby):
+                if _overlaps_another_store(stored, name, offset, size):
                     raise Unsupported("it reads a function's argument in other pieces than it was written in")
-                wide, sign = out.register("b64"), "s" if kind[0] == "s" else "u"
-                out.emit(f"cvt.{sign}64.{sign}{8 * size} {wide}, {slot};" if size < 8 else f"mov.b64 {wide}, {slot};")
-                out.assign(value.name, wide)
+                _load_from_slot(out, value.name, slot, kind)
     return out.finish()
 
 
+def _overlaps_another_store(stored: Mapping[tuple[str, int], int], name: str, offset: int, size: int) -> bool:
+    """Tell whether a load covers part of a value that was stored at another offset. No value has over 8 bytes."""
+    for start in range(offset - 7, offset + size):
+        if start != offset and (name, start) in stored and start + stored[name, start] > offset:
+            return True
+    return False
+
+
+def _load_from_slot(out: Rewrite, destination: str, slot: str, kind: str) -> None:
+    """Set a register from a 64-bit slot, extending the value as `ld.param` of type `kind` would."""
+    wide, size = out.register("b64"), TYPE_BYTES[kind]
+    if size < 8:
+        sign = "s" if kind.startswith("s") else "u"
+        out.emit(f"cvt.{sign}64.{sign}{8 * size} {wide}, {slot};")
+    else:
+        out.emit(f"mov.b64 {wide}, {slot};")
+    out.assign(destination, wide)
+
+
 def _mentions(instruction: Instruction, names: set[str]) -> bool:
+    """Tell whether an instruction names any of these symbols."""
     found = (leaf for operand in instruction.operands for leaf in leaves(operand))
     return any(isinstance(leaf, Symbol) and leaf.name in names for leaf in found)

@@ -1,4 +1,4 @@
-"""PTX to machine code, with `ptxas`.
+"""Assembles PTX into a cubin, with `ptxas`.
 
 `ptxas` assembles a whole program, as Numba's link step does. nvJitLink and the driver's JIT give different
 code from the same PTX, or refuse PTX newer than themselves.
@@ -19,12 +19,15 @@ from workbench.model.profile import Resources
 
 @dataclass(frozen=True)
 class Assembly:
+    """What ptxas made of a kernel: the cubin, and the registers and memory that the kernel uses."""
+
     cubin: bytes
     resources: Resources
 
 
 @functools.cache
 def find_tool(name: str) -> str:
+    """Find the path of one of the CUDA toolkit's programs."""
     if path := pathfinder.find_nvidia_binary_utility(name):
         return str(path)
     raise WorkbenchError(f'{name} was not found. In the gpuwb folder, run: pip install ".[cu13]" (or ".[cu12]")')
@@ -43,24 +46,25 @@ def module_header(cc: tuple[int, int]) -> str:
 def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly:
     """Assemble for the GPU that the PTX names as its target."""
     target = re.search(r"^\.target\s+(\w+)", ptx, re.MULTILINE)
-    options = [f"-arch={target and target[1]}"]
+    architecture = target[1] if target else None
+    options = [f"-arch={architecture}"]
     if max_registers:
         options.append(f"--maxrregcount={max_registers}")
     with tempfile.TemporaryDirectory(prefix="gpuwb-") as folder:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         command = [find_tool("ptxas"), "-v", "-lineinfo", *options, str(source), "-o", str(cubin)]
 
-        def attempt(text: str) -> subprocess.CompletedProcess[str]:
+        def run_ptxas(text: str) -> subprocess.CompletedProcess[str]:
             source.write_text(text, encoding="utf-8")
             return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
-        result = attempt(ptx)
+        result = run_ptxas(ptx)
         if older := re.search(r"Unsupported \.version.*current version is '([\d.]+)'", result.stderr):
-            result = attempt(_lower_version(ptx, older[1]))
+            result = run_ptxas(_lower_version(ptx, older[1]))
         if result.returncode:
             cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", result.stderr)
             raise Unsupported(f"ptxas refused the kernel: {cause[1] if cause else result.stderr.strip()}")
-        return Assembly(cubin.read_bytes(), _resources(result.stderr, entry))
+        return Assembly(cubin.read_bytes(), _parse_resources(result.stderr, entry))
 
 
 def _lower_version(ptx: str, version: str) -> str:
@@ -72,16 +76,17 @@ def _lower_version(ptx: str, version: str) -> str:
     return ptx.replace(".volatile.local", ".local")
 
 
-def _resources(log: str, entry: str) -> Resources:
+def _parse_resources(log: str, entry: str) -> Resources:
+    """Read one kernel's registers and memory from the log of `ptxas -v`."""
     report = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
 
-    def number(pattern: str) -> int:
+    def find_number(pattern: str) -> int:
         match = re.search(pattern, report)
         return int(match[1]) if match else 0
 
     return Resources(
-        registers=number(r"Used (\d+) registers"),
-        static_shared_bytes=number(r"(\d+) bytes smem"),
-        local_bytes=max(number(r"(\d+) bytes stack frame"), number(r"(\d+) bytes cumulative stack")),
-        spill_bytes=number(r"(\d+) bytes spill stores") + number(r"(\d+) bytes spill loads"),
+        registers=find_number(r"Used (\d+) registers"),
+        static_shared_bytes=find_number(r"(\d+) bytes smem"),
+        local_bytes=max(find_number(r"(\d+) bytes stack frame"), find_number(r"(\d+) bytes cumulative stack")),
+        spill_bytes=find_number(r"(\d+) bytes spill stores") + find_number(r"(\d+) bytes spill loads"),
     )

@@ -20,6 +20,12 @@ from workbench.ptx.writer import write_operand
 
 
 class Rewrite:
+    """A changed copy of a function, built statement by statement.
+
+    It starts with the original's parameters and registers, and an empty body. A pass calls `keep` for the statements
+    that stay, `emit` for new PTX, and then `finish`. Everything that gpuwb adds has `wb_` in its name.
+    """
+
     def __init__(self, function: Function) -> None:
         self.function = function
         self.registers = dict(function.registers)
@@ -28,35 +34,38 @@ class Rewrite:
         self.location: Location | None = None
 
     def register(self, kind: str, name: str = "") -> str:
-        """A new register, or with `name` the same one each time."""
+        """Declare a register of type `kind` and return its name. It is new, or with `name` the same one each time."""
         full_name = f"%wb_{name or len(self.registers)}"
         self.registers[full_name] = kind
         return full_name
 
     def parameter(self, name: str) -> str:
-        """Append a 64-bit kernel parameter, and load it into a register."""
+        """Append a 64-bit kernel parameter, load it, and return the register that holds it."""
         self.params.append(Variable("param", "u64", f"wb_{name}"))
         register = self.register("b64", name)
         self.emit(f"ld.param.u64 {register}, [wb_{name}];")
         return register
 
     def emit(self, text: str) -> None:
+        """Append labels and instructions written as PTX. They take the source line of the last instruction kept."""
         self.body += parse_instructions(text, self.registers, self.location)
 
     def keep(self, statements: Iterable[Statement]) -> None:
+        """Append statements as they are."""
         for statement in statements:
             self.body.append(statement)
             if isinstance(statement, Instruction):
                 self.location = statement.location
 
     def bits(self, register: str) -> int:
+        """Return a register's width, which must be 16, 32 or 64 bits."""
         bits = 8 * TYPE_BYTES[self.registers[register]]
         if bits not in (16, 32, 64):
             raise Unsupported(f"it moves {bits}-bit registers to or from memory")
         return bits
 
     def widened(self, operand: Operand, kind: str = "u64") -> str:
-        """A 64-bit register that holds the operand's bits. `kind` is the type of a number."""
+        """Copy an operand's bits into a new 64-bit register, and return it. `kind` is the type of a number."""
         text, wide = write_operand(operand), self.register("b64")
         if not isinstance(operand, Register):
             kind = "b16" if TYPE_BYTES[kind] <= 2 else kind
@@ -81,11 +90,12 @@ class Rewrite:
         self.emit(f"mov.b{bits} {register}, {wide};")
 
     def address(self, address: Address) -> str:
-        """A 64-bit register that holds the address."""
+        """Compute a memory operand's address in a new 64-bit register, and return it."""
         wide = self.widened(address.base)
         if address.offset:
             self.emit(f"add.s64 {wide}, {wide}, {address.offset};")
         return wide
 
     def finish(self) -> Function:
+        """Return the function that has been built."""
         return replace(self.function, params=tuple(self.params), registers=self.registers, body=tuple(self.body))

@@ -1,4 +1,4 @@
-"""A kernel's machine code, with the PTX instruction behind each machine instruction."""
+"""A kernel's SASS, with the PTX instruction behind each SASS instruction."""
 
 import functools
 import re
@@ -39,7 +39,7 @@ _TARGET = re.compile(r'(?:`\(|"BRANCH_TARGETS )([^)",]*)')
 
 @dataclass(frozen=True, eq=False)
 class SassInstruction:
-    """One machine instruction."""
+    """One SASS instruction."""
 
     text: str
     name: str  # "LDG.E.64"
@@ -48,55 +48,70 @@ class SassInstruction:
 
     @property
     def opcode(self) -> str:
+        """The name without its modifiers: "LDG"."""
         return self.name.partition(".")[0]
 
     @property
     def kind(self) -> str:
+        """The instruction's category in the instruction mix."""
         return "other" if _MOVE.search(self.text) else _KINDS.get(self.opcode, "integer")
 
     @property
     def is_jump(self) -> bool:
+        """Whether it branches within the kernel."""
         return self.opcode in _JUMPS
 
     @property
     def is_call(self) -> bool:
+        """Whether it calls a subroutine."""
         return self.opcode in _CALLS
 
     @property
     def target(self) -> str | None:
-        return match[1] if (match := _TARGET.search(self.text)) else None
+        """The label that it jumps to or calls, if it names one."""
+        match = _TARGET.search(self.text)
+        return match[1] if match else None
 
     @property
     def width_bytes(self) -> int:
-        """Of a load or store."""
-        return int(match[1]) // 8 if (match := re.search(r"\.[US]?(8|16|64|128)\b", self.name)) else 4
+        """The bytes that a load or store moves for each thread."""
+        bits = re.search(r"\.[US]?(8|16|64|128)\b", self.name)
+        return int(bits[1]) // 8 if bits else 4
 
 
 @dataclass(frozen=True)
 class SassBlock:
+    """A basic block of SASS, and the labels that lead to it."""
+
     labels: list[str]
     instructions: list[SassInstruction]
 
 
 @dataclass(frozen=True)
 class Sass:
+    """A disassembled kernel."""
+
     blocks: list[SassBlock]
     subroutines: dict[str, list[SassInstruction]]  # which ptxas adds, for division and the like
 
     @functools.cached_property
-    def _numbers(self) -> dict[str | None, int]:
+    def _block_numbers(self) -> dict[str | None, int]:
         return {label: number for number, block in enumerate(self.blocks) for label in block.labels}
 
     def successors(self, number: int) -> list[int]:
+        """List the blocks that can run after a block: the next one first, then the jump's target."""
         last = self.blocks[number].instructions[-1]
         falls_through = last.predicated or last.opcode not in _ENDS_BLOCK or "," in last.text
-        goes_on = falls_through and number + 1 < len(self.blocks)
-        jumps = last.is_jump and last.target in self._numbers
-        return ([number + 1] if goes_on else []) + ([self._numbers[last.target]] if jumps else [])
+        successors = []
+        if falls_through and number + 1 < len(self.blocks):
+            successors.append(number + 1)
+        if last.is_jump and last.target in self._block_numbers:
+            successors.append(self._block_numbers[last.target])
+        return successors
 
 
 def numbered(program: FlatKernel) -> FlatKernel:
-    """The same code with a source line for each PTX instruction, for ptxas to carry into the machine code."""
+    """Give each PTX instruction its own position as its source line, for ptxas to carry into the SASS."""
     positions = iter(range(1, len(program.function.instructions) + 1))
     body = tuple(
         replace(item, location=Location("ptx", next(positions))) if isinstance(item, Instruction) else item
@@ -107,10 +122,12 @@ def numbered(program: FlatKernel) -> FlatKernel:
 
 @functools.lru_cache(maxsize=64)
 def disassemble(numbered_ptx: str, entry: str, max_registers: int | None) -> Sass:
-    return _parse(read_sass(assemble(numbered_ptx, entry, max_registers).cubin))
+    """Assemble PTX that `numbered` has prepared, and read back its SASS."""
+    return _parse_listing(read_sass(assemble(numbered_ptx, entry, max_registers).cubin))
 
 
-def _parse(listing: str) -> Sass:
+def _parse_listing(listing: str) -> Sass:
+    """Split nvdisasm's listing into the kernel's basic blocks and the subroutines that follow them."""
     code = Sass([SassBlock([], [])], {})
     origin, subroutine = 0, None
     for text in listing.splitlines():
@@ -118,20 +135,35 @@ def _parse(listing: str) -> Sass:
             origin = int(match[1]) - 1
         elif match := _INSTRUCTION.match(text):
             item = SassInstruction(" ".join(match[1].split()), match[3], bool(match[2]), origin)
-            (code.blocks[-1].instructions if subroutine is None else subroutine).append(item)
-            if subroutine is None and item.opcode in _ENDS_BLOCK:
+            if subroutine is not None:
+                subroutine.append(item)
+                continue
+            code.blocks[-1].instructions.append(item)
+            if item.opcode in _ENDS_BLOCK:
                 code.blocks.append(SassBlock([], []))
-        elif (match := _LABEL.match(text)) and match[1].startswith("$"):
-            subroutine = code.subroutines[match[1]] = []
-        elif match and match[1].startswith(".L") and subroutine is None:
-            if code.blocks[-1].instructions:
-                code.blocks.append(SassBlock([], []))
-            code.blocks[-1].labels.append(match[1])
-    # The code is padded with a branch to itself, and then no-ops.
-    padding = (n for n, block in enumerate(code.blocks) if block.instructions and _spins(block))
-    return replace(code, blocks=[block for block in code.blocks[: next(padding, None)] if block.instructions])
+        elif match := _LABEL.match(text):
+            label = match[1]
+            if label.startswith("$"):
+                subroutine = code.subroutines[label] = []
+            elif label.startswith(".L") and subroutine is None:
+                if code.blocks[-1].instructions:
+                    code.blocks.append(SassBlock([], []))
+                code.blocks[-1].labels.append(label)
+    return replace(code, blocks=_drop_padding(code.blocks))
 
 
-def _spins(block: SassBlock) -> bool:
+def _drop_padding(blocks: list[SassBlock]) -> list[SassBlock]:
+    """Drop empty blocks, and the padding at the end of the code: a branch to itself, and then no-ops."""
+    kept = []
+    for block in blocks:
+        if not block.instructions:
+            continue
+        if _branches_to_itself(block):
+            break
+        kept.append(block)
+    return kept
+
+
+def _branches_to_itself(block: SassBlock) -> bool:
     first = block.instructions[0]
     return first.opcode == "BRA" and not first.predicated and first.target in block.labels

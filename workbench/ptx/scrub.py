@@ -21,38 +21,43 @@ class Sources:
     def __init__(self, module: Module) -> None:
         self.module = module
         instructions = (item for function in module.functions.values() for item in function.instructions)
-        self.locations = {
-            step for location in {item.location for item in instructions} for step in with_callers(location)
-        }
-        self.names = _short_names({location.file for location in self.locations})
-        self._own = set(filter(is_users_file, self.names))
+        self.locations: set[Location] = set()
+        for location in {item.location for item in instructions}:
+            self.locations.update(with_callers(location))
+        self.names = _shorten_paths({location.file for location in self.locations})
+        self._users_files = set(filter(is_users_file, self.names))
 
     def line(self, location: Location | None) -> Line | None:
-        """The innermost line that is the user's own."""
+        """Find the innermost line of a location that is the user's own."""
         return next(self.lines(location), None)
 
     def lines(self, location: Location | None) -> Iterator[Line]:
-        """The user's own lines, from the innermost to that in the kernel itself."""
-        return (Line(self.names[step.file], step.line) for step in with_callers(location) if step.file in self._own)
+        """Yield the user's own lines of a location, from the innermost to that in the kernel itself."""
+        return (
+            Line(self.names[step.file], step.line) for step in with_callers(location) if step.file in self._users_files
+        )
 
     def named(self, file: str) -> list[str]:
-        """The user's files whose paths end as `file` does, or that it resolves to."""
-        typed, whole = PurePath(file).parts, Path(file).resolve()
-        paths = [path for path in sorted(self._own) if Path(path).resolve() == whole]
-        return [
-            self.names[path] for path in paths or self._own if paths or PurePath(path).parts[-len(typed) :] == typed
-        ]
+        """List the short names of the user's files that `file` resolves to, or else whose paths end as it does."""
+        resolved = Path(file).resolve()
+        paths = [path for path in sorted(self._users_files) if Path(path).resolve() == resolved]
+        if not paths:
+            ending = PurePath(file).parts
+            paths = [path for path in self._users_files if PurePath(path).parts[-len(ending) :] == ending]
+        return [self.names[path] for path in paths]
 
     def code(self) -> Code:
-        """Variables are left out: Numba compiles a global NumPy array into one, byte for byte."""
-        sources = {
-            name: compiled_source(path, {location.line for location in self.locations if location.file == path})
-            for path, name in sorted(self.names.items())
-            if path in self._own
-        }
-        return Code(tuple(self._listing()), sources)
+        """Gather the PTX listing and the source text that a profile keeps.
 
-    def _listing(self) -> Iterator[ListedInstruction]:
+        Variables are left out: Numba compiles a global NumPy array into one, byte for byte.
+        """
+        sources = {}
+        for path in sorted(self._users_files):
+            numbers = {location.line for location in self.locations if location.file == path}
+            sources[self.names[path]] = compiled_source(path, numbers)
+        return Code(tuple(self._list_instructions()), sources)
+
+    def _list_instructions(self) -> Iterator[ListedInstruction]:
         for function in self.module.functions.values():
             for statement in function.body or ():
                 if isinstance(statement, Instruction):
@@ -62,14 +67,20 @@ class Sources:
 
 
 def without_numbers(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruction, ...]:
-    """The compiler turns elements of a global array into operands, which nothing tells apart from other numbers."""
+    """Replace each literal number in a PTX listing with "#".
+
+    The compiler turns elements of a global array into operands, which nothing tells apart from other numbers.
+    """
     return tuple(replace(item, text=_NUMBER.sub("#", item.text)) for item in listing)
 
 
-def _short_names(paths: Set[str]) -> dict[str, str]:
+def _shorten_paths(paths: Set[str]) -> dict[str, str]:
+    """Name each path by the shortest ending that no other path has."""
     parts = {path: PurePath(path.lstrip("/")).parts for path in paths}
     names: dict[str, str] = {}
     for depth in range(1, 1 + max(map(len, parts.values()), default=0)):
         tails = Counter(steps[-depth:] for steps in parts.values())
-        names = {path: "/".join(steps[-depth:]) for path, steps in parts.items() if tails[steps[-depth:]] == 1} | names
+        for path, steps in parts.items():
+            if path not in names and tails[steps[-depth:]] == 1:
+                names[path] = "/".join(steps[-depth:])
     return {path: names.get(path, PurePath(path).name) for path in paths}

@@ -10,9 +10,11 @@ from workbench.ptx.syntax import Instruction, Register
 
 
 class Slicer:
-    """Every definition of a register counts as reaching every use, which loses little: PTX is nearly SSA.
+    """Finds the instructions that others depend on.
 
-    Every store that may alias a load counts as feeding it, whatever their order, since threads run at once.
+    Every definition of a register counts as reaching every use, which loses little: PTX is nearly SSA.
+
+    Every store that may alias a load counts as reaching it, whatever their order, since threads run at once.
     """
 
     def __init__(self, program: FlatKernel) -> None:
@@ -33,12 +35,13 @@ class Slicer:
                 self.writers[access].append(instruction)
 
     def slice(self, instructions: Iterable[Instruction], addresses: Iterable[Instruction] = ()) -> set[Instruction]:
-        """What must stay for `instructions` to run as before, and the `addresses` accesses to go where they did."""
+        """Find what must stay for `instructions` to run as before, and for `addresses` to access what they did."""
         pending = list(instructions)
         followed: set[str] = set()
         for access in addresses:
             base = effects.address_of(access).base
-            pending += self._deciders(access, [base.name] if isinstance(base, Register) else [], followed)
+            registers = [base.name] if isinstance(base, Register) else []
+            pending += self._find_dependencies(access, registers, followed)
         kept: set[Instruction] = set()
         loaded: set[Access] = set()
         while pending:
@@ -46,21 +49,30 @@ class Slicer:
             if instruction in kept:
                 continue
             kept.add(instruction)
-            pending += self._deciders(instruction, effects.read(instruction), followed)
+            pending += self._find_dependencies(instruction, effects.read(instruction), followed)
             if instruction in self.carry_from:
                 pending.append(self.carry_from[instruction])
             source = self.program.accesses.get(instruction)
             if source and source.kind != "store" and source not in loaded:
                 loaded.add(source)
-                pending += [
-                    item for access, items in self.writers.items() if access.may_alias(source) for item in items
-                ]
+                for access, writers in self.writers.items():
+                    if access.may_alias(source):
+                        pending += writers
         return kept
 
-    def _deciders(self, instruction: Instruction, registers: list[str], followed: set[str]) -> list[Instruction]:
-        """The branches above it, and the definitions of those registers that have not been `followed` already."""
+    def _find_dependencies(
+        self, instruction: Instruction, registers: list[str], followed: set[str]
+    ) -> list[Instruction]:
+        """List the branches that control an instruction, and the definitions of these registers.
+
+        Registers in `followed` are skipped, and the others are added to it.
+        """
         registers = [name for name in registers if name not in followed]
         followed.update(registers)
         flow = self.program.flow
-        branches = (flow.blocks[block].branch for block in flow.controllers[self.program.block_of[instruction]])
-        return [*filter(None, branches), *(item for name in registers for item in self.definitions[name])]
+        controllers = flow.controllers[self.program.block_of[instruction]]
+        branches = (flow.blocks[block].branch for block in controllers)
+        dependencies = [branch for branch in branches if branch]
+        for name in registers:
+            dependencies += self.definitions[name]
+        return dependencies

@@ -19,6 +19,8 @@ class _Function:
 
 @dataclass(frozen=True)
 class _File:
+    """What is needed of a parsed Python file."""
+
     functions: Sequence[_Function]
     strings: Sequence[ast.expr]  # its string literals, last first
 
@@ -30,29 +32,35 @@ def compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
     belongs to the host's code, and becomes "…".
     """
     lines = linecache.getlines(path)
-    if not (file := _parse(tuple(lines))):
+    file = _parse(tuple(lines))
+    if not file:
         return {}
-    compiled = {function for number in numbers if (function := _innermost(file.functions, number))}
+    innermost = (_find_innermost(file.functions, number) for number in numbers)
+    compiled = {function for function in innermost if function}
     wanted = {number for function in compiled for number in function.lines}
     texts = {number: lines[number - 1].rstrip("\n").encode() for number in sorted(wanted)}  # `ast` counts bytes
-    shown = {string for function in compiled for part in _body(function.node) for string in _find_strings(part)}
+    device_strings: set[ast.expr] = set()
+    for function in compiled:
+        for statement in _get_device_body(function.node):
+            device_strings.update(_find_strings(statement))
     for string in file.strings:
-        if string not in shown:
-            _hide(string, texts)
+        if string not in device_strings:
+            _hide_string(string, texts)
     return {number: text.decode() for number, text in texts.items()}
 
 
-def _innermost(functions: Sequence[_Function], number: int) -> _Function | None:
+def _find_innermost(functions: Sequence[_Function], number: int) -> _Function | None:
+    """Find the shortest function that holds a line."""
     around = (function for function in functions if number in function.lines)
     return min(around, key=lambda function: len(function.lines), default=None)
 
 
-def _body(node: ast.FunctionDef | ast.Lambda) -> Sequence[ast.AST]:
+def _get_device_body(node: ast.FunctionDef | ast.Lambda) -> Sequence[ast.AST]:
     """Return what certainly runs on the device. A line's number cannot tell a lambda from others on that line."""
     return node.body if isinstance(node, ast.FunctionDef) else ()
 
 
-def _hide(string: ast.expr, texts: dict[int, bytes]) -> None:
+def _hide_string(string: ast.expr, texts: dict[int, bytes]) -> None:
     """Replace a string in the lines that are kept. It may span several, and their numbers stay as they are."""
     first, last = string.lineno, string.end_lineno or string.lineno
     for number in range(first, last + 1):
@@ -75,6 +83,7 @@ def _find_strings(root: ast.AST) -> Iterator[ast.expr]:
 
 @functools.lru_cache(16)  # one file may hold hundreds of kernels
 def _parse(lines: tuple[str, ...]) -> _File | None:
+    """Find the functions and strings in a file's lines. Return None if they are not valid Python."""
     try:
         tree = ast.parse("".join(lines))
     except SyntaxError:  # not Python, or changed since it was compiled

@@ -24,6 +24,8 @@ class Register:
 
 @dataclass(frozen=True, slots=True)
 class Immediate:
+    """A literal number, as the PTX spells it."""
+
     text: str
 
     @property
@@ -33,9 +35,12 @@ class Immediate:
         if text.startswith(("0f", "0d")):
             return int(text[2:], 16)
         digits = text.removesuffix("u")
-        if digits.lstrip("-").isdigit():
-            return int(digits, 8 if digits.lstrip("-").startswith("0") else 10)
-        return int(digits, 0) if "x" in digits or "b" in digits else float(text)
+        magnitude = digits.lstrip("-")
+        if magnitude.isdigit():
+            return int(digits, 8 if magnitude.startswith("0") else 10)
+        if "x" in digits or "b" in digits:
+            return int(digits, 0)
+        return float(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +53,15 @@ class Symbol:
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A memory operand: `[base+offset]`."""
+
     base: Register | Symbol | Immediate
     offset: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """`{a, b}` a vector, `(a, b)` a call's arguments or results, or `a|b` two results."""
+    """Several operands as one: `{a, b}` a vector, `(a, b)` a call's arguments or results, or `a|b` two results."""
 
     bracket: str  # "{", "(" or "|"
     items: tuple["Operand", ...]
@@ -74,7 +81,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Instruction:
-    """Compared by identity, so that it can key a table."""
+    """One PTX instruction. Compared by identity, so that it can key a table."""
 
     opcode: str  # "ld"
     modifiers: tuple[str, ...]  # ("global", "f32")
@@ -84,16 +91,23 @@ class Instruction:
 
     @property
     def types(self) -> list[str]:
+        """The modifiers that are types, in order: `["u64", "u32"]` for `cvt.u64.u32`."""
         return [modifier for modifier in self.modifiers if modifier in TYPE_BYTES]
 
     @property
     def space(self) -> str | None:
         """The state space named, or None for a generic address."""
-        return next((name for modifier in self.modifiers if (name := modifier.split("::")[0]) in SPACES), None)
+        for modifier in self.modifiers:
+            name = modifier.split("::")[0]  # as in `shared::cta`
+            if name in SPACES:
+                return name
+        return None
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """A place that a branch can jump to."""
+
     name: str
 
 
@@ -109,6 +123,8 @@ Statement = Instruction | Label | Directive
 
 @dataclass(frozen=True, slots=True)
 class Variable:
+    """A declared variable or parameter, in any state space but `.reg`."""
+
     space: str
     type: str
     name: str
@@ -120,11 +136,14 @@ class Variable:
 
     @property
     def size_bytes(self) -> int:
+        """The variable's size, which is 0 for `name[]`."""
         return TYPE_BYTES[self.type] * (1 if self.count is None else self.count)
 
 
 @dataclass(frozen=True)
 class Function:
+    """A kernel (`.entry`) or a device function (`.func`)."""
+
     name: str
     is_entry: bool
     params: tuple[Variable, ...]
@@ -136,11 +155,14 @@ class Function:
 
     @property
     def instructions(self) -> list[Instruction]:
+        """The body's instructions, without its labels and directives."""
         return [statement for statement in self.body or () if isinstance(statement, Instruction)]
 
 
 @dataclass(frozen=True)
 class Module:
+    """A whole PTX file."""
+
     version: str  # "9.0"
     target: str  # "sm_90a"
     variables: tuple[Variable, ...]
@@ -148,18 +170,19 @@ class Module:
 
 
 def with_callers(location: Location | None) -> Iterator[Location]:
-    """From the innermost outwards."""
+    """Yield a location, then each line that it was inlined into, from the innermost outwards."""
     while location:
         yield location
         location = location.caller
 
 
 def is_users_file(path: str) -> bool:
+    """Tell whether a source file is the user's own, rather than part of Numba or of CUDA."""
     return not _LIBRARY.search(path)
 
 
 def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
-    """The registers, numbers and symbols that an operand is made of."""
+    """Yield the registers, numbers and symbols that an operand is made of."""
     if isinstance(operand, Group):
         for item in operand.items:
             yield from leaves(item)
@@ -168,7 +191,7 @@ def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
 
 
 def renamed(statement: Statement, names: Mapping[str, str]) -> Statement:
-    """A copy in which these registers, symbols and labels have new names."""
+    """Copy a statement, giving these registers, symbols and labels new names."""
 
     def rename(operand: Any) -> Any:
         match operand:

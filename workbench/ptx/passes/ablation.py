@@ -15,6 +15,8 @@ from workbench.ptx.syntax import Instruction
 
 @dataclass(frozen=True)
 class AblationPlan:
+    """What the memory-only and math-only variants of one launch must keep."""
+
     program: FlatKernel
     executed: Set[int]  # the blocks that the launch reaches
     accesses: Set[Instruction]  # those in executed blocks
@@ -23,7 +25,8 @@ class AblationPlan:
 
 
 def plan_ablation(program: FlatKernel, executed: Set[int], branches: Iterable[Instruction] = ()) -> AblationPlan:
-    for instruction in _live(program, executed):
+    """Work out what each variant keeps, given the blocks that ran. Math only also keeps `branches` real."""
+    for instruction in _list_executed_instructions(program, executed):
         if instruction.opcode == "call":
             raise Unsupported("it prints, which takes longer than its memory or its math")
         if any(name.startswith(effects.CLOCKS) for name in effects.read(instruction)):
@@ -35,12 +38,16 @@ def plan_ablation(program: FlatKernel, executed: Set[int], branches: Iterable[In
 
 
 def find_skeleton(program: FlatKernel, executed: Set[int]) -> tuple[set[Instruction], set[Instruction]]:
-    """The skeleton, and the accesses that it serves."""
-    live = _live(program, executed)
+    """Find the skeleton, and the accesses that it serves."""
+    live = _list_executed_instructions(program, executed)
     accesses = {item for item in live if item in program.accesses and not program.accesses[item].is_constant_table}
-    return Slicer(program).slice([item for item in live if item.opcode in effects.ORDERING], accesses), accesses
+    barriers = [item for item in live if item.opcode in effects.ORDERING]
+    return Slicer(program).slice(barriers, accesses), accesses
 
 
-def _live(program: FlatKernel, executed: Set[int]) -> list[Instruction]:
-    """Blocks that never ran are left out, or libdevice's slow paths would put most arithmetic in the skeleton."""
+def _list_executed_instructions(program: FlatKernel, executed: Set[int]) -> list[Instruction]:
+    """List the instructions of the blocks that ran.
+
+    Blocks that never ran are left out, or libdevice's slow paths would put most arithmetic in the skeleton.
+    """
     return [instruction for number in sorted(executed) for instruction in program.flow.blocks[number].instructions]

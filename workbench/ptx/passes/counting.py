@@ -32,9 +32,12 @@ Depth = Literal["blocks", "sectors", "all"]
 
 @dataclass(frozen=True)
 class Instrumented:
-    """After the original's, it takes these parameters: the table's address, the bytes in one stripe, the addresses of
-    the examples and of the first block's sectors, then for each buffer its first sector, its number of sectors and
-    its map's address."""
+    """A kernel with counters added, and where each counter lies in the table.
+
+    After the original's, it takes these parameters: the table's address, the bytes in one stripe, the addresses of the
+    examples and of the first block's sectors, then for each buffer its first sector, its number of sectors and its
+    map's address.
+    """
 
     program: FlatKernel
     slots: dict[Slot, int]
@@ -42,7 +45,10 @@ class Instrumented:
 
 
 def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = frozenset()) -> Instrumented:
-    """A thread that enters a `forbidden` block is counted and ends there, since it might fault or never return."""
+    """Rewrite a kernel to count its blocks, or also its global sectors, or everything.
+
+    A thread that enters a `forbidden` block is counted and ends there, since it might fault or never return.
+    """
     out = _Counting(program, depth == "all")
     for block in program.flow.blocks:
         out.keep([Label(block.label)])
@@ -60,7 +66,10 @@ def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = 
 
 
 class _Counting(Rewrite):
-    """The probes share scratch registers: `%wb_active` holds the active lanes and `%wb_lead` marks the first."""
+    """Emits the counting code.
+
+    The probes share scratch registers: `%wb_active` holds the active lanes and `%wb_lead` marks the first.
+    """
 
     def __init__(self, program: FlatKernel, detailed: bool) -> None:
         super().__init__(program.function)
@@ -92,18 +101,21 @@ class _Counting(Rewrite):
             selp.b32 %wb_a, %wb_b, %wb_a, %wb_block0; cvt.u64.u32 %wb_row, %wb_a;
             mad.lo.u64 %wb_row, %wb_row, {stride}, {table};""")
 
-    def slot(self, owner: Hashable, name: str) -> str:
-        return f"[%wb_row+{8 * self.slots.setdefault((owner, name), len(self.slots))}]"
+    def locate_counter(self, owner: Hashable, name: str) -> str:
+        """Return a counter's memory operand in this warp's stripe, giving it a slot if it is new."""
+        slot = self.slots.setdefault((owner, name), len(self.slots))
+        return f"[%wb_row+{8 * slot}]"
 
-    def elect(self, owner: Hashable, name: str) -> None:
+    def count_warp(self, owner: Hashable, name: str) -> None:
         """Find the active lanes, and count one for the warp."""
         self.emit(f"""
             activemask.b32 %wb_active; and.b32 %wb_a, %wb_active, %wb_before; setp.eq.b32 %wb_lead, %wb_a, 0;
-            @%wb_lead red.global.add.u64 {self.slot(owner, name)}, 1;""")
+            @%wb_lead red.global.add.u64 {self.locate_counter(owner, name)}, 1;""")
 
-    def add(self, owner: Hashable, name: str) -> None:
-        """Add the first lane's `%wb_a`."""
-        self.emit(f"cvt.u64.u32 %wb_wide, %wb_a; @%wb_lead red.global.add.u64 {self.slot(owner, name)}, %wb_wide;")
+    def add_count(self, owner: Hashable, name: str) -> None:
+        """Add the first lane's `%wb_a` to a counter."""
+        counter = self.locate_counter(owner, name)
+        self.emit(f"cvt.u64.u32 %wb_wide, %wb_a; @%wb_lead red.global.add.u64 {counter}, %wb_wide;")
 
     def match_lanes(self, result: str, key: str) -> None:
         """Set `result` to the mask of the active lanes whose `key` equals this lane's."""
@@ -114,7 +126,7 @@ class _Counting(Rewrite):
             self.register("b32", name)
         self.register("pred", "same")
         self.emit(f"mov.b64 {{%wb_low, %wb_high}}, {self.widened(Register(key))}; mov.b32 %wb_unmatched, %wb_active;")
-        # Each turn broadcasts the key of one unmatched lane, and takes out all the lanes that share it.
+        # Each iteration broadcasts the key of one unmatched lane, and takes out all the lanes that share it.
         loop = f"$wb_match{len(self.body)}"
         self.keep([Label(loop)])
         self.emit(f"""
@@ -127,7 +139,7 @@ class _Counting(Rewrite):
             xor.b32 %wb_unmatched, %wb_unmatched, %wb_group;
             setp.ne.b32 %wb_same, %wb_unmatched, 0; @%wb_same bra.uni {loop};""")
 
-    def distinct(self, key: str) -> None:
+    def count_distinct(self, key: str) -> None:
         """Mark the first lane with each value of `key` in `%wb_first` and `%wb_firsts`, and count them in `%wb_a`."""
         self.match_lanes("%wb_a", key)
         self.emit("""
@@ -135,47 +147,61 @@ class _Counting(Rewrite):
             vote.sync.ballot.b32 %wb_firsts, %wb_first, %wb_active; popc.b32 %wb_a, %wb_firsts;""")
 
     def count_block(self, label: str) -> None:
-        self.elect(label, "warps")
+        """Count the warps and the threads that enter a basic block."""
+        self.count_warp(label, "warps")
         self.emit("popc.b32 %wb_a, %wb_active;")
-        self.add(label, "threads")
+        self.add_count(label, "threads")
 
     def count_divergence(self, branch: Instruction) -> None:
+        """Count the warps whose active lanes do not all take a branch the same way."""
         assert branch.guard
         self.emit(f"""
             activemask.b32 %wb_active; vote.sync.uni.pred %wb_first, {write_operand(branch.guard)}, %wb_active;
             and.b32 %wb_a, %wb_active, %wb_before; setp.eq.and.b32 %wb_lead, %wb_a, 0, !%wb_first;
-            @%wb_lead red.global.add.u64 {self.slot(branch, "divergent")}, 1;""")
+            @%wb_lead red.global.add.u64 {self.locate_counter(branch, "divergent")}, 1;""")
 
     def count_access(self, instruction: Instruction, access: Access) -> None:
+        """Keep an access, count it in the space that it reaches, and record a value that it loads."""
         self.location = instruction.location
-        probes = {"global": self.count_sectors} | ({"shared": self.count_passes} if self.detailed else {})
+        probes = {"global": self.count_sectors}
+        if self.detailed:
+            probes["shared"] = self.count_wavefronts
         for space, probe in probes.items():
-            if access.space in (space, None):
-                skip, address = f"$wb_counted{len(self.body)}", self.address(effects.address_of(instruction))
-                if guard := instruction.guard:
-                    self.emit(f"@{'' if guard.negated else '!'}{guard.name} bra {skip};")
-                if access.space is None:
-                    self.emit(f"isspacep.{space} %wb_inside, {address}; @!%wb_inside bra {skip};")
-                probe(instruction, access, address)
-                self.keep([Label(skip)])
+            if access.space not in (space, None):
+                continue
+            skip = f"$wb_counted{len(self.body)}"
+            address = self.address(effects.address_of(instruction))
+            if guard := instruction.guard:
+                unless = Register(guard.name, negated=not guard.negated)
+                self.emit(f"@{write_operand(unless)} bra {skip};")
+            if access.space is None:
+                self.emit(f"isspacep.{space} %wb_inside, {address}; @!%wb_inside bra {skip};")
+            probe(instruction, access, address)
+            self.keep([Label(skip)])
         self.keep([instruction])
-        for position, name in enumerate(effects.written(instruction) if self.detailed else ()):
+        if self.detailed:
+            self.record_loaded_values(instruction)
+
+    def record_loaded_values(self, instruction: Instruction) -> None:
+        """Store what the first lane loaded, for the math-only variant to use in place of the load."""
+        for position, name in enumerate(effects.written(instruction)):
             value = self.widened(Register(name))
             self.emit(f"""
                 activemask.b32 %wb_a; and.b32 %wb_a, %wb_a, %wb_before; setp.eq.b32 %wb_lead, %wb_a, 0;
-                @%wb_lead st.global.b64 {self.slot(instruction, f"value{position}")}, {value};""")
+                @%wb_lead st.global.b64 {self.locate_counter(instruction, f"value{position}")}, {value};""")
 
     def count_sectors(self, site: Instruction, access: Access, address: str) -> None:
-        self.elect(site, "requests")
+        """Count a global access's requests, bytes and sectors. A thread that strays from every buffer ends."""
+        self.count_warp(site, "requests")
         if self.detailed:
-            self.distinct(address)
+            self.count_distinct(address)
             self.emit(f"mul.lo.u32 %wb_a, %wb_a, {access.width_bytes};")
-            self.add(site, "bytes")
+            self.add_count(site, "bytes")
             self.emit("add.u32 %wb_a, %wb_a, 31; shr.u32 %wb_a, %wb_a, 5;")
-            self.add(site, "needed sectors")
+            self.add_count(site, "needed sectors")
         self.emit(f"shr.u64 %wb_sector, {address}, 5;")
-        self.distinct("%wb_sector")
-        self.add(site, "sectors")
+        self.count_distinct("%wb_sector")
+        self.add_count(site, "sectors")
         self.mark_footprint(access)
         if self.detailed and access.kind == "load":
             self.emit(f"""
@@ -184,10 +210,10 @@ class _Counting(Rewrite):
         if self.detailed:
             self.keep_example((site, "global"), address)
         if access.regions is None:
-            self.emit(f"@!%wb_found st.global.b64 {self.slot(site, 'stray')}, 1; @!%wb_found ret;")
+            self.emit(f"@!%wb_found st.global.b64 {self.locate_counter(site, 'stray')}, 1; @!%wb_found ret;")
 
     def mark_footprint(self, access: Access) -> None:
-        """Sets `%wb_found` if the sector lies in a buffer."""
+        """Mark `%wb_sector` as read or written in its buffer's map, and set `%wb_found` if it is in a buffer."""
         self.emit("mov.pred %wb_found, 0;")
         for buffer in access.buffers(self.buffer_count):
             self.emit(f"""
@@ -198,9 +224,13 @@ class _Counting(Rewrite):
             for mark in {"load": (0,), "store": (1,), "atomic": (0, 1)}[access.kind]:
                 self.emit(f"@%wb_inside st.global.u8 [%wb_index+{mark}], 1;")
 
-    def count_passes(self, site: Instruction, access: Access, address: str) -> None:
-        """Rank the distinct words wanted from each bank. A phase takes one pass for each rank that occurs in it."""
-        self.elect(site, "shared requests")
+    def count_wavefronts(self, site: Instruction, access: Access, address: str) -> None:
+        """Count a shared access's requests and wavefronts.
+
+        The distinct words wanted from each bank are ranked. A phase takes one wavefront for each rank that occurs in
+        it.
+        """
+        self.count_warp(site, "shared requests")
         if access.kind == "atomic":
             return
         unit_bytes = max(BANK_BYTES, access.width_bytes)
@@ -208,19 +238,22 @@ class _Counting(Rewrite):
         self.emit(f"cvt.u32.u64 %wb_key, {address}; shr.u32 %wb_key, %wb_key, {unit_bytes.bit_length() - 1};")
         self.find_phase(site, units)
         self.emit("mad.lo.u32 %wb_b, %wb_key, 8, %wb_phase;")
-        self.distinct("%wb_b")
+        self.count_distinct("%wb_b")
         self.emit(f"and.b32 %wb_key, %wb_key, {units - 1}; mad.lo.u32 %wb_key, %wb_key, 8, %wb_phase;")
         self.match_lanes("%wb_b", "%wb_key")
         self.emit("""
             and.b32 %wb_b, %wb_b, %wb_firsts;
             and.b32 %wb_b, %wb_b, %wb_before; popc.b32 %wb_b, %wb_b; selp.b32 %wb_b, %wb_b, 0, %wb_first;
             mad.lo.u32 %wb_b, %wb_b, 8, %wb_phase;""")
-        self.distinct("%wb_b")
-        self.add(site, "passes")
+        self.count_distinct("%wb_b")
+        self.add_count(site, "passes")
         self.keep_example((site, "shared"), address)
 
     def find_phase(self, site: Instruction, lanes: int) -> None:
-        """Wide accesses are served `lanes` at a time, or twice that where every lane pairs up with a neighbour."""
+        """Put each lane's phase in `%wb_phase`, and count the phases, which are the fewest wavefronts possible.
+
+        Wide accesses are served `lanes` at a time, or twice that where every lane pairs up with a neighbour.
+        """
         if lanes == WARP_SIZE:
             self.emit("mov.u32 %wb_phase, 0; mov.u32 %wb_a, 1;")
         else:
@@ -233,8 +266,8 @@ class _Counting(Rewrite):
                     or.pred %wb_found, %wb_found, %wb_first;""")
             shift = lanes.bit_length() - 1
             self.emit(f"selp.b32 %wb_a, {shift + 1}, {shift}, %wb_found; shr.u32 %wb_phase, %wb_lane, %wb_a;")
-            self.distinct("%wb_phase")
-        self.add(site, "needed passes")
+            self.count_distinct("%wb_phase")
+        self.add_count(site, "needed passes")
 
     def keep_example(self, owner: Slot, address: str) -> None:
         """Store the lanes' addresses if this is the site's first request to take `%wb_a` transactions."""

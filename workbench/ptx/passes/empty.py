@@ -6,7 +6,7 @@ from workbench.ptx.syntax import Function, Instruction, Label, Module, renamed
 
 
 def empty_kernel(module: Module, entry: str) -> FlatKernel:
-    """The same parameters, and the zero that every variant takes, with no work."""
+    """Make a kernel that does nothing. It takes the original's parameters, and the zero that every variant takes."""
     out = Rewrite(Function(entry, True, module.functions[entry].params))
     out.parameter("zero")
     out.keep([Instruction("ret", (), ())])
@@ -14,7 +14,7 @@ def empty_kernel(module: Module, entry: str) -> FlatKernel:
 
 
 def with_ballast(variant: FlatKernel, original: FlatKernel) -> FlatKernel:
-    """The variant, with the original behind a branch that is never taken, so that it needs as many registers."""
+    """Add the original to a variant, behind a branch that is never taken, so that both need as many registers."""
     body = original.function.body or ()
     names = {statement.name: statement.name + "_ballast" for statement in body if isinstance(statement, Label)}
     out = Rewrite(variant.function)

@@ -12,7 +12,10 @@ from workbench.ptx.syntax import Instruction, Label, Register, leaves
 
 
 def math_only(plan: AblationPlan, values: Mapping[Instruction, Sequence[int]]) -> FlatKernel:
-    """Each load gives the bits in `values`, and no store happens. The kernel takes one more parameter, zero."""
+    """Rewrite a kernel so that each load gives the bits in `values`, and no store happens.
+
+    Accesses in `plan.real_in_math` stay real. The kernel takes one more parameter, which must be zero.
+    """
     program = plan.program
     out = _MathOnly(program)
     in_loops = set().union(*program.flow.loops)
@@ -34,6 +37,8 @@ def math_only(plan: AblationPlan, values: Mapping[Instruction, Sequence[int]]) -
 
 
 class _MathOnly(Rewrite):
+    """Replaces accesses with code that touches no memory, and that ptxas cannot optimise away."""
+
     def __init__(self, program: FlatKernel) -> None:
         super().__init__(program.function)
         self.zero, self.salt = self.parameter("zero"), self.register("b64", "salt")
@@ -44,14 +49,16 @@ class _MathOnly(Rewrite):
         self.emit(f"mul.lo.u64 {self.salt}, {self.widened(Register(thread))}, {self.zero};")
 
     def renew_salt(self) -> None:
+        """Make the salt look new to ptxas, so that it cannot hoist a fake load out of a loop."""
         self.emit(f"add.u64 {self.salt}, {self.salt}, {self.zero};")
 
     def fake_load(self, load: Instruction, values: Sequence[int]) -> None:
-        """(address & salt) ^ value: one machine instruction, which can be neither folded nor hoisted."""
+        """Replace a load with `(address & salt) ^ value`: one SASS instruction, neither folded nor hoisted."""
         base = effects.address_of(load).base
         wide = self.widened(base) if isinstance(base, Register) else self.salt
         for position, name in enumerate(effects.written(load)):
-            value, mixed = values[position] if values else 0, self.register("b64")
+            value = values[position] if values else 0
+            mixed = self.register("b64")
             key = (base if isinstance(base, Register) else None, value)
             repeats = self.seen[key]  # equal fakes would let ptxas share the math done on them
             self.seen[key] += 1
@@ -61,10 +68,12 @@ class _MathOnly(Rewrite):
             self.assign(name, mixed)
 
     def never_store(self, store: Instruction) -> None:
-        """Guard it with a false test of the stored value. On any other test the math would sink behind the guard."""
+        """Guard a store with a false test of its value. On any other test the math would sink behind the guard."""
         never, mixed = self.register("pred"), self.register("b64")
-        operands = store.operands[1 + store.operands.index(effects.address_of(store)) :]
-        stored = [self.widened(leaf) for operand in operands for leaf in leaves(operand) if isinstance(leaf, Register)]
+        first_value = 1 + store.operands.index(effects.address_of(store))
+        stored: list[str] = []
+        for operand in store.operands[first_value:]:
+            stored += [self.widened(leaf) for leaf in leaves(operand) if isinstance(leaf, Register)]
         self.emit(f"mov.b64 {mixed}, {stored[0] if stored else self.salt};")
         for value in stored[1:]:
             self.emit(f"or.b64 {mixed}, {mixed}, {value};")

@@ -11,7 +11,7 @@ from workbench.ptx.syntax import TYPE_BYTES, Group, Instruction, Label, Operand,
 
 
 def memory_only(plan: AblationPlan, accesses: Set[Instruction]) -> FlatKernel:
-    """The skeleton and these accesses. The kernel takes one more parameter, which must be zero.
+    """Cut a kernel down to its skeleton and these accesses. It takes one more parameter, which must be zero.
 
     Loaded values are folded into what is stored, and into a last store that never happens, or `ptxas` would
     delete the loads.
@@ -27,13 +27,14 @@ def memory_only(plan: AblationPlan, accesses: Set[Instruction]) -> FlatKernel:
             if not isinstance(statement, Instruction):
                 out.keep([statement])
             elif statement is block.jump:
-                # A branch that decides nothing that is kept goes straight to where its paths meet.
-                dropped = statement.guard and statement not in plan.skeleton
-                target = flow.post_dominator[number] if dropped else flow.successors[number][0]
-                guard = None if dropped else statement.guard
+                if statement.guard and statement not in plan.skeleton:
+                    # A branch that decides nothing that is kept goes straight to where its paths meet.
+                    target, guard = flow.post_dominator[number], None
+                else:
+                    target, guard = flow.successors[number][0], statement.guard
                 out.keep([Instruction("bra", (), (Symbol(labels[target]),), guard, statement.location)])
             elif statement in plan.skeleton or statement in accesses:
-                _keep(out, statement, statement in plan.skeleton, statement in accesses, fold)
+                _keep_instruction(out, statement, statement in plan.skeleton, statement in accesses, fold)
     never, masked = out.register("pred"), out.register("b32")
     out.emit(f"""
         $wb_end:
@@ -43,12 +44,13 @@ def memory_only(plan: AblationPlan, accesses: Set[Instruction]) -> FlatKernel:
     return program.changed(out.finish())
 
 
-def _keep(out: Rewrite, instruction: Instruction, real: bool, is_access: bool, fold: str) -> None:
+def _keep_instruction(out: Rewrite, instruction: Instruction, in_skeleton: bool, is_access: bool, fold: str) -> None:
+    """Keep an instruction, and add what it loads to `fold`. A store outside the skeleton writes `fold` instead."""
     out.location = instruction.location
-    if not real:
+    if not in_skeleton:
         first_value = 1 + instruction.operands.index(effects.address_of(instruction))
         bits = max(16, 8 * TYPE_BYTES[instruction.types[-1]])
-        values = tuple(_folded(out, operand, fold, bits) for operand in instruction.operands[first_value:])
+        values = tuple(_replace_with_fold(out, operand, fold, bits) for operand in instruction.operands[first_value:])
         instruction = replace(instruction, operands=instruction.operands[:first_value] + values)
     out.keep([instruction])
     # Waiting for an atomic's unused result would turn a fire-and-forget reduction into a round trip.
@@ -58,9 +60,10 @@ def _keep(out: Rewrite, instruction: Instruction, real: bool, is_access: bool, f
             out.emit(f"mov.b64 {{{low}, {high}}}, {wide}; xor.b32 {low}, {low}, {high}; add.u32 {fold}, {fold}, {low};")
 
 
-def _folded(out: Rewrite, operand: Operand, fold: str, bits: int) -> Operand:
+def _replace_with_fold(out: Rewrite, operand: Operand, fold: str, bits: int) -> Operand:
+    """Replace each register in a stored operand with one of `bits` bits that holds `fold`."""
     if isinstance(operand, Group):
-        return replace(operand, items=tuple(_folded(out, item, fold, bits) for item in operand.items))
+        return replace(operand, items=tuple(_replace_with_fold(out, item, fold, bits) for item in operand.items))
     if not isinstance(operand, Register):
         return operand
     value = out.register(f"b{bits}")
