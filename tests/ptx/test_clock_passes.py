@@ -15,7 +15,7 @@ LOOP = """mov.u32 %r1, 0; mov.u32 %r2, 0;
     st.global.u32 [%yt], %r1;"""
 
 
-def add_clocks(body, *inside, heads=(), breaks=()):
+def time_region(body, *inside, heads=(), breaks=()):
     """Time the instructions that hold these texts. All others but jumps are outside."""
     kernel = flatten(body)
     inside, heads, breaks = ({find(kernel, text) for text in texts} for texts in (inside, heads, breaks))
@@ -32,40 +32,40 @@ def run_clocked(clocked, warps=1, every=1, first_params=()):
 
 
 def test_a_region_in_a_loop_has_a_pass_for_each_iteration_of_the_slowest_lane():
-    y, rows = run_clocked(add_clocks(LOOP, "sub.u32", heads=["sub.u32"]), warps=2)
+    y, rows = run_clocked(time_region(LOOP, "sub.u32", heads=["sub.u32"]), warps=2)
     assert y == [5 * (thread + 1) for thread in range(64)]
     assert [row[:2] for row in rows] == [[32, 32], [64, 64]]
 
 
 def test_a_region_round_a_loop_has_one_pass_that_grows_with_the_loop():
-    _, [short, long] = run_clocked(add_clocks(LOOP, "sub.u32", "add.u32", "setp.le"), warps=2)
+    _, [short, long] = run_clocked(time_region(LOOP, "sub.u32", "add.u32", "setp.le"), warps=2)
     assert short[:2] == long[:2] == [1, 0]
     assert long[3] >= long[2] >= 64 * 4
 
 
 def test_a_break_begins_a_new_pass_without_leaving_the_region():
-    _, [row] = run_clocked(add_clocks("neg.s32 %r1, %t; not.b32 %r2, %r1;", "neg", "not", breaks=["not"]))
+    _, [row] = run_clocked(time_region("neg.s32 %r1, %t; not.b32 %r2, %r1;", "neg", "not", breaks=["not"]))
     assert row[0] == 2
 
 
 def test_a_thread_that_ends_inside_the_region_is_counted_and_one_that_skips_it_is_not():
     body = "setp.ge.u32 %p1, %t, 32; @%p1 ret; neg.s32 %r1, %t; exit;"
-    _, rows = run_clocked(add_clocks(body, "neg.s32"), warps=2)
+    _, rows = run_clocked(time_region(body, "neg.s32"), warps=2)
     assert [row[0] for row in rows] == [1, 0]
 
 
 def test_a_block_with_no_side_of_its_own_does_not_split_a_pass():
-    _, [row] = run_clocked(add_clocks("neg.s32 %r1, %t; bra one; one: bra two; two: not.b32 %r2, %r1;", "neg", "not"))
+    _, [row] = run_clocked(time_region("neg.s32 %r1, %t; bra one; one: bra two; two: not.b32 %r2, %r1;", "neg", "not"))
     assert row[0] == 1
 
 
 def test_only_every_nth_warp_is_recorded():
-    _, rows = run_clocked(add_clocks(LOOP, "sub.u32"), warps=4, every=2)
+    _, rows = run_clocked(time_region(LOOP, "sub.u32"), warps=4, every=2)
     assert [row[0] for row in rows] == [32, 96]
 
 
 def test_the_last_clock_read_waits_for_the_regions_result():
-    clocked = add_clocks("sub.u32 %r1, %t, 1; st.global.u32 [%yt], %r1;", "sub.u32")
+    clocked = time_region("sub.u32 %r1, %t, 1; st.global.u32 [%yt], %r1;", "sub.u32")
     order = clocked.program.function.instructions
     start, issued, ready = (order.index(read) for read in clocked.clocks)
     assert list(clocked.clocks.values()) == ["start", "issued", "ready"]

@@ -55,8 +55,8 @@ class Slicer:
             source = self.program.accesses.get(instruction)
             if source and source.kind != "store" and source not in loaded:
                 loaded.add(source)
-                for access, writers in self.writers.items():
-                    if access.may_alias(source):
+                for store, writers in self.writers.items():
+                    if store.may_alias(source):
                         pending += writers
         return kept
 
