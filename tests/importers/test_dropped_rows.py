@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.importers.examples import FAULTS, text, times
-from tests.importers.test_formats import HEAT
+from tests.importers.test_formats import EXAMPLE_TIMES
 
 TABLE = "kernel,duration\nstep,20ms\nmove,5ms\n"
 
@@ -72,7 +72,7 @@ def test_a_kernel_without_figures_stays_without_a_time(table, opened):
 
 
 def test_a_traced_kernel_without_a_grid_stays(opened):
-    assert times(opened(text("nsys_trace.csv").replace(",4,1,1,", ",,,,"))[0]) == HEAT
+    assert times(opened(text("nsys_trace.csv").replace(",4,1,1,", ",,,,"))[0]) == EXAMPLE_TIMES
 
 
 def test_a_kernel_whose_metrics_are_missing_stays(opened):
@@ -99,4 +99,4 @@ def test_a_row_that_cannot_be_read_is_an_error(content, cause, refused):
 @pytest.mark.parametrize("name", ["nvprof_trace.txt", "nvprof_trace.csv", "nsys_summary.txt"])
 def test_a_programs_output_after_a_table_is_not_a_row(name, opened):
     [run] = opened(text(name) + "Result: 1 2 3 4 5 6 7 8\nTook 1.5 ms for 100 steps of 4 x 4 cells at 2.5 GB/s\n")
-    assert times(run) == HEAT
+    assert times(run) == EXAMPLE_TIMES

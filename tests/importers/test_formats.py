@@ -2,6 +2,7 @@ import sqlite3
 import sys
 
 import pytest
+from msgspec.structs import replace
 from pytest import approx
 
 from tests.importers.examples import FILES, runs, said, text, times, whole, write_export
@@ -10,7 +11,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, save
 from workbench.model.profile import Copies, DeviceInfo, Figure, Resources, Shape
 
-HEAT = [("relax", 2, 3e6), ("reduce", 1, 1e6)]
+EXAMPLE_TIMES = [("relax", 2, 3e6), ("reduce", 1, 1e6)]
 TIMED = [path.name for path in sorted(FILES.iterdir()) if path.stem not in ("typed", "nvprof_metrics")]
 TIMED.remove("legacy.log")
 
@@ -19,7 +20,7 @@ TIMED.remove("legacy.log")
 def test_every_format_gives_the_same_kernels_and_times_whatever_the_file_is_called(name, opened):
     [run] = opened(text(name))
     relax = run.kernels[0]
-    assert times(run) == HEAT
+    assert times(run) == EXAMPLE_TIMES
     assert [relax.metrics[f"{each}_time_ns"] for each in ("min", "mean", "max")] == [
         Figure(time_ns, "imported") for time_ns in (1e6, 1.5e6, 2e6)
     ]
@@ -28,8 +29,18 @@ def test_every_format_gives_the_same_kernels_and_times_whatever_the_file_is_call
 @pytest.mark.parametrize("path", sorted(FILES.iterdir()), ids=lambda path: path.name)
 def test_an_import_can_be_saved_and_holds_no_folders(path, tmp_path):
     save(profile := read_file(path), tmp_path / "saved.gpuwb")
-    assert load(tmp_path / "saved.gpuwb") == profile
+    # Saving drops a command's arguments, and nothing else.
+    saved_notes = {"Command: heat 512": "Command: heat"}
+    expected = [replace(run, notes=tuple(saved_notes.get(note, note) for note in run.notes)) for run in profile.runs]
+    assert load(tmp_path / "saved.gpuwb") == replace(profile, runs=tuple(expected))
     assert "/opt/heat" not in repr(profile)
+
+
+def test_a_commands_arguments_are_shown_but_not_saved(tmp_path):
+    profile = read_file(FILES / "nvprof_summary.txt")
+    save(profile, tmp_path / "saved.gpuwb")
+    [imported], [saved] = profile.runs, load(tmp_path / "saved.gpuwb").runs
+    assert (imported.notes[-1], saved.notes[-1]) == ("Command: heat 512", "Command: heat")
 
 
 def test_what_a_file_does_not_say_is_absent():
@@ -51,13 +62,13 @@ def test_a_trace_has_shapes_a_timeline_and_busy_times(name):
 
 def test_starts_that_are_rounded_too_coarsely_give_no_timeline(opened):
     [run] = opened(text("nvprof_trace.txt").replace("102.00ms", "101.00ms"))
-    assert (times(run), run.timeline, run.busy_ns) == (HEAT, None, None)
+    assert (times(run), run.timeline, run.busy_ns) == (EXAMPLE_TIMES, None, None)
     assert "rounded too coarsely" in said(run)
 
 
 def test_each_gpu_of_a_trace_is_a_run(opened):
     first, second = opened(text("nsys_trace.csv").replace("(0),1,13", "(1),2,13"))
-    assert (times(first), times(second)) == (HEAT[:1], HEAT[1:])
+    assert (times(first), times(second)) == (EXAMPLE_TIMES[:1], EXAMPLE_TIMES[1:])
     assert (first.name, second.name, second.timeline.copies) == ("file #1", "file #2", {})
 
 
@@ -72,7 +83,7 @@ def test_copies_api_calls_and_ranges_are_left_out_aloud_and_warnings_are_passed_
 
 def test_a_range_repeats_its_kernels_even_without_nvprofs_messages(opened):
     [run] = opened("".join(line for line in text("nvprof_summary.txt").splitlines(True) if "==" not in line))
-    assert times(run) == HEAT
+    assert times(run) == EXAMPLE_TIMES
 
 
 def test_a_kernel_is_not_taken_for_a_copy_or_an_api_call_by_its_name(opened):
@@ -90,13 +101,13 @@ def test_several_runs_in_one_file_stay_apart_and_empty_ones_are_named(opened):
     empty = "==9== NVPROF is profiling process 9, command: ./heat\nNo kernels were profiled.\n"
     found = opened(empty + text("nvprof_summary.txt") + text("ncu.txt") * 2 + text("nsys_summary.csv"))
     assert [run.imported_from for run in found] == [("nvprof", "Nsight Compute"), ("Nsight Compute", "Nsight Systems")]
-    assert list(map(times, found)) == [HEAT] * 2
+    assert list(map(times, found)) == [EXAMPLE_TIMES] * 2
     assert "Of the file's 5 runs, these hold no kernels and are left out: 1." in found[0].notes
 
 
 def test_a_summary_and_a_trace_of_the_same_calls_count_once(opened):
     [run] = opened(text("nsys_summary.txt") + "\n" + text("nsys_trace.txt"))
-    assert (times(run), bool(run.timeline)) == (HEAT, True)
+    assert (times(run), bool(run.timeline)) == (EXAMPLE_TIMES, True)
 
 
 @pytest.mark.parametrize("name", ["nvprof_metrics.txt", "nvprof_metrics.csv"])
@@ -176,7 +187,7 @@ def test_legacy_records_may_have_different_keys(opened):
 def test_the_sqlite_export_gives_the_device_and_so_the_occupancy(tmp_path):
     before = (path := write_export(tmp_path / "odd ?#name")).read_bytes()
     [run] = read_file(path).runs
-    assert (times(run), run.device.name, run.busy_ns) == (HEAT, "NVIDIA A100", 3_500_000)
+    assert (times(run), run.device.name, run.busy_ns) == (EXAMPLE_TIMES, "NVIDIA A100", 3_500_000)
     assert run.kernels[0].metrics["theoretical_occupancy"] == Figure(0.5, "derived")
     assert run.timeline.copies == {"to_device": Copies(1, 2**20, 500_000)}
     assert ["lost" in said(run), "started" in said(run)] == [True, False]
@@ -239,7 +250,7 @@ def test_rows_that_are_missing_from_a_summary_show_in_its_percentages(opened):
 
 def test_output_among_the_rows_is_skipped_aloud(opened):
     [run] = opened(text("nvprof_trace.csv").replace("0.102000,", "step done\n==1== Warning: slow\n0.102000,"))
-    assert times(run) == HEAT
+    assert times(run) == EXAMPLE_TIMES
     assert all(words in said(run) for words in ("not a row of the table: line 5", "Warning: slow"))
 
 

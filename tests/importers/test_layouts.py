@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from tests.importers.examples import FAULTS, FILES, said, text, times, write_export
-from tests.importers.test_formats import HEAT
+from tests.importers.test_formats import EXAMPLE_TIMES
 from tests.importers.test_properties import read_and_report
 from workbench.analysis.findings.program import program_findings
 from workbench.importers import read_file
@@ -91,7 +91,7 @@ def test_output_pasted_as_comments_gives_the_same_times(name, mark, opened):
 
 
 def test_comments_are_not_read_beside_real_output(opened):
-    assert list(map(times, opened(fault("nsys_in_comments.txt") + "\n" + text("nsys_summary.txt")))) == [HEAT]
+    assert list(map(times, opened(fault("nsys_in_comments.txt") + "\n" + text("nsys_summary.txt")))) == [EXAMPLE_TIMES]
 
 
 def test_a_trace_of_copies_gives_their_rates_and_advises_pinned_memory(opened, tmp_path):
@@ -170,7 +170,7 @@ def test_ncus_other_tables_and_labels_with_names_lose_no_kernel(extra, opened):
 
 def test_ncus_csv_may_hold_a_table_of_numa_nodes(opened):
     *before, last = text("ncu_long.csv").splitlines(True)
-    assert times(opened("".join([*before, '"GPU ID","GPU Name"\n"0","Tesla T4"\n', last]))[0]) == HEAT
+    assert times(opened("".join([*before, '"GPU ID","GPU Name"\n"0","Tesla T4"\n', last]))[0]) == EXAMPLE_TIMES
 
 
 def test_each_process_of_ncu_has_its_own_device_0(opened):
@@ -192,8 +192,8 @@ def test_each_process_of_an_export_numbers_its_own_devices(tmp_path):
             INSERT INTO TARGET_INFO_CUDA_DEVICE VALUES (1, 0, 71), (0, 0, 72);
         """)
     first, second = read_file(path).runs
-    assert (first.device.name, times(first), first.timeline.copies) == ("NVIDIA A100", HEAT[:1], {})
-    assert (second.device.name, times(second)) == ("Tesla T4", HEAT[1:])
+    assert (first.device.name, times(first), first.timeline.copies) == ("NVIDIA A100", EXAMPLE_TIMES[:1], {})
+    assert (second.device.name, times(second)) == ("Tesla T4", EXAMPLE_TIMES[1:])
     assert second.timeline.pageable == {"to_device": Copies(1, 64, 1000)}
 
 
@@ -205,4 +205,4 @@ def test_a_graph_that_was_traced_whole_is_a_row(tmp_path):
             INSERT INTO CUPTI_ACTIVITY_KIND_GRAPH_TRACE VALUES (105000000, 109000000, 0, 7, 2);
         """)
     [run] = read_file(path).runs
-    assert (times(run), "--cuda-graph-trace=node" in said(run)) == ([*HEAT, ("CUDA graph 2", 1, 4e6)], True)
+    assert (times(run), "--cuda-graph-trace=node" in said(run)) == ([*EXAMPLE_TIMES, ("CUDA graph 2", 1, 4e6)], True)

@@ -10,13 +10,13 @@ from workbench.model.profile import Profile
 
 
 def read_file(path: Path) -> Profile:
-    """A gpuwb profile, or any file that can be imported."""
-    foreign = False
+    """Read a gpuwb profile, or import any other file that can be."""
+    needs_import = False
     with contextlib.suppress(OSError):  # `load` explains what cannot be read
         if path.is_file():
             with path.open("rb") as file:
-                foreign = not GZIP_MAGIC.startswith(file.read(2))
-    if not foreign:
+                needs_import = not GZIP_MAGIC.startswith(file.read(2))
+    if not needs_import:
         return load(path)
     from workbench.importers.detect import import_file
 
@@ -24,7 +24,7 @@ def read_file(path: Path) -> Profile:
 
 
 def join_imports(profile: Profile) -> Profile:
-    """Imported runs that give different figures for the same kernels become one."""
+    """Join the imported runs that give different figures for the same kernels."""
     if sum(bool(run.imported_from) for run in profile.runs) < 2:
         return profile
     from workbench.importers.join import join

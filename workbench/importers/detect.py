@@ -12,8 +12,8 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from workbench.importers import legacy, nvprof, own_csv, pytorch
-from workbench.importers.build_runs import MOST_WARNINGS, heard, no_kernels, runs_of
-from workbench.importers.join import completed, join
+from workbench.importers.build_runs import MOST_WARNINGS, build_runs, explain_no_kernels, list_warnings
+from workbench.importers.join import complete_run, join
 from workbench.importers.log import Log, is_error
 from workbench.importers.manual import table
 from workbench.importers.ncu import common, report
@@ -44,22 +44,23 @@ _UNKNOWN = (
 
 
 def import_file(path: Path) -> Profile:
+    """Read another profiler's file into a profile, or raise a `WorkbenchError` that says why it cannot be read."""
     recorded: list[ImportedFile] = []
     loose_warnings: dict[str, None] = {}  # a profiler's, in a file that holds nothing else of it
     try:
         with path.open("rb") as file:
             _read(path, file, recorded, loose_warnings)
-        runs = tuple(_runs(recorded, decoded_path(path.name)))
+        runs = tuple(_assemble_runs(recorded, decoded_path(path.name)))
         warnings = [*loose_warnings, *(text for each in recorded for text in each.warnings)]
         if not runs and nvprof.refused_gpu(warnings):
             raise WorkbenchError(f"{path}: {_TOO_NEW}")
         if not recorded and loose_warnings:
-            said = sorted(loose_warnings, key=lambda text: not is_error(text))[:MOST_WARNINGS]
-            raise Unreadable("\n  ".join(["it holds no kernels, only the profiler's messages:", *said]))
+            messages = sorted(loose_warnings, key=lambda text: not is_error(text))[:MOST_WARNINGS]
+            raise Unreadable("\n  ".join(["it holds no kernels, only the profiler's messages:", *messages]))
         if not recorded:
             raise WorkbenchError(f"{path} {_UNKNOWN}")
         if not runs:
-            raise Unreadable(no_kernels(recorded))
+            raise Unreadable(explain_no_kernels(recorded))
         if problem := next(problems(Profile(runs)), None):
             raise Unreadable(f"its figures cannot be right: {problem}")
     except OSError as error:
@@ -79,11 +80,14 @@ def _explain(cause: str, recorded: list[ImportedFile]) -> str:
 
 
 def _read(path: Path, file: BinaryIO, recorded: list[ImportedFile], loose_warnings: dict[str, None]) -> None:
+    """Find a file's format, and append what it holds to `recorded`. That stays readable if an error is raised."""
     if os.fstat(file.fileno()).st_size > MAX_BYTES:
         raise Unreadable(f"it is over the limit of {MAX_BYTES // 2**30} GiB. Profile less of the program, or a summary")
     head = file.read(4096)
-    if read := next((read for magic, read in _BINARIES.items() if head.startswith(magic)), None):
-        return read(path, recorded)
+    for magic, read_binary in _BINARIES.items():
+        if head.startswith(magic):
+            read_binary(path, recorded)
+            return
     if head.startswith(b"NVIDIA Tegra Profiler Report"):
         recorded.append(ImportedFile(sqlite.TOOL))
         raise Unreadable("only Nsight Systems can read its own reports")
@@ -93,7 +97,7 @@ def _read(path: Path, file: BinaryIO, recorded: list[ImportedFile], loose_warnin
     with io.TextIOWrapper(file, json.detect_encoding(head), AS_WINDOWS) as text:
         text.seek(0)
         if text.read(len(head)).count("\0") > _MOST_NULS:
-            return None
+            return
         # A program's own output may hold a table, so a typed one is sought only where there is no profiler's.
         # Comments are read last, in case the output was pasted into a script.
         for uncomment, formats in itertools.product((False, True), (_PROFILERS, (pytorch.FORMAT, table.FORMAT))):
@@ -103,17 +107,19 @@ def _read(path: Path, file: BinaryIO, recorded: list[ImportedFile], loose_warnin
             if recorded:
                 break
             loose_warnings |= log.early
-    return None
 
 
-def _runs(recorded: list[ImportedFile], target: str) -> Iterator[Run]:
-    found = [[completed(replace(run, target=run.target or target)) for run in runs_of(each)] for each in recorded]
-    if not (runs := join(run for some in found for run in some)):
+def _assemble_runs(recorded: list[ImportedFile], target: str) -> Iterator[Run]:
+    """Build a file's runs, join those that belong together, and number and name them."""
+    found = [[complete_run(replace(run, target=run.target or target)) for run in build_runs(each)] for each in recorded]
+    runs = join(itertools.chain.from_iterable(found))
+    if not runs:
         return
     if empty := [place for place, some in enumerate(found) if not some]:
         which = listed(str(place + 1) for place in empty)
         notes = [f"Of the file's {len(found):,} runs, these hold no kernels and are left out: {which}."]
-        notes += dict.fromkeys(text for place in empty for text in heard(recorded[place]))
+        notes += dict.fromkeys(text for place in empty for text in list_warnings(recorded[place]))
         runs[0] = replace(runs[0], notes=(*notes, *runs[0].notes))
     for number, run in enumerate(runs, 1):
-        yield replace(run, id=str(number), name=run.name or target + f" #{number}" * (len(runs) > 1))
+        default_name = f"{target} #{number}" if len(runs) > 1 else target
+        yield replace(run, id=str(number), name=run.name or default_name)

@@ -15,9 +15,7 @@ from workbench.model.metrics import METRICS, metrics_with
 from workbench.model.names import name_parts
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Run
 
-NO_DURATION = "the file gives it no duration"
-
-_UNTIMED = "There are no durations"
+_NO_DURATION = "the file gives it no duration"
 _TIMES = {name for name, metric in METRICS.items() if metric.experiment == "trace"}
 _OF_LAUNCH = {name for name, metric in METRICS.items() if metric.experiment == "occupancy"}
 _MOST_RUNS_TRIED = 16
@@ -25,11 +23,11 @@ _NAMESPACE_OR_CAST = re.compile(r"\b\w++::|\((?:[a-z]++ ?)++\)|\b(?:[a-z]++ ?){1
 
 
 def join(runs: Iterable[Run]) -> list[Run]:
-    """Each imported run goes into the first before it that it adds to. Runs that give the same figures stay apart."""
+    """Join each imported run into the first before it that it adds to. Runs that give the same figures stay apart."""
     joined: list[Run] = []
     for run in runs:
         for place in range(max(0, len(joined) - _MOST_RUNS_TRIED), len(joined)):
-            if both := _joined(joined[place], run):
+            if both := _join_pair(joined[place], run):
                 joined[place] = both
                 break
         else:
@@ -37,64 +35,86 @@ def join(runs: Iterable[Run]) -> list[Run]:
     return joined
 
 
-def completed(run: Run) -> Run:
-    """With the figures that follow from the imported ones, and what follows from having no durations."""
-    notes, weight = [note for note in run.notes if not note.startswith(_UNTIMED)], default_weight(run.kernels)
-    if weight != "duration" and run.kernels and not run.device.emulated:
-        is_plain = weight == "calls" and len({kernel.calls for kernel in run.kernels}) == 1
-        plain = ", which here gives a plain mean" * is_plain
-        notes.append(
-            f"{_UNTIMED}, so ratios are weighted by {weight}{plain}. Open a timing file with this one to add them."
-        )
-    return replace(run, kernels=tuple(_completed(kernel, run.device) for kernel in run.kernels), notes=tuple(notes))
+def complete_run(run: Run) -> Run:
+    """Add the figures that follow from the imported ones, and a last note if ratios cannot be weighted by duration."""
+    notes = _list_own_notes(run)
+    if weighting := _describe_weighting(run):
+        notes.append(weighting)
+    return replace(
+        run, kernels=tuple(_complete_kernel(kernel, run.device) for kernel in run.kernels), notes=tuple(notes)
+    )
 
 
-def _completed(kernel: Kernel, device: DeviceInfo) -> Kernel:
+def _describe_weighting(run: Run) -> str | None:
+    """Say what a run's ratios are weighted by, if it has no durations."""
+    weight = default_weight(run.kernels)
+    if weight == "duration" or not run.kernels or run.device.emulated:
+        return None
+    is_plain = weight == "calls" and len({kernel.calls for kernel in run.kernels}) == 1
+    plain = ", which here gives a plain mean" if is_plain else ""
+    return (
+        f"There are no durations, so ratios are weighted by {weight}{plain}. "
+        "Open a timing file with this one to add them."
+    )
+
+
+def _list_own_notes(run: Run) -> list[str]:
+    """List a run's notes but for that on its weighting, which must be worked out again when its kernels change."""
+    weighting = _describe_weighting(run)
+    return [note for note in run.notes if note != weighting]
+
+
+def _complete_kernel(kernel: Kernel, device: DeviceInfo) -> Kernel:
+    """Add a kernel's derived figures, and record whether it lacks a duration."""
     fit, given = kernel_occupancy(kernel, device), kernel.value("theoretical_occupancy")
     if fit and (not fit.blocks_per_sm or (given is not None and abs(given - fit.theoretical_occupancy) > 0.005)):
         kernel = replace(kernel, resources=None)  # something that the file does not show limits it, such as a carve-out
-    missing = {name: reason for name, reason in kernel.missing.items() if reason != NO_DURATION}
+    missing = dict(kernel.missing)
     if "total_time_ns" not in kernel.metrics:
-        missing.setdefault("trace", NO_DURATION)
+        missing.setdefault("trace", _NO_DURATION)
     return replace(kernel, metrics=kernel.metrics | derived(kernel, device) | kernel.metrics, missing=missing)
 
 
-def _given(run: Run) -> set[str]:
+def _name_measured_figures(run: Run) -> set[str]:
+    """Name the figures that a run's file measured. Derived ones, and those that describe the launch, do not count."""
     names = {name for kernel in run.kernels for name, figure in kernel.metrics.items() if figure.origin != "derived"}
     return {name for name in names - _OF_LAUNCH if not name.startswith(("launch__", "profiler__", "cputime"))}
 
 
-def _joined(first: Run, second: Run) -> Run | None:
-    if not (first.imported_from and second.imported_from) or not (device := _device(first.device, second.device)):
+def _join_pair(first: Run, second: Run) -> Run | None:
+    """Join two runs, or return None if they repeat each other, or are of different GPUs or programs."""
+    if not first.imported_from or not second.imported_from:
         return None
-    mine, theirs = _given(first), _given(second)
+    device = _merge_devices(first.device, second.device)
+    if not device:
+        return None
+    mine, theirs = _name_measured_figures(first), _name_measured_figures(second)
     same_tool = not set(first.imported_from).isdisjoint(second.imported_from)
-    # Nsight Compute's times are of replays, so those of the program's own run take their place.
-    replaces = not same_tool and any(
-        run.imported_from == (common.TOOL.name,) and other <= _TIMES and not own <= _TIMES
-        for run, own, other in ((first, mine, theirs), (second, theirs, mine))
-    )
-    if (mine & theirs) - (_TIMES if replaces else set()):
+    repeated = mine & theirs
+    if not same_tool and (_yields_times(first, mine, theirs) or _yields_times(second, theirs, mine)):
+        repeated -= _TIMES
+    if repeated:
         return None
-    base, extra = (second, first) if theirs & _TIMES and (theirs <= _TIMES or not mine & _TIMES) else (first, second)
-    ours, others = _by_function(base.kernels), _by_function(extra.kernels)
-    pairs = _pairs(list(ours), list(others), same_tool)
+    second_gives_times = bool(theirs & _TIMES) and (theirs <= _TIMES or not mine & _TIMES)
+    base, extra = (second, first) if second_gives_times else (first, second)
+    ours, others = _group_by_function(base.kernels), _group_by_function(extra.kernels)
+    pairs = _match_names(list(ours), list(others), same_tool)
     if 2 * len(pairs) < min(len(ours), len(others)) or not pairs:
         return None
-    changed = {row.id: row for key, other in pairs.items() for row in _with_figures(ours[key], others[other])}
+    changed = {row.id: row for key, other in pairs.items() for row in _add_figures(ours[key], others[other])}
     partners = {other: ours[key] for key, other in pairs.items()}
-    unmatched = [row for key, rows in others.items() for row in rows if not _alike(row, partners.get(key, ()))]
+    unmatched = [row for key, rows in others.items() for row in rows if not _find_same_size(row, partners.get(key, ()))]
     kernels = [changed.get(kernel.id, kernel) for kernel in base.kernels]
-    free = max((int(kernel.id) for kernel in kernels if kernel.id.isdecimal()), default=0) + 1
-    kernels += (
-        replace(_timeless(row) if _given(base) & _TIMES else row, id=str(free + at)) for at, row in enumerate(unmatched)
-    )
+    first_free_id = max((int(kernel.id) for kernel in kernels if kernel.id.isdecimal()), default=0) + 1
+    if _name_measured_figures(base) & _TIMES:
+        unmatched = [_remove_times(row) for row in unmatched]
+    kernels += (replace(row, id=str(number)) for number, row in enumerate(unmatched, first_free_id))
     note = f"Joined by kernel with {'another table of the file' if first.target == second.target else second.name}"
     if alone := len(ours) + len(others) - 2 * len(pairs):
         note += f"; {alone:,} of {len(ours) + len(others) - len(pairs):,} kernels are in only one of them"
     if mine & theirs:
         note += f". The times are those of {base.name}"
-    return completed(
+    return complete_run(
         replace(
             base,
             id=first.id,
@@ -103,14 +123,22 @@ def _joined(first: Run, second: Run) -> Run | None:
             device=device,
             date=base.date or extra.date,
             kernels=tuple(kernels),
-            notes=tuple(dict.fromkeys((*first.notes, f"{note}.", *second.notes))),
+            notes=tuple(dict.fromkeys((*_list_own_notes(first), f"{note}.", *_list_own_notes(second)))),
             imported_from=tuple(dict.fromkeys((*first.imported_from, *second.imported_from))),
         )
     )
 
 
-def _device(first: DeviceInfo, second: DeviceInfo) -> DeviceInfo | None:
-    """All that either knows, unless they are different models. nvprof's text cuts a name short."""
+def _yields_times(run: Run, own: set[str], other: set[str]) -> bool:
+    """Tell whether a run with the figures `own` gives up its times to one with the figures `other`.
+
+    Nsight Compute's times are of replays, so those of the program's own run take their place.
+    """
+    return run.imported_from == (common.TOOL.name,) and other <= _TIMES and not own <= _TIMES
+
+
+def _merge_devices(first: DeviceInfo, second: DeviceInfo) -> DeviceInfo | None:
+    """Merge what two files say of a GPU, or return None if the models differ. nvprof's text cuts a name short."""
     short, long = sorted((first.name.removeprefix("NVIDIA "), second.name.removeprefix("NVIDIA ")), key=len)
     capabilities = {first.compute_capability, second.compute_capability} - {DeviceInfo().compute_capability}
     if not long.startswith(short) or len(capabilities) > 1:
@@ -119,23 +147,28 @@ def _device(first: DeviceInfo, second: DeviceInfo) -> DeviceInfo | None:
     return replace(msgspec.convert(known, DeviceInfo), name=max(first.name, second.name, key=len))
 
 
-def _by_function(kernels: Sequence[Kernel]) -> dict[str, list[Kernel]]:
+def _group_by_function(kernels: Sequence[Kernel]) -> dict[str, list[Kernel]]:
+    """Group kernels by their full names. One function has a row for each launch shape."""
     rows = defaultdict(list)
     for kernel in kernels:
         rows[kernel.signature or kernel.name].append(kernel)
     return rows
 
 
-def _pairs(ours: Sequence[str], others: Sequence[str], same_tool: bool) -> dict[str, str]:
-    """Tools spell a function differently, so less and less of a name is compared, while it stays unique."""
+def _match_names(ours: Sequence[str], others: Sequence[str], same_tool: bool) -> dict[str, str]:
+    """Match our functions' names with the other run's.
+
+    Tools spell a function differently, so less and less of a name is compared, while it stays unique.
+    """
     parts = {full: name_parts(full) or (full, "", "") for full in (*ours, *others)}
-    plain = {
-        full: (name, *(_NAMESPACE_OR_CAST.sub("", each) for each in rest)) for full, (name, *rest) in parts.items()
-    }
+    plain: dict[str, tuple[str, ...]] = {}
+    for full, (name, *rest) in parts.items():
+        plain[full] = (name, *(_NAMESPACE_OR_CAST.sub("", each) for each in rest))
 
     def is_bare(full: str) -> bool:
         return not any(plain[full][1:]) or full.endswith(("…", "..."))
 
+    # Each step has the part of a name that is compared, and a test of whether two names may be matched by it.
     steps: list[tuple[Callable[[str], object], Callable[[str, str], bool]]] = [
         (str, lambda *_: True),
         (plain.__getitem__, lambda *_: True),
@@ -152,29 +185,33 @@ def _pairs(ours: Sequence[str], others: Sequence[str], same_tool: bool) -> dict[
     return pairs
 
 
-def _timeless(kernel: Kernel) -> Kernel:
+def _remove_times(kernel: Kernel) -> Kernel:
+    """Remove a kernel's times."""
     return replace(kernel, metrics={name: each for name, each in kernel.metrics.items() if name not in _TIMES})
 
 
-def _alike(row: Kernel, among: Sequence[Kernel]) -> list[Kernel]:
-    return [each for each in among if not (row.shape and each.shape) or _size(row) == _size(each)]
+def _find_same_size(row: Kernel, among: Sequence[Kernel]) -> list[Kernel]:
+    """Pick the rows whose launch has the same size as this row's, or an unknown size."""
+    return [each for each in among if not (row.shape and each.shape) or _get_launch_size(row) == _get_launch_size(each)]
 
 
-def _with_figures(rows: Sequence[Kernel], others: Sequence[Kernel]) -> Iterable[Kernel]:
-    """The rows of one function, with the figures of the other run's rows of the same launch shape, or of none."""
+def _add_figures(rows: Sequence[Kernel], others: Sequence[Kernel]) -> Iterable[Kernel]:
+    """Add to each row of one function the figures of the other run's rows of the same launch shape, or of none."""
     for row in rows:
-        if not (found := _alike(row, others)):
+        found = _find_same_size(row, others)
+        if not found:
             yield replace(row, notes=(*row.notes, "The other file has this kernel only at other launch shapes."))
             continue
-        calls, shared = sum(each.calls for each in found), len(_alike(found[0], rows)) > 1
-        table, first = metrics_with(each.units for each in found), found[0]
-        figures = {
-            name: Figure(each.value, "estimated")
-            if shared or (calls != row.calls and table[name].combine == "per_call")
-            else each
-            for name, each in _pooled(found).items()
-            if name not in _TIMES
-        }
+        first, calls = found[0], sum(each.calls for each in found)
+        shared = len(_find_same_size(first, rows)) > 1  # several of our rows take their figures from one of theirs
+        table = metrics_with(each.units for each in found)
+        figures = {}
+        for name, figure in _pool_figures(found).items():
+            if name in _TIMES:
+                continue
+            is_estimate = shared or (calls != row.calls and table[name].combine == "per_call")
+            figures[name] = Figure(figure.value, "estimated") if is_estimate else figure
+        figures |= {name: each for name, each in row.metrics.items() if each.origin != "derived" or name in _TIMES}
         notes = [*row.notes, *first.notes]
         if shared:
             notes.append("The other file averages its figures over several rows of this kernel, so they are estimates.")
@@ -185,20 +222,20 @@ def _with_figures(rows: Sequence[Kernel], others: Sequence[Kernel]) -> Iterable[
             row,
             shape=launched.shape or row.shape or (first.shape if len(found) == 1 else None),
             resources=launched.resources,
-            metrics=figures
-            | {name: each for name, each in row.metrics.items() if each.origin != "derived" or name in _TIMES},
+            metrics=figures,
             notes=tuple(dict.fromkeys(notes)),
             units={name: unit for each in (*found, row) for name, unit in each.units.items()},
             texts=first.texts | row.texts,
         )
 
 
-def _size(kernel: Kernel) -> tuple[int, int] | None:
+def _get_launch_size(kernel: Kernel) -> tuple[int, int] | None:
+    """Return a launch's blocks and threads per block, if they are known."""
     return (kernel.shape.blocks, kernel.shape.threads_per_block) if kernel.shape else None
 
 
-def _pooled(rows: Sequence[Kernel]) -> dict[str, Figure]:
-    """As if they were one row."""
+def _pool_figures(rows: Sequence[Kernel]) -> dict[str, Figure]:
+    """Combine the figures of several rows, as if they were one row."""
     if len(rows) == 1:
         return {name: each for name, each in rows[0].metrics.items() if each.origin != "derived"}
     pooled = {

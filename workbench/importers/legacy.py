@@ -9,12 +9,12 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from workbench.importers.log import LineHandler, Log, LogFormat, unpadded
+from workbench.importers.log import LineHandler, Log, LogFormat, strip_padding
 from workbench.importers.records import COPIES_AND_FILLS, CallTable, LaunchColumns, Tool
 from workbench.importers.table.headings import Heading
-from workbench.importers.table.launch_columns import roles
+from workbench.importers.table.launch_columns import find_roles
 from workbench.importers.table.rows import BATCH, Gatherer, TextTable
-from workbench.importers.table.wide import Layout, calls_of, read_calls
+from workbench.importers.table.wide import Layout, convert_rows, read_calls
 from workbench.importers.text_file import Unreadable
 from workbench.model.profile import DeviceInfo
 
@@ -38,62 +38,71 @@ class _Alike(NamedTuple):
 
 
 def _recognise(log: Log, line: str, heading: Heading | None) -> LineHandler | None:
+    """Choose the reader for a line that is the log's comment, a record or the CSV's heading."""
     if comment := _COMMENT.match(line):
-        return partial(_comment, log, comment)
+        return partial(_handle_comment, log, comment)
     if _RECORD.search(line):
-        return partial(log.fill, TOOL, partial(_records, log, line))
+        return partial(log.fill, TOOL, partial(_read_records, log, line))
     if heading and heading.delimiter and heading.has("method", "gputime"):
-        return partial(_table, log, heading)
+        return partial(_read_csv, log, heading)
     return None
 
 
-def _comment(log: Log, comment: re.Match[str]) -> None:
+def _handle_comment(log: Log, comment: re.Match[str]) -> None:
+    """Begin a run at the log's version, or record the device that a comment names."""
     if comment[1]:
         log.begin(TOOL)
     else:
-        log.current(TOOL).devices["", ""] = DeviceInfo(unpadded(comment[2]))
+        log.current_run(TOOL).devices["", ""] = DeviceInfo(strip_padding(comment[2]))
 
 
-def _layout(heading: Heading) -> Layout:
-    described = set(roles(heading).values())
+def _make_layout(heading: Heading) -> Layout:
+    """Decide which columns are figures. `gputime` is a call's duration."""
+    described = set(find_roles(heading).values())
     figures = {
         place: "mean_time_ns" if name == "gputime" else ""
         for place, name in enumerate(heading.names)
         if place not in described and not _NOT_FIGURES.fullmatch(name)
     }
-    return Layout(heading.names.index("method"), figures, "point", kinds=_kind)
+    return Layout(heading.names.index("method"), figures, "point", kinds=_classify_row)
 
 
-def _kind(launch: LaunchColumns) -> str:
+def _classify_row(launch: LaunchColumns) -> str:
+    """Say what a row is, if its method is a copy or a fill."""
     return COPIES_AND_FILLS if _COPY.fullmatch(launch.name) else ""
 
 
-def _unit(log: Log, name: str) -> str:
+def _choose_unit(log: Log, name: str) -> str:
+    """Return a column's unit, which the log never states. A counter also adds a note on what it covers."""
     if name in ("gputime", "cputime"):
         return "us"
     if _SETTINGS.fullmatch(name):
         return ""
-    if _SAMPLED not in (notes := log.runs[-1].notes):
+    notes = log.runs[-1].notes
+    if _SAMPLED not in notes:
         notes.append(_SAMPLED)
     return "count"
 
 
-def _table(log: Log, heading: Heading) -> None:
-    """A log of records has this heading too. A copy's row lacks the counters."""
-    log.current(TOOL)
+def _read_csv(log: Log, heading: Heading) -> None:
+    """Read the CSV form of the log. A log of records has this heading too. A copy's row lacks the counters."""
+    log.current_run(TOOL)
     if any(map(_RECORD.search, log.source.peek(3))):
         return
-    time, layout, run = heading.names.index("gputime"), _layout(heading), log.unfilled(TOOL)
+    time, layout, run = heading.names.index("gputime"), _make_layout(heading), log.run_for_table(TOOL)
     table = TextTable(log, heading, time, least=max(time, layout.name) + 1)
     for place in layout.figures:
-        table.units[place] = table.units[place] or _unit(log, heading.names[place])
+        table.units[place] = table.units[place] or _choose_unit(log, heading.names[place])
     run.calls = read_calls(table, layout)
 
 
-def _records(log: Log, first: str) -> CallTable | None:
-    """The keys that any record has are the table's columns. Only the end of the log shows which they are."""
+def _read_records(log: Log, first: str) -> CallTable | None:
+    """Read a log of `method=[ ]` records as a table.
+
+    The keys that any record has are the table's columns. Only the end of the log shows which they are.
+    """
     groups: dict[tuple[str, ...], _Alike] = defaultdict(lambda: _Alike([], array("q")))
-    for line, record in _whole_records(log, first):
+    for line, record in _unwrap_records(log, first):
         parts = record.replace("=[", "]").split("]")
         if parts.pop().strip() or record.count("=[") * 2 != len(parts):
             raise Unreadable("the record is cut off or damaged", line)
@@ -107,19 +116,21 @@ def _records(log: Log, first: str) -> CallTable | None:
                 "the record has a key twice. Begin each record on a line of its own", groups[keys].lines[0]
             )
     heading = Heading(tuple(dict.fromkeys(itertools.chain(["method"], *names.values()))))
-    layout, described = _layout(heading), roles(heading) | {"name": 0}
+    layout, described = _make_layout(heading), find_roles(heading) | {"name": 0}
     gatherer = Gatherer(list(described.values()), list(layout.figures))
     for keys, (values, lines) in groups.items():
-        spread = itemgetter(*(names[keys].index(title) if title in names[keys] else -1 for title in heading.titles), -1)
+        # A key that these records lack takes the blank cell at -1. The last -1 makes sure that the result is a tuple.
+        places = [names[keys].index(title) if title in names[keys] else -1 for title in heading.titles]
+        spread = itemgetter(*places, -1)
         for start in range(0, len(values), BATCH):
             rows = [spread(f"{text}]".split("]")) for text in values[start : start + BATCH]]
             gatherer.add(lines[start : start + BATCH], rows)
-    units = [_unit(log, name) if at in layout.figures else "" for at, name in enumerate(heading.names)]
-    return calls_of(log.runs[-1], gatherer.rows(heading.titles, units), dict.fromkeys(described, ""), layout)
+    units = [_choose_unit(log, name) if at in layout.figures else "" for at, name in enumerate(heading.names)]
+    return convert_rows(log.runs[-1], gatherer.rows(heading.titles, units), dict.fromkeys(described, ""), layout)
 
 
-def _whole_records(log: Log, record: str) -> Iterator[tuple[int, str]]:
-    """With their lines' numbers. One that was pasted may be wrapped."""
+def _unwrap_records(log: Log, record: str) -> Iterator[tuple[int, str]]:
+    """Yield each record with its line's number. One that was pasted may be wrapped over several lines."""
     source = log.source
     line = source.number
     while lines := source.peek(BATCH):
@@ -129,7 +140,7 @@ def _whole_records(log: Log, record: str) -> Iterator[tuple[int, str]]:
                 record, line = text, source.number + taken + 1
             elif "=[" in text or "method=".startswith(text.strip()):
                 record += " " + text
-            elif not log.warned(text) and log.handler(text, ()):
+            elif not log.take_warning(text) and log.find_handler(text, ()):
                 source.skip(taken)
                 yield line, record
                 return

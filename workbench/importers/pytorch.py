@@ -17,7 +17,10 @@ def refuse_trace(head: bytes) -> None:
 
 
 def _recognise(_log: Log, line: str, _heading: Heading | None) -> LineHandler | None:
-    """The table gives a kernel's time again in the row of each operator and range that launched it."""
+    """Refuse the table if this line is its heading.
+
+    The table gives a kernel's time again in the row of each operator and range that launched it.
+    """
     if "Self CPU" in line and "# of Calls" in line:
         cause = "it is torch.profiler's table, which mixes kernels with operators, and which gpuwb does not read"
         raise Unreadable(f"{cause}. {_INSTEAD}")

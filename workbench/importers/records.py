@@ -18,11 +18,17 @@ API_CALL = re.compile(  # whole names, since a kernel may be called cudaFreeList
     r"|Synchronize|Destroy|Record|Query|Reset|Unload|WaitEvent|ElapsedTime|TotalMem|IsCapturing|(?:Push|Pop)Current)"
     r")(?:Async)?(?:_v\d+|_ptsz|_ptds)*(?: .*)?"
 )
-COPIES_AND_FILLS = "copies and fills"  # a kind of row
+# Kinds of row that are not kernels.
+COPIES_AND_FILLS = "copies and fills"
+API_CALLS = "API calls"
+NVTX_RANGES = "NVTX ranges"
+
 NO_NAME = "(no name)"
 
 
 class Tool(NamedTuple):
+    """A profiler whose files can be imported."""
+
     name: str
     command: str  # one that writes a usable file
 
@@ -64,17 +70,16 @@ class CallTable:
 
 @dataclass
 class ImportedFile:
-    """One execution of a profiler."""
+    """What a file holds of one execution of a profiler."""
 
     tool: Tool
     calls: CallTable | None = None
     runs: list[Run] = field(default_factory=list)  # in place of `calls`, from a file that holds whole runs
-    devices: dict[tuple[str, str], DeviceInfo] = field(default_factory=dict)  # by `Launch.gpu`
+    devices: dict[tuple[str, str], DeviceInfo] = field(default_factory=dict)  # by `LaunchColumns.gpu`
     date: str = ""
     command: str = ""
     warnings: dict[str, None] = field(default_factory=dict)  # the tool's own
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, None] = field(default_factory=dict)  # what is not kernels, and not in `calls`
-    remarks: dict[LaunchColumns, dict[str, str]] = field(
-        default_factory=dict
-    )  # the tool's advice on a kernel, by its title
+    # The tool's advice on each kernel, by its title.
+    remarks: dict[LaunchColumns, dict[str, str]] = field(default_factory=dict)

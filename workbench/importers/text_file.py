@@ -14,6 +14,7 @@ _ONE_CELL = re.compile(r'^"([^"\n]*+(?:""[^"\n]*+)*+)";*$', re.MULTILINE)
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Decode bytes that are not valid Unicode as Windows-1252."""
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
@@ -23,15 +24,17 @@ codecs.register_error(AS_WINDOWS, _as_windows)
 
 
 class Unreadable(Exception):
-    """A cause, to which the file's name and the command for a better file are added."""
+    """Why a file cannot be imported. The file's name, and the command for a better file, are added later."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(f"line {line:,}: {cause}" if line else cause)
 
 
 class Source(Iterator[str]):
+    """A text file's lines, with look-ahead and line numbers."""
+
     def __init__(self, file: TextIO, uncomment: bool = False) -> None:
-        """With `uncomment`, the marks that begin comments become spaces."""
+        """Read from `file`. With `uncomment`, the marks that begin comments become spaces."""
         self._uncomment = uncomment
         self.number = 0  # of the last line taken
         self.unterminated = ""  # the file's last line, once it has been seen, if it has no line end
@@ -40,6 +43,7 @@ class Source(Iterator[str]):
         self._in_one_column: bool | None = None  # as a spreadsheet that expects semicolons opens and saves CSV
 
     def peek(self, count: int) -> list[str]:
+        """Return the next `count` lines, or as many as are left, without taking them."""
         while len(self._lines) - self._at < count and (text := self._file.read(_BLOCK)):
             text = (text + self._file.readline(LONGEST_LINE + 1)).replace("\N{NO-BREAK SPACE}", " ").replace("\0", " ")
             if self._in_one_column is None:
@@ -50,7 +54,8 @@ class Source(Iterator[str]):
                 text = COMMENT.sub(lambda mark: " " * len(mark[0]), text)
             lines = (COLOURS.sub("", text) if "\x1b" in text else text).split("\n")
             self._lines, self._at = self._lines[self._at :], 0
-            if len(longest := max(lines, key=len)) > LONGEST_LINE:
+            longest = max(lines, key=len)
+            if len(longest) > LONGEST_LINE:
                 number = self.number + len(self._lines) + lines.index(longest) + 1
                 raise Unreadable(f"it is longer than the limit of {LONGEST_LINE:,} characters", number)
             self.unterminated = lines[-1]
@@ -58,6 +63,7 @@ class Source(Iterator[str]):
         return self._lines[self._at : self._at + count]
 
     def skip(self, count: int) -> None:
+        """Take lines that `peek` has returned."""
         self._at += count
         self.number += count
 
@@ -68,7 +74,7 @@ class Source(Iterator[str]):
         return lines[0]
 
     def damaged(self) -> Unreadable:
-        """About the last line taken."""
+        """Make the error for the last line taken, which should have been a row of a table."""
         if self.peek(1) or not self.unterminated:
             return Unreadable(
                 "it is not a row of its table; the file is damaged, or other output broke into it", self.number

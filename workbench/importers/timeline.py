@@ -22,15 +22,21 @@ _LONGEST_NS = 2**53
 
 
 def copy_activity(name: str) -> Activity | None:
+    """Tell from a row's name which way it copies, or return None if it is not a copy or a fill."""
     if not _COPY.fullmatch(name):
         return None
     if re.search(r"hto[da]|host-to-[da]", name, re.IGNORECASE):
         return Activity.TO_DEVICE
-    return Activity.TO_HOST if re.search(r"[da]toh|[ey]-to-host", name, re.IGNORECASE) else Activity.ON_DEVICE
+    if re.search(r"[da]toh|[ey]-to-host", name, re.IGNORECASE):
+        return Activity.TO_HOST
+    return Activity.ON_DEVICE
 
 
 def with_timeline(run: Run, calls: CallTable, durations_ns: Values, ids: Places, gpu: tuple[str, str]) -> Run:
-    """`ids` holds the kernel of each row, or -1. The timeline runs from the first GPU work to the last."""
+    """Add a trace's timeline to a run, with the busy times that follow from it.
+
+    `ids` holds the kernel of each row, or -1. The timeline runs from the first GPU work to the last.
+    """
     assert calls.starts_ns is not None
     copies = [(copy_activity(each.name) or 0) if each.gpu == gpu else 0 for each in calls.launches]
     what = np.where(ids >= 0, ids, np.array(copies)[calls.which])
@@ -71,25 +77,30 @@ def with_timeline(run: Run, calls: CallTable, durations_ns: Values, ids: Places,
 
 
 def _sum_copies(events: Events, sizes: Values, size_error_bytes: float) -> dict[Direction, Copies]:
-    return {
-        direction: Copies(
-            int(some.sum()), _total_bytes(sizes[some], size_error_bytes), int(events["duration_ns"][some].sum())
-        )
-        for direction, activity in COPIES.items()
-        if (some := events["what"] == activity).any()
-    }
+    """Add up the number, bytes and time of the copies in each direction."""
+    copies = {}
+    for direction, activity in COPIES.items():
+        chosen = events["what"] == activity
+        if chosen.any():
+            size_bytes = _total_bytes(sizes[chosen], size_error_bytes)
+            copies[direction] = Copies(int(chosen.sum()), size_bytes, int(events["duration_ns"][chosen].sum()))
+    return copies
 
 
 def _total_bytes(sizes: Values, error: float) -> int:
-    """0 stands for a total that is unknown, as it is for small copies whose sizes are rounded."""
+    """Add up copies' sizes, or return 0 if the total is unknown, as it is for small copies with rounded sizes."""
     return round(sizes.sum()) if error * len(sizes) <= _MOST_SIZE_ERROR * sizes.sum() else 0
 
 
 def _is_too_coarse(events: Events) -> bool:
-    """nvprof gives a start to six figures, which can make one stream's short kernels seem to overlap."""
+    """Tell whether start times are rounded too much for a timeline.
+
+    nvprof gives a start to six figures, which can make one stream's short kernels seem to overlap.
+    """
     if (events["start_ns"][-20:] % 100).any():
         return False
     ordered = events[np.argsort(events["stream"], kind="stable")]
     starts, durations, streams = ordered["start_ns"], ordered["duration_ns"], ordered["stream"]
-    overlaps_ns = ((starts + durations)[:-1] - starts[1:]).clip(0) * (streams[:-1] == streams[1:])
+    same_stream = streams[:-1] == streams[1:]
+    overlaps_ns = np.where(same_stream, ((starts + durations)[:-1] - starts[1:]).clip(0), 0)
     return bool(overlaps_ns.sum() > LEAST_OVERLAP * durations.sum())

@@ -28,6 +28,7 @@ _ROUNDING = 0.01
 
 
 def is_named_like_total(launch: LaunchColumns) -> bool:
+    """Tell whether a row's name is a word for a sum or a mean, or is blank."""
     return bool(_SUMMARY_NAME.fullmatch(launch.name))
 
 
@@ -38,7 +39,7 @@ def find_totals(
     calls: Values | None,
     others: Iterable[Values],
 ) -> RowMask:
-    """For each launch, whether it is named like a sum or a mean, and every row of it is one.
+    """Tell for each launch whether it is named like a sum or a mean, and every row of it is one.
 
     `times` is judged, with `calls` if it is of one call. A row without a time is judged by the first of the `others`
     that it has. A row without any figure stays a kernel.
@@ -50,11 +51,12 @@ def find_totals(
         if calls is not None:
             agrees |= rows.match(times * calls)
         judged |= ~np.isnan(times)
-    for values in () if judged.all() else others:
-        # A ratio's mean may be weighted by anything, so it can be known only to lie among the others.
-        is_ratio_mean = rows.lie_within(values) & (rows.whole_program | (times is not None))
-        agrees = np.where(judged, agrees, rows.match(values) | is_ratio_mean)
-        judged |= ~np.isnan(values)
+    if not judged.all():
+        for values in others:
+            # A ratio's mean may be weighted by anything, so it can be known only to lie among the others.
+            is_ratio_mean = rows.lie_within(values) & (rows.whole_program | (times is not None))
+            agrees = np.where(judged, agrees, rows.match(values) | is_ratio_mean)
+            judged |= ~np.isnan(values)
     return np.asarray(np.bincount(which, ~(agrees & rows.named), len(launches)) == 0)
 
 
@@ -79,7 +81,7 @@ class _Rows:
             self._groupings.append(np.cumsum(self.named) - self.named)
 
     def match(self, values: Values) -> RowMask:
-        """Whether each value is the sum of some rows' values, or their mean if it is named so."""
+        """Tell whether each value is the sum of some rows' values, or their mean if it is named so."""
         found = self._weighted & self.lie_within(values)
         # A total may count the copies too, and a kernel that is called sum, or even total.
         for candidates in self._kernels, ~self.named, ~(self.named & self._plain), np.ones_like(self.named):
@@ -93,5 +95,6 @@ class _Rows:
         return found
 
     def lie_within(self, values: Values) -> RowMask:
+        """Tell whether each value lies between the kernels' least and greatest."""
         known = values[self._kernels & ~np.isnan(values)]
         return np.asarray((values >= known.min(initial=np.inf)) & (values <= known.max(initial=0)))

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from workbench.importers.log import Log
 from workbench.importers.ncu.common import OTHER_TABLES
-from workbench.importers.table.headings import spans
+from workbench.importers.table.headings import find_spans
 from workbench.importers.table.numbers import ABSENT
 from workbench.importers.text_file import Source, Unreadable
 
@@ -25,7 +25,7 @@ Edges = list[int | None]  # where a line is cut into cells
 
 def read_table(log: Log, ruler: str, above: str, starts_launch: Callable[[str], bool]) -> list[tuple[int, list[str]]]:
     """Read the table whose first ruler was just taken. Gives its metrics' cells, with their lines' numbers."""
-    source, edges = log.source, [0, *(end for _, end in spans(ruler)[:-1]), None]
+    source, edges = log.source, [0, *(end for _, end in find_spans(ruler)[:-1]), None]
     is_raw = above.lstrip().startswith("Metric Name ")
     titles = _split(above, edges) if is_raw else _take_titles(source, edges)
     has_metrics = len(edges) - 1 in (3, 5) and titles[1:2] in ([], ["Metric Unit"])
@@ -40,7 +40,7 @@ def read_table(log: Log, ruler: str, above: str, starts_launch: Callable[[str], 
         source.skip(1)
         if RULER.fullmatch(line):
             break
-        if not has_metrics or not line.strip() or log.warned(line):
+        if not has_metrics or not line.strip() or log.take_warning(line):
             continue
         cells = _split(line, edges)
         is_cut = line == source.unterminated and len(line) < len(ruler.rstrip()) and not source.peek(1)
@@ -58,6 +58,7 @@ def read_table(log: Log, ruler: str, above: str, starts_launch: Callable[[str], 
 
 
 def _split(line: str, edges: Edges) -> list[str]:
+    """Cut a line into cells at the ruler's edges."""
     return [line[start:end].strip() for start, end in itertools.pairwise(edges)]
 
 
@@ -75,5 +76,5 @@ def _take_titles(source: Source, edges: Edges) -> list[str]:
 
 
 def _continues_row(cells: list[str], has_titles: bool) -> bool:
-    """Whether a line holds the rest of a wrapped cell. Newer versions wrap only values, and may leave one blank."""
+    """Tell whether a line holds the rest of a wrapped cell. Newer versions wrap only values, which may be blank."""
     return not cells[0] or not (has_titles or cells[-1])

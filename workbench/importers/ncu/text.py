@@ -4,11 +4,11 @@ import re
 from functools import partial
 
 from workbench.importers.log import LineHandler, Log, LogFormat
-from workbench.importers.ncu.common import TOOL, add_figure, finish, note_date
+from workbench.importers.ncu.common import TOOL, add_figure, finish_run, note_date
 from workbench.importers.ncu.tables import RULER, read_table
 from workbench.importers.records import ImportedFile, LaunchColumns
 from workbench.importers.table.headings import Heading
-from workbench.importers.table.launch_columns import dimensions, shape_of
+from workbench.importers.table.launch_columns import parse_dimensions, shape_of
 from workbench.importers.table.long import Pivot
 from workbench.importers.text_file import Unreadable
 from workbench.model.formatting import listed
@@ -24,15 +24,17 @@ _NO_KERNEL = "the line that names this table's kernel is missing, damaged or wra
 
 
 def _recognise(log: Log, line: str, _: Heading | None) -> LineHandler | None:
+    """Choose the reader for a line that names a process or a launch."""
     if _CONNECTED.search(line):
-        return partial(log.unfilled, TOOL)
+        return partial(log.run_for_table, TOOL)
     if _PROCESS.fullmatch(line) or _KERNEL.search(line):
         return partial(_read, log, line)
     return None
 
 
 def _read(log: Log, line: str) -> None:
-    source, run, pivot = log.source, log.unfilled(TOOL), Pivot()
+    """Read launches, their tables and their advice, from this line until another format's begins."""
+    source, run, pivot = log.source, log.run_for_table(TOOL), Pivot()
     place, row, section, remark = LaunchColumns(""), None, "", ""
     bare: dict[int, int] = {}  # the line of each launch that has no figures yet
     first_table: list[str] = []  # the current launch's: its section, and its metrics' names
@@ -41,7 +43,7 @@ def _read(log: Log, line: str) -> None:
         if match := _PROCESS.fullmatch(line):
             place = LaunchColumns("", process=f"process {match[1]}")
         elif match := _KERNEL.search(line):
-            launch, remark = _launch(run, place, line, match), ""
+            launch, remark = _parse_launch(run, place, line, match), ""
             row = pivot.row(launch, source.number, source.number, match[1] or match[2] or "")
             bare[row] = source.number
             first_table = []
@@ -50,7 +52,7 @@ def _read(log: Log, line: str) -> None:
             place = place._replace(device=match[1], capability=match[2] or "")
         elif row is None and line.lstrip().startswith(("Section: ", "Metric Name ")):
             raise Unreadable(_NO_KERNEL, source.number)
-        elif log.warned(line) or row is None or _BETWEEN_REMARKS.fullmatch(line):
+        elif log.take_warning(line) or row is None or _BETWEEN_REMARKS.fullmatch(line):
             pass
         elif line.lstrip().startswith("Section: "):
             section, remark = line.strip().removeprefix("Section: "), ""
@@ -72,7 +74,7 @@ def _read(log: Log, line: str) -> None:
             remarks[remark] = f"{remarks[remark]} {line.strip()}".strip()
         else:
             remark = ""
-        if not (lines := source.peek(2)) or (_is_foreign(lines[0]) and log.handler(lines[0], lines[1:])):
+        if not (lines := source.peek(2)) or (_is_foreign(lines[0]) and log.find_handler(lines[0], lines[1:])):
             break
         previous, line = line, next(source)
     if bare and len(bare) == len(pivot.launches):
@@ -80,22 +82,25 @@ def _read(log: Log, line: str) -> None:
     if bare:
         lines_listed = listed(map(str, bare.values()))
         run.notes.append(f"The file may be cut off or damaged: no figures follow the kernel on line {lines_listed}.")
-    finish(run, pivot.calls("grouped"))
+    finish_run(run, pivot.calls("grouped"))
 
 
 def _starts_launch(line: str) -> bool:
+    """Tell whether a line names a process or a launch."""
     return bool(_PROCESS.fullmatch(line) or _KERNEL.search(line))
 
 
 def _is_foreign(line: str) -> bool:
+    """Tell whether a line may be something other than ncu's, which indents all that it says of a launch."""
     return not (_starts_launch(line) or line.startswith("    "))
 
 
-def _launch(run: ImportedFile, place: LaunchColumns, line: str, match: re.Match[str]) -> LaunchColumns:
+def _parse_launch(run: ImportedFile, place: LaunchColumns, line: str, match: re.Match[str]) -> LaunchColumns:
+    """Read a launch's name, shape and device from the line that begins it. `place` holds its process and device."""
     name, shape = line[: match.start()].strip(), None
     note_date(run, name[-30:])
     if details := _DETAILS.search(name):
-        name, shape = name[: details.start()], shape_of(*map(dimensions, details.groups("")))
+        name, shape = name[: details.start()], shape_of(*map(parse_dimensions, details.groups("")))
     if device := _DEVICE.search(line, match.end()):
         place = place._replace(device=device[1], capability=device[2] or "")
     return place._replace(name=name, shape=shape)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from workbench.importers.records import LaunchColumns
 from workbench.importers.table.headings import Heading
-from workbench.importers.table.numbers import ABSENT, Cells, NumberReader, joined
+from workbench.importers.table.numbers import ABSENT, Cells, NumberReader, join_cells
 from workbench.importers.table.rows import TextRow
-from workbench.importers.table.units import unit
+from workbench.importers.table.units import parse_unit
 from workbench.model.profile import Dim3, Shape
 
 # Every tool's folded names for them.
@@ -35,24 +35,29 @@ NUMBERS = {*_RESOURCES, *(role + axis for role in _AXES for axis in "xyz")}
 _SHARED_UNIT_BYTES = 128
 
 
-def roles(heading: Heading) -> dict[str, int]:
+def find_roles(heading: Heading) -> dict[str, int]:
+    """Find the column for each thing that describes a launch, such as "gridx" or "stream". The leftmost wins."""
     return {_ROLES[name]: place for place, name in reversed(list(enumerate(heading.names))) if name in _ROLES}
 
 
 def key_cells(keys: Sequence[TextRow], lines: Sequence[int], units: Mapping[str, str]) -> dict[str, Cells]:
-    return {role: Cells(role, units[role], joined([key[at] for key in keys]), lines) for at, role in enumerate(units)}
+    """Turn the rows' keys into a column for each role. `units` holds the roles, in the keys' order."""
+    return {
+        role: Cells(role, units[role], join_cells([key[at] for key in keys]), lines) for at, role in enumerate(units)
+    }
 
 
-def describe(keys: Sequence[TextRow], cells: Mapping[str, Cells], reader: NumberReader) -> list[LaunchColumns]:
+def describe_launches(keys: Sequence[TextRow], cells: Mapping[str, Cells], reader: NumberReader) -> list[LaunchColumns]:
+    """Describe the launch that each key stands for."""
     numbers = {role: reader.read(cells[role], whole=True).values.tolist() for role in cells if role in NUMBERS}
     for role in _SHARED.keys() & numbers.keys():
-        if unit(cells[role].unit)[1] >= 10**6:  # 0.001 MB is anything from 500 to 1,499 bytes
+        if parse_unit(cells[role].unit)[1] >= 10**6:  # 0.001 MB is anything from 500 to 1,499 bytes
             numbers[role] = [math.nan] * len(keys)
     launches = []
     for place, key in enumerate(keys):
         own = {role: values[place] for role, values in numbers.items()}
         text = defaultdict(str, zip(cells, map(str.strip, key), strict=True))
-        shape = shape_of(*(dimensions(text[role]) or axes(own, role) for role in _AXES))
+        shape = shape_of(*(parse_dimensions(text[role]) or combine_axes(own, role) for role in _AXES))
         vague = [role for role in cells if role.startswith(tuple(_AXES)) and not shape]
         vague += (role for role in _SHARED if role in own and math.isnan(own[role]) and text[role].strip("0.,"))
         launch = LaunchColumns(
@@ -75,7 +80,10 @@ def describe(keys: Sequence[TextRow], cells: Mapping[str, Cells], reader: Number
 
 
 def with_resources(launch: LaunchColumns, numbers: Mapping[str, float]) -> LaunchColumns:
-    """By role. Sizes are often rounded to three figures, which could tip a block over a unit of shared memory."""
+    """Give a launch its registers and shared memory, from numbers by role.
+
+    Sizes are often rounded to three figures, which could tip a block over a unit of shared memory.
+    """
     known = {role: round(value) for role, value in numbers.items() if role in _RESOURCES and value < 2**31}
     for role in known.keys() - {"registers"}:
         nearest = round(known[role] / _SHARED_UNIT_BYTES) * _SHARED_UNIT_BYTES
@@ -83,18 +91,18 @@ def with_resources(launch: LaunchColumns, numbers: Mapping[str, float]) -> Launc
             known[role] = nearest
     if "dynamic" in numbers.keys() - known.keys():  # part of the shared memory would give too high an occupancy
         known.pop("static", None)
-    shape = launch.shape and Shape(launch.shape.grid, launch.shape.block, known.get("dynamic", 0))
+    shape = Shape(launch.shape.grid, launch.shape.block, known.get("dynamic", 0)) if launch.shape else None
     return launch._replace(shape=shape, registers=known.get("registers"), static_shared_bytes=known.get("static"))
 
 
-def axes(numbers: Mapping[str, float], role: str) -> Dim3 | None:
-    """From a number for each axis, or else from their product."""
+def combine_axes(numbers: Mapping[str, float], role: str) -> Dim3 | None:
+    """Find the size of the "grid" or the "block", from a number for each axis, or else from their product."""
     names = [role + axis for axis in "xyz" if role + axis in numbers] if f"{role}x" in numbers else [role]
-    return dimensions(" ".join(f"{numbers.get(name, 0):.0f}" for name in names))
+    return parse_dimensions(" ".join(f"{numbers.get(name, 0):.0f}" for name in names))
 
 
-def dimensions(text: str) -> Dim3 | None:
-    """`(64, 2, 1)`, `64 2 1`, `64x2`, or a total such as `4,096`."""
+def parse_dimensions(text: str) -> Dim3 | None:
+    """Parse a size such as `(64, 2, 1)`, `64 2 1` or `64x2`, or a total such as `4,096`."""
     if re.fullmatch(r"\d{1,3}(?:[,.]\d{3})+", text):
         text = re.sub(r"\D", "", text)
     words = re.findall(r"[0-9]+", text) if re.fullmatch(r"[\d\s(),x×]{1,60}", text) else []
@@ -105,4 +113,5 @@ def dimensions(text: str) -> Dim3 | None:
 
 
 def shape_of(grid: Dim3 | None, block: Dim3 | None) -> Shape | None:
+    """Make a launch shape, if both sizes are known."""
     return Shape(grid, block) if grid and block else None

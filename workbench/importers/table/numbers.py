@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.importers.table.units import Scale, known_unit, unit
+from workbench.importers.table.units import Scale, find_unit, parse_unit
 from workbench.importers.text_file import Unreadable
 from workbench.model.validation import LARGEST
 
@@ -69,7 +69,7 @@ class Cells:
 
     @functools.cached_property
     def outlines(self) -> tuple[list[str], Places]:
-        """The distinct ones, and which each cell has."""
+        """The column's distinct outlines, and which of them each cell has."""
         every = self.text.translate(_NINES).split(b"\n")
         places: dict[bytes, int] = defaultdict(itertools.count().__next__)
         which = np.fromiter(map(places.__getitem__, every), np.intp, len(every))
@@ -77,15 +77,17 @@ class Cells:
 
     @functools.cached_property
     def words(self) -> list[str]:
+        """The text of each cell."""
         return [cell.strip() for cell in self.text.decode().split("\n")]
 
     def fault(self, places: NDArray[np.bool_], cause: str) -> Unreadable:
-        """About the first of these cells."""
+        """Make the error for the first of these cells."""
         place = int(places.argmax())
         return Unreadable(f"{self.title or self.name} is {self.words[place][:_LONGEST]!r}, {cause}", self.lines[place])
 
 
-def joined(cells: Sequence[str]) -> bytes:
+def join_cells(cells: Sequence[str]) -> bytes:
+    """Join cells into one text, with a line for each."""
     text = "\n".join(cells)
     if text.count("\n") >= len(cells):
         text = "\n".join(cell.replace("\n", " ") for cell in cells)
@@ -101,6 +103,7 @@ class NumberColumn:
     values: Values
 
     def named(self, name: str) -> "NumberColumn":
+        """Rename the column. Messages still use the file's own name for it."""
         return replace(self, cells=replace(self.cells, name=name, title=self.cells.name))
 
     def check(self) -> "NumberColumn":
@@ -108,24 +111,30 @@ class NumberColumn:
         if not np.isnan(self.values).any():
             return self
         outlines, which = self.cells.outlines
-        if (odd := np.array([not (_form(each, False) or ABSENT.fullmatch(each)) for each in outlines])[which]).any():
+        if (
+            odd := np.array([not (_parse_outline(each, False) or ABSENT.fullmatch(each)) for each in outlines])[which]
+        ).any():
             raise self.cells.fault(odd, "which is not a number of 0 or more in a known unit")
         return self
 
 
 @dataclass(frozen=True)
 class _Form:
+    """How cells with one outline can be read."""
+
     decimals: dict[str, int]  # by each decimal mark with which it can be read
     scale: Scale | None
     is_long: bool = False  # its digits are not one 64-bit integer
 
     @property
     def ambiguous(self) -> bool:
+        """Whether the value depends on the decimal mark, as that of 1,234 does."""
         return len(set(self.decimals.values())) > 1
 
 
 @functools.lru_cache(2**14)
-def _form(outline: str, binary: bool) -> _Form | None:
+def _parse_outline(outline: str, binary: bool) -> _Form | None:
+    """Work out how an outline can be read, or return None if it is not a number. With `binary`, a KB is 1,024 bytes."""
     if _LEVEL.fullmatch(outline):
         return _Form({".": 0, ",": 0}, ("of 10", Fraction(1)))
     if len(outline) > _LONGEST or not (match := _NUMBER.fullmatch(outline)):
@@ -134,7 +143,7 @@ def _form(outline: str, binary: bool) -> _Form | None:
     decimals = {mark: len(reading[1] or "") for mark, reading in readings.items() if reading}
     if match["exponent"]:  # a mantissa is never grouped
         decimals = {mark: count for mark, count in decimals.items() if count == max(decimals.values())}
-    scale = known_unit(match["unit"], binary)
+    scale = find_unit(match["unit"], binary)
     is_long = bool(match["exponent"]) or outline.count("9") > 18
     return _Form(decimals, scale, is_long) if decimals and (scale or not match["unit"]) else None
 
@@ -149,27 +158,35 @@ class NumberReader:
         self.assumed = False  # a tie was settled by taking the point for the decimal mark
         for cells in columns:
             localised = (outline for outline in cells.outlines[0] if not self._ignores_locale(outline))
-            for form in filter(None, (_form(outline, self.binary) for outline in localised)):
+            for form in filter(None, (_parse_outline(outline, self.binary) for outline in localised)):
                 if len(form.decimals) == 1:
                     self.marks.update(form.decimals)
                 elif form.ambiguous:  # thousands never begin with 0
                     self.marks.update(mark for mark in ".," if _begins_with_zero(cells.text, mark, form))
 
     def _ignores_locale(self, outline: str) -> bool:
-        """Whether a cell has a decimal point in every locale, and so says nothing about the other cells."""
+        """Tell whether a cell has a decimal point in every locale, and so says nothing about the others."""
         return self.tie == "grouped" and bool(_PRINTF.fullmatch(outline))
 
     def read(self, cells: Cells, whole: bool = False, unwanted: NDArray[np.bool_] | None = None) -> NumberColumn:
-        """`whole` says that fractions are not expected."""
+        """Convert a column to numbers in its base unit.
+
+        `whole` says that fractions are not expected. Cells that are `unwanted` become NaN.
+        """
         outlines, which = cells.outlines
-        forms, given = [_form(outline, self.binary) for outline in outlines], unit(cells.unit, self.binary)
+        forms, given = (
+            [_parse_outline(outline, self.binary) for outline in outlines],
+            parse_unit(cells.unit, self.binary),
+        )
+        # For each outline: the fraction by which its digits are multiplied, and its base unit.
         tops, bottoms, bases = np.full(len(forms), np.nan), np.ones(len(forms)), np.full(len(forms), None)
         unsized = np.zeros(len(forms), bool)
         for place, form in enumerate(forms):
             if form:
                 bases[place], factor = form.scale or given
-                if (decimals := self._decimals(form, whole, is_scaled=factor != 1)) is None:
-                    raise cells.fault(which == place, _ambiguity(outlines[place], mixed=len(self.marks) > 1))
+                decimals = self._count_decimals(form, whole, is_scaled=factor != 1)
+                if decimals is None:
+                    raise cells.fault(which == place, _explain_ambiguity(outlines[place], mixed=len(self.marks) > 1))
                 unsized[place] = not self._knows_kilobyte and bases[place].startswith("bytes") and factor > 1
                 tops[place], bottoms[place] = (factor / 10**decimals).as_integer_ratio()
         digits = (b"\n" + cells.text).translate(None, _NOT_DIGITS).replace(b"\n", b"\n0")
@@ -178,11 +195,14 @@ class NumberReader:
             values[place] = float("".join(re.findall(r"(?:[eE][+-]?)?[0-9]+", cells.words[place])))
         with np.errstate(all="ignore"):
             values = values * tops[which] / bottoms[which]
-        if (doubtful := unsized[which] & (values > 0)).any():
-            values[doubtful], self.notes[_UNKNOWN_KILOBYTE] = np.nan, None
+        uncertain = unsized[which] & (values > 0)
+        if uncertain.any():
+            values[uncertain] = np.nan
+            self.notes[_UNKNOWN_KILOBYTE] = None
         if unwanted is not None:
             values[unwanted] = np.nan
-        if (wild := (values >= LARGEST**0.7) | ((values > 0) & (values < LARGEST**-0.7))).any():
+        wild = (values >= LARGEST**0.7) | ((values > 0) & (values < LARGEST**-0.7))
+        if wild.any():
             raise cells.fault(wild, "which is out of range")
         named = list(dict.fromkeys(filter(None, bases)))
         if named[1:]:
@@ -193,7 +213,8 @@ class NumberReader:
             values = as_ratios(cells, values, bare)
         return NumberColumn(cells, named[0] if named else given[0], values)
 
-    def _decimals(self, form: _Form, whole: bool, is_scaled: bool) -> int | None:
+    def _count_decimals(self, form: _Form, whole: bool, is_scaled: bool) -> int | None:
+        """Decide how many of a form's digits are decimals, or return None if that is ambiguous."""
         mark = max(form.decimals, key=form.decimals.__getitem__)  # the one that it has
         if len(self.marks) > 1:  # a spreadsheet may have taken fractions for thousands, or the reverse
             grouped = len(form.decimals) == 1 and not form.decimals[mark]
@@ -212,11 +233,13 @@ class NumberReader:
 
 
 def _begins_with_zero(text: bytes, mark: str, form: _Form) -> bool:
+    """Tell whether some cell begins with 0 and this mark, which shows that the mark is the decimal one."""
     start = b"0" + mark.encode()
     return bool(form.decimals[mark]) and (text.startswith(start) or b"\n" + start in text or b" " + start in text)
 
 
-def _ambiguity(outline: str, mixed: bool) -> str:
+def _explain_ambiguity(outline: str, mixed: bool) -> str:
+    """Explain why a cell cannot be read. `mixed` says that the table has both decimal marks."""
     if mixed:
         return (
             "which is ambiguous: the table has both decimal points and decimal commas. "
@@ -230,7 +253,7 @@ def _ambiguity(outline: str, mixed: bool) -> str:
 
 
 def as_ratios(cells: Cells, values: Values, bare: NDArray[np.bool_]) -> Values:
-    """Ratios written without % are all fractions, or all percentages."""
+    """Convert the `bare` cells to fractions. Ratios written without % are all fractions, or all percentages."""
     if not (bare & (values > MOST_AS_FRACTION)).any():
         return values
     if (small := bare & (values > 0) & (values <= 1)).any():

@@ -16,8 +16,8 @@ _PREFIXES = ("", "k", "m", "g", "t")
 
 
 @functools.lru_cache(2**10)
-def known_unit(text: str, binary: bool = False) -> Scale | None:
-    """With `binary`, a KB is 1,024 bytes."""
+def find_unit(text: str, binary: bool = False) -> Scale | None:
+    """Find a unit's base and scale, or return None if it is unknown. With `binary`, a KB is 1,024 bytes."""
     word = text.strip().casefold()
     if word in ("%", "pct", "percent"):
         return "ratio", Fraction(1, 100)
@@ -29,7 +29,7 @@ def known_unit(text: str, binary: bool = False) -> Scale | None:
         size = (1024 if binary or match[2] else 1000) ** _PREFIXES.index(match[1])
         return "bytes/s" if match[3] else "bytes", Fraction(size)
     if word.count("/") == 1:
-        top, bottom = (known_unit(part, binary) for part in word.split("/"))
+        top, bottom = (find_unit(part, binary) for part in word.split("/"))
         what, per = word.split("/")
         if bottom and bottom[0] == "ns":
             base, factor = top or (what, Fraction(1))
@@ -39,6 +39,6 @@ def known_unit(text: str, binary: bool = False) -> Scale | None:
     return None
 
 
-def unit(text: str, binary: bool = False) -> Scale:
-    """One that is not known, such as `cycle`, is its own base."""
-    return known_unit(text, binary) or (text.strip().casefold(), Fraction(1))
+def parse_unit(text: str, binary: bool = False) -> Scale:
+    """Find a unit's base and scale. One that is not known, such as `cycle`, is its own base."""
+    return find_unit(text, binary) or (text.strip().casefold(), Fraction(1))

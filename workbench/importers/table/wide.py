@@ -8,7 +8,7 @@ import numpy as np
 from workbench.importers.manual.totals import TOTALS, find_totals, is_named_like_total
 from workbench.importers.records import CallTable, ImportedFile, LaunchColumns
 from workbench.importers.table.headings import Heading
-from workbench.importers.table.launch_columns import NUMBERS, describe, key_cells, roles
+from workbench.importers.table.launch_columns import NUMBERS, describe_launches, find_roles, key_cells
 from workbench.importers.table.numbers import Cells, NumberColumn, NumberReader, Tie, Values
 from workbench.importers.table.rows import TextRow, TextRows, TextTable
 from workbench.model.formatting import format_value, listed
@@ -31,42 +31,47 @@ _WHOLE_SHARE = 1.01
 
 @dataclass(frozen=True)
 class Layout:
+    """What a format's columns mean, and how its numbers are to be read."""
+
     name: int  # the column of names
     figures: Mapping[int, str]  # each column's meaning: a metric, one of `_NOT_FIGURES`, or "" for its own name
     tie: Tie
     binary: Callable[[Sequence[str], Mapping[str, Cells]], bool | None] = lambda *_: False  # from devices and figures
     units: Mapping[str, str] = field(default_factory=dict)  # by meaning, where the table gives none
-    kinds: Callable[[LaunchColumns], str] = lambda _: ""  # gives `Launch.kind`, which it finds as the table spells it
+    kinds: Callable[[LaunchColumns], str] = lambda _: ""  # gives `kind`, from the table's own word for it
     tidy: Callable[[Sequence[TextRow]], Sequence[TextRow]] | None = None
     has_totals: bool = False  # some rows may sum up the others
 
 
-def picked(heading: Heading, meanings: Mapping[str, str]) -> dict[int, str]:
+def pick_columns(heading: Heading, meanings: Mapping[str, str]) -> dict[int, str]:
+    """Find the meaning of each column whose name is in `meanings`."""
     return {heading.names.index(name): meanings[name] for name in heading.names if name in meanings}
 
 
 def read_calls(table: TextTable, layout: Layout) -> CallTable | None:
-    described = {role: place for role, place in roles(table.heading).items() if place not in layout.figures}
+    """Read a table's rows, and return them as calls. None if there are no rows."""
+    described = {role: place for role, place in find_roles(table.heading).items() if place not in layout.figures}
     described["name"] = layout.name
     table.take_units(layout.name)
-    if not (rows := table.read(list(described.values()), list(layout.figures), layout.tidy)):
+    rows = table.read(list(described.values()), list(layout.figures), layout.tidy)
+    if not rows:
         return None
     units = {role: table.units[place] for role, place in described.items()}
     is_noted = layout.tie == "comma" and table.heading.delimiter != ","
-    return calls_of(table.log.runs[-1], rows, units, replace(layout, tie=table.tie(layout.tie)), is_noted)
+    return convert_rows(table.log.runs[-1], rows, units, replace(layout, tie=table.tie(layout.tie)), is_noted)
 
 
-def calls_of(
+def convert_rows(
     run: ImportedFile, rows: TextRows, units: Mapping[str, str], layout: Layout, note_ties: bool = False
 ) -> CallTable:
-    """`units` holds the role of each of the rows' keys, in order."""
+    """Convert rows of text into calls, and check them. `units` holds the role of each of the rows' keys, in order."""
     keys = key_cells(rows.keys, rows.key_lines, units)
     devices = keys["device"].words if "device" in keys else ()
     binary = layout.binary(devices, {meaning: rows.cells[place] for place, meaning in layout.figures.items()})
     figures = {place: meaning for place, meaning in layout.figures.items() if meaning != _UNREAD}
     numbers = [*(rows.cells[place] for place in figures), *(keys[role] for role in keys if role in NUMBERS)]
     reader = NumberReader(numbers, layout.tie, binary)
-    launches = [launch._replace(kind=layout.kinds(launch)) for launch in describe(rows.keys, keys, reader)]
+    launches = [launch._replace(kind=layout.kinds(launch)) for launch in describe_launches(rows.keys, keys, reader)]
     if layout.has_totals and any(map(is_named_like_total, launches)):
         launches = _mark_totals(run, launches, rows, figures, reader)
     is_total = np.array([launch.kind == TOTALS for launch in launches])[rows.which]
@@ -89,13 +94,13 @@ def calls_of(
             over, "which is over 100%. A spreadsheet may have taken decimals for thousands"
         )
     values = {meaning: column.values for meaning, column in others.items()}
-    counts = counts_of(others["calls"]) if "calls" in others else None
+    counts = check_counts(others["calls"]) if "calls" in others else None
     calls = CallTable(
         launches, rows.which, columns, counts, values.get("start"), values.get("size"), notes=tuple(reader.notes)
     )
     if note_ties and reader.assumed:
         run.notes.append("Nothing in the table shows its decimal mark, so it is taken to be the point.")
-    if "share" in values and (missing := _missing_share(calls, values["share"])):
+    if "share" in values and (missing := _format_missing_share(calls, values["share"])):
         run.notes.append(
             f"The table is cut off or was shortened: its own percentages show that about {missing} of the time is in "
             f"rows that are missing. To get them all: {run.tool.command}"
@@ -104,6 +109,7 @@ def calls_of(
 
 
 def _is_whole(name: str) -> bool:
+    """Tell whether a column counts things, and so should have no fractions."""
     return name.lower().endswith(("calls", "transactions"))
 
 
@@ -127,19 +133,25 @@ def _mark_totals(
     return marked
 
 
-def counts_of(column: NumberColumn) -> Values:
-    if (odd := ~((column.values >= 1) & (column.values < 2**40) & (column.values % 1 == 0))).any():
-        raise column.cells.fault(odd, "which is not a whole number of calls")
+def check_counts(column: NumberColumn) -> Values:
+    """Return a column of calls, or raise unless each is a whole number of 1 or more."""
+    is_count = (column.values >= 1) & (column.values < 2**40) & (column.values % 1 == 0)
+    if not is_count.all():
+        raise column.cells.fault(~is_count, "which is not a whole number of calls")
     return column.values
 
 
 def check_is_time(column: NumberColumn) -> None:
+    """Raise unless a column's numbers have a unit of time."""
     if column.check().unit != "ns" and (numbers := ~np.isnan(column.values)).any():
         raise column.cells.fault(numbers, "which needs a unit of time, such as 10ms, or (ms) in the heading")
 
 
-def _missing_share(calls: CallTable, shares: Values) -> str | None:
-    """Rounded shares do not add up, so the largest row's share is checked against its time."""
+def _format_missing_share(calls: CallTable, shares: Values) -> str | None:
+    """Format the share of the time that is in rows that a summary lacks, or return None if it is whole.
+
+    Rounded shares do not add up, so the largest row's share is checked against its time.
+    """
     times_ns = next((column.values for column in calls.columns if column.cells.name == "total_time_ns"), None)
     rows = np.array([not launch.kind for launch in calls.launches])[calls.which]
     if times_ns is None or not (kept := rows & (times_ns > 0) & (shares > 0)).any():

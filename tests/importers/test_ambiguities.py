@@ -3,7 +3,7 @@
 import pytest
 
 from tests.importers.examples import runs, said, text, times
-from tests.importers.test_formats import HEAT
+from tests.importers.test_formats import EXAMPLE_TIMES
 from workbench.model.profile import Resources
 
 TRACE = "Start Duration Grid Size Block Size Regs* SSMem* DSMem* Size Throughput Device Context Stream Name\n"
@@ -29,7 +29,7 @@ def test_a_recent_gpu_shows_it_too(device, opened):
 @pytest.mark.parametrize("device", ["GeForce GTX 980", "Quadro RTX 4000", "GeForce GT 730 (0)"])
 def test_a_number_in_a_gpus_name_is_not_taken_for_the_context(device, opened):
     [run] = opened(text("nvprof_trace.txt").replace("Tesla K80 (0)", device))
-    assert (times(run), run.device.name, len(run.timeline.copies)) == (HEAT, device.removesuffix(" (0)"), 1)
+    assert (times(run), run.device.name, len(run.timeline.copies)) == (EXAMPLE_TIMES, device.removesuffix(" (0)"), 1)
     [run] = opened(f"Device Context Stream Kernel ipc\n{device} 1 7 f(int) 1.5\n")
     assert times(run) == [("f", 1, None)]
 
@@ -63,14 +63,14 @@ def test_copies_that_are_too_small_for_their_rounding_have_no_size(opened):
 def test_a_long_nvprof_trace_adds_up_and_a_bad_row_in_it_is_found(name, opened, refused):
     before, row, after = text(name).partition(next(line for line in text(name).splitlines(True) if "[110]" in line))
     rows = [row.replace("110", str(at)) for at in range(500)]
-    assert times(opened(before + "".join(rows) + after)[0]) == [("relax", 501, 502e6), HEAT[1]]
+    assert times(opened(before + "".join(rows) + after)[0]) == [("relax", 501, 502e6), EXAMPLE_TIMES[1]]
     rows[300] = row[:40] + "\n"
     assert "not a row of its table" in refused(before + "".join(rows) + after)
 
 
 def test_the_first_nvprof_gives_shares_without_a_sign(opened):
     [run] = opened("Time(%) Time Calls Avg Min Max Name\n100.00 3.00ms 2 1.50ms 1.00ms 2.00ms relax(int)\n")
-    assert times(run) == HEAT[:1]
+    assert times(run) == EXAMPLE_TIMES[:1]
 
 
 def test_api_calls_are_known_without_their_title(opened):
