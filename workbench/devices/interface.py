@@ -14,7 +14,8 @@ class Loaded(Protocol):
     """A kernel that is ready to launch."""
 
     @property
-    def resources(self) -> Resources: ...
+    def resources(self) -> Resources:
+        """The registers and memory that the kernel uses."""
 
 
 class Binary(Struct, frozen=True):
@@ -28,22 +29,29 @@ class Binary(Struct, frozen=True):
 
 
 class Device(Protocol):
+    """A GPU or the emulator: memory, and kernels that can be loaded and launched."""
+
     @property
-    def info(self) -> DeviceInfo: ...
+    def info(self) -> DeviceInfo:
+        """The GPU's name and limits."""
 
     def allocate(self, size: int) -> int:
-        """The address of `size` new bytes, aligned to 256."""
+        """Allocate `size` bytes, aligned to 256, and return their address."""
 
-    def free(self, address: int) -> None: ...
+    def free(self, address: int) -> None:
+        """Free the allocation that starts at an address."""
 
-    def free_bytes(self) -> int: ...
+    def free_bytes(self) -> int:
+        """Return how much device memory is still free."""
 
     def read(self, address: int, size: int) -> NDArray[np.uint8]:
-        """A copy of device memory, once all work so far has finished."""
+        """Copy device memory to the host, once all work so far has finished."""
 
-    def write(self, address: int, data: bytes | memoryview) -> None: ...
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        """Copy bytes from the host to device memory."""
 
-    def fill(self, address: int, byte: int, size: int) -> None: ...
+    def fill(self, address: int, byte: int, size: int) -> None:
+        """Set `size` bytes of device memory to one value."""
 
     def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
         """Copy within the device, in order with the work on `stream`."""
@@ -64,4 +72,5 @@ class Device(Protocol):
     def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
         """Start a kernel, given the little-endian bytes of each parameter."""
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        """Wait until all work so far has finished."""

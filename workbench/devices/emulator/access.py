@@ -30,6 +30,7 @@ class AccessTarget(NamedTuple):
 
 
 def regions_for(batch: Batch, address: int) -> MemoryRegions:
+    """Choose the regions to search for an address: the batch's shared and local ones, or global memory."""
     return batch.private if address >> WINDOW_BITS in _SPACES else batch.launch.memory
 
 
@@ -48,6 +49,7 @@ class AddressOperand:
         self.verb = _VERBS.get(instruction.opcode, "atomic update")
 
     def targets(self, group: LaneGroup) -> list[AccessTarget]:
+        """Find where each lane's address falls, or raise `Fault` if one is out of bounds or misaligned."""
         addresses, lanes = self.base(group), group.lanes
         region = self._region(addresses, lanes)
         offsets = addresses + constant(self.offset - region.base)
@@ -63,7 +65,7 @@ class AddressOperand:
         return found
 
     def _region(self, addresses: Array, lanes: Lanes) -> MemoryRegion:
-        """The region of the first lane's access."""
+        """Find the region of the first lane's access."""
         address = (int(addresses[0]) + self.offset) % 2**64
         regions = regions_for(lanes.batch, address)
         region = regions.containing(address)
@@ -80,6 +82,7 @@ class AddressOperand:
         return f"{self.verb} of {self.width} bytes at offset {offset:,} of {kind} of {region.size:,} bytes"
 
     def _target(self, region: MemoryRegion, offsets: Array, lanes: Lanes, positions: Array | None) -> AccessTarget:
+        """Turn byte offsets in a region into indices of its items, after checking their alignment."""
         mask = self.width - 1
         if region.base & mask or int(np.bitwise_or.reduce(offsets)) & mask:
             wrong = np.flatnonzero((offsets + (region.base & mask)) & mask)
@@ -93,7 +96,7 @@ class AddressOperand:
 
 
 def collect(targets: list[AccessTarget], count: int, get: Callable[[AccessTarget], Array]) -> Array:
-    """One value from what each target gives for its lanes."""
+    """Combine what each target gives for its lanes into one value."""
     if targets[0].positions is None:
         return get(targets[0])
     result = np.empty(count, targets[0].memory.dtype)
@@ -103,7 +106,10 @@ def collect(targets: list[AccessTarget], count: int, get: Callable[[AccessTarget
 
 
 def note_poll(batch: Batch, site: AddressOperand, targets: list[AccessTarget], seen: Array) -> None:
-    """Lanes that see again just what they saw at the same addresses are waiting. So are those that only ever look."""
+    """Mark the batch as stalled if a polling access shows that its lanes are waiting.
+
+    They are if they see again just what they saw at the same addresses, or if they only ever look.
+    """
     view = targets[0].indices.tobytes() + seen.tobytes()
     before, count = batch.polls.get(site, (b"", 0))
     batch.polls[site] = view, count + 1
@@ -144,7 +150,7 @@ def _store(instruction: Instruction, operands: Operands) -> Operation:
 
 
 def _parameter_words(instruction: Instruction, count: int) -> list[tuple[Register, int]]:
-    """The register that holds each item, and the item's first bit in it."""
+    """Find the register that holds each item of a parameter, and the item's first bit in it."""
     address, size = effects.address_of(instruction), DTYPES[instruction.types[-1]].itemsize
     if not isinstance(address.base, Symbol):
         raise KeyError(address)

@@ -1,4 +1,4 @@
-"""`atom` and `red`. Lanes that share an address take turns in lane order."""
+"""`atom` and `red`. Lanes that share an address are served in lane order."""
 
 from collections.abc import Callable
 
@@ -25,7 +25,7 @@ _LONG_QUEUE = 8
 
 
 def _run_queue(update: Compute, first: Array, operands: list[Array]) -> Array:
-    """The values that one address goes through, from `first` to the last."""
+    """List the values that one address goes through, from `first` to the last."""
     if isinstance(update, np.ufunc):
         return update.accumulate(np.concatenate((first, operands[0])), dtype=first.dtype)
     if update not in _UPDATES.values():
@@ -65,11 +65,12 @@ def _flushing_add(old: Array, value: Array) -> Array:
 
 
 def _may_underflow(values: Array) -> bool:
-    """Sums of float32 numbers that are zero or at least 2^-103 are never subnormal."""
+    """Tell whether a sum of these float32 numbers could be subnormal. It cannot if each is 0 or at least 2^-103."""
     return bool(((np.abs(values) < 2.0**-103) & (values != 0)).any())
 
 
 def _atomic(instruction: Instruction, operands: Operands) -> Operation:
+    """Decode an `atom` or a `red`."""
     kind, name = instruction.types[-1], next(name for name in instruction.modifiers if name in _UPDATES)
     dtype, update = DTYPES[kind], _UPDATES[name]
     if kind in floats.TYPES and dtype.kind != "f":
@@ -78,7 +79,8 @@ def _atomic(instruction: Instruction, operands: Operands) -> Operation:
     result = instruction.operands[0]
     write = operands.writer(result) if isinstance(result, Register) and result.name in operands.used else None
     site = AddressOperand(instruction, operands)
-    readers = [operands.reader(operand, kind) for operand in instruction.operands[1 + returns :]]
+    sources = instruction.operands[2:] if returns else instruction.operands[1:]
+    readers = [operands.reader(operand, kind) for operand in sources]
 
     def serve(target: AccessTarget, group: LaneGroup) -> Array:
         count = group.lanes.count if target.positions is None else len(target.positions)

@@ -25,10 +25,11 @@ REDUCTIONS: dict[str, np.ufunc] = {
 
 @dataclass(frozen=True)
 class Collective:
+    """A decoded instruction at which lanes wait for each other, and what they then exchange."""
+
     name: tuple[str, ...]  # lanes at different instructions meet if these are equal
-    mask: (
-        OperandReader | None
-    )  # the lanes of the warp to wait for, which is also the first input; None for the whole block
+    # The lanes of the warp to wait for, which is also the first input; None for the whole block.
+    mask: OperandReader | None
     exchange: Exchange | None = None
     inputs: Sequence[OperandReader] = ()
     outputs: Sequence[Writer] = ()
@@ -59,12 +60,13 @@ def meet(arrivals: Sequence[tuple[Collective, LaneGroup]]) -> None:
 
 
 def _ballot(lanes: Lanes, mask: Array, votes: Array) -> Array:
+    """Give each lane the mask of its warp's lanes that voted yes."""
     ballot: Array = lanes.warps.reduce(np.bitwise_or, lanes.bit * votes) & mask
     return ballot
 
 
 def _reduce_equal(lanes: Lanes, keys: Array, function: np.ufunc, values: Array) -> Array:
-    """For each lane, the reduction of `values` over the lanes of its warp that have the same key."""
+    """Give each lane the reduction of `values` over the lanes of its warp that have the same key."""
     if len(keys) == 1 or keys is lanes.active:
         return lanes.warps.reduce(function, values)
     warp, order = lanes.warp, None
@@ -84,11 +86,13 @@ def _reduce_equal(lanes: Lanes, keys: Array, function: np.ufunc, values: Array) 
 
 
 def _matches(lanes: Lanes, mask: Array, values: Array) -> Array:
+    """Give each lane the mask of its warp's lanes that have the same value."""
     matches: Array = _reduce_equal(lanes, bits(values), np.bitwise_or, lanes.bit) & mask
     return matches
 
 
 def _in_warp(instruction: Instruction, operands: Operands, exchange: Exchange, *kinds: str) -> Collective:
+    """Decode a collective whose last operand is a mask of lanes. `kinds` are the types of its other sources."""
     result, *sources, mask = instruction.operands
     inputs = [operands.reader(*pair) for pair in zip((mask, *sources), ("u32", *kinds), strict=True)]
     outputs = [operands.writer(item) for item in items(result)]
@@ -142,8 +146,12 @@ def _shuffle(instruction: Instruction, operands: Operands) -> Collective:
         bound = (lane & segment) | (packed & 31 & ~segment)
         if mode == "idx":
             source = (lane & segment) | (step & ~segment)
+        elif mode == "up":
+            source = lane - step
+        elif mode == "down":
+            source = lane + step
         else:
-            source = lane - step if mode == "up" else lane + step if mode == "down" else lane ^ step
+            source = lane ^ step
         valid = source >= bound if mode == "up" else source <= bound
         # What an absent lane gives is undefined. Here it is zero.
         offered = np.zeros((int(lanes.warp[-1]) + 1) * WARP_SIZE, values.dtype)

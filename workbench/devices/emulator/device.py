@@ -25,7 +25,9 @@ _PROGRESS_INTERVAL_S = 0.25
 
 
 class Emulator:
-    """A launch has finished when `launch` returns.
+    """A `Device` that runs PTX on the CPU.
+
+    A launch has finished when `launch` returns.
 
     `progress` is given a text and the fraction done, a few times a second. A launch that is on course to take longer
     than `launch_limit_s` is stopped.
@@ -46,21 +48,24 @@ class Emulator:
         self._running = threading.RLock()  # one launch at a time, so that atomics are atomic
 
     def allocate(self, size: int) -> int:
+        """Allocate zeroed memory, and return its address."""
         return self._memory.allocate(size)
 
     def free(self, address: int) -> None:
+        """Free the allocation that starts at an address."""
         self._memory.free(address)
 
     def free_bytes(self) -> int:
+        """Return how much of the modelled GPU's memory is still free."""
         return self._memory.free_bytes
 
     def extent(self, address: int) -> tuple[int, int]:
-        """The address and size of the allocation that holds an address."""
+        """Return the address and size of the allocation that holds an address."""
         region = self._memory.region(address)
         return region.base, region.size
 
     def view(self, address: int, size: int) -> NDArray[np.uint8]:
-        """Device memory itself, not a copy."""
+        """Return device memory itself, not a copy."""
         return self._memory.view(address, size)
 
     def map_host(self, address: int, size: int) -> None:
@@ -68,19 +73,24 @@ class Emulator:
         self._memory.map_host(address, size)
 
     def unmap_host(self, address: int) -> None:
+        """Undo `map_host`."""
         self._memory.unmap_host(address)
 
     def read(self, address: int, size: int) -> NDArray[np.uint8]:
+        """Copy device memory to the host."""
         return self.view(address, size).copy()
 
     def write(self, address: int, data: bytes | memoryview) -> None:
+        """Copy bytes from the host to device memory."""
         source = np.frombuffer(data, np.uint8)
         self.view(address, len(source))[:] = source
 
     def fill(self, address: int, byte: int, size: int) -> None:
+        """Set `size` bytes to one value."""
         self.view(address, size)[:] = byte
 
     def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
+        """Copy within the device, at once whatever the stream."""
         self.view(destination, size)[:] = self.view(source, size)
 
     def load(
@@ -91,7 +101,7 @@ class Emulator:
         name: str | None = None,
         binary: Binary | None = None,
     ) -> EmulatedKernel:
-        """`name` is what messages call the kernel, and any rewritten copy of it that is loaded later."""
+        """Decode a kernel. `name` is what messages call it, and any rewritten copy of it that is loaded later."""
         if name:
             self._names[entry] = name
         key = ptx, entry, max_registers, self._names.get(entry, entry)
@@ -103,6 +113,7 @@ class Emulator:
         return kernel
 
     def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+        """Run a kernel to its end, a batch of blocks at a time."""
         assert isinstance(kernel, EmulatedKernel)
         if reason := kernel.refusal(self.info, shape):
             raise DeviceError(f"the {self.info.name} would refuse to launch {kernel.name}: {reason}")
@@ -119,6 +130,7 @@ class Emulator:
             self._clock, self.last_steps = launch.clock, launch.work
 
     def synchronize(self) -> None:
+        """Wait for a launch that another thread is running."""
         with self._running:
             pass
 
@@ -133,6 +145,7 @@ class _Watch:
         self._next_s = self._start_s + _PROGRESS_INTERVAL_S
 
     def tick(self) -> None:
+        """Check the limit and report progress, if that has not been done for a while."""
         if (now_s := monotonic()) < self._next_s:
             return
         self._next_s = now_s + _PROGRESS_INTERVAL_S

@@ -21,6 +21,7 @@ def _mode(modifiers: Modifiers) -> str:
 
 
 def _native(kind: str, modifiers: Modifiers) -> bool:
+    """Tell whether NumPy's own arithmetic has this type and rounds as the instruction does."""
     return kind != "bf16" and _mode(modifiers) == "rn"
 
 
@@ -50,7 +51,7 @@ def _divide(kind: str, modifiers: Modifiers) -> Compute:
 
 
 def _upper_word(function: Compute) -> Compute:
-    """The hardware's first guess for a double reads and writes only the upper 32 bits."""
+    """Make a function read and write only a double's upper 32 bits, as the hardware's first guess does."""
     upper = np.uint64(0xFFFFFFFF << 32)
     return lambda a: (bits(function((bits(a) & upper).view(np.float64))) & upper).view(np.float64)
 
@@ -73,15 +74,18 @@ def _reciprocal_root(kind: str, modifiers: Modifiers) -> Compute:
 
 
 def _approximate(function: Compute) -> FloatOperation:
-    """Computed in double precision, so that the result does not depend on the CPU's float32 library."""
+    """Compute an `.approx` function in double precision, so that the CPU's float32 library does not matter."""
     return lambda kind, _: lambda a: rounding.narrow(function(a.astype(np.float64)), kind, "rn")
 
 
 def _exact(function: Compute) -> FloatOperation:
+    """Wrap a function that needs no rounding, but for narrowing to bfloat16."""
     return lambda kind, _: (lambda *x: rounding.narrow(function(*x), kind, "rn")) if kind == "bf16" else function
 
 
 def _extreme(ignoring_nan: Compute, keeping_nan: Compute, tie: Compute) -> FloatOperation:
+    """Make `min` or `max`, from NumPy's versions that ignore and that keep a NaN."""
+
     def formula(kind: str, modifiers: Modifiers) -> Compute:
         choose = keeping_nan if "NaN" in modifiers else ignoring_nan
 
@@ -95,7 +99,7 @@ def _extreme(ignoring_nan: Compute, keeping_nan: Compute, tie: Compute) -> Float
 
 
 def _prepare(kind: str, modifiers: Modifiers) -> Compute | None:
-    """What turns an operand into the number that the instruction computes with."""
+    """Choose the function, if any, that turns an operand into the number that the instruction computes with."""
     if kind == "bf16":
         return (lambda a: rounding.flush(rounding.widen(a, kind))) if "ftz" in modifiers else _from_bfloat
     return rounding.flush if "ftz" in modifiers else None
@@ -124,10 +128,13 @@ def prepared(compute: Compute, kind: str, modifiers: Modifiers) -> Compute:
 
 
 def halves(value: Array, kind: str) -> list[Array]:
+    """Split a packed pair, such as an f16x2, into its two numbers."""
     return [half.view(DTYPES[kind]) for half in split(value, 2)]
 
 
 def arithmetic(formula: FloatOperation, arity: int) -> Callable[[Instruction], Operation]:
+    """Make the builder of an instruction with `arity` sources, for scalar and packed types alike."""
+
     def build(instruction: Instruction) -> Operation:
         kind, modifiers = instruction.types[0], instruction.modifiers
         scalar = kind.removesuffix("x2")
@@ -167,7 +174,7 @@ def _to_integer(value: Array, kind: str) -> Array:
 
 
 def convert(instruction: Instruction) -> Operation:
-    """`cvt` from or to a floating-point type."""
+    """Decode a `cvt` from or to a floating-point type."""
     (kind, source), modifiers = instruction.types, instruction.modifiers
     scalar, mode = kind.removesuffix("x2"), _mode(modifiers)
     integral: Compute = next((_TO_INTEGRAL[name] for name in modifiers if name in _TO_INTEGRAL), lambda a: a)

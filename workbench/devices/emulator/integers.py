@@ -15,7 +15,7 @@ _BYTES_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)],
 
 
 def _plain(compute: Compute, *inputs: str) -> Builder:
-    """`T` stands for the instruction's type."""
+    """Make the builder of an instruction whose sources have these types. `T` stands for the instruction's type."""
     return lambda instruction: Operation(tuple(name.replace("T", instruction.types[0]) for name in inputs), compute)
 
 
@@ -47,10 +47,14 @@ def _high_product(a: Array, b: Array) -> Array:
 
 
 def _product(instruction: Instruction) -> Compute:
+    """Choose the multiplication that an instruction's `.lo`, `.hi` or `.wide` asks for."""
     high = "hi" in instruction.modifiers
     if instruction.opcode.endswith("24"):
-        return lambda a, b: (_wide_product(a << 8 >> 8, b << 8 >> 8) >> 16 * high).astype(a.dtype)
-    return _high_product if high else _wide_product if "wide" in instruction.modifiers else np.multiply
+        shift = 16 if high else 0
+        return lambda a, b: (_wide_product(a << 8 >> 8, b << 8 >> 8) >> shift).astype(a.dtype)
+    if high:
+        return _high_product
+    return _wide_product if "wide" in instruction.modifiers else np.multiply
 
 
 def _multiply(instruction: Instruction) -> Operation:
@@ -58,7 +62,10 @@ def _multiply(instruction: Instruction) -> Operation:
 
 
 def _adder(instruction: Instruction, subtract: bool = False) -> Compute:
-    """The carry flag is a last operand of `addc`, `subc` and `madc`, and a last result under `.cc`."""
+    """Choose the addition or subtraction that an instruction asks for.
+
+    The carry flag is a last operand of `addc`, `subc` and `madc`, and a last result under `.cc`.
+    """
     combine = np.subtract if subtract else np.add
     if "sat" in instruction.modifiers:
         return lambda a, b: _clamp(combine(a.astype(np.int64), b), "s32")
@@ -86,7 +93,7 @@ def _multiply_add(instruction: Instruction) -> Operation:
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """Rounds towards zero. PTX leaves division by zero unspecified; here it sets every bit."""
+    """Divide, rounding towards zero. PTX leaves division by zero unspecified; here it sets every bit."""
     result: Array
     if a.dtype.kind == "u" or (a.min() >= 0 and b.min() >= 0):
         result = a // b
@@ -97,7 +104,7 @@ def _divide(a: Array, b: Array) -> Array:
 
 
 def _shift(function: Compute) -> Builder:
-    """NumPy, like PTX, shifts every bit out when the amount is the width or more."""
+    """Make the builder of a shift. NumPy, like PTX, shifts every bit out when the amount is the width or more."""
 
     def compute(value: Array, amount: Array) -> Array:
         shifted: Array = function(value, np.minimum(amount, 64).astype(value.dtype))
@@ -178,7 +185,7 @@ def _permute(low: Array, high: Array, selectors: Array) -> Array:
 
 
 def _lookup(a: Array, b: Array, c: Array, table: Array) -> Array:
-    """`lop3`: the union of the rows of a truth table that are set."""
+    """Compute `lop3`: the union of the rows of a truth table that are set."""
     rows = (row for row in range(8) if int(table[0]) >> row & 1)
     terms = ((a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) for row in rows)
     return functools.reduce(np.bitwise_or, terms, np.zeros(1, np.uint32))

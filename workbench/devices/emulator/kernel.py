@@ -26,6 +26,8 @@ _POINTER = re.compile(r"(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\s*\+\s*(\d+))?")
 
 
 class EmulatedKernel:
+    """A decoded kernel, with memory for its module's variables."""
+
     def __init__(self, memory: GlobalMemory, ptx: str, entry: str, max_registers: int | None, name: str) -> None:
         self.name, self._source = name, (ptx, entry, max_registers)
         module = parse(ptx)
@@ -64,6 +66,7 @@ class EmulatedKernel:
         self.local_bytes = sum(variable.size_bytes for variable in used if variable.space == "local")
 
     def _initial_bytes(self, variable: Variable) -> Array:
+        """Evaluate a variable's initialiser."""
         texts = [text for part in re.split("[{},]", variable.initializer or "") if (text := part.strip())]
         values = {}
         for text in set(texts):
@@ -78,19 +81,23 @@ class EmulatedKernel:
 
     @cached_property
     def resources(self) -> Resources:
+        """The registers and memory that the kernel would use on a GPU, according to ptxas."""
         from workbench.ptx.ptxas import assemble  # the rest of the emulator needs no CUDA library
 
         return assemble(*self._source).resources
 
     def global_address(self, name: str) -> int:
+        """Return the address of one of the module's variables."""
         if name not in self._addresses:
             raise DeviceError(f"{self.name} has no global variable named {name}")
         return self._addresses[name]
 
     def shared_sizes(self, shape: Shape) -> dict[int, int]:
+        """Return the size of each shared array in a launch, by its address."""
         return self._static_shared | {_DYNAMIC_SHARED: shape.dynamic_shared_bytes}
 
     def arguments(self, params: Sequence[bytes]) -> dict[str, Array]:
+        """Turn a launch's parameters into the values of the registers that stand for them."""
         variables = self.routine.function.params
         if len(params) != len(variables):
             raise DeviceError(f"{self.name} takes {len(variables)} parameters, not {len(params)}")
@@ -103,7 +110,7 @@ class EmulatedKernel:
         return arguments
 
     def refusal(self, info: DeviceInfo, shape: Shape) -> str | None:
-        """Why the GPU would refuse a launch, if it would."""
+        """Say why the GPU would refuse a launch, or return None if it would not."""
         sm, threads = architecture(info), shape.threads_per_block
         for what, sizes, limits in (("grid", shape.grid, MAX_GRID), ("block", shape.block, MAX_BLOCK)):
             if not all(1 <= size <= limit for size, limit in zip(sizes, limits, strict=True)):

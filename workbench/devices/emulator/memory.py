@@ -31,7 +31,7 @@ class MemoryRegion:
     _items: dict[int, Array] = field(default_factory=dict)
 
     def items(self, width: int) -> Array:
-        """The data as unsigned integers of `width` bytes, from the first address that is aligned for them."""
+        """View the data as unsigned integers of `width` bytes, from the first address that is aligned for them."""
         if width not in self._items:
             data = self.data[-self.base % width :]
             self._items[width] = data[: len(data) // width * width].view(UNSIGNED[width])
@@ -46,13 +46,16 @@ class MemoryRegions:
         self.by_base: dict[int, MemoryRegion] = {}
 
     def add(self, region: MemoryRegion) -> None:
+        """Add a region."""
         self.by_base[region.base] = region
 
     def containing(self, address: int) -> MemoryRegion | None:
+        """Find the region that holds an address."""
         region = self.by_base.get(address - address % self._step)
         return region if region and address < region.base + region.size else None
 
     def nearest(self, address: int) -> MemoryRegion | None:
+        """Find the region that starts nearest to an address, to name it in an error."""
         return min(self.by_base.copy().values(), key=lambda region: abs(region.base - address), default=None)
 
 
@@ -66,12 +69,14 @@ class GlobalMemory(MemoryRegions):
         self._lock = threading.RLock()  # a finaliser may free memory in the middle of an allocation
 
     def containing(self, address: int) -> MemoryRegion | None:
+        """Find the allocation or mapped host memory that holds an address."""
         if address >= _FIRST_ALLOCATION:
             return super().containing(address)
         regions = self.by_base.copy().values()
         return next((region for region in regions if 0 <= address - region.base < region.size), None)
 
     def allocate(self, size: int) -> int:
+        """Allocate zeroed memory, and return its address."""
         with self._lock:
             if not 0 <= size <= self.free_bytes:
                 raise DeviceError(f"cannot allocate {size:,} bytes: the modelled GPU has {self.free_bytes:,} free")
@@ -85,12 +90,14 @@ class GlobalMemory(MemoryRegions):
             return address
 
     def free(self, address: int) -> None:
+        """Free the allocation that starts at an address."""
         with self._lock:
             if address < _FIRST_ALLOCATION or address not in self.by_base:
                 raise DeviceError(f"cannot free {address:#x}: no allocation starts there")
             self.free_bytes += self.by_base.pop(address).size
 
     def map_host(self, address: int, size: int) -> None:
+        """Add this process's own memory as a region, at its own address."""
         data = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
         with self._lock:
             if address in self.by_base:
@@ -98,15 +105,18 @@ class GlobalMemory(MemoryRegions):
             self.add(MemoryRegion("global", address, size, data))
 
     def unmap_host(self, address: int) -> None:
+        """Remove a region that `map_host` added."""
         if address >= _FIRST_ALLOCATION or not self.by_base.pop(address, None):
             raise DeviceError(f"no host memory is mapped at {address:#x}")
 
     def region(self, address: int) -> MemoryRegion:
+        """Find the region that holds or starts at an address, or raise `DeviceError`."""
         if region := self.containing(address) or self.by_base.get(address):
             return region
         raise DeviceError(f"{address:#x} is not in any allocation")
 
     def view(self, address: int, size: int) -> Array:
+        """Return these bytes themselves, not a copy. They must lie in one region."""
         if not size:
             return np.zeros(0, np.uint8)
         region = self.region(address)

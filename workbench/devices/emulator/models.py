@@ -17,7 +17,7 @@ MODELS = {
 
 
 def find_model(name: str) -> DeviceInfo:
-    """Case and spaces do not matter."""
+    """Find a modelled GPU by its name. Case and spaces do not matter."""
     if info := MODELS.get(name.upper().replace(" ", "")):
         return info
     raise WorkbenchError(f"the emulator has no model {name!r}; choose from {', '.join(MODELS)}")

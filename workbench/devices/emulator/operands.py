@@ -35,12 +35,13 @@ _PER_LAUNCH: dict[str, Callable[[LaunchState], int]] = {
 
 
 def words(variable: Variable) -> list[str]:
-    """The 64-bit registers that stand for a `.param` variable."""
+    """Name the 64-bit registers that stand for a `.param` variable."""
     return [f"{variable.name}+{offset}" for offset in range(0, variable.size_bytes, 8)]
 
 
 @functools.lru_cache(maxsize=4096)
 def literal(number: Immediate, kind: str) -> Array:
+    """Convert a literal number to a value of a PTX type."""
     width = {"0f": "32", "0d": "64"}.get(number.text[:2].lower())
     value = constant(int(number.value), f"f{width}") if width else np.array([number.value])
     if kind == "pred" or (kind in ("f16", "f32", "f64") and value.dtype.kind == "f"):
@@ -49,11 +50,12 @@ def literal(number: Immediate, kind: str) -> Array:
 
 
 def items(operand: Operand) -> tuple[Operand, ...]:
+    """Return the operands in a group, or else the operand alone."""
     return operand.items if isinstance(operand, syntax.Group) else (operand,)
 
 
 class Operands:
-    """Raises `KeyError` for an operand that the emulator does not know."""
+    """Decodes one function's operands. It raises `KeyError` for one that the emulator does not know."""
 
     def __init__(self, function: Function, addresses: Mapping[str, int]) -> None:
         self.addresses = addresses  # of the global, constant and shared variables
@@ -73,6 +75,7 @@ class Operands:
         return {name for instruction in self._function.instructions for name in effects.read(instruction)}
 
     def reader(self, operand: Operand, kind: str) -> OperandReader:
+        """Make a function that reads an operand, as type `kind`, in a group of lanes."""
         match operand:
             case Register(name, negated=True):
                 plain = self.reader(Register(name), kind)
@@ -111,7 +114,10 @@ class Operands:
         return read
 
     def writer(self, operand: Operand) -> Writer:
-        """A value that is narrower than its register is extended, by its sign if it has one."""
+        """Make a function that writes a register in a group of lanes.
+
+        A value that is narrower than its register is extended, by its sign if it has one.
+        """
         if not isinstance(operand, Register):
             raise KeyError(operand)
         if (name := operand.name) == "_":
@@ -127,7 +133,7 @@ class Operands:
         return write
 
     def address(self, operand: Operand) -> tuple[OperandReader, int]:
-        """The base, as 64 bits, and the offset."""
+        """Decode a memory operand into a reader of its base, as 64 bits, and its offset."""
         if not isinstance(operand, Address):
             raise KeyError(operand)
         if isinstance(operand.base, Register) and self.registers[operand.base.name].itemsize == 4:

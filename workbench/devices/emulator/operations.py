@@ -37,7 +37,7 @@ _LOGIC: dict[str, Compute] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor":
 
 
 def _comparison(instruction: Instruction, both: bool) -> Operation:
-    """A predicate, and with `both` a second: the opposite one, or for a packed type that of the upper halves."""
+    """Decode a comparison. With `both` it gives a second predicate: the opposite, or that of the upper halves."""
     kind, modifiers = instruction.types[-1], instruction.modifiers
     scalar = kind.removesuffix("x2")
     test = floats.prepared(_FLOAT[modifiers[0]], scalar, modifiers) if kind in floats.TYPES else _ORDERED[modifiers[0]]
@@ -118,7 +118,7 @@ _FLOAT_OPCODES, _INTEGER_OPCODES = floats.OPCODES | _ANY_TYPE, integers.OPCODES 
 
 
 def builder(table: Mapping[str, tuple[Callable[..., Built], str]], instruction: Instruction) -> Callable[..., Built]:
-    """Raises `KeyError` for an opcode or a modifier that the table lacks."""
+    """Look up an instruction's builder. Raise `KeyError` for an opcode or a modifier that the table lacks."""
     build, understood = table[instruction.opcode]
     if unknown := set(instruction.modifiers).difference(understood.split(), DTYPES):
         raise KeyError(unknown)
@@ -126,5 +126,6 @@ def builder(table: Mapping[str, tuple[Callable[..., Built], str]], instruction: 
 
 
 def operation(instruction: Instruction) -> Operation:
+    """Decode an instruction that computes registers from registers."""
     table = _INTEGER_OPCODES if floats.TYPES.isdisjoint(instruction.modifiers) else _FLOAT_OPCODES
     return builder(table, instruction)(instruction)

@@ -9,7 +9,7 @@ from workbench.ptx.cfg import postorder
 
 
 def order_blocks(successors: list[list[int]]) -> list[int]:
-    """The blocks that block 0 leads to, in order.
+    """List the blocks that block 0 leads to, in order.
 
     Each loop is given an empty last block, appended to `successors`, and its back edges are led through that. Lanes
     that skip the rest of an iteration wait there for the others.

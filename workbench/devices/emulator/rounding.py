@@ -17,13 +17,13 @@ _OVERFLOW = Fraction(2**1024 - 2**970)  # the least number whose nearest double 
 
 
 def flush(value: Array) -> Array:
-    """Subnormal numbers become zeros of the same sign."""
+    """Turn subnormal numbers into zeros of the same sign."""
     small = np.abs(value) < np.finfo(value.dtype).tiny
     return np.where(small, value * 0, value) if small.any() else value
 
 
 def widen(value: Array, kind: str) -> Array:
-    """A value that NumPy can compute with."""
+    """Turn a bfloat16, which NumPy lacks, into a float32. Other types stay as they are."""
     return (value.astype(np.uint32) << 16).view(np.float32) if kind == "bf16" else value
 
 
@@ -39,7 +39,7 @@ def narrow(value: Array, kind: str, mode: str) -> Array:
 
 
 def redirect(nearest: Array, error: Array, mode: str) -> Array:
-    """The result in a directed mode, from the nearest one and the sign of what it is short by."""
+    """Find the result in a directed mode, from the nearest one and the sign of what it is short by."""
     negative = np.signbit(nearest)
     below, above = error < 0, error > 0
     inward = (below & ~negative) | (above & negative)
@@ -53,6 +53,7 @@ def redirect(nearest: Array, error: Array, mode: str) -> Array:
 
 
 def from_integer(value: Array, kind: str, mode: str) -> Array:
+    """Convert integers to a floating-point type, rounding once."""
     if mode == "rn" and kind in ("f32", "f64"):
         return value.astype(DTYPES[kind])
     if value.itemsize < 8:
@@ -62,7 +63,7 @@ def from_integer(value: Array, kind: str, mode: str) -> Array:
 
 
 def fma(a: Array, b: Array, c: Array, kind: str, mode: str) -> Array:
-    """a × b + c, rounded once."""
+    """Compute a × b + c, rounded once."""
     if mode == "rn" and kind in ("f32", "f64") and _cpu_fuses(kind):
         return _complex_fma(a, b, c)
     if mode == "rm":  # by symmetry, which also gives an exact zero the sign that this mode calls for
@@ -81,6 +82,7 @@ def fma(a: Array, b: Array, c: Array, kind: str, mode: str) -> Array:
 
 
 def quotient(a: Array, b: Array, kind: str, mode: str) -> Array:
+    """Compute a / b, correctly rounded in any mode."""
     if kind != "f64":  # a quotient of floats is either a float or further from one than a double's precision
         return narrow(a.astype(np.float64) / b, kind, mode)
     a, b = np.broadcast_arrays(a, b)
@@ -91,6 +93,7 @@ def quotient(a: Array, b: Array, kind: str, mode: str) -> Array:
 
 
 def root(a: Array, kind: str, mode: str) -> Array:
+    """Compute a square root, correctly rounded in any mode."""
     nearest = np.sqrt(a.astype(np.float64))
     if kind != "f64":
         return narrow(nearest, kind, mode)
@@ -99,13 +102,14 @@ def root(a: Array, kind: str, mode: str) -> Array:
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """A rounded sum, and exactly what it is short by."""
+    """Return a rounded sum, and exactly what it is short by."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
 def _halves(value: Array) -> tuple[Array, Array]:
+    """Split a double into two parts of 26 bits, whose products are exact."""
     scaled = value * (2.0**27 + 1)
     high = scaled - (scaled - value)
     return high, value - high
@@ -130,24 +134,27 @@ def _complex_fma(a: Array, b: Array, c: Array) -> Array:
 
 @functools.cache
 def _cpu_fuses(kind: str) -> bool:
-    """(1 + ε)(1 - ε) - 1 is zero unless it is fused. The lengths cover whole and partial vectors."""
+    """Tell whether `_complex_fma` is fused on this CPU.
+
+    (1 + ε)(1 - ε) - 1 is zero unless it is fused. The lengths cover whole and partial vectors.
+    """
     epsilon = np.finfo(DTYPES[kind]).eps
     trials = (np.outer([1 + epsilon, 1 - epsilon, -1], np.ones(length)).astype(DTYPES[kind]) for length in range(1, 70))
     return all((_complex_fma(*operands) == -epsilon * epsilon).all() for operands in trials)
 
 
 def _double_fma(a: Array, b: Array, c: Array, mode: str) -> Array:
-    """Boldo and Melquiond's method. Lanes that overflow or underflow on the way are redone in exact fractions."""
+    """Compute a double's fma by Boldo and Melquiond's method. Lanes that overflow or underflow are redone exactly."""
     product = a * b
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     product_error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
     total, total_error = _two_sum(product, c)
     tail = _to_odd(*_two_sum(total_error, product_error))
     result = total - (0.0 - tail)  # unlike adding a zero tail, this keeps the sign of a zero total
-    doubtful = ~np.isfinite(result) | (np.abs(product) < 2.0**-960)
+    out_of_range = ~np.isfinite(result) | (np.abs(product) < 2.0**-960)
     error = None if mode == "rn" else _two_sum(total, tail)[1]
-    if doubtful.any():
-        lanes = np.flatnonzero(doubtful)
+    if out_of_range.any():
+        lanes = np.flatnonzero(out_of_range)
         a, b, c = (spread(pick(value, lanes), len(lanes)) for value in (a, b, c))
         finite = np.isfinite(a) & np.isfinite(b)
         plain, short = np.where(finite & np.isinf(c), c, a * b + c), np.zeros(len(lanes))

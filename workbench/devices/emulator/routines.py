@@ -32,6 +32,8 @@ _ENDS_BLOCK = {"call", "ret", "exit", *collectives.OPCODES}
 
 
 class Call(NamedTuple):
+    """A call of a device function, with the registers that hold its arguments and its results."""
+
     routine: "Routine"
     arguments: list[str]
     results: list[str]
@@ -41,9 +43,8 @@ class Call(NamedTuple):
 class DecodedBlock:
     """Steps, then at most one of a call, a collective and a guarded jump. With no successor, its lanes leave."""
 
-    steps: list[tuple[Operation, list[str], Instruction]] = field(
-        default_factory=list
-    )  # with the registers that then die
+    # Each step comes with the registers that then die.
+    steps: list[tuple[Operation, list[str], Instruction]] = field(default_factory=list)
     successors: list[int] = field(default_factory=list)  # a guarded jump's target first
     guard: OperandReader | None = None
     call: Call | None = None
@@ -56,14 +57,17 @@ class DecodedBlock:
 
 
 def python_line(*locations: Location | None) -> str:
-    """The innermost line of the user's own code, given an instruction's location and then its callers'."""
+    """Name the innermost line of the user's own code, given an instruction's location and then its callers'."""
     chain = [step for location in locations for step in with_callers(location)]
     found = next((step for step in chain if is_users_file(step.file)), chain[-1] if chain else None)
     return f"{PurePath(found.file).name}:{found.line}" if found else "an unknown line (compile with lineinfo=True)"
 
 
 class Routine:
-    """Blocks are numbered in the order of `ordering`. `routines` holds the functions decoded so far."""
+    """A decoded function.
+
+    Blocks are numbered in the order of `ordering`. `routines` holds the functions decoded so far.
+    """
 
     def __init__(self, module: Module, name: str, addresses: Mapping[str, int], routines: dict[str, "Routine"]) -> None:
         routines[name] = self
@@ -88,7 +92,7 @@ class Routine:
         self._find_live([self._decode(block, body) for block, body in zip(self.blocks, bodies, strict=True)])
 
     def _decode(self, block: DecodedBlock, body: list[Instruction]) -> list[tuple[set[str], set[str]]]:
-        """Returns what each step, and then the block's ending, reads and writes."""
+        """Decode a block's instructions, and return what each step, and then the block's ending, reads and writes."""
         operands = self._operands
         touched: list[tuple[set[str], set[str]]] = []
         ending: tuple[set[str], set[str]] = set(), set()
@@ -116,6 +120,7 @@ class Routine:
         return name in self._module.functions or (name.startswith("%") and name not in self.function.registers)
 
     def _decode_instruction(self, block: DecodedBlock, instruction: Instruction) -> Operation | None:
+        """Return an instruction's step, or None if it ends the block, in which case it is recorded there."""
         operands = self._operands
         if instruction.opcode == "bra":
             block.guard = operands.reader(instruction.guard, "pred") if instruction.guard else None
@@ -161,6 +166,7 @@ class Routine:
         return None
 
     def _find_live(self, touched: list[list[tuple[set[str], set[str]]]]) -> None:
+        """Work out which registers are live in each block, and after which step each one dies."""
         changed = True
         while changed:
             changed = False
@@ -192,7 +198,10 @@ def _split_at_waits(function: Function) -> Iterator[Statement]:
 
 
 def _mark_polling_loads(blocks: list[DecodedBlock], bodies: list[list[Instruction]]) -> None:
-    """Numba has no volatile arrays. A loop that waits for memory has a fence or a sleep instead."""
+    """Make the loads volatile in each loop that waits for memory.
+
+    Numba has no volatile arrays. A loop that waits for memory has a fence or a sleep instead.
+    """
     for end, block in enumerate(blocks):
         if not block.successors or block.successors[0] > end:
             continue

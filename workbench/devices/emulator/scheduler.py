@@ -21,20 +21,26 @@ CodePosition = tuple[int, ...]  # the blocks of the calls under way, then a bloc
 
 
 class Waiter(NamedTuple):
+    """A group of lanes that cannot go on yet."""
+
     group: LaneGroup
     number: int  # the block that it is to run next, or whose collective it is at
 
     @property
     def block(self) -> DecodedBlock:
+        """The block at which the group waits."""
         return self.group.frame.routine.blocks[self.number]
 
     @property
     def collective(self) -> Collective:
+        """The collective at which the group waits."""
         assert self.block.collective
         return self.block.collective
 
 
 class Scheduler:
+    """Runs a batch's groups of lanes, always taking the one that is earliest in the code."""
+
     def __init__(self, batch: Batch, name: str, tick: Callable[[], None]) -> None:
         self._batch, self._name, self._tick = batch, name, tick
         self._ready: dict[CodePosition, list[LaneGroup]] = {}
@@ -43,6 +49,7 @@ class Scheduler:
         self._spinning: list[Waiter] = []  # in a loop that waits for another thread to change memory
 
     def run(self, routine: Routine) -> None:
+        """Run a kernel until every thread of the batch has ended."""
         frame = Frame(routine, registers=dict(self._batch.launch.arguments))
         self._park(LaneGroup(Lanes(self._batch), frame), 0)
         while self._places or self._meeting or self._spinning:
@@ -86,7 +93,7 @@ class Scheduler:
                 count = np.count_nonzero(taken)
                 if 0 < count < len(taken):
                     return self._diverge(group, block, taken)
-                number = block.successors[not count]
+                number = block.successors[0] if count else block.successors[1]
             elif block.call:
                 group, number = self._call(group, number, block), 0
             elif block.returns:
@@ -107,6 +114,7 @@ class Scheduler:
                 return self._park(group, number)
 
     def _diverge(self, group: LaneGroup, block: DecodedBlock, taken: Array) -> None:
+        """Split a group at a branch that only some of its lanes take, and queue both parts."""
         blocks = group.frame.routine.blocks
         group.save(blocks[block.successors[0]].live | blocks[block.successors[1]].live)
         for number, side in zip(block.successors, (taken, ~taken), strict=True):
@@ -147,7 +155,7 @@ class Scheduler:
         return False
 
     def _wake(self) -> None:
-        """Every thread has now left, or is at a collective, or is spinning. Let those go on that can."""
+        """Let those groups go on that can, now that every thread has left, is at a collective, or is spinning."""
         arrivals: dict[CodePosition, list[Waiter]] = defaultdict(list)
         for waiter in self._meeting:
             arrivals[(*waiter.group.frame.path, waiter.number)].append(waiter)
@@ -195,6 +203,7 @@ class Scheduler:
         return bool(released)
 
     def _error(self, problem: str, lane: int, frame: Frame, instruction: Instruction | None) -> DeviceError:
+        """Make the error for a fault, naming the thread and the line of Python."""
         instructions = [instruction]
         while frame.caller:
             instructions.append(frame.caller.routine.blocks[frame.path[-1]].last)

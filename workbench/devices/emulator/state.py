@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class LaunchState:
+    """What all the batches of a launch share."""
+
     info: DeviceInfo
     memory: GlobalMemory
     shape: Shape
@@ -30,7 +32,7 @@ class LaunchState:
 
 @functools.lru_cache(maxsize=8)
 def _layout(block: Dim3, blocks: int) -> dict[str, Array]:
-    """What is the same in every batch of a size. A lane's `slot` is 32 times its warp, plus its place in it."""
+    """Work out what is the same in all batches of a size. A lane's `slot` is 32 times its warp, plus its place."""
     threads = block[0] * block[1] * block[2]
     owner, thread = np.divmod(np.arange(blocks * threads), threads)
     slot = owner * (-(-threads // WARP_SIZE) * WARP_SIZE) + thread
@@ -76,6 +78,7 @@ class Batch:
         )
 
     def local_address(self, name: str, size: int, depth: int) -> Array:
+        """Return the address of a local variable at a depth of calls, allocating it on first use."""
         if (name, size, depth) not in self._locals:
             address = (len(self._locals) + 1) * VARIABLE_STEP
             self._add("local", address, size, self.size)
@@ -83,13 +86,14 @@ class Batch:
         return self._locals[name, size, depth]
 
     def special(self, name: str) -> Array:
-        """A special register, in every lane."""
+        """Return a special register's value in every lane."""
         if name in self._per_block:
             value = self._per_block[name]
             return value if len(value) == 1 else value.repeat(self.launch.shape.threads_per_block)
         return self.layout[name]
 
     def describe(self, lane: int) -> str:
+        """Name a lane by its block's and its thread's coordinates."""
         block, thread = (
             tuple(int(spread(self.special(f"{name}.{axis}"), self.size)[lane]) for axis in "xyz")
             for name in ("%ctaid", "%tid")
@@ -106,6 +110,7 @@ class Lanes:
 
     @classmethod
     def union(cls, parts: Sequence["Lanes"]) -> "Lanes":
+        """Join sets of lanes that do not overlap."""
         batch = parts[0].batch
         if len(parts) == 1:
             return parts[0]
@@ -114,33 +119,41 @@ class Lanes:
         return cls(batch, np.sort(np.concatenate([part.index for part in parts]), kind="stable"))
 
     def subset(self, positions: Array) -> "Lanes":
+        """Take the lanes at these positions."""
         return Lanes(self.batch, positions if self.indices is None else self.indices.take(positions))
 
     def special(self, name: str) -> Array:
+        """Return a special register's value in these lanes."""
         return pick(self.batch.special(name), self.indices)
 
     @property
     def index(self) -> Array:
+        """Each lane's index in the batch."""
         return self.batch.layout["index"] if self.indices is None else self.indices
 
     @cached_property
     def block(self) -> Array:
+        """Each lane's block, counted within the batch."""
         return self.special("block")
 
     @cached_property
     def slot(self) -> Array:
+        """32 times each lane's warp, plus its place in it."""
         return self.special("slot")
 
     @cached_property
     def warp(self) -> Array:
+        """Each lane's warp, counted within the batch."""
         return self.slot >> 5
 
     @cached_property
     def bit(self) -> Array:
+        """Each lane's own bit in a mask of its warp."""
         return self.special("%lanemask_eq")
 
     @cached_property
     def warps(self) -> "Runs":
+        """The lanes, grouped by warp."""
         return Runs(self.warp[1:] != self.warp[:-1])
 
     @cached_property
@@ -157,7 +170,7 @@ class Runs:
         self.starts, self.lengths = edges[:-1], edges[1:] - edges[:-1]
 
     def reduce(self, function: np.ufunc, values: Array) -> Array:
-        """For each element, the reduction of its stretch."""
+        """Give each element the reduction of its stretch."""
         return function.reduceat(values, self.starts, dtype=values.dtype).repeat(self.lengths)
 
 
@@ -173,6 +186,7 @@ class Frame:
     callees: "weakref.WeakValueDictionary[int, Frame]" = field(default_factory=weakref.WeakValueDictionary)
 
     def store(self, name: str, value: Array, lanes: Lanes) -> None:
+        """Save a register's value for some lanes."""
         if lanes.indices is None:
             self.registers[name] = value
             self.owned.discard(name)
@@ -218,13 +232,14 @@ class LaneGroup(dict[str, Array]):
         self.changed = set(kept)
 
     def subset(self, positions: Array) -> "LaneGroup":
-        """Some lanes of a saved group."""
+        """Take some lanes of a saved group."""
         part = LaneGroup(self.lanes.subset(positions), self.frame)
         part.update(self)
         part.changed.update(self)
         return part
 
     def assign(self, names: Iterable[str], values: Iterable[Array]) -> None:
+        """Set these registers to these values."""
         for name, value in zip(names, values, strict=False):
             self[name] = value
             self.changed.add(name)

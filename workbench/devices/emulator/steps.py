@@ -15,12 +15,14 @@ from workbench.ptx.syntax import Instruction, Register
 
 
 def decode_step(instruction: Instruction, operands: Operands) -> Operation:
+    """Decode an instruction, with its guard."""
     build = builder(_OPCODES, instruction) if instruction.opcode in _OPCODES else _compute
     step = build(instruction, operands)
     return _guarded(step, instruction.guard, operands) if instruction.guard else step
 
 
 def system_call(name: str, arguments: Sequence[str], results: Sequence[str]) -> Operation:
+    """Make a step that calls one of the driver's functions, such as `vprintf`, for each lane."""
     function = FUNCTIONS[name]
 
     def step(group: LaneGroup) -> None:
@@ -33,6 +35,8 @@ def system_call(name: str, arguments: Sequence[str], results: Sequence[str]) -> 
 
 
 def failure(problem: str) -> Operation:
+    """Make a step that ends the launch with this problem."""
+
     def step(group: LaneGroup) -> None:
         raise Fault(problem, group.lanes.index[0])
 
@@ -41,7 +45,9 @@ def failure(problem: str) -> Operation:
 
 def _compute(instruction: Instruction, operands: Operands) -> Operation:
     found = operation(instruction)
-    results = items(instruction.operands[0]) + (CARRY,) * ("cc" in instruction.modifiers)
+    results = items(instruction.operands[0])
+    if "cc" in instruction.modifiers:
+        results += (CARRY,)
     sources = [item for operand in instruction.operands[1:] for item in items(operand)]
     readers = [operands.reader(*pair) for pair in zip(sources, found.inputs, strict=True)]
     if instruction.opcode in TAKES_CARRY:
@@ -64,6 +70,7 @@ def _compute(instruction: Instruction, operands: Operands) -> Operation:
 
 
 def _guarded(step: Operation, guard: Register, operands: Operands) -> Operation:
+    """Wrap a step, so that it runs only in the lanes where its guard holds."""
     holds = operands.reader(guard, "pred")
     operands.reads |= operands.writes  # the other lanes keep what they had
 
@@ -89,7 +96,7 @@ def _active_mask(instruction: Instruction, operands: Operands) -> Operation:
 
 
 def _no_effect(instruction: Instruction, operands: Operands) -> Operation:
-    """Memory has no caches here, and every access is seen at once."""
+    """Decode a fence, a prefetch or a sleep as nothing. Memory has no caches here, and every access is seen at once."""
     return lambda group: None
 
 

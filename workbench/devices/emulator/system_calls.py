@@ -14,7 +14,7 @@ _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?([diuoxXcpeEfFg
 
 
 def _bytes_from(batch: Batch, lane: int, address: int) -> memoryview:
-    """What a lane sees from an address to the end of its region."""
+    """Return what a lane sees from an address to the end of its region."""
     region = regions_for(batch, address).containing(address)
     if region is None:
         raise Fault(f"out-of-bounds read at {address:#x}, which is in no allocation", lane)
@@ -27,7 +27,7 @@ def _text(batch: Batch, lane: int, address: int) -> str:
 
 
 def _print(batch: Batch, lane: int, template: int, arguments: int) -> int:
-    """Each argument is aligned to its own size. The result is the number of them."""
+    """Run `vprintf` for one lane, and return the number of arguments. Each is aligned to its own size."""
     offset = count = 0
 
     def convert(match: re.Match[str]) -> str:
@@ -37,7 +37,12 @@ def _print(batch: Batch, lane: int, template: int, arguments: int) -> int:
             return "%"
         size = 8 if letter in "eEfFgGsp" or length in ("l", "ll", "z") else 4
         offset, count = -(-offset // size) * size + size, count + 1
-        code = "f" if letter in "eEfFgG" else "i" if letter in "di" else "u"
+        if letter in "eEfFgG":
+            code = "f"
+        elif letter in "di":
+            code = "i"
+        else:
+            code = "u"
         value = np.frombuffer(_bytes_from(batch, lane, arguments + offset - size), f"{code}{size}", 1).item()
         if letter == "p":
             return hex(value)

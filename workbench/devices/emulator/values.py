@@ -39,27 +39,28 @@ class Fault(Exception):
 
 
 def constant(number: int, kind: str = "u64") -> Array:
-    """The value of this type with the low bits of `number`."""
+    """Make a value of this type from the low bits of `number`."""
     size = DTYPES[kind].itemsize
     return np.array([number % 256**size], UNSIGNED[size]).view(DTYPES[kind])
 
 
 def bits(value: Array) -> Array:
+    """View a value as unsigned integers."""
     return value.view(UNSIGNED[value.itemsize])
 
 
 def spread(value: Array, count: int) -> Array:
-    """One element for each of `count` lanes."""
+    """Give a value one element for each of `count` lanes."""
     return value if len(value) == count else value.repeat(count)
 
 
 def pick(value: Array, positions: Array | None) -> Array:
-    """The value in some of the lanes, or with None in all of them."""
+    """Take the value in some of the lanes, or with None in all of them."""
     return value if positions is None or len(value) == 1 else value.take(positions)
 
 
 def select(chosen: Array, other: Array, condition: Array) -> Array:
-    """`np.where` without its branches, which a condition that varies between lanes makes slow."""
+    """Choose between values by lane. It is `np.where` without the branches that a varying condition makes slow."""
     count = np.count_nonzero(condition)
     if count in (0, len(condition)):
         return chosen if count else other
@@ -69,7 +70,7 @@ def select(chosen: Array, other: Array, condition: Array) -> Array:
 
 
 def join(*parts: Array) -> Array:
-    """Parts side by side in one wider value, the first lowest."""
+    """Put parts side by side in one wider value, the first lowest."""
     packed = np.empty((max(map(len, parts)), len(parts)), UNSIGNED[parts[0].itemsize])
     for column, part in enumerate(parts):
         packed[:, column] = bits(part)
@@ -77,5 +78,6 @@ def join(*parts: Array) -> Array:
 
 
 def split(value: Array, count: int) -> tuple[Array, ...]:
+    """Split a value into `count` narrower ones, the lowest first."""
     parts = np.ascontiguousarray(value).view(UNSIGNED[value.itemsize // count])
     return tuple(parts[start::count].copy() for start in range(count))

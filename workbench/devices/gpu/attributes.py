@@ -10,6 +10,7 @@ ReadAttribute = Callable[[str], int]  # takes a name without its prefix, CU_DEVI
 
 
 def read_sm_limits(attribute: ReadAttribute) -> SmLimits:
+    """Read the limits that decide occupancy."""
     return SmLimits(
         max_warps_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR") // WARP_SIZE,
         max_blocks_per_sm=attribute("MAX_BLOCKS_PER_MULTIPROCESSOR"),

@@ -85,17 +85,17 @@ class Tracer:
         _TRACERS.append(self)
 
     def now_ns(self) -> int:
-        """The time on the records' clock. CUPTI is not asked, since another profiler may replace its clock."""
+        """Return the time on the records' clock. CUPTI is not asked, since another profiler may replace its clock."""
         return time.monotonic_ns() + self._clock_offset_ns
 
     def device_id(self, context: int) -> int:
-        """The number by which records name a context's GPU."""
+        """Return the number by which records name a context's GPU."""
         device = c_uint32()
         self._call("cuptiGetDeviceId", c_void_p(context), byref(device))
         return device.value
 
     def count_dropped(self) -> int:
-        """How many records CUPTI has had no room for since the last call."""
+        """Count the records that CUPTI has had no room for since the last call."""
         dropped = c_size_t()
         self._cupti.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
         return dropped.value
@@ -108,7 +108,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def hiding_copies(self) -> Iterator[None]:
-        """It applies to the whole process, so threads take turns."""
+        """Leave copies out of the trace for a while. That applies to the whole process, so other threads wait."""
         with self._hiding:
             self._call("cuptiActivityDisable", MEMCPY)
             try:
@@ -117,7 +117,7 @@ class Tracer:
                 self._call("cuptiActivityEnable", MEMCPY)
 
     def take(self, idle: bool = True) -> tuple[Records, Records]:
-        """The kernels and the copies that have ended since the last call, each in the order launched.
+        """Take the kernels and the copies that have ended since the last call, each in the order launched.
 
         Unless the GPU is `idle`, records that share a buffer with unfinished work are left for later. A record that
         CUPTI could not time has a `start` or an `end` of 0.
@@ -126,9 +126,10 @@ class Tracer:
         with self._lock:
             parts, self._records = self._records, []
         kernels, copies = zip((np.empty(0, KERNEL), np.empty(0, COPY)), *parts, strict=True)
-        return _in_order(kernels), _in_order(copies)
+        return _join_in_launch_order(kernels), _join_in_launch_order(copies)
 
     def _call(self, name: str, *arguments: object) -> None:
+        """Call a CUPTI function, and raise `DeviceError` if it fails."""
         status = getattr(self._cupti, name)(*arguments)
         if status == MULTIPLE_SUBSCRIBERS:
             raise DeviceError("another profiler is using CUPTI in this process, and it cannot be shared")
@@ -140,14 +141,21 @@ class Tracer:
     def _lend(
         self, address: ctypes.Array[c_void_p], size: ctypes.Array[c_size_t], most: ctypes.Array[c_size_t]
     ) -> None:
-        (last_s, last_bytes), now_s = self._last_lent, time.monotonic()
+        """Give CUPTI an empty buffer, sized from how soon the last one filled. CUPTI calls this."""
+        last_s, last_bytes = self._last_lent
+        now_s = time.monotonic()
         wanted = last_bytes * FILL_S / max(now_s - last_s, FILL_S / 2)
-        buffer = np.empty(int(min(max(wanted, LEAST_BYTES), MOST_BYTES)) & -8, np.uint8)
-        self._lent[buffer.ctypes.data], self._last_lent = buffer, (now_s, len(buffer))
+        size_bytes = int(min(max(wanted, LEAST_BYTES), MOST_BYTES)) // 8 * 8
+        buffer = np.empty(size_bytes, np.uint8)
+        self._lent[buffer.ctypes.data] = buffer
+        self._last_lent = now_s, len(buffer)
         address[0], size[0], most[0] = buffer.ctypes.data, len(buffer), 0
 
-    def _offsets(self, buffer: NDArray[np.uint8], used: int) -> NDArray[np.int64]:
-        """Where the records start. Asking CUPTI for each in turn would slow a loop of launches."""
+    def _find_offsets(self, buffer: NDArray[np.uint8], used: int) -> NDArray[np.int64]:
+        """Find where a buffer's records start.
+
+        Asking CUPTI for each one would slow a loop of launches, so a buffer that holds only kernels is cut evenly.
+        """
         size, address, record, starts = self._kernel_bytes, buffer.ctypes.data, c_void_p(), []
         step = self._cupti.cuptiActivityGetNextRecord
         if size and used % size == 0 and (buffer[:used:size] == CONCURRENT_KERNEL).all():
@@ -161,25 +169,26 @@ class Tracer:
         return offsets
 
     def _collect(self, context: int, stream: int, address: int, size: int, used: int) -> None:
+        """Copy the records out of a buffer that CUPTI has filled. CUPTI calls this, from any thread."""
         buffer = self._lent.pop(address, None)
         if buffer is None:  # another profiler lent it
             return
-        offsets = self._offsets(buffer, used)
+        offsets = self._find_offsets(buffer, used)
 
         def read(layout: np.dtype[np.void], *kinds: int) -> Records:
-            rows = np.lib.stride_tricks.sliding_window_view(buffer, layout.itemsize)[
-                offsets[np.isin(buffer[offsets], kinds)]
-            ]
+            windows = np.lib.stride_tricks.sliding_window_view(buffer, layout.itemsize)
+            rows = windows[offsets[np.isin(buffer[offsets], kinds)]]
             return np.ascontiguousarray(rows).view(layout).ravel()
 
         records, copies = read(KERNEL, CONCURRENT_KERNEL), read(COPY, MEMCPY, MEMSET)
         copies["copyKind"][copies["kind"] == MEMSET] = 0
         pointers, which = np.unique(records["name"], return_inverse=True)
         with self._lock:
-            records["name"] = np.array([self._position(pointer) for pointer in pointers.tolist()], np.uint64)[which]
+            records["name"] = np.array([self._number_name(pointer) for pointer in pointers.tolist()], np.uint64)[which]
             self._records.append((records, copies))
 
-    def _position(self, pointer: int) -> int:
+    def _number_name(self, pointer: int) -> int:
+        """Return the position in `names` of the C string at this address, adding it if it is new."""
         name = ctypes.string_at(pointer) if pointer else b""
         if name not in self._positions:
             self._positions[name] = len(self.names)
@@ -187,7 +196,7 @@ class Tracer:
         return self._positions[name]
 
 
-def _in_order(parts: Sequence[Records]) -> Records:
+def _join_in_launch_order(parts: Sequence[Records]) -> Records:
     """Join records in launch order. As plain bytes, and by `take`, they are moved whole rather than by field."""
     layout = parts[0].dtype
     records = np.concatenate([part.view(f"V{layout.itemsize}") for part in parts]).view(layout)
@@ -196,5 +205,6 @@ def _in_order(parts: Sequence[Records]) -> Records:
 
 
 def is_timed(records: Records) -> NDArray[np.bool_]:
+    """Tell for each record whether CUPTI could time it."""
     timed: NDArray[np.bool_] = (records["start"] > 0) & (records["end"] > records["start"])
     return timed

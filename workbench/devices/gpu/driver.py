@@ -25,7 +25,7 @@ _LIMITS = driver.CUlimit.CU_LIMIT_STACK_SIZE, driver.CUlimit.CU_LIMIT_MALLOC_HEA
 
 
 def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """A driver function's result, if it has one."""
+    """Call a driver function and return its first result, if it has one. A failure raises `DeviceError`."""
     status, *results = function(*arguments)
     if status:
         meaning = driver.cuGetErrorString(status)[1] or b"unknown error"
@@ -35,19 +35,26 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
 
 @dataclass(eq=False)
 class GpuKernel:
+    """A kernel that is loaded on a GPU: its CUfunction, and the registers and memory that it uses."""
+
     function: Any
     resources: Resources
 
 
 def find_gpu(wanted_uuid: str) -> int | None:
-    """The ordinal of a visible GPU."""
+    """Find the ordinal of the visible GPU that has this UUID."""
     ordinals = range(call(driver.cuDeviceGetCount))
     return next((ordinal for ordinal in ordinals if Gpu(ordinal, connect=False).uuid == wanted_uuid), None)
 
 
 class Gpu:
+    """A real GPU, as a `Device`."""
+
     def __init__(self, ordinal: int, connect: bool = True) -> None:
-        """Without `connect`, CUDA is initialised and the context is made only when they are first needed."""
+        """Open the GPU with this ordinal.
+
+        Without `connect`, CUDA is initialised and the context is made only when they are first needed.
+        """
         self.ordinal, self.launches = ordinal, 0
         self._disconnected = False
         if connect:
@@ -55,11 +62,13 @@ class Gpu:
 
     @functools.cached_property
     def _device(self) -> Any:
+        """The CUdevice. Asking for it initialises CUDA."""
         call(driver.cuInit, 0)
         return call(driver.cuDeviceGet, self.ordinal)
 
     @functools.cached_property
     def context(self) -> Any:
+        """The GPU's primary context, which is made if need be."""
         return call(driver.cuDevicePrimaryCtxRetain, self._device)
 
     @property
@@ -79,6 +88,7 @@ class Gpu:
 
     @functools.cached_property
     def uuid(self) -> str:
+        """The GPU's UUID, without the "GPU-" that NVML puts before it."""
         return str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes)))
 
     @functools.cached_property
@@ -87,11 +97,13 @@ class Gpu:
         return self._attribute("COMPUTE_MODE") == int(driver.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
 
     def _attribute(self, name: str) -> int:
+        """Read a device attribute, named without its prefix."""
         code = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call(driver.cuDeviceGetAttribute, code, self._device))
 
     @functools.cached_property
     def info(self) -> DeviceInfo:
+        """The GPU's name and limits, as the driver reports them."""
         attribute = self._attribute
         version = call(driver.cuDriverGetVersion)
         memory_bytes = call(driver.cuDeviceTotalMem, self._device)
@@ -109,53 +121,64 @@ class Gpu:
         )
 
     def make_current(self) -> None:
+        """Make the GPU's context the calling thread's."""
         call(driver.cuCtxSetCurrent, self.context)
 
     def join_from_thread(self) -> None:
-        """For gpuwb's own threads, whose calls must not spoil a CUDA graph that the program is recording."""
+        """Prepare one of gpuwb's own threads, whose calls must not spoil a CUDA graph that the program is recording."""
         if self.has_context:
             driver.cuCtxSetCurrent(self.context)
         driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
 
     def is_current(self) -> bool:
+        """Tell whether the GPU's context is the calling thread's."""
         return int(call(driver.cuCtxGetCurrent)) == int(self.context)
 
     def is_busy(self) -> bool:
-        """Whether the default stream, or a stream that it waits for, has work left. For a thread of gpuwb's own."""
+        """Tell whether the default stream, or one that it waits for, has work left. For gpuwb's own threads."""
         self.join_from_thread()
         return self.has_context and bool(driver.cuStreamQuery(0)[0] == driver.CUresult.CUDA_ERROR_NOT_READY)
 
     def allocate(self, size: int) -> int:
+        """Allocate device memory, and return its address."""
         return int(call(driver.cuMemAlloc, max(size, 1)))
 
     def free(self, address: int) -> None:
+        """Free an allocation, unless the context has gone and taken it along."""
         if not self._disconnected:
             driver.cuMemFree(address)  # it fails only after a fault, which is reported where it is met
 
     def is_host_memory(self, address: int) -> bool:
+        """Tell whether an address is in pinned or mapped host memory."""
         _, kind = driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)
         return bool(kind == driver.CUmemorytype.CU_MEMORYTYPE_HOST)
 
     def is_building_graph(self, stream: int) -> bool:
+        """Tell whether a stream is being captured into a CUDA graph. If the driver will not say, it may be."""
         status, capturing = driver.cuStreamIsCapturing(stream)
         return bool(status or capturing)
 
     def free_bytes(self) -> int:
+        """Return how much device memory is still free."""
         return int(call(driver.cuMemGetInfo))
 
     def read(self, address: int, size: int) -> NDArray[np.uint8]:
+        """Copy device memory to the host, once all work so far has finished."""
         data = np.empty(size, np.uint8)
         self.synchronize()
         call(driver.cuMemcpyDtoH, data.ctypes.data, address, size)
         return data
 
     def write(self, address: int, data: bytes | memoryview) -> None:
+        """Copy bytes from the host to device memory."""
         call(driver.cuMemcpyHtoD, address, np.frombuffer(data, np.uint8).ctypes.data, len(data))
 
     def fill(self, address: int, byte: int, size: int) -> None:
+        """Queue a memset on the default stream."""
         call(driver.cuMemsetD8Async, address, byte, size, 0)
 
     def copy(self, destination: int, source: int, size: int, stream: int = 0) -> None:
+        """Queue a copy within the device on `stream`."""
         call(driver.cuMemcpyAsync, destination, source, size, stream)
 
     def load(
@@ -166,6 +189,7 @@ class Gpu:
         name: str | None = None,
         binary: Binary | None = None,
     ) -> GpuKernel:
+        """Load a kernel from `binary`, with the state that it records, or else assemble the PTX and load that."""
         built = binary or assemble(ptx, entry, max_registers)
         self.make_current()
         module = call(driver.cuModuleLoadData, built.cubin)
@@ -185,7 +209,7 @@ class Gpu:
             driver.cuModuleUnload(module)
 
     def export(self, kernel: Loaded, cubin: bytes, variables: Iterable[str]) -> Binary:
-        """What another process needs to load a kernel as it is here, with the values of these module variables."""
+        """Gather what another process needs to load a kernel as it is here, with these module variables' values."""
         assert isinstance(kernel, GpuKernel)
         values = {}
         for name in variables:
@@ -198,7 +222,7 @@ class Gpu:
         return Binary(cubin, kernel.resources, carveout, limits, values)
 
     def adopt(self, handle: int, resources: Resources) -> GpuKernel:
-        """A kernel that something else loaded, given its CUkernel."""
+        """Wrap a kernel that something else loaded, given its CUkernel."""
         return GpuKernel(call(driver.cuKernelGetFunction, driver.CUkernel(handle)), resources)
 
     def prefer_shared(self, kernel: Loaded, percent: int) -> None:
@@ -207,7 +231,7 @@ class Gpu:
         call(driver.cuFuncSetAttribute, kernel.function, _CARVEOUT, percent)
 
     def prepare(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> Callable[[], None]:
-        """A function that launches the kernel, at the least cost to the host."""
+        """Make a function that launches the kernel, at the least cost to the host."""
         assert isinstance(kernel, GpuKernel)
         if shape.dynamic_shared_bytes > call(driver.cuFuncGetAttribute, _DYNAMIC_SHARED, kernel.function):
             call(driver.cuFuncSetAttribute, kernel.function, _DYNAMIC_SHARED, shape.dynamic_shared_bytes)
@@ -218,12 +242,15 @@ class Gpu:
         return functools.partial(self._launch, arguments, (kernel, values, pointers))
 
     def _launch(self, arguments: tuple[object, ...], kept_alive: object) -> None:
+        """Launch with prepared arguments. `kept_alive` holds the objects that they point into."""
         self.launches += 1
         call(driver.cuLaunchKernel, *arguments)
 
     def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+        """Start a kernel on the default stream."""
         self.prepare(kernel, shape, params)()
 
     def synchronize(self) -> None:
+        """Wait for all work in the GPU's context, if there is one."""
         if self.has_context:
             call(driver.cuCtxSynchronize)

@@ -1,4 +1,4 @@
-"""Lets a user's searching processes share a GPU: many may run studies at once, but one that is timing has it alone."""
+"""Lets one user's workers share a GPU: many may run studies at once, but one that is timing has it alone."""
 
 import contextlib
 import fcntl
@@ -10,48 +10,60 @@ from workbench.model.errors import WorkbenchError
 
 
 class GpuLock:
-    """File locks, which end with their process. Those who wait hold the gate, so that no newcomer overtakes them."""
+    """A lock on one GPU, between processes, that is either shared or exclusive.
+
+    It is made of file locks, which end with their process. `_lock_file` is the lock itself. A process holds
+    `_queue_file` while it waits for that, so that no newcomer overtakes it.
+    """
 
     def __init__(self, card: str) -> None:
         try:
             folder = platformdirs.user_cache_path("gpuwb", ensure_exists=True)
-            self._gate, self._room = ((folder / f"{card}-{name}.lock").open("a+b") for name in ("gate", "room"))
+            self._queue_file = (folder / f"{card}-gate.lock").open("a+b")
+            self._lock_file = (folder / f"{card}-room.lock").open("a+b")
         except OSError as error:
             raise WorkbenchError(f"cannot make a lock in the cache folder: {error.strerror}") from error
         self.sharing = self._alone = False
 
     def share(self, on: bool) -> None:
-        if on != self.sharing and not self._alone:
-            self._enter(fcntl.LOCK_SH) if on else fcntl.flock(self._room, fcntl.LOCK_UN)
-            self.sharing = on
+        """Take or release the shared lock. While the exclusive lock is held, this does nothing."""
+        if on == self.sharing or self._alone:
+            return
+        if on:
+            self._acquire(fcntl.LOCK_SH)
+        else:
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        self.sharing = on
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
+        """Hold the exclusive lock for a while. The shared lock is released first, and is not taken again."""
         self.share(False)
-        self._enter(fcntl.LOCK_EX)
+        self._acquire(fcntl.LOCK_EX)
         self._alone = True
         try:
             yield
         finally:
             self._alone = False
-            fcntl.flock(self._room, fcntl.LOCK_UN)
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
-    def _enter(self, mode: int) -> None:
-        fcntl.flock(self._gate, fcntl.LOCK_EX)
+    def _acquire(self, mode: int) -> None:
+        """Wait for the lock, behind any process that is already waiting."""
+        fcntl.flock(self._queue_file, fcntl.LOCK_EX)
         try:
-            fcntl.flock(self._room, mode)
+            fcntl.flock(self._lock_file, mode)
         finally:
-            fcntl.flock(self._gate, fcntl.LOCK_UN)
+            fcntl.flock(self._queue_file, fcntl.LOCK_UN)
 
 
 @contextlib.contextmanager
-def sharing_gpu(turns: GpuLock | None) -> Iterator[None]:
+def sharing_gpu(lock: GpuLock | None) -> Iterator[None]:
     """Use the GPU for a moment, while no other worker is timing on it."""
-    if turns is None or turns.sharing:
+    if lock is None or lock.sharing:
         yield
         return
-    turns.share(True)
+    lock.share(True)
     try:
         yield
     finally:
-        turns.share(False)
+        lock.share(False)

@@ -11,8 +11,10 @@ _THROTTLES = {0x4: "power cap", 0x20: "temperature", 0x40: "temperature", 0x80: 
 
 
 class GpuMonitor:
+    """Reads the state of one GPU while kernels are being timed."""
+
     def __init__(self, uuid: str) -> None:
-        """NVML ignores CUDA_VISIBLE_DEVICES, so the GPU is found by its UUID.
+        """Find the GPU by its UUID, since NVML ignores CUDA_VISIBLE_DEVICES.
 
         A MIG instance has processes of its own, but its clock is that of the whole GPU.
         """
@@ -27,20 +29,26 @@ class GpuMonitor:
                 self._gpu = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self._instance)
 
     def clock_mhz(self) -> int | None:
+        """Read the SMs' current clock."""
         clock: int | None = _query(pynvml.nvmlDeviceGetClockInfo, self._gpu, pynvml.NVML_CLOCK_SM)
         return clock
 
     def throttled(self) -> str | None:
+        """Name the reason why the GPU is being slowed down, or return None if it is not."""
         reasons = _query(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._gpu) or 0
         return next((name for bit, name in _THROTTLES.items() if reasons & bit), None)
 
     def other_processes(self) -> int | None:
-        """They are only counted, since inside a container NVML lists gpuwb's own under other numbers."""
+        """Count the processes on the GPU besides gpuwb's.
+
+        They cannot be named, since inside a container NVML lists gpuwb's own under other numbers.
+        """
         processes = _query(pynvml.nvmlDeviceGetComputeRunningProcesses, self._instance)
         return None if processes is None else max(0, len(processes) - self.own_processes)
 
 
 def _query(function: Callable[..., Any], handle: object, *arguments: object) -> Any:
+    """Call an NVML function on a GPU, and return None if there is no handle or the call fails."""
     if handle is None:
         return None
     try:
