@@ -27,6 +27,8 @@ class Allocation:
 
 @dataclass(frozen=True)
 class Launch:
+    """A launch with buffers of its own on the device, ready to replay."""
+
     device: Device
     original: Loaded
     params: tuple[bytes, ...]
@@ -38,21 +40,24 @@ class Launch:
 
     @property
     def held_bytes(self) -> int:
+        """The device memory that its buffers and their snapshots take."""
         return 2 * sum(map(len, self.buffers))
 
     def as_snapshot(self) -> "Snapshot":
+        """Return it as a snapshot, which can be packed or opened again."""
         compiled_in = frozenset(buffer for buffer, memory in zip(self.buffers, self.memory, strict=True) if not memory)
         return Snapshot(
             self.device, self.original, self.params, self.buffers, self.names, self.snapshots, compiled_in, self.dtypes
         )
 
     def restore(self, buffers: Iterable[int] | None = None) -> None:
+        """Put these buffers, or all, back as they were before the launch."""
         for index in range(len(self.buffers)) if buffers is None else buffers:
             self.device.copy(self.buffers[index].start, self.snapshots[index].address, len(self.buffers[index]))
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Afterwards the program's own arrays hold what they did before, for a study's next run."""
+        """Let replays use the arrays that are compiled in, and restore them afterwards for a study's next run."""
         theirs = [buffer for buffer, memory in zip(self.buffers, self.memory, strict=True) if not memory]
         saved = [device_copy(self.device, buffer) for buffer in theirs]
         yield
@@ -75,14 +80,19 @@ class Snapshot:
     dtypes: Mapping[int, str] = field(default_factory=dict)
 
     def open(self) -> Launch:
-        """Each buffer gets a new place with the same alignment, and the pointers to it are moved."""
+        """Make it ready to replay. Each buffer gets a new place with the same alignment, and its pointers are moved."""
         device, moved, snapshots = self.device, {}, []
         memory: list[Allocation | None] = []
         for old, copy in zip(self.buffers, self.copies, strict=True):
-            new, moved[old] = (None, old) if old in self.compiled_in else allocate_like(device, old)
+            if old in self.compiled_in:
+                new, moved[old] = None, old
+            else:
+                new, moved[old] = allocate_like(device, old)
             memory.append(new)
-            snapshots.append(copy if isinstance(copy, Allocation) else Allocation(device, len(old)))
-            if not isinstance(copy, Allocation):
+            if isinstance(copy, Allocation):
+                snapshots.append(copy)
+            else:
+                snapshots.append(Allocation(device, len(old)))
                 device.write(snapshots[-1].address, copy.data)
         params = relocated_params(self.params, moved)
         buffers = tuple(moved.values())
@@ -114,28 +124,31 @@ class CapturedKernel:
 
 
 def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:
-    """New memory, and a place in it with a buffer's size and alignment and a margin on each side."""
+    """Allocate memory, and find a place in it with a buffer's size and alignment and a margin on each side."""
     memory = Allocation(device, len(buffer) + 3 * MARGIN_BYTES)
     start = memory.address + MARGIN_BYTES + (buffer.start - memory.address) % MARGIN_BYTES
     return memory, range(start, start + len(buffer))
 
 
 def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:
+    """Copy a buffer to new device memory."""
     copy = Allocation(device, len(buffer))
     device.copy(copy.address, buffer.start, len(buffer), stream)
     return copy
 
 
 def relocated(value: int, moved: Mapping[range, range]) -> int:
+    """Return an address after its buffer has moved. Any other value is unchanged."""
     return next((new.start + value - old.start for old, new in moved.items() if value in old), value)
 
 
 def relocated_params(params: Iterable[bytes], moved: Mapping[range, range]) -> tuple[bytes, ...]:
+    """Return a launch's parameters with the pointers to moved buffers changed."""
     return tuple(relocated(int.from_bytes(item, "little"), moved).to_bytes(len(item), "little") for item in params)
 
 
 def merged(spans: Iterable[range]) -> Sequence[range]:
-    """Arrays that overlap, as views do, become one buffer."""
+    """Merge address ranges into buffers, in order. Arrays that overlap, as views do, become one."""
     buffers: list[range] = []
     for span in sorted(filter(None, spans), key=lambda span: span.start):
         if buffers and span.start < buffers[-1].stop:

@@ -18,7 +18,7 @@ _FILE = re.compile(r'^\s*\.file\s+\d+\s+"(.*)"', re.MULTILINE)
 
 
 class PackedLaunch(Struct, frozen=True):
-    """All but the contents of its buffers, which travel after it."""
+    """A launch without the contents of its buffers, which travel after it."""
 
     entry: str
     name: str
@@ -38,10 +38,12 @@ class PackedLaunch(Struct, frozen=True):
 
     @property
     def sizes(self) -> list[int]:
+        """The bytes in each buffer."""
         return [size for _, size in self.buffers]
 
 
 def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
+    """Turn a captured launch into plain data."""
     ptx = captured.ptx()
     return PackedLaunch(
         entry=captured.entry,
@@ -63,7 +65,7 @@ def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
 
 
 def read_contents(snapshot: Snapshot) -> Iterator[memoryview]:
-    """The bytes of its buffers, one after another. Those on the device are fetched a piece at a time."""
+    """Yield the bytes of a snapshot's buffers in order. Those on the device are fetched a piece at a time."""
     for copy in snapshot.copies:
         if isinstance(copy, Allocation):
             for at in range(0, copy.size, _CHUNK_BYTES):

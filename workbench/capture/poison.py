@@ -11,7 +11,7 @@ _FIRST_BYTES = 2**18
 
 
 def poison_bytes(size: int) -> NDArray[np.uint8]:
-    """So many bytes of the pattern."""
+    """Return so many bytes of the pattern."""
     return np.full(-(-size // 4), _WORD).view(np.uint8)[:size]
 
 

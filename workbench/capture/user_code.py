@@ -31,10 +31,12 @@ def is_user_file(file: str) -> bool:
 
 def user_modules() -> list[ModuleType]:
     """The user's modules that this process has imported."""
-    modules = (module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
-    return [
-        module for module in modules if isinstance(file := vars(module).get("__file__"), str) and is_user_file(file)
-    ]
+    found = []
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if isinstance(file, str) and is_user_file(file):
+            found.append(module)
+    return found
 
 
 def imported_files() -> set[Path]:
@@ -72,6 +74,7 @@ class CodeLog:
         self._started = False
 
     def start(self) -> None:
+        """Start logging, unless that has begun."""
         if not self._started:
             self._started = True
             sys.addaudithook(self._handle_event)
@@ -87,7 +90,7 @@ class CodeLog:
         return any(digest_file(path) != digest for path, digest in self._lasting_files())
 
     def _lasting_files(self) -> list[tuple[Path, str]]:
-        """Without temporary files, which the logged code generated."""
+        """List the logged files and their digests, without the temporary ones that the logged code generated."""
         return [(path, digest) for path, digest in list(self._digests.items()) if path.exists()]
 
     def _handle_event(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,1 +1,1 @@
-"""The only code that imports Numba. It watches Numba's launches, and patches Numba to that end."""
+"""The only code that imports Numba. It watches Numba's launches. README.md lists all that it patches and reads."""

@@ -17,19 +17,21 @@ _value = attrgetter("value")
 
 
 class Arguments:
+    """The names, types and positions of one specialisation's arguments."""
+
     def __init__(self, kernel: Any) -> None:
         declared = itertools.chain(inspect.signature(kernel.py_func).parameters, map(str, itertools.count()))
         self.names = list(itertools.islice(declared, len(kernel.argument_types)))
         self.signature = ", ".join(map(_type_name, kernel.argument_types))
         self.parts: list[tuple[str, Any, int]] = []  # each one's name, type and first parameter
-        self.width = 0
+        self.width = 0  # the number of flat parameters
         for name, whole in zip(self.names, kernel.argument_types, strict=True):
-            for kind in _flattened(whole):
+            for kind in _flatten(whole):
                 self.parts.append((name, kind, self.width))
-                wide = isinstance(kind, types.Array)
-                self.width += _LENGTHS + 2 * kind.ndim if wide else 2 if isinstance(kind, types.Complex) else 1
+                self.width += _count_params(kind)
 
     def has(self, kind: type) -> bool:
+        """Whether any argument, or any part of a tuple, has this Numba type."""
         return any(isinstance(part, kind) for _, part, _ in self.parts)
 
     def spans(self, params: Sequence[Any]) -> Iterator[tuple[str, range, str]]:
@@ -51,23 +53,21 @@ class Arguments:
 
 
 class Growth:
-    """Notices a call with a much larger array or number than any before. `grown` runs at every launch."""
+    """Notices a call with a much larger array or number than any before. `has_grown` runs at every launch."""
 
     def __init__(self, arguments: Arguments, params: Sequence[Any]) -> None:
         parts = arguments.parts if arguments.width == len(params) else []
         numbers = [at for _, kind, at in parts if isinstance(kind, types.Integer | types.Float)]
-        self._numbers = _getter(numbers) if numbers else None
-        self._sizes = _getter([at + _SIZE for _, kind, at in parts if isinstance(kind, types.Array)])
+        self._numbers = _make_getter(numbers) if numbers else None
+        self._sizes = _make_getter([at + _SIZE for _, kind, at in parts if isinstance(kind, types.Array)])
         self._last_sizes: Sequence[int] = ()
-        names = [name for name, kind, _ in parts if isinstance(kind, types.Array)]
-        names = [
-            f"{name}[{names[:at].count(name)}]" if names.count(name) > 1 else name for at, name in enumerate(names)
-        ]
+        names = _number_repeats([name for name, kind, _ in parts if isinstance(kind, types.Array)])
         self.array_sizes = dict.fromkeys(names, 0)  # the most elements that each array has had
         self._size_limits = self._number_limits = [SMALL] * len(parts)
         self.accept(params)
 
-    def grown(self, params: Sequence[Any]) -> bool:
+    def has_grown(self, params: Sequence[Any]) -> bool:
+        """Whether this call has a much larger array or number than any accepted so far."""
         if (sizes := self._sizes(params)) != self._last_sizes:
             self._last_sizes = sizes
             if any(map(gt, sizes, self.array_sizes.values())):
@@ -81,12 +81,15 @@ class Growth:
             self.array_sizes[name] = max(self.array_sizes[name], int(size))
 
     def accept(self, params: Sequence[Any]) -> None:
+        """Raise the limits to allow for this call."""
         self._note_sizes(self._sizes(params))
-        self._size_limits = _raised(self._size_limits, self._sizes(params))
-        self._number_limits = _raised(self._number_limits, map(_value, self._numbers(params)) if self._numbers else ())
+        self._size_limits = _raise_limits(self._size_limits, self._sizes(params))
+        numbers = map(_value, self._numbers(params)) if self._numbers else ()
+        self._number_limits = _raise_limits(self._number_limits, numbers)
 
 
 def span(address: int, lengths: Sequence[int], strides: Sequence[int], item_bytes: int) -> range:
+    """Return the addresses that a strided array covers."""
     if 0 in lengths:
         return range(0)
     reaches = [(length - 1) * stride for length, stride in zip(lengths, strides, strict=True)]
@@ -94,31 +97,53 @@ def span(address: int, lengths: Sequence[int], strides: Sequence[int], item_byte
     return range(address + below, address + above + item_bytes)
 
 
-def _raised(limits: Iterable[int], values: Iterable[int]) -> list[int]:
+def _count_params(kind: Any) -> int:
+    """Count the flat parameters that a value of this type becomes."""
+    if isinstance(kind, types.Array):
+        return int(_LENGTHS + 2 * kind.ndim)
+    if isinstance(kind, types.Complex):
+        return 2
+    return 1
+
+
+def _number_repeats(names: list[str]) -> list[str]:
+    """Tell apart the arrays of one tuple argument, as `name[0]`, `name[1]` and so on."""
+    numbered = []
+    for at, name in enumerate(names):
+        if names.count(name) > 1:
+            numbered.append(f"{name}[{names[:at].count(name)}]")
+        else:
+            numbered.append(name)
+    return numbered
+
+
+def _raise_limits(limits: Iterable[int], values: Iterable[int]) -> list[int]:
     return [max(limit, GROWTH * value) for limit, value in zip(limits, values, strict=False)]
 
 
-def _getter(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """Given one position, `itemgetter` would not return a sequence."""
+def _make_getter(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """Return a function that picks these positions. Given one position, `itemgetter` would not return a sequence."""
     if len(positions) > 1:
         return itemgetter(*positions)
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
-def _flattened(kind: Any) -> Iterator[Any]:
+def _flatten(kind: Any) -> Iterator[Any]:
     if isinstance(kind, types.BaseTuple):
         for item in kind:
-            yield from _flattened(item)
+            yield from _flatten(item)
     else:
         yield kind
 
 
 def _type_name(kind: Any) -> str:
-    """As in a Numba signature: `float32[:, ::1]`."""
+    """Name a type as a Numba signature does: `float32[:, ::1]`."""
     if isinstance(kind, types.Array):
         axes = [":"] * kind.ndim
-        if axes and kind.layout in "CF":
-            axes[-1 if kind.layout == "C" else 0] = "::1"
+        if axes and kind.layout == "C":
+            axes[-1] = "::1"
+        elif axes and kind.layout == "F":
+            axes[0] = "::1"
         return f"{_type_name(kind.dtype)}[{', '.join(axes)}]"
     if isinstance(kind, types.BaseTuple):
         return f"({', '.join(map(_type_name, kind))})"

@@ -31,18 +31,26 @@ class Memory:
     on_host: bool
 
     def overlaps(self, addresses: range) -> bool:
+        """Whether any of these addresses is the array's."""
         return addresses.start < self.addresses.stop and self.addresses.start < addresses.stop
 
+    def contains(self, other: "Memory") -> bool:
+        """Whether all of another array's addresses lie among these."""
+        return self.addresses.start <= other.addresses.start and other.addresses.stop <= self.addresses.stop
+
     def read(self, device: Device) -> NDArray[np.uint8]:
+        """Copy the array's bytes."""
         return self._host_bytes().copy() if self.on_host else device.read(self.addresses.start, len(self.addresses))
 
     def write(self, device: Device, data: NDArray[np.uint8]) -> None:
+        """Replace the array's bytes."""
         if self.on_host:
             self._host_bytes()[:] = data
         else:
             device.write(self.addresses.start, data.data)
 
     def poison(self, device: Device) -> None:
+        """Fill the array with the pattern that marks it as not yet written."""
         if self.on_host:
             self.write(device, poison_bytes(len(self.addresses)))
         else:
@@ -85,7 +93,8 @@ def kept_arrays(function: Callable[..., Any]) -> Iterator[tuple[Memory, object]]
     if own_globals := getattr(function, "__globals__", None):  # an installed study is not among the user's modules
         modules[own_globals.get("__name__", "")] = own_globals
     waiting: list[Any] = [function]
-    waiting += [value for names in modules.values() for name, value in list(names.items()) if name[:2] != "__"]
+    for names in modules.values():
+        waiting += [value for name, value in list(names.items()) if not name.startswith("__")]
     seen: dict[int, object] = {}
     while waiting:
         value = waiting.pop()

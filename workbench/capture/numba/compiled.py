@@ -28,7 +28,7 @@ def running_ptx(library: Any) -> str:
     """The PTX behind a code library's binary. With link-time optimisation, `inspect_asm` is not that."""
     if not library._lto:
         modules: list[str] = library.get_asm_strs()
-        return modules[0] if len(modules) == 1 else _linked(modules)
+        return modules[0] if len(modules) == 1 else _link_modules(modules)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about linked binaries; their functions stay visible as `.extern`
         return str(library.get_lto_ptx().rstrip("\0"))
@@ -53,11 +53,12 @@ def has_user_setup(library: Any) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def has_tables(library: Any) -> bool:
+    """Whether a global NumPy array was compiled into a code library."""
     return any("_cudapy_cmem" in text for text in library.llvm_strs)
 
 
-def _linked(modules: list[str]) -> str:
-    """`debug=True` gives each function a module, and each module calls its first constant array by the same name."""
+def _link_modules(modules: list[str]) -> str:
+    """Join the modules that `debug=True` makes, one for each function, renaming their constant arrays apart."""
     renamed = []
     for number, text in enumerate(dict.fromkeys(modules)):
         for name in set(_PRIVATE_VARIABLE.findall(text)):
@@ -80,7 +81,7 @@ def _pack(argument: Any) -> bytes:
 
 
 def free_unused_memory() -> None:
-    """Numba, PyTorch and CuPy all hold on to the memory of arrays that have gone."""
+    """Free the memory of arrays that have gone, which Numba, PyTorch and CuPy all hold on to."""
     with contextlib.suppress(Exception):  # after a fault, or in a library that was never started
         cuda.current_context().memory_manager.deallocations.clear()
         if torch := sys.modules.get("torch"):
@@ -89,8 +90,8 @@ def free_unused_memory() -> None:
             cupy.get_default_memory_pool().free_all_blocks()
 
 
-def remembering_functions() -> contextlib.AbstractContextManager[object]:
-    """Numba looks up its context afresh for every launch. Skipping that saves about what watching a launch costs."""
+def cache_function_lookups() -> contextlib.AbstractContextManager[object]:
+    """Skip Numba's lookup of its context at every launch, which saves about what watching one costs."""
     look_up, current = codegen.CUDACodeLibrary.get_cufunc, driver.binding.cuCtxGetCurrent
     known: dict[tuple[object, int], object] = {}
 
@@ -113,12 +114,12 @@ def adapt_numba() -> None:
 
 
 def _keep_context() -> None:
-    """`cuda.close()` and `reset()` would destroy the context that holds the captured launches, so they only wait."""
+    """Have `cuda.close()` and `reset()` only wait: they would destroy the context of the captured launches."""
     devices._Runtime.reset = driver.Device.reset = driver.Context.reset = lambda _: cuda.synchronize()
 
 
 def _explain_lost_pointers() -> None:
-    """Numba gives no device pointer to an array made from a mapped or managed one, and then fails on a `None`."""
+    """Explain that a slice of a mapped or managed array has no device pointer, where Numba fails on None."""
 
     def view(array: Any) -> Any:
         if not hasattr(array, "gpu_data"):

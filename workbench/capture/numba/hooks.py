@@ -1,7 +1,7 @@
 """Watches Numba's launches, counts them, and copies the calls that a replay might stand for.
 
 Those are a kernel's first two calls; the 4th, 8th and so on if its arrays are small; any with a much larger array or
-number than before; and any asked for through `Captured.next_wanted`.
+number than before; and any asked for through `CapturedKernel.next_wanted`.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from numba.cuda.cudadrv import devicearray, driver
 from workbench.analysis.kernel.occupancy import explain_register_refusal
 from workbench.capture.launch import CapturedKernel
 from workbench.capture.numba.arguments import Arguments, Growth
-from workbench.capture.numba.compiled import export_binary, has_tables, remembering_functions, running_ptx
+from workbench.capture.numba.compiled import cache_function_lookups, export_binary, has_tables, running_ptx
 from workbench.capture.numba.snapshots import Copier
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, Loaded
@@ -33,19 +33,22 @@ CHEAP_BYTES = 2**24
 
 
 class HookObserver:
-    """What the recorder asks and tells. This one records everything."""
+    """What `LaunchHooks` asks and tells its owner. This one records everything."""
 
     def admits(self) -> bool:
-        """Whether to record the launch that is starting. It is asked only while `Recorder.asking` is set."""
+        """Whether to record the launch that is starting. It is asked only while `LaunchHooks.asking` is set."""
         return True
 
     def selects(self, name: str) -> bool:
+        """Whether to copy the arrays of the kernel with this name."""
         return True
 
     def compiling(self) -> contextlib.AbstractContextManager[None]:
+        """Wrap each compilation."""
         return contextlib.nullcontext()
 
     def copying(self) -> contextlib.AbstractContextManager[None]:
+        """Wrap each copy of a launch's arrays."""
         return contextlib.nullcontext()
 
     def profiling(self, on: bool) -> None:
@@ -54,6 +57,8 @@ class HookObserver:
 
 @dataclass(slots=True)
 class _Watched:
+    """A captured kernel, with the objects of Numba's that copying a call needs."""
+
     captured: CapturedKernel
     kernel: Any
     original: Loaded
@@ -62,9 +67,11 @@ class _Watched:
 
 
 class LaunchHooks:
+    """Captures the launches that Numba makes inside `recording`."""
+
     def __init__(self, device: Device, observer: HookObserver | None = None, host_bytes: int | None = None) -> None:
         self.device, self.observer, self.copier = device, observer or HookObserver(), Copier(device, host_bytes)
-        self.asking = False
+        self.asking = False  # whether each launch must first ask the observer
         self.last: CapturedKernel | None = None
         self.names: dict[str, str] = {}  # of the Python function behind each entry
         self._watched: dict[tuple[object, ...], _Watched] = {}
@@ -72,14 +79,17 @@ class LaunchHooks:
 
     @property
     def captured(self) -> list[CapturedKernel]:
+        """The kernels that have been launched, in the order first seen."""
         return [item.captured for item in list(self._watched.values()) if item.captured.calls]
 
     def forget(self) -> None:
+        """Drop all that has been captured."""
         self._watched.clear()
         self.last = None
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
+        """Patch Numba inside this context."""
         observer = self.observer
 
         def on_compile(compile: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -92,18 +102,19 @@ class LaunchHooks:
 
         with (
             mock.patch.object(dispatcher, "launch", self._on_launch(dispatcher.launch)),
-            remembering_functions() if isinstance(self.device, Gpu) else contextlib.nullcontext(),
-            _wrapped(dispatcher.CUDADispatcher, "compile", on_compile),
-            _wrapped(dispatcher.CUDADispatcher, "compile_device", on_compile),
-            _wrapped(devicearray, "_make_strided_memory_view", on_host_array),
-            _replaced_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
-            _replaced_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
+            cache_function_lookups() if isinstance(self.device, Gpu) else contextlib.nullcontext(),
+            _wrap(dispatcher.CUDADispatcher, "compile", on_compile),
+            _wrap(dispatcher.CUDADispatcher, "compile_device", on_compile),
+            _wrap(devicearray, "_make_strided_memory_view", on_host_array),
+            _replace_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
+            _replace_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
         ):
             yield
 
     def _on_launch(self, launch: Callable[..., None]) -> Callable[..., None]:
-        """Its caller is `_Kernel.launch`. It runs for every launch, so the usual path is kept short."""
-        known, emulator = self._watched, None if isinstance(self.device, Gpu) else cast("Emulator", self.device)
+        """Wrap cuda.core's `launch`, which `_Kernel.launch` calls. This runs for every launch, so keep it short."""
+        known = self._watched
+        emulator = None if isinstance(self.device, Gpu) else cast("Emulator", self.device)
 
         def on_launch(stream: Any, config: Any, function: Any, *params: Any) -> None:
             if self.asking and not self.observer.admits():
@@ -112,7 +123,7 @@ class LaunchHooks:
             key = id(function), config.grid, config.block, config.shmem_size
             watched = known.get(key) or known.setdefault(key, self._watch(sys._getframe(1).f_locals, params))
             captured = self.last = watched.captured
-            if captured.calls >= captured.next_wanted or watched.growth.grown(params):
+            if captured.calls >= captured.next_wanted or watched.growth.has_grown(params):
                 self._copy(watched, params, int(stream.handle))
             if self._uploaded:
                 self._uploaded = False
@@ -131,14 +142,15 @@ class LaunchHooks:
         return on_launch
 
     def _explain_refusal(self, error: Exception, captured: CapturedKernel) -> None:
-        """The driver does not say which resource a launch was out of. The emulator's own error does."""
+        """Add a note if a launch had too many registers: the driver does not say which resource it lacked."""
         threads, registers = captured.shape.threads_per_block, captured.resources.registers
-        if isinstance(self.device, Gpu) and (
-            sentence := explain_register_refusal(self.device.info, threads, registers)
-        ):
+        if not isinstance(self.device, Gpu):
+            return
+        if sentence := explain_register_refusal(self.device.info, threads, registers):
             error.add_note(f"gpuwb: {sentence}")
 
     def _watch(self, frame: dict[str, Any], params: tuple[Any, ...]) -> _Watched:
+        """Start watching a kernel at a new launch shape, given the local variables of `_Kernel.launch`."""
         kernel, function, config = frame["self"], frame["cufunc"], frame["config"]
         library, arguments = kernel._codelibrary, _arguments_of(kernel)
         original: Loaded
@@ -164,6 +176,7 @@ class LaunchHooks:
         return _Watched(captured, kernel, original, arguments, growth)
 
     def _copy(self, watched: _Watched, params: tuple[Any, ...], stream: int) -> None:
+        """Copy the arrays of the call that is starting, and decide which call to copy next."""
         captured = watched.captured
         captured.next_wanted = NEVER if captured.calls else 1  # the first call is often a warm-up
         watched.growth.accept(params)
@@ -180,7 +193,7 @@ class LaunchHooks:
                 captured.refusal = str(error)
 
     def _make_room(self, entry: str) -> None:
-        """Times are not known yet, so the half of this kernel's shapes that ran the fewest warps give way."""
+        """Drop the snapshots of the half of a kernel's shapes that ran the fewest warps. Times are not known yet."""
         shapes = [item for item in self.captured if item.entry == entry and item.snapshots]
         for item in sorted(shapes, key=lambda item: item.calls * item.shape.warps)[: len(shapes) // 2]:
             item.snapshots.clear()
@@ -197,8 +210,8 @@ def forget_kernels() -> None:
 
 
 @contextlib.contextmanager
-def _replaced_driver_function(name: str, function: Callable[[], None]) -> Iterator[None]:
-    """Only the driver object's dictionary is touched, since asking it for a function would initialise CUDA."""
+def _replace_driver_function(name: str, function: Callable[[], None]) -> Iterator[None]:
+    """Replace a function in the driver object's dictionary. Asking it for one would initialise CUDA."""
     functions = vars(driver.driver)
     original, functions[name] = functions.get(name), function
     try:
@@ -210,7 +223,7 @@ def _replaced_driver_function(name: str, function: Callable[[], None]) -> Iterat
             del functions[name]
 
 
-def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[object]:
-    """The wrapper gets the original before its arguments."""
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[object]:
+    """Patch a function with a wrapper, which gets the original before its arguments."""
     original = getattr(owner, name)
     return mock.patch.object(owner, name, lambda *arguments, **options: wrapper(original, *arguments, **options))

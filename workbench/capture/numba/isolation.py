@@ -3,11 +3,10 @@
 Results can reach the next call in two ways. Memory that was freed is allocated again: so uninitialised arrays are
 filled with poison. Or the study keeps an array, in a global or a cache: so its outputs and scratch buffers are put back
 as they were before a call first wrote them. An input that the study makes on its first call must stay, and is told
-from a scratch buffer by never being written again.
+from a scratch buffer by never being written again. `warm_ups` deals with results that were written at import.
 """
 
 import contextlib
-import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,27 +16,24 @@ from unittest import mock
 
 import numpy as np
 from numba.cuda import dispatcher
-from numba.cuda.args import ArgHint
 from numba.cuda.cudadrv import driver
 from numpy.typing import NDArray
 
-from workbench.capture.launch import merged
 from workbench.capture.numba.allocations import watch_allocations
-from workbench.capture.numba.arguments import Arguments
-from workbench.capture.numba.arrays import Memory, kept_arrays, memory_of
-from workbench.capture.numba.compiled import pack_params, running_ptx
+from workbench.capture.numba.arrays import Memory, kept_arrays
+from workbench.capture.numba.launch_accesses import find_launch_accesses, list_memories
+from workbench.capture.numba.warm_ups import WarmUps
 from workbench.capture.poison import poison_bytes
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device
-from workbench.model.errors import DeviceError, Unsupported
-from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.parser import parse
+from workbench.model.errors import DeviceError
 
 Copying = Callable[[], contextlib.AbstractContextManager[object]]
 
 SMALL_BYTES = 2**22  # a larger array is checked for changes only in the calls that first see it and first launch on it
 # These bound the cost for a study that launches or copies thousands of times.
 MOST_INSPECTED = 32  # launches of each kernel in a call
+MOST_WARM_UPS = 8  # launches of each kernel at import
 MOST_SEARCHES = 16  # for kept arrays in a call, at launches and again at copies to the host
 
 
@@ -60,13 +56,31 @@ class Isolation:
         self._device = device
         self._copying: Copying = contextlib.nullcontext
         self._kept: dict[Memory, _Kept] = {}
+        self._warm_ups = WarmUps(device)
         self._poisoned: set[int] = set()  # the addresses of this call's uninitialised arrays
         self._launched_on: set[Memory] = set()  # in this call
         self._counts: Counter[object] = Counter()  # of this call's launches by kernel, and of its searches
 
-    def loading(self) -> contextlib.AbstractContextManager[None]:
-        """Wrap the import of a study's file, to poison the uninitialised arrays among its globals."""
-        return watch_allocations(self._poison)
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        """Wrap the import of a study's file, to poison its uninitialised arrays and to note its warm-up launches."""
+        original = dispatcher._Kernel.launch
+        counts: Counter[object] = Counter()
+
+        def launch(kernel: Any, args: Sequence[Any], griddim: Any, blockdim: Any, stream: Any = 0, *rest: Any) -> Any:
+            counts[kernel] += 1
+            if counts[kernel] > MOST_WARM_UPS or self._is_building_graph(stream):
+                return original(kernel, args, griddim, blockdim, stream, *rest)
+            accesses = find_launch_accesses(kernel, args, stream)
+            with self._accessing(list(accesses.stored)):
+                self._warm_ups.note_before_launch(kernel, accesses)
+            result = original(kernel, args, griddim, blockdim, stream, *rest)
+            with self._accessing(list(accesses.stored)):
+                self._warm_ups.note_after_launch(accesses)
+            return result
+
+        with watch_allocations(self._poison), mock.patch.object(dispatcher._Kernel, "launch", launch):
+            yield
 
     @contextlib.contextmanager
     def calling(
@@ -83,6 +97,7 @@ class Isolation:
             found = dict(kept_arrays(function))
             self._kept = {memory: kept for memory, kept in self._kept.items() if memory in found}
             self._add_arrays(found)
+            self._warm_ups.keep_only(list(self._kept))
             del found  # the study must be able to free them
             self._restore([memory for memory, kept in self._kept.items() if kept.is_output])
             if not checked:
@@ -110,7 +125,10 @@ class Isolation:
         return mock.patch.object(dispatcher._Kernel, "launch", launch)
 
     def _watch_downloads(self) -> contextlib.AbstractContextManager[object]:
-        """A cached host array may be made only after the last launch, to receive the results."""
+        """Look for kept arrays at copies to the host.
+
+        A cached host array may be made only after the last launch, to receive the results.
+        """
         original = driver.device_to_host
 
         def download(*arguments: Any, **options: Any) -> Any:
@@ -125,34 +143,50 @@ class Isolation:
 
     def _inspect_launch(self, kernel: Any, args: Sequence[Any], stream: Any) -> None:
         """Before a launch, restore any array that an earlier call changed and that this kernel writes again."""
-        memories = {*_memories([*args, *kernel._codelibrary.referenced_objects.values()])}
+        memories = {*list_memories([*args, *kernel._codelibrary.referenced_objects.values()])}
         is_new = not memories <= self._launched_on
         if not is_new and self._counts[kernel] > 1:
             return
         self._launched_on |= memories
         if is_new:
             self._search_for_arrays("launches")
+        if self._warm_ups and memories:
+            self._undo_warm_ups(kernel, args, stream, list(memories))
         on_device = [memory.addresses for memory in memories if not memory.on_host]
         used = {memory: kept for memory, kept in self._kept.items() if any(map(memory.overlaps, on_device))}
         self._save([memory for memory, kept in used.items() if not kept.was_launched_on])
         for kept in used.values():
             kept.was_launched_on = True
-        if changed := [memory for memory, kept in used.items() if kept.original is not None and not kept.is_output]:
+        changed = [memory for memory, kept in used.items() if kept.original is not None and not kept.is_output]
+        if changed:
             with self._copying():
-                stored = _stored_buffers(kernel, args, stream)
+                accesses = find_launch_accesses(kernel, args, stream)
+            stored = [memory.addresses for memory in accesses.stored if not memory.on_host]
             outputs = [memory for memory in changed if any(map(memory.overlaps, stored))]
             for memory in outputs:
                 self._kept[memory].is_output = True
             self._restore(outputs)
 
+    def _undo_warm_ups(self, kernel: Any, args: Sequence[Any], stream: Any, memories: list[Memory]) -> None:
+        """Take the results of launches at import out of this launch's outputs, so that it is seen to change them."""
+        with self._accessing(memories):
+            restored = self._warm_ups.undo(kernel, find_launch_accesses(kernel, args, stream))
+        outdated = [array for array in self._kept if any(array.contains(memory) for memory in restored)]
+        for array in outdated:
+            self._kept[array].before = None
+        self._save(outdated)
+
     def _search_for_arrays(self, occasion: str) -> None:
+        """Look for arrays that the study has begun to keep, and copy those that may be about to change."""
         self._counts[occasion] += 1
         if self._counts[occasion] <= MOST_SEARCHES:
             self._add_arrays(dict(kept_arrays(self._function)))
-            kept = self._kept.items()
-            self._save(
-                [memory for memory, item in kept if not item.was_checked or len(memory.addresses) <= SMALL_BYTES]
-            )
+            for_checking = [
+                memory
+                for memory, kept in self._kept.items()
+                if not kept.was_checked or len(memory.addresses) <= SMALL_BYTES
+            ]
+            self._save(for_checking)
 
     def _add_arrays(self, found: dict[Memory, object]) -> list[Memory]:
         """Keep track of those that are neither known nor views of known ones, and return them."""
@@ -172,6 +206,7 @@ class Isolation:
                 self._kept[memory].before = memory.read(self._device)
 
     def _find_changes(self) -> None:
+        """At the end of a call, note which kept arrays it changed, and what they held before."""
         saved = {memory: kept.before for memory, kept in self._kept.items() if kept.before is not None}
         with self._accessing(list(saved)):
             for memory, before in saved.items():
@@ -213,30 +248,3 @@ class Isolation:
 def _is_torch_building_graph() -> bool:
     torch = sys.modules.get("torch")
     return bool(torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
-
-
-def _memories(values: Sequence[Any]) -> Iterator[Memory]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _memories(value)
-        elif memory := memory_of(value.value if isinstance(value, ArgHint) else value):
-            yield memory
-
-
-_parse = functools.lru_cache(maxsize=16)(parse)
-
-
-def _stored_buffers(kernel: Any, args: Sequence[Any], stream: Any) -> Sequence[range]:
-    """The buffers that a launch may write, going by its PTX. If that cannot be read, all of them."""
-    params: list[Any] = []
-    uploads: list[object] = []
-    for kind, value in zip(kernel.argument_types, args, strict=True):
-        kernel._prepare_args(kind, value, stream, uploads, params)
-    library = kernel._codelibrary
-    compiled_in = [memory.addresses for memory in _memories([*library.referenced_objects.values()])]
-    buffers = merged([*(addresses for _, addresses, _ in Arguments(kernel).spans(params)), *compiled_in])
-    try:
-        program = FlatKernel.of(_parse(running_ptx(library)), kernel.entry_name, pack_params(params), buffers)
-        return [buffers[at] for at in program.buffers_touched("store", "atomic")]
-    except Unsupported:
-        return buffers

@@ -19,6 +19,8 @@ class _Inlined(ir.Loc):  # type: ignore[misc]
 
 
 class _InlinedLine(int):
+    """A line number that carries its whole location through code that passes only the number."""
+
     place: _Inlined
 
 
@@ -46,15 +48,19 @@ def add_line_info() -> None:
 
 
 def _follow_inlining() -> None:
-    """Numba would give such code its line number, but in its caller's file, or else its caller's `def` line."""
+    """Give code that Numba inlines its own file and line.
+
+    Numba would give such code its line number, but in its caller's file, or else its caller's `def` line.
+    """
     inline = inline_closurecall.InlineWorker.inline_ir
     adjust, locate = lowering.Lower._adjust_line_if_prologue, debuginfo.DIBuilder._add_location
 
     def inline_and_mark(worker: Any, caller_ir: Any, block: Any, position: int, *rest: Any, **options: Any) -> Any:
         call = block.body[position].loc
         result = inline(worker, caller_ir, block, position, *rest, **options)
-        for statement in (statement for callee in result[1].values() for statement in callee.body):
-            statement.loc = _Inlined(statement.loc, call)
+        for callee_block in result[1].values():
+            for statement in callee_block.body:
+                statement.loc = _Inlined(statement.loc, call)
         return result
 
     def line_with_place(lower: Any, line: int) -> int:
@@ -74,7 +80,10 @@ def _follow_inlining() -> None:
         return builder.module.add_debug_info("DILocation", fields | {"inlinedAt": location(builder, place.caller)})
 
     def unless_inlined(describe: Any) -> Any:
-        """NVVM refuses a variable of the caller's at a place in another function. Only a debugger would miss it."""
+        """Skip the description of a variable in inlined code.
+
+        NVVM refuses a variable of the caller's at a place in another function. Only a debugger would miss it.
+        """
 
         def describe_own(self: Any, builder: Any, *rest: Any, **options: Any) -> None:
             if "inlinedAt" not in dict(getattr(builder.debug_metadata, "operands", ())):
@@ -82,16 +91,20 @@ def _follow_inlining() -> None:
 
         return describe_own
 
+    def add_location(builder: Any, line: int) -> Any:
+        if isinstance(line, _InlinedLine):
+            return location(builder, line.place)
+        return locate(builder, line)
+
     for name in ("mark_variable", "update_variable"):
         setattr(debuginfo.CUDADIBuilder, name, unless_inlined(getattr(debuginfo.CUDADIBuilder, name)))
     inline_closurecall.InlineWorker.inline_ir = inline_and_mark
     lowering.Lower._adjust_line_if_prologue = line_with_place
-    debuginfo.DIBuilder._add_location = lambda builder, line: (
-        location(builder, line.place) if isinstance(line, _InlinedLine) else locate(builder, line)
-    )
+    debuginfo.DIBuilder._add_location = add_location
 
 
 def _scope(builder: Any, path: PurePath) -> Any:
+    """Add the debug scope of a file whose code was inlined."""
     add = builder.module.add_debug_info
     file = add("DIFile", {"directory": str(path.parent), "filename": path.name})
     kind = add("DISubroutineType", {"types": builder.module.add_metadata([])})

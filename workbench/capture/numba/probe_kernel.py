@@ -15,6 +15,7 @@ def _number(out: Any) -> None:
 
 
 def launch_probe_kernel() -> None:
+    """Launch the kernel, and raise `DeviceError` if its results are wrong."""
     out = cuda.to_device(np.zeros(THREADS, np.int32))
     cuda.jit(_number)[1, THREADS](out)
     if out.copy_to_host().tolist() != list(range(1, THREADS + 1)):

@@ -26,6 +26,8 @@ ESSENTIAL, FREE_S, TIME_SHARE = 4, 1.0, 0.05
 
 
 class Copier:
+    """Takes snapshots of launches, and accounts for the memory and time that they take."""
+
     def __init__(self, device: Device, host_bytes: int | None = None) -> None:
         self.device = device
         self._host_bytes = host_bytes
@@ -44,19 +46,20 @@ class Copier:
 
     @property
     def is_full(self) -> bool:
+        """Whether as many snapshots are held as may be."""
         return len(self._held) >= MOST_HELD
 
     def snapshot(
         self, kernel: Any, arguments: Arguments, original: Loaded, params: Sequence[Any], stream: int
     ) -> Snapshot:
-        """Raises `Unsupported` with the reason that there is none."""
+        """Copy the buffers of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
         device, started_s = self.device, time.monotonic()
         allowed_s = FREE_S + TIME_SHARE * (started_s - self._started_s)
         if self._made[kernel.entry_name] >= ESSENTIAL and (self._spent_s > allowed_s or self.is_full):
             raise Unsupported("copying the arrays of so many launch shapes would have slowed the program")
-        if reason := _refusal(device, kernel, arguments, params, stream):
+        if reason := _find_refusal(device, kernel, arguments, params, stream):
             raise Unsupported(reason)
-        spans, fixed = list(arguments.spans(params)), _compiled_in(kernel)
+        spans, fixed = list(arguments.spans(params)), _find_compiled_in(kernel)
         buffers = tuple(merged([*(item for _, item, _ in spans), *fixed]))
         if isinstance(device, Gpu) and any(device.is_host_memory(buffer.start) for buffer in buffers):
             raise Unsupported("one of its arrays is mapped from the host's memory")
@@ -75,21 +78,23 @@ class Copier:
         compiled_in = frozenset(buffer for buffer in buffers if any(item.start in buffer for item in fixed))
         dtypes: dict[int, str] = {}
         for _, item, dtype in spans:
-            for at in (at for at, buffer in enumerate(buffers) if item and item.start in buffer):
-                dtypes[at] = dtype if dtypes.get(at, dtype) == dtype else ""
+            for at, buffer in enumerate(buffers):
+                if item and item.start in buffer:
+                    dtypes[at] = dtype if dtypes.get(at, dtype) == dtype else ""
         snapshot = Snapshot(device, original, pack_params(params), buffers, names, copies, compiled_in, dtypes)
-        self._change(place, -size)
-        weakref.finalize(snapshot, self._change, place, size).atexit = False
+        self._add_to_budget(place, -size)
+        weakref.finalize(snapshot, self._add_to_budget, place, size).atexit = False
         self._held.add(snapshot)
         self._made[kernel.entry_name] += 1
         self._spent_s += time.monotonic() - started_s
         return snapshot
 
-    def _change(self, place: str, size: int) -> None:
+    def _add_to_budget(self, place: str, size: int) -> None:
         self._left[place] += size
 
 
-def _refusal(device: Device, kernel: Any, arguments: Arguments, params: Sequence[Any], stream: int) -> str | None:
+def _find_refusal(device: Device, kernel: Any, arguments: Arguments, params: Sequence[Any], stream: int) -> str | None:
+    """Say why a launch cannot be replayed, or return None if it can."""
     if isinstance(device, Gpu) and not device.is_current():
         return "it ran on another GPU"
     if isinstance(device, Gpu) and device.is_building_graph(stream):
@@ -98,10 +103,13 @@ def _refusal(device: Device, kernel: Any, arguments: Arguments, params: Sequence
         return "it is a cooperative launch"
     if arguments.has(types.CPointer):
         return "it takes a raw pointer, to memory of unknown size"
-    return "an extension lays out its arguments" if arguments.width != len(params) else None
+    if arguments.width != len(params):
+        return "an extension lays out its arguments"
+    return None
 
 
-def _compiled_in(kernel: Any) -> list[range]:
+def _find_compiled_in(kernel: Any) -> list[range]:
+    """Find the addresses of the device arrays that a kernel uses as globals."""
     arrays = (cuda.as_cuda_array(item, sync=False) for item in kernel._codelibrary.referenced_objects.values())
     return [
         span(item.__cuda_array_interface__["data"][0], item.shape, item.strides, item.dtype.itemsize) for item in arrays

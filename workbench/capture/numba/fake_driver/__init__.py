@@ -1,4 +1,4 @@
-"""A stand-in for the CUDA driver, over which Numba's own host code runs programs on the emulator."""
+"""A fake CUDA driver, over which Numba's own host code runs programs on the emulator."""
 
 import functools
 from typing import Any

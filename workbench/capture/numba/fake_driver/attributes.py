@@ -13,12 +13,14 @@ from workbench.model.profile import WARP_SIZE, DeviceInfo
 
 
 class DeviceCalls:
+    """The driver's device and occupancy functions, under their own names."""
+
     def __init__(self, info: DeviceInfo) -> None:
         self._info = info
         self._attributes = _attributes(info)
 
     def cuDriverGetVersion(self) -> int:
-        """That of the compiler libraries, whose PTX the emulator runs."""
+        """Return the version of the compiler libraries, whose PTX the emulator runs."""
         major, minor = runtime.get_version()
         return int(1000 * major + 10 * minor)
 

@@ -17,6 +17,8 @@ from workbench.model.profile import DeviceInfo
 
 @dataclass(frozen=True)
 class Stream:
+    """A stream, which is only a handle."""
+
     handle: int
 
     @classmethod
@@ -40,6 +42,8 @@ class Buffer:
 
 
 class FakeDevice:
+    """The modelled GPU, as cuda.core's `Device`."""
+
     memory_resource = None
 
     def __init__(self, info: DeviceInfo, device_id: int) -> None:
@@ -60,6 +64,8 @@ class FakeDevice:
 
 @dataclass(frozen=True)
 class StridedMemoryView:
+    """The address and layout of an array that is passed to a kernel."""
+
     ptr: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes; cuda.core's count items, but Numba only hands them back to `from_buffer`

@@ -21,7 +21,7 @@ from workbench.ptx.parser import parse
 
 @dataclass(eq=False)
 class FakeFunction:
-    """Stands for Numba's function and also for its module, kernel, handle and attributes, which are one to one."""
+    """A kernel on the emulator. It is Numba's function, and also that function's module, handle and attributes."""
 
     device: Emulator
     library: Any
@@ -35,15 +35,17 @@ class FakeFunction:
 
     @property
     def name(self) -> str:
+        """The kernel's entry in the PTX."""
         return str(self.library._entry_name)
 
     @functools.cached_property
     def ptx(self) -> str:
+        """The PTX that the emulator runs."""
         return running_ptx(self.library)
 
     @functools.cached_property
     def loaded(self) -> Any:
-        """Loaded on first use, so that a kernel that the emulator cannot run does no harm by being defined."""
+        """The emulator's kernel. It is loaded on first use, so that defining one that cannot run does no harm."""
         name = self.library.name
         if self.library.use_cooperative:
             raise DeviceError(
@@ -61,18 +63,22 @@ class FakeFunction:
 
     @property
     def regs(self) -> int:
+        """Registers per thread."""
         return int(self.loaded.resources.registers)
 
     @property
     def shared(self) -> int:
+        """Bytes of static shared memory per block."""
         return int(self.loaded.resources.static_shared_bytes)
 
     @property
     def local(self) -> int:
+        """Bytes of local memory per thread."""
         return int(self.loaded.resources.local_bytes)
 
     @property
     def const(self) -> int:
+        """Bytes of constant memory."""
         return sum(variable.size_bytes for variable in parse(self.ptx).variables if variable.space == "const")
 
     @functools.cached_property
@@ -83,15 +89,16 @@ class FakeFunction:
         return largest_block(self.device.info, self.regs)
 
     def get_global_symbol(self, name: str) -> tuple[Any, int]:
+        """Return a pointer to a variable of the module, and its size."""
         address = self.loaded.global_address(name)
         _, size = self.device.extent(address)
         return MemoryPointer(cuda.current_context(), binding.CUdeviceptr(address), size), size
 
     def set_shared_memory_carveout(self, carveout: int) -> None:
-        """The emulator has no cache to trade for shared memory."""
+        """Do nothing: the emulator has no cache to trade for shared memory."""
 
     def cache_config(self, **preferences: bool) -> None:
-        """The emulator has no cache to configure."""
+        """Do nothing: the emulator has no cache to configure."""
 
 
 def best_block_size(context: Any, func: FakeFunction, *_: object, **__: object) -> tuple[Any, int]:
@@ -100,6 +107,7 @@ def best_block_size(context: Any, func: FakeFunction, *_: object, **__: object) 
 
 
 def get_function(device: Emulator, library: Any) -> FakeFunction:
+    """Return a code library's kernel on the emulator."""
     if 0 not in library._cufunc_cache:
         library._cufunc_cache[0] = FakeFunction(device, library)
     function: FakeFunction = library._cufunc_cache[0]
@@ -107,11 +115,12 @@ def get_function(device: Emulator, library: Any) -> FakeFunction:
 
 
 def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -> Any:
-    """Without the flag for a cooperative launch, about which cuda.core would ask the real driver."""
+    """Make a `LaunchConfig` without the cooperative flag, about which cuda.core would ask the real driver."""
     return LaunchConfig(grid=grid, block=block, shmem_size=shmem_size)
 
 
 def launch(device: Emulator, stream: object, config: Any, kernel: FakeFunction, *arguments: Any) -> None:
+    """Run a launch on the emulator, unless the modelled GPU would refuse its shared memory."""
     if (shared_bytes := kernel.shared + config.shmem_size) > PLAIN_SHARED_BYTES:
         raise DeviceError(
             f"the {device.info.name} would refuse this launch: a block asks for {shared_bytes:,} bytes of shared "

@@ -14,6 +14,8 @@ _ALIGNMENT = 256
 
 
 class MemoryCalls:
+    """The driver's memory functions, under their own names."""
+
     def __init__(self, device: Emulator) -> None:
         self._device = device
         self._host_blocks: dict[int, NDArray[np.uint8]] = {}  # pinned, mapped and managed allocations
@@ -94,7 +96,7 @@ class MemoryCalls:
 
 
 def _out_of_memory(call: str, cause: Exception) -> Exception:
-    """Numba answers this code by freeing the arrays that it no longer needs, and trying again."""
+    """Make the driver's error, which Numba answers by freeing the arrays that it no longer needs, and retrying."""
     code = binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY
     error: Exception = CudaAPIError(code, f"Call to {call} results in {code.name}: {cause}")
     return error

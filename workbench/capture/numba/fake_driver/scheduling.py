@@ -12,9 +12,11 @@ _StreamCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c
 
 
 class StreamHandle(int):
+    """A stream's handle."""
+
     @property
     def value(self) -> int:
-        """`Stream.add_callback` treats its handle as a ctypes pointer."""
+        """The handle again, for `Stream.add_callback`, which treats it as a ctypes pointer."""
         return int(self)
 
 
@@ -24,6 +26,8 @@ class _ContextStack(threading.local):
 
 
 class SchedulingCalls:
+    """The driver's context, stream and event functions, under their own names."""
+
     def __init__(self) -> None:
         self._contexts = _ContextStack()
         self._handles = itertools.count(0x100)  # 0, 1 and 2 are the default streams
@@ -58,7 +62,7 @@ class SchedulingCalls:
         self._event_times_ns.pop(event, None)
 
     def cuEventRecord(self, event: int, stream: object) -> None:
-        """The host's time. Programs divide by intervals, so no two records share a time, however coarse the clock."""
+        """Record the host's time. Programs divide by intervals, so no two records share a time."""
         if event in self._event_times_ns:
             self._event_times_ns[event] = self._latest_ns = max(time.perf_counter_ns(), self._latest_ns + 1)
 
