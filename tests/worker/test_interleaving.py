@@ -14,8 +14,8 @@ STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
 
 
 @pytest.fixture
-def race(clockwork, monkeypatch):
-    """Races the runs of some targets, or their kernels."""
+def interleave(clockwork, monkeypatch):
+    """Times the runs of some targets, or their kernels, interleaved."""
     if has_gpu():
         monkeypatch.setenv("TURNS", "4000")
 
@@ -31,25 +31,25 @@ def race(clockwork, monkeypatch):
     return lambda *targets, **options: asyncio.run(run(*targets, **options))
 
 
-def outcomes(race):
-    first, *others = map(TimeEstimate.sampled, race.samples_ns)
+def outcomes(timing):
+    first, *others = map(TimeEstimate.sampled, timing.samples_ns)
     return [ratio(first, other, "in turn").outcome for other in others]
 
 
 @pytest.mark.parametrize("kernel", [None, "0"])
-def test_variants_are_timed_in_turn_and_their_results_compared(race, kernel):
-    found = race(f"{STUDIES}:returning", overrides={"flaw": ["none", "slow", "wrong"]}, kernel=kernel)
+def test_variants_are_interleaved_and_their_results_compared(interleave, kernel):
+    found = interleave(f"{STUDIES}:returning", overrides={"flaw": ["none", "slow", "wrong"]}, kernel=kernel)
     assert outcomes(found) == ["slower", "faster"]
     assert [item.verdict for item in found.agreements] == ["identical", "differ"]
 
 
-def test_different_problems_are_not_said_to_disagree(race):
-    [agreement] = race(f"{STUDIES}:small", overrides={"n": ["128", "256"], "a": ["0"], "b": ["0"]}).agreements
+def test_different_problems_are_not_said_to_disagree(interleave):
+    [agreement] = interleave(f"{STUDIES}:small", overrides={"n": ["128", "256"], "a": ["0"], "b": ["0"]}).agreements
     assert (agreement.verdict, "different inputs" in agreement.sentence) == ("unknown", True)
 
 
 @pytest.mark.parametrize("suffix", ["", ":main"])
-def test_two_versions_of_a_program_each_import_their_own_files(race, tmp_path, suffix):
+def test_two_versions_of_a_program_each_import_their_own_files(interleave, tmp_path, suffix):
     for name, factor in (("old", 2.0), ("new", 2.000001)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "kernels.py").write_text(f"{STUDIES.read_text()}\nFACTOR = {factor}")
@@ -57,19 +57,19 @@ def test_two_versions_of_a_program_each_import_their_own_files(race, tmp_path, s
             "import kernels\ndef main(): kernels.doubled(512, kernels.turns(0, 0), kernels.FACTOR)\n"
             "if __name__ == '__main__': main()"
         )
-    found = race(*(f"{tmp_path}/{name}/run.py{suffix}" for name in ("old", "new")))
+    found = interleave(*(f"{tmp_path}/{name}/run.py{suffix}" for name in ("old", "new")))
     assert found.agreements[0].verdict == "agree"
     assert outcomes(found)[0] in ("same", "too close to call")
 
 
-def test_a_study_whose_calls_differ_is_run_again_rather_than_replayed(race, tmp_path):
+def test_a_study_whose_calls_differ_is_run_again_rather_than_replayed(interleave, tmp_path):
     body = "\n@workbench.study(options={'a': [0, 2]})\ndef uneven(a):\n"
     body += "    return [doubled(512, size * turns(a, 1)) for size in (1, 3, 9)]"
     (tmp_path / "uneven.py").write_text(STUDIES.read_text() + body)
-    found = race(f"{tmp_path}/uneven.py:uneven")
+    found = interleave(f"{tmp_path}/uneven.py:uneven")
     assert (found.cache, outcomes(found)) == (None, ["faster"])
 
 
-def test_launches_that_are_no_longer_held_cannot_race(race):
+def test_launches_that_are_no_longer_held_cannot_be_interleaved(interleave):
     with pytest.raises(WorkbenchError, match="no longer holds"):
-        race(f"{STUDIES}:silent", keep=False)
+        interleave(f"{STUDIES}:silent", keep=False)

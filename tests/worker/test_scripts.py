@@ -141,8 +141,19 @@ def test_the_call_replayed_is_one_that_stands_for_most_of_the_work(profile, scri
 
 
 def test_a_kernel_whose_data_makes_it_heavier_later_is_copied_again(profile, script):
-    body = "[work(1) for _ in range(4)]; work(1, 3000); time.sleep(1.5); work(1, 3000)"
-    [kernel] = profile(script(f"{WORK}\n    {body}"))[0].runs[0].kernels
+    body = """
+    import gc
+    from workbench.capture.launch import CapturedKernel
+
+    for _ in range(4):
+        work(1)
+    work(1, 3000)
+    [captured] = [item for item in gc.get_objects() if type(item) is CapturedKernel]
+    while captured.next_wanted > captured.calls:  # until the background review asks for another copy
+        time.sleep(0.01)
+    work(1, 3000)
+    """
+    [kernel] = profile(script(WORK + body))[0].runs[0].kernels
     assert (kernel.sampled.call, kernel.sampled.calls) == (6, 2)
 
 

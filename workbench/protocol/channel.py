@@ -23,8 +23,10 @@ _exit = os._exit  # the recorder replaces it
 
 
 class Channel:
+    """Sends and reads messages on a pair of descriptors."""
+
     def __init__(self, input: int, output: int) -> None:
-        """It takes over the descriptors, which may be the same."""
+        """Take over the descriptors, which may be the same."""
         self._input, self._output = (
             fcntl.fcntl(old, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR) for old in (input, output)
         )
@@ -42,7 +44,10 @@ class Channel:
         self.write(itertools.chain([encode(message)], contents))
 
     def write(self, parts: Iterable[bytes | memoryview]) -> None:
-        """If the other end has gone, the reading side finds out. Signals wait, so as not to cut a message short."""
+        """Write these bytes whole.
+
+        If the other end has gone, the reading side finds out. Signals wait, so as not to cut a message short.
+        """
         if self.inherited:
             return
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -56,6 +61,7 @@ class Channel:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
     def read_message(self) -> bytearray:
+        """Read one message, without decoding it."""
         header = bytearray(HEADER_BYTES)
         self.read_into(memoryview(header))
         payload = bytearray(int.from_bytes(header, "little"))
@@ -74,6 +80,7 @@ class Channel:
             buffer = buffer[count:]
 
     def close(self) -> None:
+        """Close both descriptors."""
         os.close(self._input)
         os.close(self._output)
 
@@ -92,6 +99,7 @@ class ServerChannel(Channel):
         start_hidden_thread(self._listen)
 
     def receive(self) -> Request:
+        """Wait for the next request."""
         return self._requests.get()
 
     def send_heartbeats(self, period_s: float) -> None:
@@ -105,7 +113,7 @@ class ServerChannel(Channel):
         start_hidden_thread(beat)
 
     def _listen(self) -> None:
-        """The input closes when the parent goes, however it goes, and this process must not outlive it."""
+        """Read requests. The input closes when the parent goes, however it goes, and this process then exits."""
         decoder = msgspec.msgpack.Decoder(Request)
         try:
             while not isinstance(request := decoder.decode(self.read_message()), Close):
@@ -137,6 +145,7 @@ def silenced() -> Iterator[None]:
 
 
 def flush_output() -> None:
+    """Flush Python's and C's standard streams."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # the target may have closed or replaced it
             stream.flush()

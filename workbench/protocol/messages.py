@@ -1,13 +1,14 @@
 """The messages between a session and its worker: msgpack, each after a four-byte length.
 
-The session sends one request at a time. The worker answers with any number of events, then `Done`. It talks to each
-target's process in the same way.
+The session sends one request at a time. The worker answers with any number of events, then `Done`, which holds
+the request's own type of reply or a `Failure`. It talks to each target's process in the same way.
 """
 
 import hashlib
 import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -35,7 +36,7 @@ OTHER_VERSION = 86  # the exit status of a worker whose `fingerprint` differs
 
 
 class Message(Struct, frozen=True, tag=True):
-    pass
+    """The base of all messages, which are tagged with their class's name."""
 
 
 class Scope(Struct, frozen=True):
@@ -47,6 +48,7 @@ class Scope(Struct, frozen=True):
     kernels: tuple[str, ...] = ()  # patterns for their names
 
     def keeps(self, kernel: str) -> bool:
+        """Whether a kernel's name, with or without its template arguments, matches the patterns."""
         names = kernel, kernel.partition("<")[0]
         return not self.kernels or any(fnmatchcase(name, pattern) for name in names for pattern in self.kernels)
 
@@ -67,7 +69,7 @@ class Settings(Struct, frozen=True):
 
 
 class PlanRuns(Message, frozen=True):
-    """Load a target and list its runs."""
+    """Load a target and list its runs. The reply is `Planned`."""
 
     target: str
     overrides: dict[str, tuple[str, ...]]  # parameter values as the user typed them
@@ -82,7 +84,7 @@ class Preload(Message, frozen=True):
 
 
 class Open(Message, frozen=True):
-    """Open the device. It comes before any other request that is answered."""
+    """Open the device. It comes before any other request that is answered. The reply is `Ready`."""
 
     settings: Settings
     folder: str  # the working folder, which a worker elsewhere enters if it is there
@@ -98,7 +100,7 @@ class StartRecorder(Message, frozen=True):
 
 
 class Execute(Message, frozen=True):
-    """Make one planned run and analyse its kernels."""
+    """Make one planned run and analyse its kernels. The reply is `Executed`."""
 
     target: str
     arguments: tuple[str, ...]
@@ -108,19 +110,19 @@ class Execute(Message, frozen=True):
 
 
 class RunAgain(Message, frozen=True):
-    """Have a target's process make a run again, only for its busy time."""
+    """Have a target's process make a run again, only for its busy time. The reply is `BusyTime`."""
 
     run: Run
 
 
 class Sample(Message, frozen=True):
-    """Time the kept kernels of these runs a few more times."""
+    """Time the kept kernels of these runs a few more times. The reply is `SamplesAdded`."""
 
     run_ids: tuple[str, ...]
 
 
 class Probe(Message, frozen=True):
-    """Try what-ifs on a kernel of a kept run, and time regions of it."""
+    """Try what-ifs on a kernel of a kept run, and time regions of it. The reply is `Probed`."""
 
     run_id: str
     kernel_id: str
@@ -129,13 +131,13 @@ class Probe(Message, frozen=True):
 
 
 class Compare(Message, frozen=True):
-    """Time kept kernels or runs in turn, and compare their results."""
+    """Time kept kernels or runs interleaved, and compare their results. The reply is `Compared`."""
 
     refs: tuple[ResultRef, ...]
 
 
 class Try(Message, frozen=True):
-    """Check and time one configuration of a search."""
+    """Check and time one configuration of a search. The reply is `TrialResults`."""
 
     target: str
     arguments: tuple[str, ...]
@@ -146,7 +148,7 @@ class Try(Message, frozen=True):
 
 
 class Final(Message, frozen=True):
-    """Check a search's contenders again, and time them in turn."""
+    """Check a search's finalists again, and time them interleaved. The reply is `TrialResults`."""
 
     target: str
     arguments: tuple[str, ...]
@@ -155,7 +157,7 @@ class Final(Message, frozen=True):
 
 
 class DigestFiles(Message, frozen=True):
-    """Give the present digests of files of code, which are named relative to the target's folder."""
+    """Digest files of code, which are named relative to the target's folder. The reply is `FileDigests`."""
 
     target: str
     arguments: tuple[str, ...]
@@ -190,27 +192,20 @@ Request = (
 )
 
 
-class Ready(Message, frozen=True):
-    device: DeviceInfo
-    notice: str | None = None
-
-
-class Planned(Message, frozen=True):
-    choices: dict[str, tuple[Value, ...]]
-    runs: tuple[Params, ...]
-    chosen: dict[str, tuple[Value, ...]] = {}  # `choices`, with the overrides in their place
-    options: tuple[str, ...] = ()
-    is_study: bool = False  # a function, which can be run many times
-    source: str = ""  # a digest of its code and arguments
+# Events, which come before a reply
 
 
 class Progress(Message, frozen=True):
+    """What the worker is doing now."""
+
     text: str
     fraction: float | None = None
     executing: bool = False  # the target's own code is running, so it can be stopped
 
 
 class RunChanged(Message, frozen=True):
+    """A run as it now stands, which replaces the one with its id."""
+
     run: Run
 
 
@@ -222,6 +217,8 @@ class RunGrew(Message, frozen=True):
 
 
 class KernelChanged(Message, frozen=True):
+    """A kernel with more results, and any code that they refer to."""
+
     run_id: str
     kernel: Kernel
     code: dict[str, Code] = {}
@@ -241,47 +238,131 @@ class HandOver(Message, frozen=True):
     run: bytes  # which `recorder.handover` reads
 
 
-class TrialResults(Struct, frozen=True):
-    """The answer to `Try` and `Final`."""
+class CodeRan(Message, frozen=True):
+    """The files of code that a search has run in this worker, whether or not its trial succeeded."""
+
+    digests: dict[str, str]  # by file
+
+
+# Replies
+
+
+class Ready(Message, frozen=True):
+    """The device is open."""
+
+    device: DeviceInfo
+    notice: str | None = None
+
+
+class Planned(Message, frozen=True):
+    """A target's parameters, and the runs to make."""
+
+    choices: dict[str, tuple[Value, ...]]
+    runs: tuple[Params, ...]
+    chosen: dict[str, tuple[Value, ...]] = {}  # `choices`, with the overrides in their place
+    options: tuple[str, ...] = ()
+    is_study: bool = False  # a function, which can be run many times
+    source: str = ""  # a digest of its code and arguments
+
+
+class Executed(Message, frozen=True):
+    """The run has ended. Its results, and any error of the program's, came as events."""
+
+
+class BusyTime(Message, frozen=True):
+    """The time in which at least one kernel ran, in a run that was made again."""
+
+    busy_ns: int
+
+
+class SamplesAdded(Message, frozen=True):
+    """The kernels have been timed again. The samples came as events."""
+
+
+class Probed(Message, frozen=True):
+    """The what-ifs and regions have been tried. Their results came as events."""
+
+
+class Compared(Message, frozen=True):
+    """The interleaved times of kernels or runs, and whether their results agree."""
+
+    timing: InterleavedTiming
+
+
+class TrialResults(Message, frozen=True):
+    """The outcomes of a search's configurations."""
 
     trials: tuple[Trial, ...]
     cache: Cache | None = None  # in which they were timed
     room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
 
 
-class Done(Message, frozen=True):
-    error: str | None = None
-    error_message: str | None = None  # as in `Run`
-    usage: bool = False  # the request was at fault, rather than the target
-    fatal: bool = False  # the process can answer no more
-    stale: bool = False  # it holds code that has run or been edited, so a new worker must get the request
-    crowded: bool = False  # it ran out of memory or time, which other workers may have taken
-    live: tuple[str, ...] = ()  # the runs whose launches the worker holds
-    race: InterleavedTiming | None = None  # the answer to `Compare`
-    trials: tuple[Trial, ...] = ()  # to `Try` and `Final`
-    cache: Cache | None = None  # in which they were timed
-    room: int = 0  # for more searching workers, in the host's memory and the device's; given with the starting point
-    code: dict[str, str] = {}  # digests by file: of the code that a search has run, or the answer to `DigestFiles`
-    exit_status: int | None = None  # of a target's process that ended without handing over
-    busy_ns: int | None = None  # the answer to `RunAgain`
-    files: tuple[str, ...] = ()  # of the user's code that a target's process has imported
+class FileDigests(Message, frozen=True):
+    """The present digests of the files asked for."""
+
+    digests: dict[str, str]  # by file
+
+
+FailureKind = Literal[
+    "usage",  # the request was at fault, rather than the target
+    "target",  # the user's code raised, or was stopped
+    "resources",  # it ran out of memory or time, which other workers may have taken
+    "device",  # the GPU faulted or hung
+    "process",  # the process could not start, or ended without replying
+    "stale",  # the worker holds code that has run or been edited, so a new worker must get the request
+]
+
+
+class Failure(Message, frozen=True):
+    """The reply to any request that failed."""
+
+    kind: FailureKind
+    error: str  # the cause on the first line, then any traceback. It is fit to be saved
+    error_message: str | None = None  # the cause with the exception's own text, which is only for the terminal
+    compiler_output: str = ""  # the whole text of a compile error, likewise
+    exit_status: int | None = None  # of a target's process that ended without replying
+
+    @property
+    def cause(self) -> str:
+        """The first line of the error."""
+        return self.error.partition("\n")[0]
 
     @property
     def full_error(self) -> str:
         """The error with the exception's own text, which is only for the terminal."""
-        first, *rest = (self.error or "").split("\n")
-        return "\n".join([self.error_message or first, *rest])
+        frames = self.error.split("\n")[1:]
+        return "\n".join([self.error_message or self.cause, *frames])
 
 
-Event = Ready | Planned | Progress | RunChanged | RunGrew | KernelChanged | Health | HandOver | Done
+Reply = Ready | Planned | Executed | BusyTime | SamplesAdded | Probed | Compared | TrialResults | FileDigests | Failure
+ReplyType = TypeVar("ReplyType", bound=Message)
+
+
+class Done(Message, frozen=True):
+    """The end of an answer: the reply, and the state in which the request has left the process."""
+
+    reply: Reply
+    closing: bool = False  # the process can answer no more
+    live: tuple[str, ...] = ()  # the runs whose launches the worker holds
+    files: tuple[str, ...] = ()  # of the user's code that a target's process has imported
+
+
+Event = Progress | RunChanged | RunGrew | KernelChanged | Health | HandOver | CodeRan | Done
+
+
+def expect_reply(reply: Reply, expected: type[ReplyType]) -> ReplyType | Failure:
+    """Narrow a reply to the type that its request gets."""
+    assert isinstance(reply, expected | Failure), reply
+    return reply
 
 
 def fingerprint() -> str:
-    """Changes whenever the messages do, so that two installations can tell whether they understand each other."""
+    """Digest the messages' source, so that two installations can tell whether they understand each other."""
     sources = (Path(module.__file__ or "").read_bytes() for module in (sys.modules[__name__], profile, metrics))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
 def encode(message: Request | Event) -> bytes:
+    """Serialise a message, after its length."""
     payload = msgspec.msgpack.encode(message)
     return len(payload).to_bytes(HEADER_BYTES, "little") + payload

@@ -20,6 +20,8 @@ ShowProgress = Callable[[str, float | None], None]
 
 
 class Backend(NamedTuple):
+    """The device that runs kernels, with its timer."""
+
     device: Device
     timer: Timer | None = None  # the emulator has none
     notice: str | None = None  # if the device may not be the one expected
@@ -48,7 +50,7 @@ class Backend(NamedTuple):
 
 
 def open_backend(settings: Settings, progress: ShowProgress) -> Backend:
-    """The first visible GPU, or the emulator. CUDA is not initialised, so that a program may still fork."""
+    """Open the first visible GPU, or the emulator. CUDA is not initialised, so that a program may still fork."""
     if settings.device != "emulator" and driver_present():
         gpu = Gpu(0, connect=False)
         return Backend(gpu, Timer(gpu))

@@ -6,13 +6,17 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from workbench.model.errors import COLOURS, UsageError, WorkbenchError, without_folders
-from workbench.protocol.messages import Done
+from workbench.model.errors import COLOURS, DeviceError, UsageError, WorkbenchError, without_folders
+from workbench.protocol.messages import Failure
 
 _OWN_FOLDER = str(Path(__file__).parent.parent) + "/"
 _NVIDIA_MODULES = ("cuda.", "numba.cuda.cudadrv.")  # their errors are the driver's and the linker's own words
 _MAY_HOLD_TEXT = re.compile(r"""["'{#]""")
 _LITERAL_TYPE = re.compile(r"(Literal\w*\[\w+\])\(.*\)")  # Numba names a constant's type by its value
+# From the first opening quote to the last closing one, since the text may hold quotes itself. Or to the line's end.
+_QUOTED = re.compile(r"""(?<!\w)[bru]?["'`](?:.*["'`](?!\w)|.*)""")
+_RECORD_FIELDS = re.compile(r"(?<=Record\().*(?=\))|(?<=Record\().*")  # which may have been named from data
+_CUDA_ERROR_OUT_OF_MEMORY = 2
 
 
 def print_traceback(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -33,65 +37,86 @@ def _user_frames(trace: TracebackType | None) -> list[traceback.FrameSummary]:
 
 
 def lacked_memory(error: BaseException) -> bool:
-    """The driver's errors have one type, and say which they are by the name of their code. PyTorch has its own."""
-    kind = type(error).__name__
-    return isinstance(error, MemoryError) or kind == "OutOfMemoryError" or "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
+    """Whether an error means that the host or the device ran out of memory."""
+    kind = type(error)
+    if isinstance(error, MemoryError) or kind.__name__ == "OutOfMemoryError":  # the second is PyTorch's
+        return True
+    if kind.__name__ == "CudaAPIError":  # Numba's, which has the driver's code
+        return getattr(error, "code", None) == _CUDA_ERROR_OUT_OF_MEMORY
+    if isinstance(error, DeviceError) or kind.__module__.startswith(_NVIDIA_MODULES):  # these only name the code
+        return "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
+    return False
 
 
-def describe(error: BaseException) -> str:
-    """The cause on the first line, and then where it happened. It is fit to be saved."""
-    return without_folders("\n".join([_cause(error), *format_frames(error)]))
-
-
-def full_message(error: BaseException) -> str:
-    """The cause in one line, with the exception's own text. It is only for the terminal."""
-    if isinstance(error, WorkbenchError | SystemExit) or _is_compile_error(error):
-        return _cause(error)
-    return ": ".join([type(error).__name__, *_lines(error)[:1]])[:2000]
+def describe_failure(error: BaseException) -> Failure:
+    """Describe an exception twice: without values from the run, for the profile, and in full, for the terminal."""
+    saved = without_folders("\n".join([_format_saved_cause(error), *format_frames(error)]))
+    return Failure(
+        "resources" if lacked_memory(error) else "target",
+        _encodable(saved),
+        _encodable(_format_cause(error)[:2000]),
+        "\n".join(_lines(error)) if _is_compile_error(error) else "",
+    )
 
 
 def format_frames(error: BaseException) -> list[str]:
-    """The traceback's last frames. A line of source is left out if it may hold a string or a comment."""
+    """Format the traceback's last frames. A line of source is left out if it may hold a string or a comment."""
+    frames = [frame for frame in _user_frames(error.__traceback__) if "/numba_cuda/" not in frame.filename]
     lines = []
-    for frame in [frame for frame in _user_frames(error.__traceback__) if "/numba_cuda/" not in frame.filename][-12:]:
+    for frame in frames[-12:]:
         lines.append(f'  File "{Path(frame.filename).name}", line {frame.lineno}, in {frame.name}')
         if frame.line and not _MAY_HOLD_TEXT.search(frame.line):
             lines.append(f"    {frame.line}")
     return lines
 
 
-def report_error(error: BaseException) -> Done:
-    """The answer to a request that raised. The traceback is printed."""
+def report_error(error: BaseException) -> Failure:
+    """Print an exception as Python would, and return the reply to the request that raised it."""
     if isinstance(error, UsageError):
-        return Done(str(error), usage=True)
-    if isinstance(error, SystemExit) and not isinstance(error.code, int | None):
-        print(error.code, file=sys.stderr)
-    elif not isinstance(error, SystemExit):
+        return Failure("usage", str(error))
+    if not isinstance(error, SystemExit):
         print_traceback(type(error), error, error.__traceback__)
-    return Done(describe(error), full_message(error))
+    elif not isinstance(error.code, int | None):
+        print(error.code, file=sys.stderr)
+    return describe_failure(error)
 
 
-def report_start_failure(error: ImportError | WorkbenchError) -> Done:
-    """The last answer of a process that cannot run kernels here."""
+def report_start_failure(error: ImportError | WorkbenchError) -> Failure:
+    """Return the last reply of a process that cannot run kernels here."""
     if isinstance(error, WorkbenchError):
-        return Done(str(error), usage=True, fatal=True)
+        return Failure("usage", str(error))
     if (error.name or "").startswith("workbench"):
         raise error
     advice = 'On Linux, in the gpuwb folder, run: pip install ".[cu13]" (or ".[cu12]" for a CUDA 12 driver)'
-    return Done(f"running kernels needs the CUDA libraries: {error}. {advice}", usage=True, fatal=True)
+    return Failure("usage", f"running kernels needs the CUDA libraries: {error}. {advice}")
 
 
-def _cause(error: BaseException) -> str:
+def _format_cause(error: BaseException) -> str:
+    """Give the cause in one line, with the exception's own text."""
     if isinstance(error, SystemExit):
-        return f"the program exited with status {error.code or 0 if isinstance(error.code, int | None) else 1}"
+        status = error.code if isinstance(error.code, int | None) else 1
+        return f"the program exited with status {status or 0}"
     if isinstance(error, WorkbenchError):
         return str(error)
     if _is_compile_error(error):
-        told = next((line for line in _lines(error) if not line.startswith("Failed in ")), type(error).__name__)
-        return "a kernel failed to compile: " + _LITERAL_TYPE.sub(r"\1", told)
-    if type(error).__module__.startswith(_NVIDIA_MODULES):
-        return ": ".join([type(error).__name__, *_lines(error)[:1]])
+        lines = (line for line in _lines(error) if not line.startswith("Failed in "))
+        return "a kernel failed to compile: " + next(lines, type(error).__name__)
+    return ": ".join([type(error).__name__, *_lines(error)[:1]])
+
+
+def _format_saved_cause(error: BaseException) -> str:
+    """Give the cause in one line, without any text that may have come from the run."""
+    if isinstance(error, SystemExit | WorkbenchError):
+        return _format_cause(error)
+    if _is_compile_error(error) or type(error).__module__.startswith(_NVIDIA_MODULES):
+        cause = _LITERAL_TYPE.sub(r"\1", _format_cause(error))
+        return _QUOTED.sub("'...'", _RECORD_FIELDS.sub("...", cause))
     return type(error).__name__
+
+
+def _encodable(text: str) -> str:
+    """Escape the lone surrogates that stand for a file name's undecodable bytes, which a message cannot carry."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _is_compile_error(error: BaseException) -> bool:
@@ -100,6 +125,6 @@ def _is_compile_error(error: BaseException) -> bool:
 
 def _lines(error: BaseException) -> list[str]:
     try:
-        return [line for line in COLOURS.sub("", str(error)).splitlines() if line.strip()]
+        return [line for line in COLOURS.sub("", _encodable(str(error))).splitlines() if line.strip()]
     except Exception:  # its `__str__` is the user's code
         return []

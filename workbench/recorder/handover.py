@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.capture.launch import Snapshot
 from workbench.capture.packing import PackedLaunch, pack_launch, read_contents, unpack_launch
 from workbench.devices.interface import Device
 from workbench.measure.call_choice import ChosenCall, RecordedKernel
@@ -20,6 +22,8 @@ from workbench.protocol.messages import HandOver
 
 if TYPE_CHECKING:
     from workbench.recorder.target_runner import RecordedRun, TargetRunner
+
+_PADDING_BYTES = 2**20
 
 
 class _PackedKernel(msgspec.Struct, frozen=True):
@@ -42,6 +46,7 @@ class _PackedRun(msgspec.Struct, frozen=True):
 
 
 def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") -> None:
+    """Send a run, the launches chosen for replay and any results that it returned."""
     timer, results = runner.backend.timer, recorded.returned or Outputs()
     kernels = [_pack_kernel(kernel) for kernel in recorded.kernels]
     packed = _PackedRun(
@@ -54,12 +59,28 @@ def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") 
         [(array.dtype.str, array.shape) for array in results.arrays],
         str(results.inputs),
     )
-    calls = [source.call for source, kernel in zip(recorded.kernels, kernels, strict=True) if kernel.launch]
-    contents = itertools.chain(
-        itertools.chain.from_iterable(read_contents(call.snapshot) for call in calls if call),
-        (array.ravel().view(np.uint8).data for array in results.arrays),
-    )
-    channel.send(HandOver(msgspec.msgpack.encode(packed)), contents)
+    contents = [
+        _read_whole(source.call.snapshot)
+        for source, kernel in zip(recorded.kernels, kernels, strict=True)
+        if source.call and kernel.launch
+    ]
+    returned = (array.ravel().view(np.uint8).data for array in results.arrays)
+    channel.send(HandOver(msgspec.msgpack.encode(packed)), itertools.chain(*contents, returned))
+
+
+def _read_whole(snapshot: Snapshot) -> Iterator[memoryview]:
+    """Yield a snapshot's bytes, and then a byte that says whether they are real: those that fail are sent as zeros."""
+    left = sum(map(len, snapshot.buffers))
+    try:
+        for part in read_contents(snapshot):
+            left -= part.nbytes
+            yield part
+    except (WorkbenchError, MemoryError):
+        for at in range(0, left, _PADDING_BYTES):
+            yield memoryview(bytes(min(_PADDING_BYTES, left - at)))
+        yield memoryview(b"\0")
+    else:
+        yield memoryview(b"\1")
 
 
 def _pack_kernel(recorded: RecordedKernel) -> _PackedKernel:
@@ -67,6 +88,7 @@ def _pack_kernel(recorded: RecordedKernel) -> _PackedKernel:
         return _PackedKernel(recorded.kernel, recorded.refusal)
     try:
         launch = pack_launch(call.captured, call.snapshot)
+        msgspec.msgpack.encode(launch)  # a launch that cannot be sent must not take the run with it
     except Exception as error:  # the compiler links it again, and may no longer find a file
         return _PackedKernel(recorded.kernel, f"its code could not be read: {type(error).__name__}")
     return _PackedKernel(recorded.kernel, "", launch, call.sampled, call.typical_ns)
@@ -77,11 +99,12 @@ class ReceivedRun:
     """A run as the worker gets it, in the host's memory."""
 
     packed: _PackedRun
-    contents: list[list[NDArray[np.uint8]]]  # of each kernel's buffers
+    contents: list[list[NDArray[np.uint8]] | None]  # of each kernel's buffers, if they arrived
     returned: Outputs | None
 
     @classmethod
     def read(cls, message: HandOver, channel: Channel) -> "ReceivedRun":
+        """Read the arrays that follow a `HandOver`. The run is kept even if they do not all arrive."""
         packed = msgspec.msgpack.decode(message.run, type=_PackedRun)
 
         def read_bytes(size: int) -> NDArray[np.uint8]:
@@ -89,23 +112,33 @@ class ReceivedRun:
             channel.read_into(data.data)
             return data
 
-        contents = [[*map(read_bytes, kernel.launch.sizes)] if kernel.launch else [] for kernel in packed.kernels]
-        arrays = [
-            read_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
-            for dtype, shape in packed.returned
-        ]
+        contents: list[list[NDArray[np.uint8]] | None] = [None] * len(packed.kernels)
+        arrays = []
+        try:
+            for at, kernel in enumerate(packed.kernels):
+                if kernel.launch:
+                    buffers = [read_bytes(size) for size in kernel.launch.sizes]
+                    if read_bytes(1)[0]:
+                        contents[at] = buffers
+            for dtype, shape in packed.returned:
+                arrays.append(read_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape))
+        except EOFError:  # the process died, which its exit status will say
+            arrays = []
         return cls(packed, contents, Outputs(arrays, packed.problem, returned=True) if arrays else None)
 
     @property
     def size_bytes(self) -> int:
-        return sum(array.nbytes for arrays in self.contents for array in arrays)
+        """The size of all its launches' buffers."""
+        return sum(array.nbytes for arrays in self.contents for array in arrays or ())
 
     def load_kernels(self, device: Device, obstacle: str | None = None) -> list[RecordedKernel]:
         """Load its launches' code on a device, unless there is an `obstacle` to replaying any."""
         kernels = []
         for item, contents in zip(self.packed.kernels, self.contents, strict=True):
             call, refusal = None, item.refusal or obstacle or ""
-            if item.launch and item.sampled and not obstacle:
+            if contents is None:
+                refusal = refusal or "its arrays could not be read from the program's process"
+            elif item.launch and item.sampled and not obstacle:
                 try:
                     call = ChosenCall(*unpack_launch(item.launch, contents, device), item.sampled, item.typical_ns)
                 except WorkbenchError as error:

@@ -1,6 +1,7 @@
-"""Imports a sample or a `file.py:function` target."""
+"""Imports a sample or a `file.py:function` target, and lets any target import its own files."""
 
 import importlib
+import importlib.machinery
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -10,6 +11,39 @@ from sample_kernels import SAMPLES
 from workbench.model.errors import UsageError
 from workbench.model.study import Study
 from workbench.model.target import Target
+
+_NEVER_FORGOTTEN = {"__main__", "encodings", "sitecustomize", "usercustomize"}  # Python imports them before a program
+
+
+def forget_shadowed_modules(target: Target) -> None:
+    """Drop from `sys.modules` what gpuwb imported under the names of the user's own files, such as `statistics`.
+
+    The program's imports then find its own files, as under Python. gpuwb's modules keep the ones that they have.
+    """
+    if target.kind == "sample":
+        return
+    kept = set(_NEVER_FORGOTTEN)
+    if target.kind == "module":
+        folders = [Path.cwd()]
+    elif target.kind == "function":
+        folders = _import_roots(Path(target.name).resolve().parent)
+        kept.add(Path(target.name).stem)  # `_module_name` gives the target another name
+    else:
+        folders = [Path(target.name).resolve().parent]
+    top_level = [name for name in list(sys.modules) if "." not in name and name not in kept]
+    shadowed = {name for name in top_level if _is_shadowed(name, folders)}
+    for name in list(sys.modules):
+        if name.partition(".")[0] in shadowed:
+            del sys.modules[name]
+
+
+def _is_shadowed(name: str, folders: list[Path]) -> bool:
+    """Whether the folders hold another module of this name. Built-in and frozen modules come before any folder."""
+    own = importlib.machinery.PathFinder.find_spec(name, [str(folder) for folder in folders])
+    if not own or not own.origin:
+        return False
+    loaded = getattr(sys.modules[name], "__spec__", None)
+    return bool(loaded and loaded.has_location and Path(loaded.origin).resolve() != Path(own.origin).resolve())
 
 
 def load_function(target: Target) -> Callable[..., object]:

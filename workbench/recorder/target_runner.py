@@ -17,14 +17,16 @@ from workbench.capture.user_code import digest_study
 from workbench.devices.gpu.lock import GpuLock, sharing_gpu
 from workbench.measure.call_choice import RecordedKernel, choose_calls
 from workbench.measure.verify import Outputs, copy_returned
+from workbench.model.formatting import plural
 from workbench.model.profile import Run
 from workbench.model.study import Study, study
 from workbench.model.target import Target
-from workbench.protocol.messages import Event, Planned, PlanRuns, Progress, Scope
+from workbench.protocol.messages import Event, Failure, Planned, PlanRuns, Progress, Scope
 from workbench.recorder.backend import Backend
-from workbench.recorder.failures import describe, format_frames, full_message, lacked_memory, report_error
-from workbench.recorder.loading import load_function
-from workbench.recorder.run_recorder import RunRecorder, Stopped
+from workbench.recorder.failures import describe_failure, format_frames, report_error
+from workbench.recorder.loading import forget_shadowed_modules, load_function
+from workbench.recorder.run_recorder import RunRecorder
+from workbench.recorder.thread_errors import take_thread_errors, watch_threads
 
 
 @dataclass
@@ -35,21 +37,25 @@ class RecordedRun:
     kernels: list[RecordedKernel]
     fault: str | None = None
     returned: Outputs | None = None
-    out_of_memory: bool = False  # which is why it failed
+    failure: Failure | None = None  # if the target raised
     interrupted: bool = False  # a KeyboardInterrupt ended it, which may be gpuwb's
 
 
 class TargetRunner:
+    """Loads one target, and records its runs."""
+
     def __init__(self, backend: Backend, scope: Scope, target: Target, own_process: bool = False) -> None:
         self.backend, self.scope, self.target, self.own_process = backend, scope, target, own_process
         self.study = study()(lambda: None)  # Python itself runs a script, which has no parameters
         self.is_study = False  # rather than a script, a module or a plain function
-        self.execution: RunRecorder | None = None
+        self.run_recorder: RunRecorder | None = None
         self.isolation: Isolation | None = None  # if the runs' results may be compared
         self._watching = contextlib.ExitStack()
+        watch_threads()
 
     def load(self, compared: bool) -> None:
         """Import the target, unless Python itself will run it."""
+        forget_shadowed_modules(self.target)
         if self.target.kind in ("sample", "function"):
             if compared and not self.isolation:
                 self.isolation = Isolation(self.backend.device)
@@ -75,12 +81,12 @@ class TargetRunner:
     @property
     def file(self) -> Path:
         """The file that the study is in."""
-        return Path(
-            inspect.getfile(self.study.function) if self.target.kind == "sample" else self.target.name
-        ).resolve()
+        if self.target.kind == "sample":
+            return Path(inspect.getfile(self.study.function)).resolve()
+        return Path(self.target.name).resolve()
 
     def record(
-        self, run: Run, send: Callable[[Event], None] | None, turns: GpuLock | None = None, checked: bool = True
+        self, run: Run, send: Callable[[Event], None] | None, gpu_lock: GpuLock | None = None, checked: bool = True
     ) -> RecordedRun:
         """Call the study once. Without `send`, it reports no progress and prints no traceback.
 
@@ -88,7 +94,7 @@ class TargetRunner:
         """
         value, failure, pid = None, None, os.getpid()
         try:
-            self.start(run, send or (lambda _: None), turns)
+            self.start(run, send or (lambda _: None), gpu_lock)
             with contextlib.chdir("."), self._isolate_call(checked):
                 value = self.study(**run.params)
         except BaseException as error:
@@ -97,7 +103,7 @@ class TargetRunner:
             failure = error
         if os.getpid() != pid:  # the study forked, and this is the child
             sys.exit()
-        recorded = self.finish(failure, value)
+        recorded = self.finish(failure, value if checked else None)
         if failure and send:
             report_error(failure)
         del value, failure
@@ -105,77 +111,79 @@ class TargetRunner:
         return recorded
 
     def _isolate_call(self, checked: bool) -> contextlib.AbstractContextManager[None]:
-        execution = self.execution
-        assert execution
+        """Keep earlier calls' results out of this one, if results may be compared."""
+        run_recorder = self.run_recorder
+        assert run_recorder
 
         @contextlib.contextmanager
         def copying() -> Iterator[None]:
-            with sharing_gpu(execution.turns), execution.copying():
+            with sharing_gpu(run_recorder.gpu_lock), run_recorder.copying():
                 yield
 
         if not self.isolation:
             return contextlib.nullcontext()
         return self.isolation.calling(self.study.function, copying, checked)
 
-    def start(self, run: Run, send: Callable[[Event], None], turns: GpuLock | None = None) -> None:
+    def start(self, run: Run, send: Callable[[Event], None], gpu_lock: GpuLock | None = None) -> None:
         """Record all that this process launches, until `finish`."""
-        self.execution = RunRecorder(self.backend.device, self.backend.timer, self.scope, run, send, turns)
-        self.execution.stops_children = self.own_process
-        self._watching.enter_context(self.execution.watching())
+        self.run_recorder = RunRecorder(self.backend.device, self.backend.timer, self.scope, run, send, gpu_lock)
+        self.run_recorder.interrupter.stops_children = self.own_process
+        self._watching.enter_context(self.run_recorder.watching())
         send(Progress(f"running {run.name}", executing=True))
 
     def finish(self, error: BaseException | None, value: object = None) -> RecordedRun:
         """Stop recording, given what the target raised or returned."""
-        execution = self.execution
-        assert execution
+        run_recorder = self.run_recorder
+        assert run_recorder
         self._watching.close()
         if isinstance(error, SystemExit) and not error.code:
             error = None
+        interrupted, stop_reason = isinstance(error, KeyboardInterrupt), run_recorder.interrupter.reason
         try:
-            fault = self.backend.find_fault(self.suspect())
-            run, joined = execution.finish(failed=bool(error or fault))
-            run = _with_ending(run, error, execution.stop_reason)
+            fault = self.backend.find_fault(self.name_suspect())
+            run, traced_kernels = run_recorder.finish(failed=bool(error or fault))
+            run, failure = _with_thread_errors(run), None
+            if stop_reason:
+                frames = format_frames(error) if error and interrupted else []
+                run = replace(run, stopped="\n".join([f"it was stopped {stop_reason}", *frames]))
+            if error and not (interrupted and stop_reason):
+                failure = describe_failure(error)
+                run = replace(run, error=failure.error, error_message=failure.error_message)
             if self.backend.timer and self.backend.timer.gpu.has_context:  # the program may have chosen another GPU
                 run = replace(run, device=self.backend.device.info)
             results = None
-            if not (fault or run.error or run.stopped):
+            if self.isolation and not (fault or run.error or run.stopped):
                 problem = self.target.function, tuple((name, run.params[name]) for name in self.study.problem)
                 results = copy_returned(value, repr(problem))
         finally:
-            if execution.turns:
-                execution.turns.share(False)
-        kernels = choose_calls(joined, run, "the GPU faulted" if fault else None)
-        return RecordedRun(
-            run,
-            kernels,
-            fault,
-            results,
-            error is not None and lacked_memory(error),
-            isinstance(error, KeyboardInterrupt),
-        )
+            if run_recorder.gpu_lock:
+                run_recorder.gpu_lock.share(False)
+        kernels = choose_calls(traced_kernels, run, "the GPU faulted" if fault else None)
+        return RecordedRun(run, kernels, fault, results, failure, interrupted)
 
     def release(self) -> None:
         """Let go of the target's objects, so that Python can finalise them at exit."""
-        self.execution, self.isolation, self.study = None, None, study()(lambda: None)
+        self.run_recorder, self.isolation, self.study = None, None, study()(lambda: None)
         forget_kernels()
 
-    def suspect(self) -> str:
-        """Where a fault or a hang most likely began."""
-        last = self.execution and self.execution.recorder.last
-        return f"after {last.name} was launched" if last else "in code other than Numba's"
+    def name_suspect(self) -> str:
+        """Say where a fault or a hang most likely began."""
+        if self.run_recorder and (last := self.run_recorder.hooks.last):
+            return f"after {last.name} was launched"
+        return "in code other than Numba's"
 
-    def progress(self) -> Hashable:
-        """A value that changes while the target launches kernels or the GPU finishes them."""
-        execution = self.execution
-        last = execution and execution.recorder.last
-        return execution and execution.progress, id(last), last and last.calls
+    def read_progress(self) -> Hashable:
+        """Return a value that changes while the target launches kernels or the GPU finishes them."""
+        run_recorder = self.run_recorder
+        if not run_recorder:
+            return None
+        last = run_recorder.hooks.last
+        return run_recorder.progress, id(last), last.calls if last else 0
 
 
-def _with_ending(run: Run, error: BaseException | None, stop_reason: str | None) -> Run:
-    if isinstance(error, Stopped):
-        return replace(run, stopped="\n".join([f"it was stopped {stop_reason}", *format_frames(error)]))
-    if stop_reason:  # the program caught the interruption
-        run = replace(run, stopped=f"it was stopped {stop_reason}")
-    if error:
-        run = replace(run, error=describe(error), error_message=full_message(error))
-    return run
+def _with_thread_errors(run: Run) -> Run:
+    count = take_thread_errors()
+    if not count:
+        return run
+    note = f"{plural(count, 'thread')} of the program ended with an exception, so some of its work may be missing."
+    return replace(run, thread_errors=count, notes=(*run.notes, note))

@@ -18,9 +18,24 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from workbench.capture.user_code import imported_files
 from workbench.model.errors import WorkbenchError
 from workbench.protocol.channel import ServerChannel, flush_output, leave, silenced
-from workbench.protocol.messages import Close, Done, Execute, PlanRuns, Progress, RunAgain, StartRecorder, Stop
+from workbench.protocol.messages import (
+    BusyTime,
+    Close,
+    Done,
+    Execute,
+    Executed,
+    Failure,
+    PlanRuns,
+    Progress,
+    Reply,
+    Request,
+    RunAgain,
+    StartRecorder,
+    Stop,
+)
 from workbench.recorder.failures import print_traceback, report_error, report_start_failure
 from workbench.recorder.watchdog import Watchdog, describe_hang
 
@@ -43,6 +58,8 @@ def record_function(descriptor: int) -> None:
 
 
 class TargetServer:
+    """Answers the worker from inside a target's own process."""
+
     runner: "TargetRunner"
 
     def __init__(self, descriptor: int) -> None:
@@ -61,46 +78,54 @@ class TargetServer:
         self._set_up()
         while not isinstance(request := self.channel.receive(), Close):
             self.channel.on_close = lambda: None  # from now on, the user's code may have something to finish
-            done, self._loading = Done(), isinstance(request, PlanRuns)
+            self._loading = isinstance(request, PlanRuns)
             try:
-                match request:
-                    case PlanRuns():
-                        self.channel.send(self.runner.plan(request))
-                    case Execute() if not self.runner.is_study:
-                        self._request = request
-                        self.runner.start(request.run, self.channel.send)
-                        return not self._abandoned
-                    case Execute():
-                        self._hand_over(self.runner.record(request.run, self.channel.send), request)
-                    case RunAgain():
-                        with silenced():
-                            run = self.runner.record(request.run, None, checked=False).run
-                        done = Done(run.error, run.error_message, busy_ns=run.busy_ns)
+                if isinstance(request, Execute) and not self.runner.is_study:
+                    self._request = request
+                    self.runner.start(request.run, self.channel.send)
+                    return not self._abandoned
+                reply = self._answer(request)
             except BaseException as error:
                 if self.channel.inherited:  # the target forked, and this is the child
                     raise
-                done = report_error(error)
+                reply = report_error(error)
             self._loading = False
-            self._send_done(done)
+            self._send_done(reply)
         return False
 
+    def _answer(self, request: Request) -> Reply:
+        match request:
+            case PlanRuns():
+                return self.runner.plan(request)
+            case Execute():
+                self._hand_over(self.runner.record(request.run, self.channel.send), request)
+                return Executed()
+            case RunAgain():
+                with silenced():
+                    recorded = self.runner.record(request.run, None, checked=False)
+                return recorded.failure or BusyTime(recorded.run.busy_ns or 0)
+        raise WorkbenchError(f"a target's process does not answer {type(request).__name__}")
+
     def _set_up(self) -> None:
+        """Open the backend, and hook the ways in which a process can fork or end."""
         request = self.channel.receive()
         assert isinstance(request, StartRecorder)
         settings = request.settings
         try:
             backend: Backend = pkgutil.resolve_name(request.backend)(settings, self._show_progress)
             backend.attach_numba()
+            from workbench.recorder.handover import send_run
             from workbench.recorder.target_runner import TargetRunner
         except (ImportError, WorkbenchError) as error:
-            self.channel.send(report_start_failure(error))
+            self.channel.send(Done(report_start_failure(error), closing=True))
             leave()
         self.runner = TargetRunner(backend, settings.scope, request.target, own_process=True)
+        self._send_run = send_run  # imported now, before the program can change what an import finds
         self.channel.on_stop = self._stop
         if backend.timer:
             on_hang = functools.partial(self._report_hang, settings.timeout_s)
             self._watchdog = Watchdog(
-                backend.timer.gpu.is_busy, self.runner.progress, lambda: settings.timeout_s, on_hang
+                backend.timer.gpu.is_busy, self.runner.read_progress, lambda: settings.timeout_s, on_hang
             )
         sys.excepthook = print_traceback
         # The program does not know of the recorder's threads, which hold no lock that a child needs.
@@ -117,31 +142,31 @@ class TargetServer:
         self._abandoned = not request.analyse
         if self._loading and self._abandoned:
             os.killpg(0, signal.SIGINT)
-        elif self.runner.execution:
-            self.runner.execution.stop("on request", or_exit=self._abandoned)
+        elif self.runner.run_recorder:
+            self.runner.run_recorder.stop("on request", or_exit=self._abandoned)
 
     def _report_hang(self, limit_s: float) -> None:
-        self.channel.send(Done(describe_hang(limit_s, self.runner.suspect()), fatal=True))
+        self.channel.send(Done(Failure("device", describe_hang(limit_s, self.runner.name_suspect())), closing=True))
         leave()
 
     def _leave_child(self) -> None:
-        """A forked child runs unrecorded."""
+        """Stop recording in a forked child."""
         self._ending, self._ended = threading.RLock(), True
-        if self.runner.execution:
-            self.runner.execution.detach()
+        if self.runner.run_recorder:
+            self.runner.run_recorder.detach()
 
-    def _end(self, note: str | None = None) -> None:
+    def _end(self, replaced_itself: bool = False) -> None:
         """Hand over a run that is still going, and let go of the program's objects so that Python can finalise them."""
         with self._ending:
             if self._ended:
                 return
             self._ended = True
             if self._request:
-                recorded = self.runner.finish(_uncaught_exception(), self.value)
-                if note:
-                    recorded.run = replace(recorded.run, notes=(*recorded.run.notes, note))
-                self._hand_over(recorded, self._request)
-                self._send_done(Done(usage=self._never_started(), fatal=True))
+                try:
+                    reply = self._finish_last_run(self._request, replaced_itself)
+                except Exception as error:  # the session keeps the run as it was last reported
+                    reply = report_error(error)
+                self._send_done(reply, closing=True)
             if self._watchdog:
                 self._watchdog.close()
             if self.runner.backend.timer:
@@ -150,43 +175,53 @@ class TargetServer:
             self.value = None
             self.runner.release()
 
+    def _finish_last_run(self, request: Execute, replaced_itself: bool) -> Reply:
+        """Stop recording the run that has lasted until now, and hand it over."""
+        recorded = self.runner.finish(_uncaught_exception(), self.value)
+        if replaced_itself:
+            note = "It replaced itself with another program (exec), which was not recorded."
+            recorded.run = replace(recorded.run, replaced_itself=True, notes=(*recorded.run.notes, note))
+        self._hand_over(recorded, request)
+        if self._never_started():
+            return Failure("usage", f"cannot run -m {self.runner.target.name}: Python has no such module to run")
+        return Executed()
+
     def _never_started(self) -> bool:
         """Whether Python could not find the module that `-m` named."""
         started = hasattr(sys.modules["__main__"], "__file__") or _uncaught_exception()
         return self.runner.target.kind == "module" and not started
 
     def _hand_over(self, recorded: "RecordedRun", request: Execute) -> None:
-        from workbench.recorder.handover import send_run
-
         if self._abandoned:
             recorded.kernels = [kernel.without_launch("the run was cancelled") for kernel in recorded.kernels]
         if not request.keep:
             recorded.returned = None
-        send_run(self.channel, recorded, self.runner)
+        self._send_run(self.channel, recorded, self.runner)
 
-    def _send_done(self, done: Done) -> None:
-        from workbench.capture.user_code import imported_files
-
+    def _send_done(self, reply: Reply, closing: bool = False) -> None:
         flush_output()
-        self.channel.send(replace(done, files=tuple(map(str, imported_files()))))
+        self.channel.send(Done(reply, closing, files=tuple(map(str, imported_files()))))
 
 
 def _uncaught_exception() -> BaseException | None:
-    """The exception that ended the main thread. Debuggers and pytest keep others in the same place."""
+    """Return the exception that ended the main thread. Debuggers and pytest keep others in the same place."""
     error: BaseException | None = getattr(sys, "last_value", None)
     if error and (error.__traceback__ is None or error.__traceback__.tb_frame.f_back is None):
         return error
     return None
 
 
-def _call_if_alive(method: "weakref.WeakMethod[Callable[..., None]]", *arguments: object) -> None:
-    """Hooks outlive the program's modules, so they must not keep the recorder alive, nor what it refers to."""
+def _call_if_alive(method: "weakref.WeakMethod[Callable[..., None]]", **options: object) -> None:
+    """Call a method unless its object has gone.
+
+    Hooks outlive the program's modules, so they must not keep the recorder alive, nor what it refers to.
+    """
     if function := method():
-        function(*arguments)
+        function(**options)
 
 
 def _hand_over_before_exits(end: "weakref.WeakMethod[Callable[..., None]]") -> None:
-    """`os._exit` and `os.exec*` skip the exit handlers."""
+    """Have `os._exit` and `os.exec*`, which skip the exit handlers, call `end` first."""
     exit_now = os._exit
 
     @functools.wraps(exit_now)
@@ -200,7 +235,7 @@ def _hand_over_before_exits(end: "weakref.WeakMethod[Callable[..., None]]") -> N
         @functools.wraps(execute)
         def hand_over_and_execute(path: Any, *arguments: object, **options: object) -> None:
             if isinstance(path, int) or os.access(path, os.X_OK):  # `execvp` tries every folder of the path
-                _call_if_alive(end, "It replaced itself with another program (exec), which was not recorded.")
+                _call_if_alive(end, replaced_itself=True)
             execute(path, *arguments, **options)
 
         return hand_over_and_execute
@@ -209,7 +244,7 @@ def _hand_over_before_exits(end: "weakref.WeakMethod[Callable[..., None]]") -> N
 
 
 def _keep_visible_devices() -> None:
-    """`--device` chose the GPU, so a program that sets CUDA_VISIBLE_DEVICES itself does not move to another."""
+    """Ignore the program's own CUDA_VISIBLE_DEVICES, since `--device` has chosen the GPU."""
     set_variable = os.putenv
 
     def set_other_variable(name: Any, value: Any) -> None:

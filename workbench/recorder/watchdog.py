@@ -32,10 +32,12 @@ class Watchdog:
         self._ended = start_hidden_thread(watch)
 
     def close(self) -> None:
+        """Stop watching."""
         self._closing.set()
         self._ended.wait()
 
 
 def describe_hang(limit_s: float, suspect: str, is_default_limit: bool = True) -> str:
+    """Word the error for a GPU that stayed busy."""
     cause = f"the GPU was still busy {limit_s:g} s {suspect}, so gpuwb stopped it as hung"
     return f"{cause}. If it needs longer, raise --timeout" if is_default_limit else cause

@@ -1,4 +1,4 @@
-"""Holds a comparison's races, from the front end."""
+"""Has the worker time a comparison's kernels and runs interleaved."""
 
 from collections.abc import Iterable
 
@@ -10,24 +10,23 @@ from workbench.session.session import Session
 
 
 def list_timing_groups(compare_inputs: CompareInputs, profile: Profile) -> list[tuple[ResultRef, ...]]:
-    """Runs that came from files have no launches."""
+    """List the groups of results to time interleaved, without runs from files, which have no launches."""
     saved = {run.id for run in compare_inputs.saved.runs}
-    timing_groups = (
-        heat for heat in of_operands(profile, compare_inputs.operands).timing_groups if heat[0].run not in saved
-    )
-    return [tuple(ref for ref in heat if ref.run not in saved) for heat in timing_groups]
+    all_groups = of_operands(profile, compare_inputs.operands).timing_groups
+    timing_groups = [group for group in all_groups if group[0].run not in saved]
+    return [tuple(ref for ref in group if ref.run not in saved) for group in timing_groups]
 
 
 async def time_groups(session: Session, timing_groups: Iterable[tuple[ResultRef, ...]]) -> list[str]:
-    """Gives a note for each reason that some could not be held. Their own timings then stand in."""
+    """Time each group interleaved. Returns a note for each reason that some could not be."""
     reasons: dict[str, None] = {}
-    for heat in timing_groups:
-        held = [ref for ref in heat if ref.run in session.live]
-        if len(held) < len(heat):
+    for group in timing_groups:
+        live = [ref for ref in group if ref.run in session.live]
+        if len(live) < len(group):
             reasons["gpuwb no longer holds their launches"] = None
         try:
-            if len(held) > 1 and held[0] == heat[0]:
-                await session.race(held)
+            if len(live) > 1 and live[0] == group[0]:
+                await session.race(live)
         except WorkbenchError as error:
             reasons[str(error)] = None
-    return [f"Some could not be timed in turn, so their own timings are compared: {reason}." for reason in reasons]
+    return [f"Some could not be interleaved, so their own timings are compared: {reason}." for reason in reasons]

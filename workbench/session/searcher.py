@@ -1,4 +1,4 @@
-"""Drives a search. Several workers compile and check at once, and take turns to time."""
+"""Drives a search. Several workers compile and check at once, and time one at a time."""
 
 import asyncio
 import itertools
@@ -19,7 +19,7 @@ from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.formatting import plural
 from workbench.model.profile import ResultRef, Search, Trial
 from workbench.model.study import typed
-from workbench.protocol.messages import DigestFiles, Done, Final, Try
+from workbench.protocol.messages import DigestFiles, Failure, FileDigests, Final, TrialResults, Try
 from workbench.session.session import Session
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ StorageResult = TypeVar("StorageResult")
 
 @dataclass(frozen=True)
 class SearchOptions:
+    """How long and how widely to search, and where to store the trials."""
+
     budget_s: float | None = None  # for each problem; by default none for a small space
     jobs: int | None = None
     storage: str | None = None  # a file, or a database's URL
@@ -43,7 +45,10 @@ class SearchOptions:
 
 
 class Searcher:
-    """Searches appear in the session's profile as they grow. Cancelling keeps what there is, and it can resume."""
+    """Searches a study's options for the fastest configuration that gives the right results.
+
+    Searches appear in the session's profile as they grow. Cancelling keeps what there is, and it can resume.
+    """
 
     def __init__(self, session: Session, plan: SearchOptions) -> None:
         self.session, self.plan = session, plan
@@ -61,7 +66,7 @@ class Searcher:
         arguments: Sequence[str] = (),
         label: str | None = None,
     ) -> list[Search]:
-        """A search for each problem: the default one, or every combination of the values in `overrides`."""
+        """Search each problem: the default one, or every combination of the values in `overrides`."""
         session, overrides, self._stopping = self.session, overrides or {}, False
         self._target, self._arguments = target, tuple(arguments)
         try:
@@ -80,7 +85,7 @@ class Searcher:
             for values in itertools.product(*listed):
                 date, problem = datetime.now(UTC).isoformat(timespec="seconds"), dict(zip(chosen, values, strict=True))
                 self._search = Search(label or PurePath(target).name, session.device, date, problem, space)
-                await self._one(planned.source)
+                await self._search_problem(planned.source)
                 found.append(self._search)
                 if self._stopping:
                     break
@@ -88,13 +93,17 @@ class Searcher:
         finally:
             session.announce(None)
 
-    async def _one(self, source: str) -> None:
+    async def _search_problem(self, source: str) -> None:
+        """Run or resume the search in `_search`."""
         self._started_s = time.monotonic()
-        store = self._store = await self._stored(_store, self._search, source, self.plan)
-        present = await self.session.ask(DigestFiles(self._target, self._arguments, store.files))
-        await self._stored(store.open, present.code)
-        budget_s = self.plan.budget_s or (BUDGET_S if self._search.size > SMALL else None)
-        self._change(budget_s=budget_s, trials=await self._stored(store.trials), cache=store.cache)
+        store = self._store = await self._call_store(_open_store, self._search, source, self.plan)
+        present = await self.session.ask(DigestFiles(self._target, self._arguments, store.files), FileDigests)
+        if isinstance(present, Failure):
+            raise TargetError(f"{self._search.target} could not be loaded: {present.full_error}")
+        await self._call_store(store.open, present.digests)
+        default_budget_s = BUDGET_S if self._search.size > SMALL else None
+        budget_s = self.plan.budget_s or default_budget_s
+        self._change(budget_s=budget_s, trials=await self._call_store(store.trials), cache=store.cache)
         if earlier := tried(self._search):
             count = f"{earlier:,} of {plural(self._search.size, 'configuration')}"
             self._change(notes=(f"Resumed an earlier search, which had tried {count}. --fresh starts again.",))
@@ -103,13 +112,11 @@ class Searcher:
             if store.files:
                 self._change(notes=("The study's code has changed since it was last tuned, so this is a new search.",))
             self.session.announce("timing the starting point")
-        left, settings = self._search.size - tried(self._search), self.session.settings
-        jobs = self.plan.jobs or (1 if settings.via else min(MOST_JOBS, max(2, _cores() // 2), left // 3))
-        helpers = [Session(settings, output=len) for _ in range(jobs - 1)]
+        helpers = [Session(self.session.settings, output=lambda _: None) for _ in range(self._count_workers() - 1)]
         try:
             for helper in helpers:
                 await helper.spawn()
-            room = await self._start()
+            room = await self._time_starting_point()
             while len(helpers) > room and not self.plan.jobs:
                 await helpers.pop().close()
             async with asyncio.TaskGroup() as group:
@@ -119,8 +126,9 @@ class Searcher:
                     if helper not in self._working:
                         task.cancel()
             await asyncio.gather(*(helper.close() for helper in helpers))
-            for point in self._crowded if helpers else ():
-                await self._try(self.session, await self._stored(store.take, point))
+            if helpers:
+                for point in self._retry_alone:
+                    await self._try(self.session, await self._call_store(store.take, point))
             await self._finish()
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -129,21 +137,31 @@ class Searcher:
                 self._change(state="stopped")
             await asyncio.gather(*(helper.close() for helper in helpers))
 
-    async def _start(self) -> int:
+    def _count_workers(self) -> int:
+        """Choose how many workers to start: --jobs, or as many as the cores and the remaining trials are worth."""
+        if self.plan.jobs:
+            return self.plan.jobs
+        if self.session.settings.via:
+            return 1
+        left = self._search.size - tried(self._search)
+        return min(MOST_JOBS, max(2, _cores() // 2), left // 3)
+
+    async def _time_starting_point(self) -> int:
         """Time the starting point, whose results the rest must give. Returns the room for more workers."""
         self._working: set[Session] = set()
-        self._crowded: list[SpacePoint] = []
+        self._retry_alone: list[SpacePoint] = []  # those that lacked memory or time, which other workers may have taken
         self._limits_s: tuple[float, float | None] = self.session.settings.timeout_s, None
-        point = await self._stored(self._store.take, self._search.start)
-        done, took_s = await self._try(self.session, point), time.monotonic() - self._started_s
-        if done.error:
-            raise TargetError(f"the starting point, each option's first value, failed: {done.full_error}")
-        timeout_s, time_s = self.session.settings.timeout_s, (done.trials[0].time_ns or 0) / 1e9
+        point = await self._call_store(self._store.take, self._search.start)
+        reply = await self._try(self.session, point)
+        took_s = time.monotonic() - self._started_s
+        if isinstance(reply, Failure):
+            raise TargetError(f"the starting point, each option's first value, failed: {reply.full_error}")
+        timeout_s, time_s = self.session.settings.timeout_s, (reply.trials[0].time_ns or 0) / 1e9
         self._limits_s = min(timeout_s, HUNG_S + HUNG_TIMES * time_s), 2 * timeout_s + STUCK_TIMES * took_s
-        return done.room
+        return reply.room
 
     async def _join(self, helper: Session) -> None:
-        """A helper that cannot start, or that has another model of GPU, is left out."""
+        """Put a further worker to work, unless it cannot start or has another model of GPU."""
         try:
             await helper.start()
         except WorkbenchError:
@@ -152,47 +170,67 @@ class Searcher:
             await self._work(helper)
 
     async def _work(self, session: Session) -> None:
+        """Try configurations in one worker, until none is left or the budget is spent."""
         self._working.add(session)
         while not self._stopping and time.monotonic() - self._started_s < (self._search.budget_s or math.inf):
-            if (point := await self._stored(self._store.next)) is None:
+            if (point := await self._call_store(self._store.next)) is None:
                 break
-            if (await self._try(session, point)).crowded:
-                self._crowded.append(point)
+            reply = await self._try(session, point)
+            if isinstance(reply, Failure) and reply.kind == "resources":
+                self._retry_alone.append(point)
 
-    async def _try(self, session: Session, point: "SpacePoint") -> Done:
+    async def _try(self, session: Session, point: "SpacePoint") -> TrialResults | Failure:
+        """Check and time one configuration, and store its result."""
         search, (hung_s, stuck_s) = self._search, self._limits_s
-        rivals = search.trials if point != search.start else ()  # the starting point is never dropped
-        best_ns = min((trial.time_ns or math.inf for trial in rivals), default=math.inf)
+        best_ns = math.inf
+        if point != search.start:  # the starting point is never dropped
+            best_ns = min((trial.time_ns or math.inf for trial in search.trials), default=math.inf)
         request = Try(self._target, self._arguments, replace(search, trials=()), point, best_ns, hung_s)
-        done = await _ask(session, request, stuck_s)
-        trials = done.trials or (Trial(point, "failed", reason=(done.error or "").partition("\n")[0]),)
-        if done.error_message and point != search.start:  # the trial is saved, so it lacks the exception's text
-            options = " ".join(f"{name}={typed(value)}" for name, value in search.options(point).items())
-            self.session.output(f"{options} failed: {done.error_message}\n")
-        await self._stored(self._store.add_code, done.code)
-        await self._stored(self._store.settle_cache, done.cache)
-        await self._stored(self._store.tell, trials)
-        self._change(trials=await self._stored(self._store.trials), cache=search.cache or self._store.cache)
+        reply = await _ask_within(session, request, stuck_s)
+        if isinstance(reply, Failure):
+            self._print_failure(point, reply)
+            results = TrialResults((Trial(point, "failed", reason=reply.cause),))
+        else:
+            results = reply
+        await self._call_store(self._store.add_code, session.code_digests)
+        await self._call_store(self._store.settle_cache, results.cache)
+        await self._call_store(self._store.tell, results.trials)
+        self._change(trials=await self._call_store(self._store.trials), cache=search.cache or self._store.cache)
         count, budget_s = tried(self._search), search.budget_s or math.inf
         self.session.announce("searching", min(1, max(count / search.size, self._search.seconds / budget_s)))
-        return done
+        return reply
+
+    def _print_failure(self, point: "SpacePoint", failure: Failure) -> None:
+        """Print the exception's own text, which the saved trial lacks."""
+        if failure.error_message and point != self._search.start:  # whose failure is raised
+            options = " ".join(f"{name}={typed(value)}" for name, value in self._search.options(point).items())
+            self.session.output(f"{options} failed: {failure.error_message}\n")
+        if failure.compiler_output:
+            self.session.output(f"{failure.compiler_output}\n")
+
+    async def _time_finalists(self, trials: Sequence[Trial]) -> None:
+        """Check the finalists again, and time them interleaved."""
+        search, stuck_s = self._search, self._limits_s[1]
+        self.session.announce("timing the finalists interleaved")
+        final = Final(self._target, self._arguments, replace(search, trials=()), tuple(trials))
+        reply = await _ask_within(self.session, final, stuck_s * (len(trials) + 1) if stuck_s else None)
+        await self._call_store(self._store.add_code, self.session.code_digests)
+        if isinstance(reply, Failure):
+            self._change(finalists=(), notes=(*search.notes, f"The finalists could not be timed: {reply.cause}"))
+            return
+        for trial in reply.trials:
+            if not trial.time_ns:  # its results were wrong this time
+                await self._call_store(self._store.take, trial.point)
+                await self._call_store(self._store.tell, (trial,))
+        finalists = tuple(trial for trial in reply.trials if trial.time_ns)
+        self._change(finalists=finalists, trials=await self._call_store(self._store.trials))
 
     async def _finish(self) -> None:
-        """Time the finalists in turn, and then profile the starting point and the winner, to show why it wins."""
-        self._change(trials=await self._stored(self._store.trials), state="retiming")
+        """Time the finalists, and then profile the starting point and the winner, to show why it wins."""
+        self._change(trials=await self._call_store(self._store.trials), state="retiming")
         search, session = self._search, self.session
         if trials := contenders(search):
-            session.announce("timing the finalists in turn")
-            final = Final(self._target, self._arguments, replace(search, trials=()), tuple(trials))
-            done = await _ask(session, final, (stuck_s := self._limits_s[1]) and stuck_s * (len(trials) + 1))
-            await self._stored(self._store.add_code, done.code)
-            for wrong in (trial for trial in done.trials if not trial.time_ns):
-                await self._stored(self._store.take, wrong.point)
-                await self._stored(self._store.tell, (wrong,))
-            notes = [f"The finalists could not be timed: {line}" for line in (done.error or "").splitlines()[:1]]
-            finalists = tuple(trial for trial in done.trials if trial.time_ns)
-            stored = await self._stored(self._store.trials)
-            self._change(finalists=finalists, trials=stored, notes=(*search.notes, *notes))
+            await self._time_finalists(trials)
         self._change(state="finished")
         won, runs = winner(self._search), []
         for point in dict.fromkeys([search.start, won.trial.point] if won else ()):
@@ -202,11 +240,12 @@ class Searcher:
             await session.race([ResultRef(run.id) for run in runs])
 
     def _change(self, **fields: Any) -> None:
+        """Change fields of the search, and put it in the profile."""
         self._search = replace(self._search, seconds=time.monotonic() - self._started_s, **fields)
         self.session.put_search(self._search)
 
-    async def _stored(self, function: Callable[..., StorageResult], *arguments: object) -> StorageResult:
-        """The storage is slow enough to hold up the screen, so it has a thread."""
+    async def _call_store(self, function: Callable[..., StorageResult], *arguments: object) -> StorageResult:
+        """Call the storage in a thread, since it is slow enough to hold up the screen."""
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
         except WorkbenchError:
@@ -216,20 +255,20 @@ class Searcher:
             raise UsageError(f"the search's storage failed: {cause}") from None
 
 
-async def _ask(session: Session, request: Try | Final, limit_s: float | None) -> Done:
+async def _ask_within(session: Session, request: Try | Final, limit_s: float | None) -> TrialResults | Failure:
     await session.start()  # which is not the study's time
     try:
-        return await asyncio.wait_for(session.ask(request), limit_s)
+        return await asyncio.wait_for(session.ask(request, TrialResults), limit_s)
     except TimeoutError:
-        return Done(f"it had not finished after {limit_s:.0f} s", crowded=True)
+        return Failure("resources", f"it had not finished after {limit_s:.0f} s")
 
 
 def _cores() -> int:
-    """A batch job may be given fewer than the machine has. Workers run only on Linux."""
+    """Count this process's cores: a batch job may have fewer than the machine. Workers run only on Linux."""
     return len(os.sched_getaffinity(0))
 
 
-def _store(search: Search, source: str, plan: SearchOptions) -> "TrialStore":
+def _open_store(search: Search, source: str, plan: SearchOptions) -> "TrialStore":
     from workbench.session.trial_store import TrialStore  # Optuna takes half a second to import
 
     return TrialStore(search, source, plan.storage, plan.fresh)

@@ -42,7 +42,7 @@ class TrialStore:
         problem_key = _digest(search.problem)
         self._name = f"{search.target} on {search.device.name} {key} {problem_key} version "
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._storage = _open(storage or _own_file(f"{key}.{problem_key}", fresh))
+        self._storage = _open(storage or _make_default_journal(f"{key}.{problem_key}", fresh))
         self._versions = {
             study.study_name: _code_of(study.user_attrs)
             for study in self._storage.get_all_studies()
@@ -51,7 +51,7 @@ class TrialStore:
         while fresh and self._versions:
             with contextlib.suppress(KeyError):
                 optuna.delete_study(study_name=self._versions.popitem()[0], storage=self._storage)
-        self._axes = {option: _axis(values) for option, values in search.space.items()}
+        self._axes = {option: _make_distribution(values) for option, values in search.space.items()}
         self._sizes, self._size = [*map(len, search.space.values())], search.size
         self._mine: dict[SpacePoint, optuna.Trial] = {}
         self._found: dict[int, tuple[Trial, ...]] = {}
@@ -94,11 +94,12 @@ class TrialStore:
         return self._study.user_attrs.get("cache")
 
     def settle_cache(self, cache: Cache | None) -> None:
+        """Store the cache state in which to time, unless one is stored."""
         if cache and not self.cache:
             self._study.set_user_attr("cache", cache)
 
     def trials(self) -> tuple[Trial, ...]:
-        """Everyone's. A configuration that was tried twice has its later result."""
+        """Return every searcher's trials. A configuration that was tried twice has its later result."""
         for item in self._study.get_trials(deepcopy=False):
             if item.number in self._retried:
                 continue
@@ -110,7 +111,7 @@ class TrialStore:
         return tuple(itertools.chain.from_iterable(latest.values()))
 
     def next(self) -> SpacePoint | None:
-        """A point that nobody has taken, or else one that another searcher has not finished, since it may be gone."""
+        """Take a point that nobody has, or else one that another searcher has not finished, since it may be gone."""
         done = {trial.point for trial in self.trials()}
         if self._size > SMALL and len(self._claimed) < self._size:
             asked = self._study.ask(self._axes)
@@ -118,14 +119,17 @@ class TrialStore:
                 self._mine[point] = asked
                 return point
             self._study.tell(asked, state=optuna.trial.TrialState.FAIL)
-            return self.take(next(near for near in self._wander(point) if near not in self._claimed))
+            return self.take(next(near for near in self._list_neighbours(point) if near not in self._claimed))
         unfinished = [point for point in itertools.product(*map(range, self._sizes)) if point not in done]
-        free = [point for point in unfinished if point not in self._claimed] or [*set(unfinished) - set(self._mine)]
+        free = [point for point in unfinished if point not in self._claimed]
+        if not free:
+            free = [point for point in unfinished if point not in self._mine]
         return self.take(random.choice(free)) if free else None
 
     def take(self, point: SpacePoint) -> SpacePoint:
+        """Claim a point for this searcher."""
         sampler = self._study.sampler
-        self._study.sampler = _Chosen(dict(zip(self._axes, point, strict=True)))
+        self._study.sampler = _FixedSampler(dict(zip(self._axes, point, strict=True)))
         try:
             self._mine[point] = self._study.ask(self._axes)
         finally:
@@ -133,7 +137,7 @@ class TrialStore:
         return point
 
     def tell(self, trials: tuple[Trial, ...]) -> None:
-        """One configuration's result, and its results with caps. One that cannot win counts as endless."""
+        """Store a configuration's results, with and without register caps. One with no time counts as endless."""
         asked = self._mine.pop(trials[0].point)
         asked.set_user_attr("trials", msgspec.to_builtins(trials))
         self._study.tell(asked, min(trial.time_ns or math.inf for trial in trials))
@@ -141,15 +145,15 @@ class TrialStore:
     def _point(self, params: dict[str, int]) -> SpacePoint:
         return tuple(params[name] for name in self._axes)
 
-    def _wander(self, point: SpacePoint) -> Iterator[SpacePoint]:
+    def _list_neighbours(self, point: SpacePoint) -> Iterator[SpacePoint]:
         """Points that differ from this one in one option, and gradually in more."""
         for attempt in itertools.count():
             axes = random.choices(range(len(point)), k=1 + attempt // (4 * len(point)) % (4 * len(point)))
             yield tuple(random.randrange(size) if at in axes else point[at] for at, size in enumerate(self._sizes))
 
 
-class _Chosen(optuna.samplers.RandomSampler):
-    """Optuna's own queue would hand the point to whichever searcher asked next."""
+class _FixedSampler(optuna.samplers.RandomSampler):
+    """Samples one given point. Optuna's own queue would hand it to whichever searcher asked next."""
 
     def __init__(self, params: dict[str, int]) -> None:
         super().__init__()
@@ -159,8 +163,8 @@ class _Chosen(optuna.samplers.RandomSampler):
         return self._params[param_name]
 
 
-def _axis(values: tuple[Value, ...]) -> BaseDistribution:
-    """Of positions. Numbers are usually listed in order after the default, so neighbours are taken to be alike."""
+def _make_distribution(values: tuple[Value, ...]) -> BaseDistribution:
+    """Describe an option by its values' positions. Numbers are taken to be in order, with neighbours alike."""
     if all(type(value) in (int, float) for value in values):
         return IntDistribution(0, len(values) - 1)
     return CategoricalDistribution(range(len(values)))
@@ -175,7 +179,7 @@ def _code_of(attributes: Mapping[str, Any]) -> set[tuple[str, str]]:
     return {(value[0], value[1]) for key, value in attributes.items() if key.startswith("code ")}
 
 
-def _own_file(key: str, fresh: bool) -> str:
+def _make_default_journal(key: str, fresh: bool) -> str:
     path = state_file("search", f"{key}.log", "Name a file with --storage")
     if fresh:
         path.write_bytes(b"")  # a damaged journal could not be opened to be cleared
@@ -189,7 +193,10 @@ def _open(storage: str) -> BaseStorage:
 
 
 def _open_database(url: str) -> BaseStorage:
-    """Searchers that start together on a new database race to make its tables, so the losers try again."""
+    """Open a database.
+
+    Searchers that start together on a new database all try to make its tables, so those that fail try again.
+    """
     for attempt in range(1, OPENING_ATTEMPTS + 1):
         try:
             return RDBStorage(url)

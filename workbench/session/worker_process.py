@@ -19,6 +19,7 @@ from workbench.protocol.messages import (
     Close,
     Done,
     Event,
+    Failure,
     Request,
     Settings,
     encode,
@@ -46,14 +47,23 @@ class OutputRelay:
         """Pass on what is waiting. A pipe holds no more than this reads."""
         with contextlib.suppress(BlockingIOError):
             if data := os.read(self._reading, 1 << 20):
-                self._output(text := self._decoder.decode(data))
+                text = self._decoder.decode(data)
+                self._output(text)
                 self.last_words = text.strip().rpartition("\n")[2][:300] or self.last_words
             else:
                 self._ended = True
                 asyncio.get_running_loop().remove_reader(self._reading)
 
+    def say(self, text: str) -> None:
+        """Pass on a message of gpuwb's own, after what is waiting."""
+        self.read()
+        self._output(text)
+
     def close(self, discard: bool) -> None:
-        """A child that a program left running would die if it wrote to a closed pipe, so `cat` takes the pipe over."""
+        """Stop relaying.
+
+        A child that a program left running would die if it wrote to a closed pipe, so `cat` takes the pipe over.
+        """
         self.read()
         self.read()
         asyncio.get_running_loop().remove_reader(self._reading)
@@ -67,6 +77,8 @@ class OutputRelay:
 
 
 class WorkerProcess:
+    """A running worker, and the pipes to it."""
+
     def __init__(self, process: asyncio.subprocess.Process, relay: OutputRelay, settings: Settings, has_screen: bool):
         self._process, self._relay, self._has_screen = process, relay, has_screen
         self._remote = PurePath(settings.via[0]).name if settings.via else ""  # the program that started it elsewhere
@@ -76,8 +88,9 @@ class WorkerProcess:
 
     @classmethod
     async def start(cls, settings: Settings, output: Callable[[str], object], has_screen: bool) -> "WorkerProcess":
-        """Under a screen, what is printed after the worker has gone is discarded."""
-        pipe, stdin = asyncio.subprocess.PIPE, [os.dup(0)] if settings.stdin and not settings.via else []
+        """Start a worker. Under a screen, what is printed after the worker has gone is discarded."""
+        pipe = asyncio.subprocess.PIPE
+        stdin = [os.dup(0)] if settings.stdin and not settings.via else []
         worker = [settings.python or sys.executable, "-P", "-u", "-m", "workbench.worker", fingerprint()]
         command, relay = through(settings.via, [*worker, *map(str, stdin)]), OutputRelay(output)
         with contextlib.ExitStack() as on_failure:
@@ -101,23 +114,28 @@ class WorkerProcess:
 
     @property
     def status(self) -> int | None:
+        """Its exit status, or None while it runs."""
         return self._process.returncode
 
     @property
     def last_words(self) -> str:
+        """The last line that it printed."""
         return self._relay.last_words
 
     def tell(self, request: Request) -> None:
+        """Send a request without waiting for an answer."""
         assert self._process.stdin
         if not self._process.stdin.is_closing():
             self._process.stdin.write(encode(request))
 
     async def ask(self, request: Request, handle_event: Callable[[Event], None]) -> Done:
+        """Send a request, and pass on its events until the answer ends. A worker that dies gives a `Failure`."""
         assert self._process.stdout
         try:
             self.tell(request)
             if not self._greeted:
-                self._greeted = bool(await asyncio.wait_for(self._process.stdout.readuntil(GREETING), self._stall_s))
+                await asyncio.wait_for(self._process.stdout.readuntil(GREETING), self._stall_s)
+                self._greeted = True
             while True:
                 size = int.from_bytes(await self._read(HEADER_BYTES), "little")
                 if not size:  # a heartbeat
@@ -130,18 +148,24 @@ class WorkerProcess:
             self.stalled = True
             self.kill()
             await self.stop()
-            return Done(f"{self._remote} gave no answer for {self._stall_s:g} s, which --timeout sets", fatal=True)
+            cause = f"{self._remote} gave no answer for {self._stall_s:g} s, which --timeout sets"
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
             await self.stop()
-            status = self._process.returncode or 0
-            how = (
-                f"was ended by a signal: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
-            )
-            what = f"{self._remote}, which ran it," if self._remote else "the process that ran it"
-            return Done(f"{what} {how}", fatal=True)
+            cause = self._describe_exit()
+        return Done(Failure("process", cause), closing=True)
+
+    def _describe_exit(self) -> str:
+        status = self._process.returncode or 0
+        what = f"{self._remote}, which ran it," if self._remote else "the process that ran it"
+        if status < 0:
+            return f"{what} was ended by a signal: {signal.strsignal(-status)}"
+        return f"{what} exited with status {status}"
 
     async def _read(self, size: int) -> bytes:
-        """Raises `TimeoutError` if a remote worker falls silent. A slow connection may take as long as it needs."""
+        """Read so many bytes.
+
+        Raises `TimeoutError` if a remote worker falls silent. A slow connection may take as long as it needs.
+        """
         assert self._process.stdout
         parts = []
         while size:
@@ -156,6 +180,15 @@ class WorkerProcess:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM if self._remote else signal.SIGKILL)
 
+    def kill_as_late(self) -> None:
+        """Kill a worker that has had `EXIT_S` to finish, and tell the user, since the program may lose its files."""
+        if self._process.returncode is None:
+            self._relay.say(
+                f"gpuwb killed the program, which was still running {EXIT_S:g} s after it was asked to end. "
+                "A thread, an exit handler or a long call may not have finished.\n"
+            )
+            self.kill()
+
     async def stop(self) -> None:
         """Have the worker exit, and kill it if it does not. The driver then frees all that it held."""
         if self._stopped:
@@ -163,7 +196,9 @@ class WorkerProcess:
         self._stopped = True
         try:
             self.tell(Close())
-            await self._wait_for_exit(EXIT_S if self._greeted and not self.stalled else 0)
+            if self._greeted and not self.stalled:
+                await self._wait_for_exit(EXIT_S)
+                self.kill_as_late()
         finally:
             self.kill()
             await self._wait_for_exit(_KILL_S)
@@ -175,7 +210,7 @@ class WorkerProcess:
             self._relay.close(discard=self._has_screen)
 
     async def _wait_for_exit(self, limit_s: float) -> None:
-        """Its pipes may stay open in a child that a study forked, so only the process itself is waited for."""
+        """Wait for the process itself, and not its pipes, which may stay open in a child that a study forked."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(limit_s):
                 while self._process.returncode is None:
@@ -183,8 +218,13 @@ class WorkerProcess:
 
 
 def through(via: Sequence[str], command: list[str]) -> list[str]:
-    """ssh hands its command to a shell, and srun holds output back until a line ends."""
-    match via and PurePath(via[0]).name:
+    """Return the command that runs another through `via`.
+
+    ssh hands its command to a shell, and srun holds output back until a line ends.
+    """
+    if not via:
+        return command
+    match PurePath(via[0]).name:
         case "ssh":
             return [*via, shlex.join(command)]
         case "srun":

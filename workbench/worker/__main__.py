@@ -10,7 +10,7 @@ import sys
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.target import parse_target
 from workbench.protocol.channel import ServerChannel, leave
-from workbench.protocol.messages import GREETING, OTHER_VERSION, Open, Preload, fingerprint
+from workbench.protocol.messages import GREETING, OTHER_VERSION, Done, Open, Preload, fingerprint
 from workbench.recorder.failures import report_start_failure
 from workbench.worker.target_process import TargetProcess
 
@@ -19,7 +19,10 @@ _HEARTBEAT_S = 0.5
 
 
 def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
-    """`backend` names the function that opens the device and its timer, here and in each target's process."""
+    """Serve the session that started this process.
+
+    `backend` names the function that opens the device and its timer, here and in each target's process.
+    """
     expected, *stdin = sys.argv[1:]
     if expected != fingerprint():
         sys.exit(OTHER_VERSION)
@@ -46,7 +49,7 @@ def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
 
         server = Server(request.settings, channel, backend, visible, first)
     except (ImportError, WorkbenchError) as error:
-        channel.send(report_start_failure(error))
+        channel.send(Done(report_start_failure(error), closing=True))
         leave()
     server.serve()
     gc.unfreeze()  # a search's study has run here, so Python must finalise its objects

@@ -12,10 +12,12 @@ from workbench.recorder.handover import ReceivedRun
 from workbench.worker.compare import RetainedRun
 
 MEMORY_SHARE = 0.25  # of the device's memory: the most that the launches kept for live timing hold
-ROOMY = 8  # times a run's arrays: if so much is free, they can be loaded before the program's own have gone
+SPARE_MEMORY_TIMES = 8  # times a run's arrays: if so much is free, they are loaded before the program has gone
 
 
 class RetainedRuns:
+    """Keeps runs' launches for live timing, what-ifs and comparisons."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.runs: dict[str, RetainedRun] = {}  # by id, oldest first
@@ -27,23 +29,25 @@ class RetainedRuns:
         return bool(self.backend.timer and self.backend.timer.gpu.is_exclusive)
 
     def rows(self, run_id: str) -> list[KernelProfiler]:
+        """Return the kernels of a run that can still be replayed."""
         return self.runs[run_id].replayable if run_id in self.runs else []
 
     def drop(self, run_id: str) -> None:
+        """Free a run's launches."""
         self.runs.pop(run_id, None)
         self._on_host.pop(run_id, None)
 
-    def keep(self, held: RetainedRun) -> None:
-        """The oldest runs stop being live when the launches kept outgrow their share of memory."""
-        if not held.replayable:
+    def keep(self, retained_run: RetainedRun) -> None:
+        """Keep a run's launches. The oldest runs are dropped when all of them outgrow their share of memory."""
+        if not retained_run.replayable:
             return
         device = self.backend.device
-        self.runs[held.run.id] = held
+        self.runs[retained_run.run.id] = retained_run
         room_bytes = min(int(MEMORY_SHARE * device.info.memory_bytes), device.free_bytes() // 2)
         while len(self.runs) > 1 and sum(item.held_bytes for item in self.runs.values()) > room_bytes:
             self.drop(next(iter(self.runs)))
 
-    def make_way(self) -> None:
+    def release_exclusive_gpu(self) -> None:
         """Give up the context, if a program could not otherwise use the GPU. `connect` brings the launches back."""
         if self.backend.timer and self.is_exclusive and self.backend.timer.gpu.has_context:
             self._use_gpu(self.backend.timer.gpu.ordinal)
@@ -53,25 +57,27 @@ class RetainedRuns:
         if not self.backend.timer or self.backend.timer.gpu.has_context:
             return
         self.backend.timer.gpu.make_current()
-        for run_id, held in self.runs.items():
+        for run_id, retained_run in self.runs.items():
             rows = self._open_rows(self._on_host[run_id])
-            for row, earlier in zip(rows, held.rows, strict=True):
+            for row, earlier in zip(rows, retained_run.rows, strict=True):
                 row.kernel, row.counts = earlier.kernel, earlier.counts
-                row.subject = row.subject if earlier.subject else None
-            held.rows = rows
+                if not earlier.subject:
+                    row.subject = None
+            retained_run.rows = rows
 
     def open_early(self, received: ReceivedRun) -> list[KernelProfiler] | None:
         """Do what `open` does while the program is still exiting, if the GPU has room for both."""
         if not self.is_exclusive:
             with contextlib.suppress(DeviceError):
-                self._follow(received)
-                if received.size_bytes and ROOMY * (received.size_bytes + 2**28) < self.backend.device.free_bytes():
+                self._connect_to_programs_gpu(received)
+                needed_bytes = SPARE_MEMORY_TIMES * (received.size_bytes + 2**28)
+                if received.size_bytes and needed_bytes < self.backend.device.free_bytes():
                     return self.open(received)
         return None
 
     def open(self, received: ReceivedRun) -> list[KernelProfiler]:
         """Make a run that was handed over ready to replay."""
-        self._follow(received)
+        self._connect_to_programs_gpu(received)
         if self.is_exclusive:
             self._on_host = {run_id: self._on_host[run_id] for run_id in self.runs} | {received.packed.run.id: received}
         return self._open_rows(received)
@@ -82,7 +88,7 @@ class RetainedRuns:
             obstacle = "it ran on another GPU"
         return open_rows(received.load_kernels(self.backend.device, obstacle), received.packed.run.device)
 
-    def _follow(self, received: ReceivedRun) -> None:
+    def _connect_to_programs_gpu(self, received: ReceivedRun) -> None:
         """Connect to the GPU that the program used, which it may have chosen with CUDA_VISIBLE_DEVICES."""
         timer, uuid = self.backend.timer, received.packed.gpu_uuid
         if timer and uuid and uuid != timer.gpu.uuid and not timer.gpu.has_context and not self.runs:
@@ -90,6 +96,7 @@ class RetainedRuns:
         self.connect()
 
     def _use_gpu(self, ordinal: int) -> None:
+        """Give up any context, and turn to this GPU without making one."""
         assert self.backend.timer
         self.backend.timer.gpu.disconnect()
         gpu = Gpu(ordinal, connect=False)

@@ -16,7 +16,7 @@ import msgspec
 from workbench import recorder
 from workbench.model.target import Target
 from workbench.protocol.channel import Channel
-from workbench.protocol.messages import Close, Done, Event, HandOver, Request, Settings, StartRecorder, Stop
+from workbench.protocol.messages import Close, Done, Event, Failure, HandOver, Request, Settings, StartRecorder, Stop
 
 if TYPE_CHECKING:
     from workbench.recorder.handover import ReceivedRun
@@ -39,11 +39,12 @@ class GroupGuard:
         )
 
     def release(self) -> None:
+        """Let the group outlive this process."""
         self._shell.communicate(b"\n")
 
 
 class TargetProcess:
-    """It imports the recorder as soon as it is made, and runs none of the user's code until it is asked."""
+    """A target's own process. It imports the recorder at once, and runs none of the user's code until it is asked."""
 
     def __init__(self, target: Target, settings: Settings, backend: str) -> None:
         self.target = target
@@ -55,12 +56,13 @@ class TargetProcess:
         with theirs:
             self._process = _start_python(target, theirs.fileno())
         self._guard = GroupGuard(self._process.pid)
-        self._channel = Channel(*[os.dup(ours.fileno())] * 2)
+        descriptor = os.dup(ours.fileno())
+        self._channel = Channel(descriptor, descriptor)
         self._channel.send(StartRecorder(settings, backend, target))
         threading.Thread(target=self._watch_exit, args=[ours], daemon=True).start()
 
     def _watch_exit(self, ours: socket.socket) -> None:
-        """What a program leaves running goes on, as under Python. Such a child may still hold the other end."""
+        """Wait for the exit, and end the conversation, whose other end a child left running may still hold."""
         self._process.wait()
         self._guard.release()
         with ours, contextlib.suppress(OSError):
@@ -70,6 +72,7 @@ class TargetProcess:
 
     @property
     def is_listening(self) -> bool:
+        """Whether it can take another request."""
         return self._listening
 
     def ask(self, request: Request, forward: Callable[[Event], None]) -> Done:
@@ -88,8 +91,9 @@ class TargetProcess:
         except EOFError:
             status = self.wait()
             cause = self.describe_exit() or "the program ended without handing over its launches"
-            return Done(cause, fatal=True, exit_status=status)
-        self._listening &= not event.fatal
+            return Done(Failure("process", cause, exit_status=status), closing=True)
+        if event.closing:
+            self._listening = False
         return event
 
     def stop(self, request: Stop) -> None:
@@ -113,11 +117,13 @@ class TargetProcess:
         return SIGNALLED - status if status < 0 else status
 
     def describe_exit(self) -> str | None:
-        """How it exited, unless with success."""
+        """Say how it exited, or return None if it succeeded."""
         status = self._process.returncode
         if status < 0:
             return f"the program was ended by a signal: {signal.strsignal(-status)}"
-        return f"the program exited with status {status}" if status else None
+        if status:
+            return f"the program exited with status {status}"
+        return None
 
     def __del__(self) -> None:
         with contextlib.suppress(AttributeError):  # it never started
@@ -125,13 +131,17 @@ class TargetProcess:
 
 
 def _start_python(target: Target, descriptor: int) -> "subprocess.Popen[bytes]":
-    """A script or module gets the very command that a user would type, so Python alone decides how it runs and ends."""
+    """Start the target with the very command that a user would type, so that Python alone decides how it ends."""
     environment = dict(os.environ)
     if target.kind == "function":
         words = ["-P", "-m", recorder.__name__, str(descriptor)]
     else:
         words = ["-m" if target.kind == "module" else "--", target.name, *target.arguments]
-        paths = [_STARTUP_FOLDER, environment["PYTHONPATH"]] if "PYTHONPATH" in environment else [_STARTUP_FOLDER]
+        paths = [_STARTUP_FOLDER]
+        if "PYTHONPATH" in environment:
+            paths.append(environment["PYTHONPATH"])
         environment |= {"PYTHONPATH": os.pathsep.join(paths), "GPUWB_CHANNEL": str(descriptor)}
     command = [sys.executable, "-u", *words]
-    return subprocess.Popen(command, env=environment, stdout=2, pass_fds=[descriptor], start_new_session=True)
+    # It leads a process group, as a shell's job does. The worker's session has no controlling terminal, so reading
+    # the user's terminal does not stop it with SIGTTIN.
+    return subprocess.Popen(command, env=environment, stdout=2, pass_fds=[descriptor], process_group=0)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Targets:
+    """The targets that this worker has loaded."""
+
     def __init__(self, settings: Settings, backend_name: str, first: TargetProcess | None) -> None:
         self._settings, self._backend_name = settings, backend_name
         self.processes: dict[Target, TargetProcess] = {first.target: first} if first else {}
@@ -34,14 +37,24 @@ class Targets:
         """Whether a study of the user's has been imported into the worker."""
         return any(target.kind == "function" for target in self.runners)
 
+    @property
+    def running_here(self) -> "TargetRunner | None":
+        """The target that is running in the worker itself, if one is."""
+        running = self.running
+        return None if isinstance(running, TargetProcess) else running
+
+    def runs_here(self, target: Target) -> bool:
+        """Whether a target runs in the worker itself."""
+        return target.kind == "sample" or target in self.runners
+
     def get_process(self, target: Target) -> TargetProcess:
-        """The target's process, which is started if it has none."""
+        """Return the target's process, which is started if it has none."""
         if target not in self.processes or not self.processes[target].is_listening:
             self.processes[target] = TargetProcess(target, self._settings, self._backend_name)
         return self.processes[target]
 
     def get_runner(self, target: Target, backend: Backend, searched: bool) -> "TargetRunner":
-        """The runner of a target in the worker itself. The caller loads it."""
+        """Return the runner of a target in the worker itself. The caller loads it."""
         if searched:
             self.code_log.start()
         if target not in self.runners:
@@ -59,28 +72,34 @@ class Targets:
         return self.runners[target]
 
     def note_files(self, files: Iterable[str]) -> None:
+        """Remember when these files of the user's code were last modified, for `was_edited`."""
         for file in files:
-            self._modified.setdefault(file, _modified(file))
+            self._modified.setdefault(file, _read_modified_time(file))
 
     def was_edited(self) -> bool:
-        return self.code_log.has_edits() or any(_modified(file) != before for file, before in self._modified.items())
+        """Whether any of the user's code has changed since it was imported."""
+        return self.code_log.has_edits() or any(
+            _read_modified_time(file) != before for file, before in self._modified.items()
+        )
 
     def stop(self, request: Stop) -> None:
         """Interrupt the target that is running, if one is. Any thread may call this."""
         running = self.running
         if isinstance(running, TargetProcess):
             running.stop(request)
-        elif running and running.execution:
-            running.execution.stop("on request", or_exit=not request.analyse)
+        elif running and running.run_recorder:
+            running.run_recorder.stop("on request", or_exit=not request.analyse)
 
     def close_processes(self, targets: Iterable[Target] | None = None) -> None:
         """Have these targets' processes, or all, exit as Python does, and wait for them."""
         chosen = list(self.processes if targets is None else targets)
         closing = [process for target in chosen if (process := self.processes.get(target))]
+        waiting_studies = [process for process in closing if process.is_listening and process is not self.running]
         for process in closing:
             process.close()
         for process in closing:
-            process.wait()
+            if process.wait() and process in waiting_studies:  # its runs have been reported already
+                print(f"gpuwb: after its last run, {process.describe_exit()}", file=sys.stderr)
 
     def release_children(self) -> None:
         """Let what a study has started in the worker outlive it, as under Python."""
@@ -88,5 +107,5 @@ class Targets:
             self._guard.release()
 
 
-def _modified(file: str) -> float | None:
+def _read_modified_time(file: str) -> float | None:
     return Path(file).stat().st_mtime if Path(file).exists() else None

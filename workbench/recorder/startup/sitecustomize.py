@@ -7,6 +7,7 @@ import sys
 
 
 def restore_python_path() -> None:
+    """Take this folder off the import path, and out of the environment that the program sees."""
     folder = __file__.rpartition("/")[0]
     sys.path.remove(folder)
     if users_path := os.environ["PYTHONPATH"].removeprefix(folder):
@@ -23,6 +24,7 @@ def run_hidden_sitecustomize() -> None:
 
 
 def start_recorder(descriptor: int) -> None:
+    """Start recording, or exit if that fails."""
     try:
         from workbench.recorder.target_server import record_script
 

@@ -1,0 +1,59 @@
+"""The notes that tell the user what a run's trace lacks, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from workbench.model.formatting import plural
+from workbench.model.profile import MOST_EVENTS, Run
+
+_MOST_NAMES = 12
+
+
+@dataclass(frozen=True)
+class RecordingFacts:
+    """What the recorder knows of a run, beyond the fields of `Run`."""
+
+    traced_s: float  # from the start of the run to the end of its last record
+    wall_s: float
+    is_full: bool  # recording ended at `MOST_EVENTS`
+    used_other_gpus: bool
+    has_kernels: bool
+    last_launched: str | None  # a kernel's name
+    failed: bool
+    passed_skip: bool
+    used_profile_start: bool
+
+
+def write_notes(run: Run, facts: RecordingFacts) -> Iterator[str]:
+    """Yield a note for each gap in the trace."""
+    if run.trace_lost:
+        yield (
+            "Another profiler, such as torch.profiler, took CUPTI over. The kernels and copies from "
+            f"{facts.traced_s:.2f} s to the end of the run, at {facts.wall_s:.2f} s, are missing."
+        )
+    if run.lost_records:
+        yield f"CUPTI lost the times of {plural(run.lost_records, 'record')}, so calls and totals are too low."
+    if facts.is_full:
+        yield f"Recording ended after {MOST_EVENTS:,} kernels and copies, and the program went on."
+    if facts.used_other_gpus:
+        yield "Work on other GPUs is not timed."
+    if run.left_out:
+        more = " and more" if len(run.left_out) > _MOST_NAMES else ""
+        yield f"--kernel left out {', '.join(run.left_out[:_MOST_NAMES])}{more}."
+    elif not facts.has_kernels and (note := _explain_no_kernels(run, facts)):
+        yield note
+
+
+def _explain_no_kernels(run: Run, facts: RecordingFacts) -> str | None:
+    if facts.last_launched:
+        return f"Its launch of {facts.last_launched} did not finish."
+    if facts.failed or run.trace_lost:  # which the user is told already
+        return None
+    if not facts.passed_skip:
+        return "It ended before --skip had passed. A number of launches counts only Numba's."
+    if facts.used_profile_start:
+        return "It launched no kernel between cuda.profile_start() and cuda.profile_stop()."
+    return (
+        "It launched no kernel. A kernel runs only when called as kernel[blocks, threads](...), "
+        "and launches in child processes are not seen. To run a study, name it: file.py:function."
+    )

@@ -1,0 +1,215 @@
+"""Plans and makes a target's runs, in its own process or in the worker, and makes their launches ready to replay."""
+
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from workbench.capture.user_code import imported_files
+from workbench.devices.gpu.lock import GpuLock
+from workbench.measure.call_choice import open_rows
+from workbench.model.errors import WorkbenchError
+from workbench.model.profile import Run
+from workbench.model.target import Target
+from workbench.protocol.channel import flush_output
+from workbench.protocol.messages import (
+    BusyTime,
+    Event,
+    Execute,
+    Failure,
+    Planned,
+    PlanRuns,
+    Reply,
+    Request,
+    RunAgain,
+    RunChanged,
+    expect_reply,
+)
+from workbench.worker.compare import RetainedRun
+from workbench.worker.retained import RetainedRuns
+from workbench.worker.target_process import SIGNALLED, TargetProcess
+from workbench.worker.targets import Targets
+
+if TYPE_CHECKING:
+    from workbench.recorder.handover import ReceivedRun
+    from workbench.recorder.target_runner import RecordedRun, TargetRunner
+
+
+class RunFailed(WorkbenchError):
+    """A run left nothing to replay. Its `failure` is the reply to the request."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.error)
+        self.failure = failure
+
+
+class RunMaker:
+    """Makes runs wherever their targets live."""
+
+    def __init__(self, targets: Targets, retained: RetainedRuns, send: Callable[[Event], None]) -> None:
+        self._targets, self._retained, self._send = targets, retained, send
+
+    def plan(self, request: PlanRuns, target: Target) -> Planned | Failure:
+        """Load a target, and list its runs."""
+        targets = self._targets
+        if self._needs_new_worker(request, target):
+            return Failure("stale", "this worker holds code that has run or been edited")
+        if targets.runs_here(target) or (request.search and target.kind == "function"):
+            self._retained.connect()
+            runner = targets.get_runner(target, self._retained.backend, request.search)
+            try:
+                return runner.plan(request)
+            finally:
+                targets.note_files(map(str, imported_files()))
+        self._retained.release_exclusive_gpu()
+        process = targets.running = targets.get_process(target)
+        reply = expect_reply(self._ask(process, request), Planned)
+        if isinstance(reply, Failure):
+            targets.close_processes([target])
+        return reply
+
+    def make(self, request: Execute, target: Target) -> RetainedRun:
+        """Make one run, and report its trace. Raises `RunFailed` if its process died or the GPU faulted."""
+        if self._targets.runs_here(target):
+            retained_run, fault = self._make_here(request, target)
+        else:
+            retained_run, fault = self._make_in_process(request, target)
+        self._targets.running = None
+        self._send(RunChanged(replace(retained_run.run, unfinished=not fault)))
+        if fault:
+            raise RunFailed(Failure("device", fault))
+        return retained_run
+
+    def make_unreported(self, runner: "TargetRunner", run: Run, gpu_lock: GpuLock | None) -> RetainedRun:
+        """Make a run of a search in this process, without reporting it. Raises `RunFailed` if the study fails."""
+        return self._open_recorded(runner, self._record_unreported(runner, run, gpu_lock))
+
+    def _needs_new_worker(self, request: PlanRuns, target: Target) -> bool:
+        """Whether to start afresh. A new worker holds no old code, and leaves a program all of the GPU's memory."""
+        targets = self._targets
+        if targets.was_edited() or (targets.ran_script and not request.beside):
+            return True
+        if targets.runs_here(target):
+            return False
+        if request.search:  # two studies' modules must not meet
+            return targets.hosts_user_code
+        return bool(targets.runners) and self._retained.is_exclusive  # Numba's context cannot be given up
+
+    # In the worker
+
+    def _make_here(self, request: Execute, target: Target) -> tuple[RetainedRun, str | None]:
+        runner = self._targets.running = self._targets.runners[target]
+        recorded = runner.record(request.run, self._send)
+        flush_output()
+        self._targets.note_files(map(str, imported_files()))
+        return self._open_recorded(runner, recorded), recorded.fault
+
+    def _open_recorded(self, runner: "TargetRunner", recorded: "RecordedRun") -> RetainedRun:
+        """Make a run that was recorded in this process ready to replay."""
+        run, rows = recorded.run, open_rows(recorded.kernels, recorded.run.device)
+        retained_run = RetainedRun(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
+        retained_run.tolerance = runner.study.tolerance
+
+        def rerun() -> int:
+            return self._record_unreported(runner, _without_results(run), checked=False).run.busy_ns or 0
+
+        if not (run.error or run.stopped):
+            retained_run.again = rerun
+        return retained_run
+
+    def _record_unreported(
+        self, runner: "TargetRunner", run: Run, gpu_lock: GpuLock | None = None, checked: bool = True
+    ) -> "RecordedRun":
+        self._targets.running = runner
+        recorded = runner.record(run, None, gpu_lock, checked)
+        if recorded.failure:
+            raise RunFailed(recorded.failure)
+        if recorded.run.stopped:
+            raise RunFailed(Failure("target", recorded.run.stopped))
+        if recorded.fault:
+            raise RunFailed(Failure("device", recorded.fault))
+        return recorded
+
+    # In the target's own process
+
+    def _ask(self, process: TargetProcess, request: Request) -> Reply:
+        """Pass a request on to a target's process, and its events on to the session."""
+        done = process.ask(request, self._send)
+        self._targets.note_files(done.files)
+        return done.reply
+
+    def _get_loaded_process(self, target: Target, compared: bool) -> TargetProcess:
+        """Return the target's process. If its last one has ended, a new one imports the target."""
+        process = self._targets.processes.get(target)
+        if process and process.is_listening:
+            return process
+        process = self._targets.get_process(target)
+        reply = process.ask(PlanRuns("", {}, (), compared=compared), lambda _: None).reply
+        if isinstance(reply, Failure):
+            raise RunFailed(reply)
+        return process
+
+    def _make_in_process(self, request: Execute, target: Target) -> tuple[RetainedRun, str | None]:
+        self._retained.release_exclusive_gpu()
+        process = self._targets.running = self._get_loaded_process(target, request.keep)
+        reply = self._ask(process, request)
+        if target.kind != "function":
+            self._targets.ran_script = True
+        received, process.received = process.received, None
+        if isinstance(reply, Failure) and (reply.kind == "usage" or not received):
+            raise RunFailed(reply)
+        assert received
+        try:
+            return self._take_over(process, received, request), received.packed.fault
+        except Exception:  # its trace is worth having, though nothing can be replayed
+            kernels = tuple(item.kernel for item in received.packed.kernels)
+            self._send(RunChanged(replace(received.packed.run, kernels=kernels, unfinished=True)))
+            raise
+
+    def _take_over(self, process: TargetProcess, received: "ReceivedRun", request: Execute) -> RetainedRun:
+        """Load the launches that a process has handed over, and wait for it to exit unless it has more runs to make."""
+        target, retained = process.target, self._retained
+        run, rows, lasted_until_exit = received.packed.run, None, not process.is_listening
+        if request.last or received.packed.fault or retained.is_exclusive:
+            process.close()
+        if not process.is_listening:
+            rows = retained.open_early(received)
+            for row in rows or ():
+                row.prepare()
+            run = _wait_for_exit(process, received, lasted_until_exit)
+        rows = rows or retained.open(received)
+        run = replace(run, kernels=tuple(row.kernel for row in rows))
+        retained_run = RetainedRun(run, rows, received.returned, received.packed.tolerance)
+        if target.kind == "function" and not (run.error or run.stopped or retained.is_exclusive):
+            retained_run.again = lambda: self._rerun_in_process(target, run)
+        return retained_run
+
+    def _rerun_in_process(self, target: Target, run: Run) -> int:
+        """Run a function again in its own process, and return its busy time."""
+        process = self._get_loaded_process(target, compared=True)
+        process.has_context = True
+        reply = expect_reply(self._ask(process, RunAgain(_without_results(run))), BusyTime)
+        if isinstance(reply, Failure):
+            raise RunFailed(reply)
+        return reply.busy_ns
+
+
+def _wait_for_exit(process: TargetProcess, received: "ReceivedRun", lasted_until_exit: bool) -> Run:
+    """Wait for a process to exit, and return its last run with the exit status and any error that this implies."""
+    run, status = received.packed.run, process.wait()
+    if not lasted_until_exit:  # a study's run, which had ended before its process did
+        if status and not received.packed.fault:
+            return replace(run, exit_status=status, error=run.error or process.describe_exit())
+        return run
+    if received.packed.interrupted:
+        if run.stopped:
+            return run
+        status = SIGNALLED + signal.SIGINT  # Python forgets to exit by SIGINT if an exit handler compiles any code
+    if status:
+        return replace(run, exit_status=status, error=run.error or process.describe_exit())
+    return replace(run, exit_status=0, error=None)
+
+
+def _without_results(run: Run) -> Run:
+    return Run(run.id, run.target, run.name, run.device, run.date, run.params)
