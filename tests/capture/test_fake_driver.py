@@ -1,4 +1,4 @@
-"""Numba's host code over the stand-in. Where there is a GPU, the same cases show that the real driver agrees."""
+"""Numba's host code over the fake driver. Where there is a GPU, the same cases show that the real driver agrees."""
 
 import asyncio
 import warnings

@@ -170,7 +170,7 @@ def test_a_race_that_cannot_be_held_leaves_their_own_timings_and_says_so(call, t
     # Editing the first program's file makes the worker start afresh before the third.
     Path("b.py").write_text(f"{STUDIES.read_text()}\nos.utime('a.py', (0, 0))")
     status, out, _ = call("compare", "a.py:small", "b.py:small", "a.py:small", "--set", "a=0", "--set", "b=0", *timed)
-    assert (status, "could not be timed in turn" in out, "Timed apart" in out) == (0, True, True)
+    assert (status, "could not be interleaved" in out, "Timed apart" in out) == (0, True, True)
     assert "#3 a.py:small" in out
 
 

@@ -213,6 +213,6 @@ def test_in_exclusive_mode_each_program_has_the_gpu_alone_and_they_are_still_int
             await session.close()
 
     printed = []
-    race = asyncio.run(compare())
-    assert (len(race.samples_ns), race.agreements[0].verdict) == (2, "identical")
+    timing = asyncio.run(compare())
+    assert (len(timing.samples_ns), timing.agreements[0].verdict) == (2, "identical")
     assert len(set(re.findall(r"contexts (\d+)", "".join(printed)))) == 1

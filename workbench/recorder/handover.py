@@ -43,6 +43,7 @@ class _PackedRun(msgspec.Struct, frozen=True):
     tolerance: float | None
     returned: list[tuple[str, tuple[int, ...]]]  # the type and shape of each array
     problem: str  # for which they were returned
+    lacking: str  # why some of what was returned could not be read
 
 
 def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") -> None:
@@ -58,6 +59,7 @@ def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") 
         runner.study.tolerance,
         [(array.dtype.str, array.shape) for array in results.arrays],
         str(results.inputs),
+        results.lacking,
     )
     contents = [
         _read_whole(source.call.snapshot)
@@ -124,7 +126,8 @@ class ReceivedRun:
                 arrays.append(read_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape))
         except EOFError:  # the process died, which its exit status will say
             arrays = []
-        return cls(packed, contents, Outputs(arrays, packed.problem, returned=True) if arrays else None)
+        returned = Outputs(arrays, packed.problem, returned=True, lacking=packed.lacking)
+        return cls(packed, contents, returned if arrays or packed.lacking else None)
 
     @property
     def size_bytes(self) -> int:

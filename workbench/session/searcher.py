@@ -113,6 +113,7 @@ class Searcher:
                 self._change(notes=("The study's code has changed since it was last tuned, so this is a new search.",))
             self.session.announce("timing the starting point")
         helpers = [Session(self.session.settings, output=lambda _: None) for _ in range(self._count_workers() - 1)]
+        self.session.helpers = helpers
         try:
             for helper in helpers:
                 await helper.spawn()

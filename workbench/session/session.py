@@ -59,6 +59,8 @@ class Session:
         self.code_digests: dict[str, str] = {}  # by file, the code that a search has run in the present worker
         self._worker: WorkerProcess | None = None
         self._spare: WorkerProcess | None = None
+        self._closing: WorkerProcess | None = None
+        self.helpers: list[Session] = []  # a search's other sessions, which `kill` reaches too
         self._request_lock = asyncio.Lock()  # the worker takes one request at a time
         self._fraction = 0.0
         self._stopping = False
@@ -200,7 +202,21 @@ class Session:
         worker = self._worker or self._spare
         self._worker, self._spare, self.live = None, None, ()
         if worker:
+            self._closing = worker
             await worker.stop()
+
+    def kill(self) -> None:
+        """End the worker and its program at once, which ends any wait for them to exit."""
+        for worker in self._worker, self._spare, self._closing:
+            if worker:
+                worker.kill()
+        for helper in self.helpers:
+            helper.kill()
+
+    def keep_previous(self, run: Run | None) -> None:
+        """Keep a run that is being made again in `previous`, unless it has no kernels to compare."""
+        if run and run.kernels:
+            self.previous[run.id] = run
 
     async def _execute(self, request: messages.Execute) -> Run:
         """Make one run. An earlier run with the same id stays until the worker has something to put in its place."""
@@ -208,8 +224,7 @@ class Session:
         others = (timing for timing in self.profile.interleaved if all(ref.run != run.id for ref in timing.refs))
         self.profile = replace(self.profile, interleaved=tuple(others))
         before = find_run(self.profile, run.id)
-        if before and before.kernels:
-            self.previous[run.id] = before
+        self.keep_previous(before)
         reply: Reply | None = Failure("target", "it was stopped before it finished")  # which stands if it is cancelled
         try:
             reply = await self.ask(request, messages.Executed)

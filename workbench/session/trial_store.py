@@ -160,6 +160,7 @@ class _FixedSampler(optuna.samplers.RandomSampler):
         self._params = params
 
     def sample_independent(self, study: object, trial: object, param_name: str, param_distribution: object) -> int:
+        """Return the given point's position for one option."""
         return self._params[param_name]
 
 
@@ -231,6 +232,7 @@ class _MendingLock(JournalFileSymlinkLock):
         self._path = path
 
     def acquire(self) -> bool:
+        """Take the lock, and cut off any unfinished last line."""
         super().acquire()
         try:
             with self._path.open("r+b") as journal:

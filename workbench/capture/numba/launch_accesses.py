@@ -40,8 +40,11 @@ def find_launch_accesses(kernel: Any, args: Sequence[Any], stream: Any) -> Launc
     for kind, value in zip(kernel.argument_types, args, strict=True):
         kernel._prepare_args(kind, value, stream, uploads, params)
     library, arguments = kernel._codelibrary, Arguments(kernel)
-    spans = [(name, addresses) for name, addresses, _ in arguments.spans(params)]
     compiled_in = list(list_memories([*library.referenced_objects.values()]))
+    every_array = frozenset([*list_memories(args), *compiled_in])
+    if arguments.width != len(params):  # an extension lays out its arguments
+        return LaunchAccesses(every_array, every_array)
+    spans = [(name, addresses) for name, addresses, _ in arguments.spans(params)]
     buffers = merged([*(addresses for _, addresses in spans), *(memory.addresses for memory in compiled_in)])
 
     # Each array, with the device addresses at which the kernel sees it. A host array is seen through a copy.
@@ -55,7 +58,7 @@ def find_launch_accesses(kernel: Any, args: Sequence[Any], stream: Any) -> Launc
         program = FlatKernel.of(_parse(running_ptx(library)), kernel.entry_name, pack_params(params), buffers)
         loaded, stored = program.buffers_touched("load", "atomic"), program.buffers_touched("store", "atomic")
     except Unsupported:
-        return LaunchAccesses(frozenset(seen_at), frozenset(seen_at))
+        return LaunchAccesses(every_array, every_array)
 
     def find_arrays_in(positions: set[int]) -> Iterator[Memory]:
         for memory, places in seen_at.items():

@@ -23,6 +23,7 @@ class Stream:
 
     @classmethod
     def from_handle(cls, handle: SupportsInt) -> Self:
+        """Wrap a stream's handle."""
         return cls(int(handle))
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -38,6 +39,7 @@ class Buffer:
 
     @classmethod
     def from_handle(cls, ptr: int, size: int, mr: None) -> Self:
+        """Wrap device memory that Numba owns."""
         return cls(ptr)
 
 
@@ -58,6 +60,7 @@ class FakeDevice:
         """Numba would undo this at once, and push the context itself."""
 
     def allocate(self, size: int, stream: Stream) -> Buffer:
+        """Allocate device memory through Numba, which frees it."""
         memory = cuda.current_context().memalloc(size)
         return Buffer(int(memory.device_pointer), memory)
 
@@ -74,6 +77,7 @@ class StridedMemoryView:
 
     @classmethod
     def from_any_interface(cls, source: Any, stream_ptr: object = None) -> Self:
+        """View a contiguous host array."""
         array = np.asarray(source)
         if not array.flags.forc:
             raise ValueError(devicearray.errmsg_contiguous_buffer)
@@ -83,20 +87,24 @@ class StridedMemoryView:
 
     @classmethod
     def from_buffer(cls, buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Self:
+        """View a device buffer with this layout."""
         return cls(buffer.handle, shape, strides, dtype, buffer)
 
     @classmethod
     def from_cuda_array_interface(cls, source: Any, stream_ptr: object) -> Self:
+        """View another library's device array."""
         array = cuda.as_cuda_array(source)
         return cls(array.device_ctypes_pointer.value, array.shape, array.strides, array.dtype, array)
 
     @classmethod
     def from_dlpack(cls, source: Any, stream_ptr: object) -> Self:
+        """Refuse a DLPack argument."""
         kind = f"{type(source).__module__}.{type(source).__qualname__}"
         raise DeviceError(f"the emulator does not support DLPack arguments, such as this {kind}")
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
