@@ -19,6 +19,7 @@ from workbench.model.file import load, save
 from workbench.model.profile import Profile
 from workbench.protocol.messages import Progress, Settings
 from workbench.session import autosave
+from workbench.session.exit_status import ExitStatus
 
 FERMI = ["occupancy", "--cc", "2.0", "--threads", "256", "--registers", "38"]
 
@@ -43,7 +44,7 @@ def gpuwb(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def session(monkeypatch):
-    """Stands in for the worker. Its targets are named for what they do."""
+    """Replaces the session with one that needs no worker. Its targets are named for what they do."""
 
     class Session:
         log = []  # noqa: RUF012
@@ -53,7 +54,7 @@ def session(monkeypatch):
             self.notice, self.progress = "a notice", Progress("a step")
             self.log.append(settings)
 
-        async def run(self, target, overrides, arguments):
+        async def run(self, target, overrides, arguments, **_):
             self.log.append((target, overrides, list(arguments)))
             if target == "absent":
                 raise WorkbenchError("there is no absent")
@@ -66,6 +67,10 @@ def session(monkeypatch):
             if target.startswith("SIG"):
                 signal.raise_signal(getattr(signal, target))
                 await asyncio.Event().wait()
+            return self.profile.runs
+
+        def kill(self):
+            pass
 
         async def close(self):
             self.log.append("closed")
@@ -77,7 +82,12 @@ def session(monkeypatch):
 @pytest.fixture
 def screen(monkeypatch):
     opened = {}
-    module = types.SimpleNamespace(run_workbench=lambda **arguments: opened.update(arguments) or 0)
+
+    def run_workbench(workload, autosaver, **options):
+        opened.update(profile=workload.recording, targets=tuple(workload.targets), autosaver=autosaver, **options)
+        return ExitStatus(0, []), []
+
+    module = types.SimpleNamespace(run_workbench=run_workbench)
     monkeypatch.setitem(sys.modules, "workbench.ui.app", module)
     monkeypatch.setattr(present, "on_terminal", lambda: True)
     return opened
@@ -222,7 +232,8 @@ def test_a_terminal_gets_the_screen_unless_a_format_is_given(gpuwb, screen):
     gpuwb("open", "heat.gpuwb")
     assert (len(screen["profile"].runs), screen["targets"]) == (1, ())
     gpuwb("run", "heat.py", "-o", "out.gpuwb")
-    assert (screen["profile"], screen["targets"], screen["keeper"].output) == (None, ("heat.py",), Path("out.gpuwb"))
+    assert (screen["profile"], screen["targets"]) == (None, ("heat.py",))
+    assert screen["autosaver"].output == Path("out.gpuwb")
 
 
 def test_occupancy_gives_the_same_answer_in_every_format(gpuwb):

@@ -25,7 +25,7 @@ def saved(call):
     save(profile(run()), Path("old.gpuwb"))
     save(replace(profile(run(kernel(time_ns=200_000))), code={"c": edited}), Path("new.gpuwb"))
     save(profile(run(kernel(), kernel("reduce"))), Path("more.gpuwb"))
-    save(raced(), Path("raced.gpuwb"))
+    save(raced(), Path("interleaved.gpuwb"))
 
 
 def test_two_profiles_are_compared_in_every_format(call, saved):
@@ -71,24 +71,24 @@ def test_the_gate_sets_the_exit_status_and_names_what_did_not_pass(call, saved, 
     assert (found, json.loads(out)["gate"]["result"], "The gate of 5.0%" in err) == (status, result, True)
 
 
-def test_two_runs_of_one_file_keep_their_race(call, saved):
-    out = call("compare", "raced.gpuwb:heat.py", "raced.gpuwb:heat.py tile=16")[1]
+def test_two_runs_of_one_file_keep_their_interleaved_timing(call, saved):
+    out = call("compare", "interleaved.gpuwb:heat.py", "interleaved.gpuwb:heat.py tile=16")[1]
     assert ("Timed in turn, 9 rounds" in out, "The results are identical." in out) == (True, True)
 
 
 def test_one_profile_has_its_variants_compared_and_plotted_against_size(call, saved):
-    out = call("compare", "raced.gpuwb")[1]
+    out = call("compare", "interleaved.gpuwb")[1]
     assert re.search(
         r"(?s)tile=16 .*▼ faster.*n=4000 tile=16 .*▲ slower.*turns from faster to slower.*throughput against n", out
     )
 
 
-def test_open_shows_the_races_in_every_format(call, saved):
-    assert re.search(r"(?s)Timed in turn.*tile=16 .*▼ faster +identical", call("open", "raced.gpuwb")[1])
+def test_open_shows_interleaved_timings_in_every_format(call, saved):
+    assert re.search(r"(?s)Timed in turn.*tile=16 .*▼ faster +identical", call("open", "interleaved.gpuwb")[1])
     assert [
-        each["verdict"] for each in json.loads(call("open", "raced.gpuwb", "--format", "json")[1])["comparisons"]
+        each["verdict"] for each in json.loads(call("open", "interleaved.gpuwb", "--format", "json")[1])["comparisons"]
     ] == ["faster"]
-    rows = csv.DictReader(io.StringIO(call("open", "raced.gpuwb", "--format", "csv")[1]))
+    rows = csv.DictReader(io.StringIO(call("open", "interleaved.gpuwb", "--format", "csv")[1]))
     row = next(row for row in rows if row["scope"] == "comparison")
     assert (row["baseline"], row["run"], row["verdict"]) == ("heat.py", "heat.py tile=16", "faster")
 
@@ -123,7 +123,7 @@ def test_any_imported_file_can_be_compared_with_a_profile(call, saved, file):
         ("old.gpuwb", "nothing to compare"),
         ("old.gpuwb absent.gpuwb", "no such file"),
         ("old.gpuwb:absent new.gpuwb", "no run or kernel is named"),
-        ("raced.gpuwb --fail-slower 5%", "needs a baseline"),
+        ("interleaved.gpuwb --fail-slower 5%", "needs a baseline"),
         ("old.gpuwb new.gpuwb --fail-slower 0.05", "such as 5%"),
         ("old.gpuwb more.gpuwb --kernel relaxx --fail-slower 5%", "'relaxx'; the kernels are reduce, relax"),
         ("old.gpuwb more.gpuwb --kernel relax --kernel x*", "matches --kernel 'x*'; the kernels are reduce, relax"),
@@ -138,7 +138,7 @@ def test_bad_usage_is_explained(call, saved, command, cause):
     assert (status, out, cause in err) == (2, "", True), err
 
 
-def test_two_versions_of_a_script_are_named_apart_timed_in_turn_and_saved(call, timed):
+def test_two_versions_of_a_script_are_named_apart_interleaved_and_saved(call, timed):
     for name, a in ("old", 2), ("new", 0):
         Path(name).mkdir()
         Path(name, "kernels.py").write_text(STUDIES.read_text())
@@ -157,15 +157,15 @@ def test_two_versions_of_a_script_are_named_apart_timed_in_turn_and_saved(call, 
     assert (status, "heat.py failed: ValueError" in err) == (1, True)
 
 
-def test_a_study_races_its_runs_and_their_kernels_within_each_problem(call, timed):
+def test_a_study_interleaves_its_runs_and_their_kernels_within_each_problem(call, timed):
     assert call("compare", f"{STUDIES}:small", "--set", "a=0,2", "--set", "b=1", *timed, "-o", "out.gpuwb")[0] == 0
     interleaved = load(Path("out.gpuwb")).interleaved
-    assert [[(each.run, each.kernel) for each in race.refs] for race in interleaved if race.samples_ns] == [
+    assert [[(each.run, each.kernel) for each in timing.refs] for timing in interleaved if timing.samples_ns] == [
         [(first, kernel), (second, kernel)] for first, second in ("01", "23") for kernel in (None, "0")
     ]
 
 
-def test_a_race_that_cannot_be_held_leaves_their_own_timings_and_says_so(call, timed):
+def test_runs_that_cannot_be_interleaved_keep_their_own_timings_and_say_so(call, timed):
     Path("a.py").write_text(STUDIES.read_text())
     # Editing the first program's file makes the worker start afresh before the third.
     Path("b.py").write_text(f"{STUDIES.read_text()}\nos.utime('a.py', (0, 0))")

@@ -11,10 +11,9 @@ import pytest
 
 from tests.cli.test_tune import STUDIES, until
 from tests.sshd import is_alive
-from workbench.cli import commands, headless
-from workbench.model.profile import Profile
+from workbench.cli import commands
 from workbench.protocol.messages import Settings
-from workbench.ui.app import choose_feeds
+from workbench.ui.app import choose_sources
 
 ONE_RUN = "--set", "n=512", "--set", "a=0", "--set", "b=0"
 ENDLESS = "import os, time\nprint('worker', os.getpid(), flush=True)\ntime.sleep(600)"
@@ -78,12 +77,13 @@ def test_srun_is_asked_for_one_unbuffered_task(call):
 
 
 def test_the_samples_run_there_though_this_machine_has_no_driver(call, monkeypatch):
-    jobs = []
+    workloads = []
     monkeypatch.setattr(commands, "driver_present", lambda: False)
-    monkeypatch.setattr(headless, "run_job", lambda job, _: jobs.append(job) or headless.JobOutcome(Profile()))
+    monkeypatch.setattr(commands, "present", lambda workload, _: workloads.append(workload) or 0)
     assert call("--via", "env A=1", "--python", "far/python")[0] == 0
-    assert (jobs[0].profile, jobs[0].settings) == (None, Settings(python="far/python", via=("env", "A=1")))
-    assert choose_feeds(None, jobs[0].targets, {}, (), jobs[0].settings)[0].name == "GPU"
+    [workload] = workloads
+    assert (workload.recording, workload.settings) == (None, Settings(python="far/python", via=("env", "A=1")))
+    assert choose_sources(workload)[0].name == "GPU"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A folder with the files that the manual's examples name. What the manual shows of them comes from its pages."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -10,7 +9,8 @@ import pytest
 
 from tests.conftest import has_gpu
 from tests.manual.pages import ROOT, block_with
-from workbench.cli import main
+from tests.manual.workloads import check_request
+from workbench.cli import headless, main
 from workbench.doctor import examine
 
 HEAD = "import sys\nimport numpy as np\nfrom numba import cuda\nimport workbench\n"
@@ -64,7 +64,7 @@ COPIES = {
 
 
 class WorkerWanted(Exception):
-    pass
+    """Raised in place of running. Its argument is the workload, or the doctor's settings."""
 
 
 @pytest.fixture(scope="module")
@@ -92,22 +92,27 @@ def folder(tmp_path_factory):
 def gpuwb(folder, clockwork, capsys, monkeypatch):
     """Runs the command, with times if it compares, tunes or saves. Gives its status, stdout and stderr.
 
-    Unless it is `live`, it ends with status 0 where it would start a worker, having accepted its arguments.
+    Unless it is `live`, it starts no worker: it checks the workload that it would run against the arguments, and
+    gives status 0.
     """
     monkeypatch.chdir(folder)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("PATH", f"{folder / 'bin'}:{os.environ['PATH']}")
 
-    def refuse(*_, **__):
-        raise WorkerWanted
+    def refuse(request, *_):
+        raise WorkerWanted(request)
 
     def call(*arguments, live=True):
         timed = live and not has_gpu() and re.match(r"(compare|tune|run .* -o )(?!.*--device)", " ".join(arguments))
         with monkeypatch.context() as patch, pytest.raises((SystemExit, WorkerWanted)) as ended:
             if not live:
-                patch.setattr(asyncio, "create_subprocess_exec", refuse)
+                patch.setattr(headless, "run_headless", refuse)
                 patch.setattr(examine, "examine", refuse)
-            main([*arguments[:1], *["--python", clockwork] * bool(timed), *arguments[1:]])
-        return getattr(ended.value, "code", 0), *capsys.readouterr()
+            python = ["--python", clockwork] if timed else []
+            main([*arguments[:1], *python, *arguments[1:]])
+        if ended.type is SystemExit:
+            return ended.value.code, *capsys.readouterr()
+        check_request(arguments, ended.value.args[0])
+        return 0, *capsys.readouterr()
 
     return call

@@ -4,13 +4,17 @@ import asyncio
 import contextlib
 import re
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
 from tests import profiles
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Figure, Profile, SampledCall
-from workbench.protocol.messages import Health, Progress, Settings
+from workbench.protocol.messages import Progress, Scope, Settings
+from workbench.session.jobs import RunJob, Workload
+from workbench.session.session import Session
+from workbench.session.updates import find_run, with_run
 from workbench.ui.sources import LiveSource, RecordedSource
 from workbench.ui.workbench import Workbench
 
@@ -19,6 +23,8 @@ PATIENCE_S = 30
 
 
 class User:
+    """Presses keys, and waits for text to appear on the screen."""
+
     def __init__(self, pilot):
         self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
 
@@ -43,33 +49,30 @@ class User:
 
 
 @contextlib.asynccontextmanager
-async def watching(*feeds, size=SMALL, **options):
-    """A profile stands for a recording of it."""
-    feeds = [RecordedSource(lambda feed=feed: feed) if isinstance(feed, Profile) else feed for feed in feeds]
+async def watching(*sources, size=SMALL, **options):
+    """Open the screen on these sources, and give its user. A profile is shown as a recording."""
+    sources = [RecordedSource(lambda each=each: each) if isinstance(each, Profile) else each for each in sources]
     try:
-        async with Workbench(feeds, **options).run_test(size=size) as pilot:
+        async with Workbench(sources, **options).run_test(size=size) as pilot:
             yield User(pilot)
     finally:
-        for feed in feeds:
-            if isinstance(feed, LiveSource):
-                await feed.close()
+        for source in sources:
+            if isinstance(source, LiveSource):
+                await source.close()
 
 
-class PretendSession:
-    """Each job gives the next outcome that the test queues: a run, or an error to raise."""
+class PretendSession(Session):
+    """A session with no worker. Each job gives the next outcome that the test queues: a run, or an error to raise."""
 
-    def __init__(self, *outcomes):
-        self.profile, self.device, self.health = Profile(), profiles.DEVICE, Health()
-        self.notice = self.progress = None
-        self.live, self.asked, self.samplings, self.previous, self.stops = (), [], 0, {}, 0
+    def __init__(self, outcomes, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.device = profiles.DEVICE
+        self.asked, self.samplings, self.stops = [], 0, 0
         self.outcomes = asyncio.Queue()
         for outcome in outcomes:
             self.outcomes.put_nowait(outcome)
 
     async def start(self, *_):
-        pass
-
-    async def close(self):
         pass
 
     def stop(self):
@@ -78,18 +81,18 @@ class PretendSession:
     async def run(self, target, overrides, arguments, **_):
         self.asked.append((target, overrides))
         self.progress = Progress(f"running {target}", 0.5, executing=True)
-        if isinstance(run := await self.outcomes.get(), Exception):
-            raise run
-        self.previous |= {old.id: old for old in self.profile.runs if old.id == run.id and not old.unfinished}
-        self.put(run)
-        return [run]
+        before = self.profile
+        outcome = await self.outcomes.get()
+        if isinstance(outcome, Exception):
+            raise outcome
+        self.keep_previous(find_run(before, outcome.id))
+        self.put(outcome)
+        return [outcome]
 
     def put(self, run):
-        runs = {old.id: old for old in self.profile.runs} | {run.id: run}
-        self.profile, self.live = replace(profiles.profile(), runs=tuple(runs.values())), tuple(runs)
-
-    def announce(self, *_):
-        pass
+        """Report a run, with the test kernels' code, as a worker that holds every run's launches would."""
+        self.profile = with_run(replace(self.profile, code=profiles.profile().code), run)
+        self.live = tuple(each.id for each in self.profile.runs)
 
     async def _refuse(self, *_):
         raise WorkbenchError("this GPU replays nothing")
@@ -112,8 +115,7 @@ def steady(name="relax", time_ns=134_000, **changes):
     )
 
 
-def gpu(*outcomes, targets=("heat.py",)):
-    feed = LiveSource("GPU", Settings(), targets, {}, ())
-    output, feed.session = feed.session.output, PretendSession(*outcomes)
-    feed.session.output = output
-    return feed
+def gpu(*outcomes, targets=("heat.py",), kernels=()):
+    """Make a live source whose jobs give these outcomes. `kernels` are the patterns of --kernel."""
+    workload = Workload([RunJob(target) for target in targets], Settings(scope=Scope(kernels=kernels)))
+    return LiveSource("GPU", workload, partial(PretendSession, outcomes))

@@ -1,23 +1,24 @@
 """Profiles a target from Python. As with the command, it runs in a process of its own."""
 
 import asyncio
+import contextlib
 import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from workbench.analysis.program.weighting import Weight
 from workbench.api.results import Results, check_weight
-from workbench.cli import options
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.recordings import recording
 from workbench.model.study import Study, Value, typed
 from workbench.protocol.channel import ServerChannel
+from workbench.session import options
 from workbench.session.autosave import Autosaver
+from workbench.session.jobs import RunJob, Workload
+from workbench.session.runner import JobRunner
 from workbench.session.session import Session
 
 Texts = str | Sequence[str]
@@ -58,52 +59,83 @@ def profile(
     check_weight(weight)
     if isinstance(args, str):
         raise UsageError(f"args takes a list, such as {args.split()}")
-    name = _name(target)
-    settings = replace(
-        options.read_settings(str(device), model, timeout, hardware, _list(what_if), _text(python), via=None),
-        scope=options.read_scope(_text(skip), _text(duration), _list(kernel)),
-        regions=tuple(map(options.read_region, _list(region))),
+    name = _name_target(target)
+    settings = options.read_settings(
+        device=str(device),
+        model=model,
+        timeout_s=timeout,
+        hardware=hardware,
+        what_ifs=_as_list(what_if),
+        regions=_as_list(region),
+        scope=options.read_scope(skip=_as_text(skip), duration=_as_text(duration), kernels=_as_list(kernel)),
+        python=_as_text(python),
     )
-    overrides = {
-        key: [*map(typed, item if isinstance(item, list | range) else [item])] for key, item in (params or {}).items()
-    }
-    if empty := [key for key, values in overrides.items() if not values]:
-        raise UsageError(f"params gives {empty[0]} no value")
+    overrides = _format_overrides(params or {})
     if device == "recording":
-        options.check_recording(settings, bool(overrides or args))
+        options.check_recording(settings, has_inputs=bool(overrides or args))
         return Results(recording(name), weight, recorded=True)
     session = Session(settings, output=sys.stderr.write)
-    _run(session, name, overrides, [*map(str, args)])
+    runner = JobRunner(session, Workload([RunJob(name, overrides, [str(each) for each in args])], settings))
+    error = _run_in_thread(runner)
     if session.notice:
         print(session.notice, file=sys.stderr)
+    if error:
+        raise error
     results = Results(session.profile, weight)
-    if failed := next((run for run in session.profile.runs if run.error is not None), None):
+    if runner.failed_runs:
+        failed = runner.failed_runs[0]
         frames = (failed.error or "").splitlines()[1:]
         raise TargetFailed("\n".join([f"{failed.name} failed: {failed.cause}", *frames]), results)
-    options.check_kernel_patterns(settings.scope, session.profile.runs)
     return results
 
 
-def _run(session: Session, target: str, overrides: Mapping[str, Sequence[str]], arguments: Sequence[str]) -> None:
-    """A notebook's own event loop is running, so the session gets a thread. An interrupted run is saved."""
-    loop = asyncio.new_event_loop()
-    work = loop.create_task(session.run(target, overrides, arguments))
-    with ThreadPoolExecutor(1) as thread:
+def _format_overrides(params: Mapping[str, Value | list[Value]]) -> dict[str, list[str]]:
+    """Write each parameter's values as they would be typed after --set."""
+    overrides = {}
+    for name, given in params.items():
+        values = given if isinstance(given, list | range) else [given]
+        if not values:
+            raise UsageError(f"params gives {name} no value")
+        overrides[name] = [typed(value) for value in values]
+    return overrides
+
+
+def _run_in_thread(runner: JobRunner) -> WorkbenchError | None:
+    """Run the jobs in a thread, since a notebook's own event loop is running in this one. Return their error.
+
+    An interruption cancels the run and saves what there is. A second one ends the wait for the program to exit.
+    """
+
+    async def run_and_close() -> WorkbenchError | None:
         try:
-            thread.submit(loop.run_until_complete, work).result()
+            return await runner.run_all()
+        finally:
+            await runner.close()
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(loop.run_until_complete, run_and_close()).result()
         except KeyboardInterrupt as interruption:
-            loop.call_soon_threadsafe(work.cancel)
-            thread.submit(lambda: None).result()
-            (autosaver := Autosaver(None)).finish(session.profile, interrupted=True)
+            loop.call_soon_threadsafe(runner.cancel)
+            autosaver = Autosaver(None)
+            # The thread saves once the run has ended, and no interruption reaches it there.
+            saving = thread.submit(lambda: autosaver.finish(runner.session.profile, interrupted=True))
+            _wait_through_interruptions(saving, lambda: loop.call_soon_threadsafe(runner.kill))
             if autosaver.path:
                 interruption.add_note(f"What was recorded is saved: workbench.load({str(autosaver.path)!r})")
             raise
-        finally:
-            thread.submit(loop.run_until_complete, session.close()).result()
-            loop.close()
 
 
-def _name(target: str | os.PathLike[str] | Callable[..., object]) -> str:
+def _wait_through_interruptions(future: Future[None], on_interruption: Callable[[], object]) -> None:
+    while True:
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            on_interruption()
+
+
+def _name_target(target: str | os.PathLike[str] | Callable[..., object]) -> str:
+    """Write a target as the command line would take it."""
     if not callable(target):
         return os.fspath(target)
     function = target.function if isinstance(target, Study) else target
@@ -116,9 +148,9 @@ def _name(target: str | os.PathLike[str] | Callable[..., object]) -> str:
     return f"{file}:{function.__name__}"
 
 
-def _list(texts: Texts) -> Sequence[str]:
+def _as_list(texts: Texts) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts
 
 
-def _text(value: object) -> str | None:
+def _as_text(value: object) -> str | None:
     return None if value is None else str(value)

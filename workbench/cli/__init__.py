@@ -4,14 +4,17 @@ import sys
 from collections.abc import Sequence
 
 from workbench.cli.commands import app
-from workbench.cli.messages import say
-from workbench.cli.present import BAD_USAGE
+from workbench.cli.messages import say_causes
 from workbench.model.errors import WorkbenchError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, with these arguments or else the process's own, and exit."""
     try:
         app(arguments, prog_name="gpuwb")
     except WorkbenchError as error:
-        say(f"gpuwb: {error}")
-        sys.exit(BAD_USAGE)
+        from workbench.session.exit_status import decide_exit_status
+
+        status = decide_exit_status(errors=[error])
+        say_causes(status.causes)
+        sys.exit(status.code)

@@ -1,4 +1,4 @@
-"""The commands. Each reads its arguments and hands over to `present`."""
+"""The commands. Each turns its arguments into a workload, and hands that to `present`."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,6 @@ from typer.core import TyperCommand
 
 from workbench.cli import options
 from workbench.cli.options import (
-    DEFAULTS,
     DeviceOption,
     FormatOption,
     HardwareOption,
@@ -24,12 +23,21 @@ from workbench.cli.options import (
     WeightOption,
     WhatIfOption,
 )
-from workbench.cli.present import Job, OutputOptions, present
-from workbench.importers import join_imports
+from workbench.cli.present import OutputOptions, present
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import merge
 from workbench.model.recordings import recorded_search, recording, recordings
 from workbench.model.study import MODULE_PREFIX
+from workbench.session.jobs import RunJob, TuneJob, Workload, list_compare_jobs
+from workbench.session.options import (
+    DEFAULTS,
+    check_kernel_patterns,
+    check_recording,
+    read_profile,
+    read_scope,
+    read_seconds,
+    read_settings,
+)
 from workbench.system.driver import driver_present
 
 app = typer.Typer(
@@ -66,21 +74,24 @@ def samples(
 
         print(f"gpuwb {metadata.version('gpuwb')}")
         raise typer.Exit
-    settings = options.read_settings(device, model, timeout, hardware, what_if, python, via)
-    view = OutputOptions(format, weight, lines, output, not no_mouse)
+    settings = read_settings(
+        device=device, model=model, timeout_s=timeout, hardware=hardware, what_ifs=what_if, python=python, via=via
+    )
+    output_options = OutputOptions(format=format, weight=weight, lines=lines, output=output, mouse=not no_mouse)
     if command := context.invoked_subcommand:
-        if view != OutputOptions() or settings != DEFAULTS or device != DEFAULTS.device:
+        if output_options != OutputOptions() or settings != DEFAULTS or device != DEFAULTS.device:
             raise WorkbenchError(f"options go after the command, as in: gpuwb {command} ... --format json")
         return
     from sample_kernels import SAMPLES
 
-    if output:
-        options.check_output(output)
-    raise typer.Exit(present(Job(recordings() if _recorded(device, via) else None, tuple(SAMPLES), settings), view))
+    options.check_output(output)
+    recorded = recordings() if _uses_recordings(device, via) else None
+    workload = Workload([RunJob(sample) for sample in SAMPLES], settings, recorded)
+    raise typer.Exit(present(workload, output_options))
 
 
-def _recorded(device: str, via: str | None = None) -> bool:
-    """Whether what comes with gpuwb is shown from its recordings."""
+def _uses_recordings(device: str, via: str | None = None) -> bool:
+    """Say whether the samples and lessons are shown from their recordings, rather than run."""
     return device == "recording" or (device == "auto" and not via and not driver_present())
 
 
@@ -111,22 +122,33 @@ def run(
     no_mouse: NoMouseOption = False,
 ) -> None:
     """Profile a sample, script, module or study."""
+    arguments = arguments or []
     if module is not None:
-        target, arguments = MODULE_PREFIX + module, [*([] if target is None else [target]), *(arguments or ())]
+        if target is not None:  # after -m, it is the module's first argument
+            arguments = [target, *arguments]
+        target = MODULE_PREFIX + module
     if target is None:
         raise WorkbenchError("name what to run: a sample, script.py, file.py:function or -m MODULE")
-    settings = replace(
-        options.read_settings(device, model, timeout, hardware, what_if, python, via),
-        scope=options.read_scope(skip, duration, kernel),
-        regions=tuple(map(options.read_region, region or ())),
+    scope = read_scope(skip=skip, duration=duration, kernels=kernel)
+    settings = read_settings(
+        device=device,
+        model=model,
+        timeout_s=timeout,
+        hardware=hardware,
+        what_ifs=what_if,
+        regions=region,
+        scope=scope,
+        python=python,
+        via=via,
     )
-    overrides = options.read_overrides(assignments or ())
+    overrides = options.read_overrides(assignments)
     if device == "recording":
-        options.check_recording(settings, bool(overrides or arguments))
-    if output:
-        options.check_output(output, target)
-    job = Job(recording(target) if device == "recording" else None, (target,), settings, overrides, arguments or ())
-    raise typer.Exit(present(job, OutputOptions(format, weight, lines, output, not no_mouse)))
+        check_recording(settings, has_inputs=bool(overrides or arguments))
+    options.check_output(output, target)
+    recorded = recording(target) if device == "recording" else None
+    workload = Workload([RunJob(target, overrides, arguments)], settings, recorded)
+    output_options = OutputOptions(format=format, weight=weight, lines=lines, output=output, mouse=not no_mouse)
+    raise typer.Exit(present(workload, output_options))
 
 
 @app.command("open")
@@ -141,14 +163,16 @@ def open_profiles(
     no_mouse: NoMouseOption = False,
 ) -> None:
     """View saved profiles, or the output of nvprof, ncu, nsys or the legacy profiler, or a table of kernels."""
-    if output:
-        options.check_output(output)
-    job = Job(join_imports(merge(map(options.read_profile, files))))
-    raise typer.Exit(present(job, OutputOptions(format, weight, lines, output, not no_mouse)))
+    from workbench.importers import join_imports
+
+    options.check_output(output)
+    profile = join_imports(merge(map(read_profile, files)))
+    output_options = OutputOptions(format=format, weight=weight, lines=lines, output=output, mouse=not no_mouse)
+    raise typer.Exit(present(Workload(recording=profile), output_options))
 
 
 class _WithArguments(TyperCommand):
-    """What follows `--` is for the scripts, and would otherwise be taken for more operands."""
+    """A command that puts what follows `--` in `context.obj`, for the scripts, rather than among its operands."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -168,7 +192,9 @@ def compare(
     fail_slower: Annotated[
         str | None,
         typer.Option(
-            "--fail-slower", metavar="5%", help="Print, and exit with 3 if anything is slower by more, or 4 if unsure."
+            "--fail-slower",
+            metavar="5%",
+            help="Print, and exit with 3 if anything is slower by more than this, or 4 if that is undecided.",
         ),
     ] = None,
     format: FormatOption = None,
@@ -186,27 +212,36 @@ def compare(
     what_if: WhatIfOption = None,
     no_mouse: NoMouseOption = False,
 ) -> None:
-    """Set kernels, runs or profiles side by side. One alone has its variants compared."""
+    """Compare kernels, runs or profiles with a baseline. Given only one, compare its variants."""
     from workbench.cli.compare_inputs import read_compare_inputs
 
-    limit = None if fail_slower is None else options.read_limit(fail_slower)
-    if limit and len(operands) < 2:
+    gate_limit = None if fail_slower is None else options.read_gate_limit(fail_slower)
+    if gate_limit and len(operands) < 2:
         raise WorkbenchError("--fail-slower needs a baseline and what to check, as in: gpuwb compare old.gpuwb heat.py")
-    settings = replace(
-        options.read_settings(device, model, timeout, hardware, what_if, python, via),
-        scope=options.read_scope(skip, duration, kernel),
+    scope = read_scope(skip=skip, duration=duration, kernels=kernel)
+    settings = read_settings(
+        device=device,
+        model=model,
+        timeout_s=timeout,
+        hardware=hardware,
+        what_ifs=what_if,
+        scope=scope,
+        python=python,
+        via=via,
     )
-    overrides = options.read_overrides(assignments or ())
-    compare_inputs = read_compare_inputs(operands, device == "recording", output, settings.scope)
-    targets = tuple(compare_inputs.targets.values())
-    if not targets:
-        unscoped = replace(settings, scope=replace(settings.scope, kernels=()))
-        options.check_recording(unscoped, bool(overrides or context.obj))
-        options.check_kernel_patterns(settings.scope, compare_inputs.runs(compare_inputs.saved))
-    if output:
-        options.check_output(output, *targets)
-    job = Job(None if targets else compare_inputs.saved, targets, settings, overrides, context.obj, compare_inputs)
-    raise typer.Exit(present(job, OutputOptions(format, output=output, mouse=not no_mouse, limit=limit)))
+    overrides, arguments = options.read_overrides(assignments), context.obj
+    inputs = read_compare_inputs(operands, device == "recording", output, scope)
+    recorded = None
+    if not inputs.targets:
+        # --kernel is the one option of a run that also applies to files.
+        without_kernels = replace(settings, scope=replace(scope, kernels=()))
+        check_recording(without_kernels, has_inputs=bool(overrides or arguments))
+        check_kernel_patterns(scope, inputs.runs(inputs.saved))
+        recorded = inputs.saved
+    workload = Workload(list_compare_jobs(inputs, overrides, arguments), settings, recorded)
+    options.check_output(output, *workload.targets)
+    output_options = OutputOptions(format=format, output=output, mouse=not no_mouse, gate_limit=gate_limit)
+    raise typer.Exit(present(workload, output_options))
 
 
 @app.command()
@@ -216,10 +251,12 @@ def tune(
     assignments: SetOption = None,
     budget: Annotated[
         str | None,
-        typer.Option("--budget", metavar="TIME", help="Try nothing new after this long, such as 90s or 10m."),
+        typer.Option(
+            "--budget", metavar="TIME", help="Start no new configuration after this long, such as 90s or 10m."
+        ),
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option("--jobs", metavar="N", min=1, max=64, help="Workers that compile at once.")
+        int | None, typer.Option("--jobs", metavar="N", min=1, max=64, help="How many workers compile in parallel.")
     ] = None,
     storage: Annotated[
         str | None,
@@ -237,22 +274,21 @@ def tune(
     timeout: TimeoutOption = DEFAULTS.timeout_s,
     no_mouse: NoMouseOption = False,
 ) -> None:
-    """Search a study's options, and the register cap, for the fastest."""
+    """Search a study's options, and the limit on registers per thread, for the fastest configuration."""
     from workbench.session.searcher import SearchOptions
 
-    settings = options.read_settings(device, model, timeout, False, None, python, via)
-    overrides = options.read_overrides(assignments or ())
-    budget_s = None if budget is None else options.read_seconds("--budget", "a time such as 90s or 10m", budget, "s")
-    plan = SearchOptions(budget_s, jobs, storage, fresh)
+    settings = read_settings(device=device, model=model, timeout_s=timeout, python=python, via=via)
+    overrides = options.read_overrides(assignments)
+    budget_s = None if budget is None else read_seconds(budget, option="--budget", takes="a time such as 90s or 10m")
+    search_options = SearchOptions(budget_s=budget_s, jobs=jobs, storage=storage, fresh=fresh)
     if device == "recording":
-        options.check_recording(settings, bool(overrides or arguments or plan != SearchOptions()))
-    if output:
-        options.check_output(output, target)
-        if storage and os.path.realpath(storage) == os.path.realpath(output):
-            raise WorkbenchError(f"cannot save {output}: it is the --storage")
-    profile = recorded_search(target) if device == "recording" else None
-    job = Job(profile, (target,), settings, overrides, arguments or (), plan=plan)
-    raise typer.Exit(present(job, OutputOptions(format, output=output, mouse=not no_mouse)))
+        check_recording(settings, has_inputs=bool(overrides or arguments or search_options != SearchOptions()))
+    options.check_output(output, target)
+    if output and storage and os.path.realpath(storage) == os.path.realpath(output):
+        raise WorkbenchError(f"cannot save {output}: it is the --storage")
+    recorded = recorded_search(target) if device == "recording" else None
+    workload = Workload([TuneJob(target, overrides, arguments or (), options=search_options)], settings, recorded)
+    raise typer.Exit(present(workload, OutputOptions(format=format, output=output, mouse=not no_mouse)))
 
 
 @app.command()
@@ -282,14 +318,21 @@ def learn(
     timeout: TimeoutOption = DEFAULTS.timeout_s,
     no_mouse: NoMouseOption = False,
 ) -> None:
-    """Guided demonstrations: predict, see the experiment, and read why."""
+    """Take a guided lesson: predict a result, see the experiment, and read why."""
     from workbench.cli import learn as lessons
 
-    settings = options.read_settings(device, DEFAULTS.model, timeout, False, None, python, None)
+    settings = read_settings(device=device, timeout_s=timeout, python=python)
     if device == "emulator":
         raise WorkbenchError("a lesson needs a GPU or --device recording, since the emulator has no clock")
-    overrides, view = options.read_overrides(assignments or ()), OutputOptions(format, mouse=not no_mouse)
-    raise typer.Exit(lessons.learn(lesson, None if _recorded(device) else settings, overrides, view, record, copy))
+    status = lessons.learn(
+        lesson,
+        settings=None if _uses_recordings(device) else settings,
+        overrides=options.read_overrides(assignments),
+        options=OutputOptions(format=format, mouse=not no_mouse),
+        record=record,
+        copy_to=copy,
+    )
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -300,7 +343,7 @@ def occupancy(
     shared: Annotated[int, typer.Option("--shared", metavar="BYTES", help="Shared memory per block.")] = 0,
     format: Annotated[OutputFormat, typer.Option("--format", help="How to print the answer.")] = "text",
 ) -> None:
-    """Work out theoretical occupancy, and what limits it."""
+    """Calculate theoretical occupancy, and the resource that limits it."""
     from workbench.cli.printing import print_occupancy
     from workbench.report.occupancy import Question
 
@@ -322,5 +365,5 @@ def doctor(
     from workbench.cli.printing import print_doctor
     from workbench.doctor.examine import examine
 
-    settings = options.read_settings(DEFAULTS.device, DEFAULTS.model, timeout, False, None, python, via)
+    settings = read_settings(timeout_s=timeout, python=python, via=via)
     print_doctor(examine(settings), format)

@@ -1,6 +1,5 @@
 """Reads the operands of `gpuwb compare`: targets to run, and files."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 
 from sample_kernels import SAMPLES
 from workbench.analysis.compare.inputs import CompareInput, CompareInputs
-from workbench.cli.options import split_name
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
 from workbench.model.file import keep_kernels, merge, select
@@ -17,84 +15,120 @@ from workbench.model.names import decoded_path
 from workbench.model.profile import Profile
 from workbench.model.recordings import recording
 from workbench.protocol.messages import Scope
+from workbench.session.options import split_name
 
 
-def is_target(typed: str) -> bool:
-    """By its spelling, since with --via the file is elsewhere. In `old.gpuwb:heat.py` the script names a run."""
-    for start in itertools.accumulate(typed.split(":"), "{}:{}".format):
+def is_target(operand: str) -> bool:
+    """Say whether an operand is to be run, rather than read.
+
+    This goes by its spelling, since with --via the file is elsewhere. In `old.gpuwb:heat.py` the script names a run.
+    """
+    if operand in SAMPLES:
+        return True
+    parts = operand.split(":")
+    for count in range(1, len(parts) + 1):
+        start = ":".join(parts[:count])
         if start.endswith((".py", ".gpuwb")) or os.path.lexists(start):
-            return start.endswith(".py") or typed in SAMPLES
-    return typed in SAMPLES
+            return start.endswith(".py")
+    return False
 
 
 def read_compare_inputs(operands: Sequence[str], recorded: bool, output: Path | None, scope: Scope) -> CompareInputs:
-    """With `recorded`, a sample stands for its recording. A file that is named twice is read once, with its races."""
+    """Read the operands that are files, and label those that are targets.
+
+    With `recorded`, a sample means its recording. A file that is named twice is read once, so that the interleaved
+    timings between its runs still apply.
+    """
+    files, picks = _read_files(operands, recorded, output)
+    targets = {index: operand for index, operand in enumerate(operands) if index not in picks}
+    labels = dict(zip(targets, _name_apart(list(targets.values())), strict=True))
+    target_names = {*labels.values(), *(PurePath(target).name for target in targets.values())}
+    prefixes = _choose_prefixes(files, target_names)
+    saved = merge(_prefix_runs(profile, prefixes[file]) for file, profile in files.items())
+
+    # Merging keeps the runs' order, but may give them new ids.
+    old_ids = [(file, run.id) for file, profile in files.items() for run in profile.runs]
+    merged_ids = dict(zip(old_ids, (run.id for run in saved.runs), strict=True))
+
+    inputs = []
+    for index, operand in enumerate(operands):
+        if index in targets:
+            label = labels[index]
+            inputs.append(CompareInput(operand, label, prefix=label.removesuffix(PurePath(operand).name)))
+            continue
+        file, name = picks[index]
+        picked = files[file] if name is None else select(files[file], name)
+        names_a_run = any(run.name == name for run in picked.runs)
+        run_ids = frozenset(merged_ids[file, run.id] for run in picked.runs)
+        inputs.append(CompareInput(run_ids=run_ids, prefix=prefixes[file], kernel=None if names_a_run else name))
+    return CompareInputs(tuple(inputs), replace(_apply_scope(saved, scope), searches=()))
+
+
+def _read_files(
+    operands: Sequence[str], recorded: bool, output: Path | None
+) -> tuple[dict[str, Profile], dict[int, tuple[str, str | None]]]:
+    """Return each file's profile, and by index the FILE and NAME of each operand that is not to be run."""
     files: dict[str, Profile] = {}
-    picks: dict[int, tuple[str, str | None]] = {}  # by place, the file and the name of each that is not to be run
-    for place, typed in enumerate(operands):
-        sample, _, name = typed.partition(":")
-        if recorded and (sample in SAMPLES or is_target(typed)):
-            picks[place], files[sample] = (sample, name or None), recording(sample)
-        elif not is_target(typed):
-            path, picked = split_name(typed)
+    picks: dict[int, tuple[str, str | None]] = {}
+    for index, operand in enumerate(operands):
+        sample, _, name = operand.partition(":")
+        if recorded and (sample in SAMPLES or is_target(operand)):
+            files[sample] = recording(sample)
+            picks[index] = sample, name or None
+        elif not is_target(operand):
+            path, picked = split_name(operand)
             if output and os.path.realpath(output) == os.path.realpath(path):
                 raise UsageError(f"cannot save {output}: it is being compared")
-            picks[place] = str(path), picked
-            files[str(path)] = files.get(str(path)) or read_file(path)
-    if empty := [file for file, profile in files.items() if not profile.runs]:
-        raise UsageError(f"{empty[0]} has no runs to compare")
-
-    live = {place: typed for place, typed in enumerate(operands) if place not in picks}
-    labels = dict(zip(live, _apart([*live.values()]), strict=True))
-    prefixes = _prefixes(files, [*labels.values(), *(PurePath(typed).name for typed in live.values())])
-    saved = merge(_prefixed(profile, prefixes[file]) for file, profile in files.items())
-    merged = iter(saved.runs)
-    ids = {file: {run.id: next(merged).id for run in profile.runs} for file, profile in files.items()}
-
-    def operand(place: int) -> CompareInput:
-        if place in live:
-            return CompareInput(
-                live[place], labels[place], prefix=labels[place].removesuffix(PurePath(live[place]).name)
-            )
-        file, name = picks[place]
-        runs = (files[file] if name is None else select(files[file], name)).runs
-        kernel = None if any(run.name == name for run in runs) else name
-        return CompareInput(run_ids=frozenset(ids[file][run.id] for run in runs), prefix=prefixes[file], kernel=kernel)
-
-    return CompareInputs(tuple(map(operand, range(len(operands)))), replace(_scoped(saved, scope), searches=()))
+            if str(path) not in files:
+                files[str(path)] = read_file(path)
+            picks[index] = str(path), picked
+    for file, profile in files.items():
+        if not profile.runs:
+            raise UsageError(f"{file} has no runs to compare")
+    return files, picks
 
 
-def _scoped(profile: Profile, scope: Scope) -> Profile:
+def _apply_scope(profile: Profile, scope: Scope) -> Profile:
     """Apply --kernel as if it had been given when the profile was recorded, which leaves a run's busy time whole."""
     if not scope.kernels:
         return profile
-    runs = (
-        keep_kernels(run, tuple(kernel for kernel in run.kernels if scope.keeps(kernel.name))) for run in profile.runs
-    )
+    runs = []
+    for run in profile.runs:
+        kept = tuple(kernel for kernel in run.kernels if scope.keeps(kernel.name))
+        runs.append(keep_kernels(run, kept))
     return replace(profile, runs=tuple(runs), interleaved=())
 
 
-def _apart(paths: Sequence[str]) -> list[str]:
-    """Each path's name, with as few of its folders as tell it from the others, or else with a number."""
-    parts = [path.parts[path.is_absolute() :] for path in map(PurePath, map(decoded_path, paths))]
+def _name_apart(paths: Sequence[str]) -> list[str]:
+    """Name each path with as few of its folders as tell it from the others. Equal paths also get a number."""
+    all_parts = [_split_path(path) for path in paths]
     names = []
-    for place, own in enumerate(parts):
-        others = [each for each in parts if each != own]
-        depth = next((n for n in range(1, len(own)) if all(each[-n:] != own[-n:] for each in others)), len(own))
-        names.append(f"#{place + 1} " * (parts.count(own) > 1) + "/".join(own[-depth:]))
+    for number, parts in enumerate(all_parts, 1):
+        others = [other for other in all_parts if other != parts]
+        depth = 1
+        while depth < len(parts) and any(other[-depth:] == parts[-depth:] for other in others):
+            depth += 1
+        name = "/".join(parts[-depth:])
+        names.append(f"#{number} {name}" if all_parts.count(parts) > 1 else name)
     return names
 
 
-def _prefixes(files: dict[str, Profile], live: Sequence[str]) -> dict[str, str]:
-    """A file's name goes before those of its runs if another operand has the same target."""
+def _split_path(text: str) -> tuple[str, ...]:
+    """Split a path into its folders and its name, without the root."""
+    path = PurePath(decoded_path(text))
+    return path.parts[1:] if path.is_absolute() else path.parts
+
+
+def _choose_prefixes(files: dict[str, Profile], target_names: set[str]) -> dict[str, str]:
+    """Choose what goes before the names of each file's runs: its name if another operand has the same target."""
     targets = {file: {run.target for run in profile.runs} for file, profile in files.items()}
-    return {
-        file: f"{name}:"
-        * any(targets[file] & theirs for other, theirs in (*targets.items(), ("", {*live})) if other != file)
-        for file, name in zip(files, _apart([*files]), strict=True)
-    }
+    prefixes = {}
+    for file, name in zip(files, _name_apart(list(files)), strict=True):
+        elsewhere = target_names.union(*(targets[other] for other in files if other != file))
+        prefixes[file] = f"{name}:" if targets[file] & elsewhere else ""
+    return prefixes
 
 
-def _prefixed(profile: Profile, prefix: str) -> Profile:
+def _prefix_runs(profile: Profile, prefix: str) -> Profile:
     runs = (replace(run, target=prefix + run.target, name=prefix + run.name) for run in profile.runs)
     return replace(profile, runs=tuple(runs))

@@ -1,4 +1,4 @@
-"""Runs targets without the screen. Progress and the targets' own output go to stderr."""
+"""Runs jobs without the screen. Progress and the targets' own output go to stderr."""
 
 import asyncio
 import shutil
@@ -10,135 +10,131 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from workbench.cli.messages import write
-from workbench.cli.options import check_kernel_patterns
-from workbench.cli.present import Job
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Profile
+from workbench.model.profile import Profile, Run
 from workbench.protocol.messages import Progress
 from workbench.report.compare.search import standing
 from workbench.report.formatting import printable
 from workbench.session.autosave import Autosaver
-from workbench.session.compare import list_timing_groups, time_groups
-from workbench.session.searcher import Searcher
+from workbench.session.jobs import Workload
+from workbench.session.runner import JobRunner
 from workbench.session.session import Session
 
 _ERASE_LINE = "\r\x1b[K"
 
 
 @dataclass(frozen=True)
-class JobOutcome:
-    """The results so far, and what cut them short or stopped them from being kept."""
+class HeadlessOutcome:
+    """The results so far, and what cut them short or stopped them from being saved."""
 
     profile: Profile
-    signal: int | None = None
+    new_runs: Sequence[Run] = ()  # those of the profile that did not come from files
+    failed_runs: Sequence[Run] = ()
     errors: Sequence[WorkbenchError] = ()
+    signal: int | None = None
     notes: Sequence[str] = ()  # on a comparison
 
 
-class _Status:
-    """Progress as one line that rewrites itself on a terminal, and as a line for each step in a log."""
+def run_headless(workload: Workload, autosaver: Autosaver) -> HeadlessOutcome:
+    """Run the jobs and save the results.
+
+    Ctrl-C, SIGTERM or a hang-up interrupts the program, and a further Ctrl-C ends the wait for it to exit. No signal
+    interrupts the last save: a dropped connection can bring two hang-ups, and users press Ctrl-C many times.
+    """
+    return asyncio.run(_HeadlessRun(workload, autosaver).run())
+
+
+class _HeadlessRun:
+    """Connects a job runner to stderr, the autosaver and the process's signals."""
+
+    def __init__(self, workload: Workload, autosaver: Autosaver) -> None:
+        self._autosaver, self._display = autosaver, _ProgressDisplay()
+        self._signal: int | None = None  # the first that came
+        # A search runs its study many times, in several workers, so none of them gets the input.
+        settings = replace(workload.settings, stdin=sys.stdin is not None and not workload.search_options)
+        self._session = Session(settings, self._handle_change, self._display.write_output)
+        self._runner = JobRunner(self._session, workload)
+
+    async def run(self) -> HeadlessOutcome:
+        """Run the jobs, end the worker and make the last save."""
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._handle_signal, number)
+        runner, errors = self._runner, []
+        try:
+            if job_error := await runner.run_all():
+                errors.append(job_error)
+        finally:
+            await runner.close()
+            self._display.finish()
+        profile, interrupted = self._session.profile, self._signal is not None
+        try:
+            self._autosaver.finish(profile, interrupted=interrupted, work_left=interrupted or bool(errors))
+        except WorkbenchError as error:
+            errors.append(error)
+        return HeadlessOutcome(profile, runner.new_runs, runner.failed_runs, errors, self._signal, runner.notes)
+
+    def _handle_signal(self, number: int) -> None:
+        if self._signal is None:
+            self._signal = number
+            self._runner.cancel()
+        elif number == signal.SIGINT:
+            self._runner.kill()
+
+    def _handle_change(self) -> None:
+        """Show the session's progress, and save its profile if a save is due."""
+        session, autosaver = self._session, self._autosaver
+        searches = [search for search in session.profile.searches if search.state == "searching"]
+        detail = f": {standing(searches[-1])}" if searches else ""
+        self._display.update(session.notice, session.progress, detail)
+        path_before = autosaver.path
+        autosaver.offer(session.profile)
+        if autosaver.path != path_before:
+            self._display.write_line(f"Saving as it goes to {autosaver.path}")
+
+
+class _ProgressDisplay:
+    """Shows progress as one line that rewrites itself on a terminal, and as a line for each step in a log."""
 
     def __init__(self) -> None:
-        self.rewrites = sys.stderr.isatty()
-        self.notice: str | None = None
-        self.step = ""
-        self.drawn = False
-        self.mid_line = False  # the target's last output had no line break
+        self._on_terminal = sys.stderr.isatty()
+        self._notice: str | None = None
+        self._logged_step = ""
+        self._progress_drawn = False
+        self._mid_line = False  # the target's last output had no line break
 
-    def output(self, text: str) -> None:
-        if text:
-            write(_ERASE_LINE * self.drawn + text)
-            self.drawn, self.mid_line = False, not text.endswith("\n")
+    def write_output(self, text: str) -> None:
+        """Write the target's output, in place of the progress line."""
+        if not text:
+            return
+        write(_ERASE_LINE + text if self._progress_drawn else text)
+        self._progress_drawn, self._mid_line = False, not text.endswith("\n")
 
-    def line(self, text: str) -> None:
-        self.output("\n" * self.mid_line + printable(text, lines=True) + "\n")
+    def write_line(self, text: str) -> None:
+        """Write a message on a line of its own."""
+        if self._mid_line:
+            self.write_output("\n")
+        self.write_output(printable(text, lines=True) + "\n")
 
     def update(self, notice: str | None, progress: Progress | None, detail: str) -> None:
-        """`detail` changes too often for a log."""
-        if notice and notice != self.notice:
-            self.notice = notice
-            self.line(notice)
-        if not self.rewrites:
-            if progress and progress.text != self.step:
-                self.step = progress.text
-                self.line(progress.text)
-        elif not self.mid_line:
+        """Show a new notice and the progress. `detail` changes too often for a log, so only a terminal gets it."""
+        if notice and notice != self._notice:
+            self._notice = notice
+            self.write_line(notice)
+        if not self._on_terminal:
+            if progress and progress.text != self._logged_step:
+                self._logged_step = progress.text
+                self.write_line(progress.text)
+        elif not self._mid_line:
             text = printable(progress.text + detail) if progress else ""
             if progress and progress.fraction is not None:
                 text = f"{progress.fraction:4.0%} {text}"
             write(_ERASE_LINE + text[: shutil.get_terminal_size().columns - 1])
-            self.drawn = bool(text)
+            self._progress_drawn = bool(text)
 
     def finish(self) -> None:
-        write("\n" if self.mid_line else _ERASE_LINE * self.drawn)
-
-
-async def _work(session: Session, job: Job, notes: list[str]) -> None:
-    if job.task:
-        await job.task(session)
-    if job.compare_inputs:
-        session.profile = job.compare_inputs.saved
-        for label, target in job.compare_inputs.targets.items():
-            await session.run(target, job.overrides, job.arguments, keep=True, label=label)
-        notes += await time_groups(session, list_timing_groups(job.compare_inputs, session.profile))
-        return
-    for target in job.targets:
-        await (Searcher(session, job.plan) if job.plan else session).run(target, job.overrides, job.arguments)
-
-
-def _check_patterns(job: Job, profile: Profile) -> None:
-    """Raise if a --kernel pattern matched nothing, unless a program failed and so may not have reached it."""
-    if all(run.error is None for run in profile.runs[len(job.saved_runs) :]):
-        check_kernel_patterns(
-            job.settings.scope, job.compare_inputs.runs(profile) if job.compare_inputs else profile.runs
-        )
-
-
-def run_job(job: Job, autosaver: Autosaver) -> JobOutcome:
-    """Do the work, and have the keeper save the results. Ctrl-C, SIGTERM or a hang-up stops the worker early.
-
-    No signal interrupts the last save: a dropped connection can bring two hang-ups, and users press Ctrl-C twice.
-    """
-    status = _Status()
-    signals: list[int] = []
-    notes: list[str] = []
-
-    async def supervise() -> JobOutcome:
-        def changed() -> None:
-            searches = [search for search in session.profile.searches if search.state == "searching"]
-            status.update(session.notice, session.progress, f": {standing(searches[-1])}" if searches else "")
-            before = autosaver.path
-            autosaver.offer(session.profile)
-            if autosaver.path != before:
-                status.line(f"Saving as it goes to {autosaver.path}")
-
-        settings = replace(job.settings, stdin=sys.stdin is not None and not job.plan)
-        session: Session = Session(settings, changed, status.output)
-        work = asyncio.create_task(_work(session, job, notes))
-
-        def stop(number: int) -> None:
-            if not signals:  # a second cancellation would interrupt the clean-up
-                signals.append(number)
-                work.cancel()
-
-        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
-        errors: list[WorkbenchError] = []
-        try:
-            await work
-            _check_patterns(job, session.profile)
-        except asyncio.CancelledError:
-            pass
-        except WorkbenchError as error:
-            errors.append(error)
-        finally:
-            await session.close()
-            status.finish()
-        try:
-            autosaver.finish(session.profile, interrupted=bool(signals), work_left=bool(signals or errors))
-        except WorkbenchError as error:
-            errors.append(error)
-        return JobOutcome(session.profile, next(iter(signals), None), errors, notes)
-
-    return asyncio.run(supervise())
+        """Leave the cursor at the start of an empty line."""
+        if self._mid_line:
+            write("\n")
+        elif self._progress_drawn:
+            write(_ERASE_LINE)

@@ -2,55 +2,59 @@
 
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from workbench.cli.messages import say
-from workbench.cli.present import SIGNALLED, Job, OutputOptions, on_terminal, say_failures
+from workbench.cli.messages import say, say_causes
+from workbench.cli.present import OutputOptions, on_terminal
 from workbench.learn.answer import Answer, answer
 from workbench.learn.lesson import BUNDLED, Lesson, ParameterValues, Step, read_lesson
-from workbench.learn.running import perform
 from workbench.model.errors import UsageError
 from workbench.model.file import check_destination, load, merge, save
 from workbench.model.profile import Profile
 from workbench.model.recordings import RECORDED
-from workbench.protocol import messages
+from workbench.protocol.messages import Settings
 from workbench.session.autosave import Autosaver
-from workbench.session.session import Session
+from workbench.session.jobs import Overrides, Workload
 
-StepSettings = Sequence[tuple[Step, ParameterValues]]
+StepsWithValues = Sequence[tuple[Step, ParameterValues]]
 
 
 def learn(
     name: str | None,
-    settings: messages.Settings | None,
-    overrides: Mapping[str, Sequence[str]],
-    view: OutputOptions,
-    to_record: bool,
-    folder: Path | None,
+    *,
+    settings: Settings | None,
+    overrides: Overrides,
+    options: OutputOptions,
+    record: bool,
+    copy_to: Path | None,
 ) -> int:
-    """Without `settings`, from the recordings. Returns the exit status."""
-    lessons = [read_lesson(each) for each in (BUNDLED if name is None else [name])]
-    given = _given(lessons, overrides)
-    if to_record or folder:
-        if name is None or given or view.format or (to_record and folder):
-            raise UsageError(f"{'--record' if to_record else '--copy'} takes one lesson, and no option of what to show")
-        return _copy(lessons[0], folder) if folder else _record(lessons[0], settings)
-    if not view.format and on_terminal():
-        return _teach(lessons, settings, given, view.mouse)
+    """Show, print, record or copy lessons, and return the exit status. Without `settings`, use their recordings."""
+    names = BUNDLED if name is None else [name]
+    lessons = [read_lesson(each) for each in names]
+    given = _read_given_values(lessons, overrides)
+    if record or copy_to:
+        if name is None or given or options.format or (record and copy_to):
+            raise UsageError(f"{'--record' if record else '--copy'} takes one lesson, and no option of what to show")
+        return _copy_lesson(lessons[0], copy_to) if copy_to else _record_lesson(lessons[0], settings)
+    if not options.format and on_terminal():
+        return _open_screen(lessons, settings, given, options.mouse)
     from workbench.cli import lesson_report
 
+    as_json = options.format == "json"
     if name is None:
-        lesson_report.print_list(lessons, view.format == "json")
+        lesson_report.print_list(lessons, as_json)
         return 0
-    experiments = [(step, step.values(given)) for step in lessons[0].steps]
-    profile = _performed(lessons[0], experiments, settings) if settings else _recorded(lessons)
-    printer = lesson_report.print_json if view.format == "json" else lesson_report.print_text
-    printer(lessons[0], [*_worked(lessons[0], experiments, profile)], profile, recording=not settings)
-    return say_failures(profile.runs)
+    [lesson] = lessons
+    steps = [(step, step.values(given)) for step in lesson.steps]
+    profile = _run_steps(lesson, steps, settings) if settings else _load_recordings(lessons)
+    print_lesson = lesson_report.print_json if as_json else lesson_report.print_text
+    print_lesson(lesson, _answer_steps(lesson, steps, profile), profile, recording=not settings)
+    return _report_failed_runs(profile)
 
 
-def _given(lessons: Sequence[Lesson], overrides: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def _read_given_values(lessons: Sequence[Lesson], overrides: Overrides) -> dict[str, str]:
+    """Check each --set against the steps that vary its parameter, and return its one value as text."""
     steps = [step for lesson in lessons for step in lesson.steps]
     varied = dict.fromkeys(name for step in steps for name in step.vary)
     for name, texts in overrides.items():
@@ -60,11 +64,11 @@ def _given(lessons: Sequence[Lesson], overrides: Mapping[str, Sequence[str]]) ->
             raise UsageError(f"--set takes one value for {name} here; + and - go through the lesson's own")
     given = {name: text for name, [text] in overrides.items()}
     for step in steps:
-        step.values(given)
+        step.values(given)  # raises for a value of the wrong type
     return given
 
 
-def _recorded(lessons: Sequence[Lesson]) -> Profile:
+def _load_recordings(lessons: Sequence[Lesson]) -> Profile:
     for lesson in lessons:
         if not lesson.recording.exists():
             raise UsageError(
@@ -73,55 +77,69 @@ def _recorded(lessons: Sequence[Lesson]) -> Profile:
     return merge(load(lesson.recording, trusted=lesson.is_bundled) for lesson in lessons)
 
 
-def _teach(lessons: Sequence[Lesson], settings: messages.Settings | None, given: Mapping[str, str], mouse: bool) -> int:
+def _open_screen(lessons: Sequence[Lesson], settings: Settings | None, given: Mapping[str, str], mouse: bool) -> int:
     from workbench.ui.app import run_app
     from workbench.ui.lesson.app import LessonApp, OnDemand
     from workbench.ui.sources import ProfileSource, RecordedSource
 
-    feed: ProfileSource
+    source: ProfileSource
     if settings:
-        targets = [lesson.target(step) for lesson in lessons for step in lesson.steps]
-        feed = OnDemand("GPU", settings, targets, {}, ())
-        feed.forget_queue()
+        jobs = [lesson.make_job(step, step.values(given)) for lesson in lessons for step in lesson.steps]
+        source = OnDemand("GPU", Workload(jobs, settings))
+        source.forget_queue()  # each step runs when the user reaches it
     else:
-        profile = _recorded(lessons)
-        feed = RecordedSource(lambda: profile)
-    return run_app(LessonApp(lessons, feed, given), mouse)
+        profile = _load_recordings(lessons)
+        source = RecordedSource(lambda: profile)
+    status = run_app(LessonApp(lessons, source, given), mouse)
+    say_causes(status.causes)
+    return status.code
 
 
-def _performed(lesson: Lesson, experiments: StepSettings, settings: messages.Settings) -> Profile:
-    from workbench.cli.headless import run_job
+def _run_steps(lesson: Lesson, steps: StepsWithValues, settings: Settings) -> Profile:
+    """Make the runs of these steps without the screen. Exit if that is interrupted, or a step cannot be run."""
+    from workbench.cli.headless import run_headless
+    from workbench.session.exit_status import decide_exit_status
 
-    async def task(session: Session) -> None:
-        for step, values in experiments:
-            await perform(session, lesson, step, values)
-
-    outcome = run_job(Job(None, settings=settings, task=task), Autosaver(None, autosave=False))
-    if outcome.signal:
-        raise SystemExit(SIGNALLED + outcome.signal)
-    for error in outcome.errors:
-        raise error
+    jobs = [lesson.make_job(step, values) for step, values in steps]
+    outcome = run_headless(Workload(jobs, settings), Autosaver(None, autosave=False))
+    status = decide_exit_status(errors=outcome.errors, signal=outcome.signal)
+    if status.code:
+        say_causes(status.causes)
+        raise SystemExit(status.code)
     return outcome.profile
 
 
-def _worked(
-    lesson: Lesson, experiments: StepSettings, profile: Profile
-) -> Iterator[tuple[Step, ParameterValues, Answer]]:
-    for step, values in experiments:
-        if not (found := answer(step, values, profile)):
+def _answer_steps(
+    lesson: Lesson, steps: StepsWithValues, profile: Profile
+) -> list[tuple[Step, ParameterValues, Answer]]:
+    """Answer each step's question. Raise if the profile lacks a step's runs."""
+    answered = []
+    for step, values in steps:
+        found = answer(step, values, profile)
+        if not found:
             raise UsageError(step.unrecorded(lesson, values))
-        yield step, values, found
+        answered.append((step, values, found))
+    return answered
 
 
-def _record(lesson: Lesson, settings: messages.Settings | None) -> int:
-    """An earlier recording stays unless every run succeeds."""
+def _report_failed_runs(profile: Profile) -> int:
+    """Say why each failed run failed, and return the exit status."""
+    from workbench.session.exit_status import decide_exit_status
+
+    status = decide_exit_status(failed_runs=[run for run in profile.runs if run.error is not None])
+    say_causes(status.causes)
+    return status.code
+
+
+def _record_lesson(lesson: Lesson, settings: Settings | None) -> int:
+    """Run every step at all its values, and save that. An earlier recording stays unless every run succeeds."""
     if lesson.is_bundled:
         raise UsageError("--record would replace the recording that comes with gpuwb. First, use --copy FOLDER")
     if not settings:
         raise UsageError("--record needs a GPU")
     check_destination(lesson.recording)
-    profile = _performed(lesson, [(step, values) for step in lesson.steps for values in step.grid], settings)
-    if status := say_failures(profile.runs):
+    profile = _run_steps(lesson, [(step, values) for step in lesson.steps for values in step.grid], settings)
+    if status := _report_failed_runs(profile):
         say(f"gpuwb: {lesson.recording} was not written")
         return status
     save(profile, lesson.recording)
@@ -129,16 +147,17 @@ def _record(lesson: Lesson, settings: messages.Settings | None) -> int:
     return 0
 
 
-def _files(lesson: Lesson) -> Iterator[Path]:
-    yield from (lesson.path, lesson.recording)
-    studies = (lesson.target(step).rpartition(":")[0] for step in lesson.steps if step.target not in RECORDED)
-    yield from map(Path, dict.fromkeys(studies))
+def _list_files(lesson: Lesson) -> list[Path]:
+    """List a lesson's own file, its recording and the files of its studies."""
+    studies = [lesson.target(step).rpartition(":")[0] for step in lesson.steps if step.target not in RECORDED]
+    return [lesson.path, lesson.recording, *map(Path, dict.fromkeys(studies))]
 
 
-def _copy(lesson: Lesson, folder: Path) -> int:
+def _copy_lesson(lesson: Lesson, folder: Path) -> int:
+    """Copy a bundled lesson's files into a folder, replacing none."""
     if not lesson.is_bundled:
         raise UsageError(f"--copy is for the lessons that come with gpuwb, and {lesson.path} is a file of your own")
-    copies = {file: folder / file.name for file in _files(lesson)}
+    copies = {file: folder / file.name for file in _list_files(lesson)}
     if taken := [path for path in copies.values() if path.exists()]:
         raise UsageError(f"{taken[0]} exists, and will not be replaced")
     try:

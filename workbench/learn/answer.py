@@ -1,16 +1,19 @@
-"""Which of a step's choices its figures bear out, and why."""
+"""Works out which of a step's choices its figures support, and why."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench.analysis.compare.pairs import cut_short
 from workbench.learn.lesson import ParameterValues, Step
-from workbench.learn.values import Evidence, LessonValue, filled, format_setting
+from workbench.learn.values import LessonValue, StepEvidence, fill_template, format_setting
 from workbench.model.profile import Profile, Run
+from workbench.session.jobs import find_run_with
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The right choice for a step's question, with the explanation and the evidence."""
+
     choice: int | None  # None if the figures do not decide
     explanation: str
     runs: Mapping[str, Run] = field(default_factory=dict)  # by label
@@ -18,17 +21,18 @@ class Answer:
 
     @property
     def ran(self) -> bool:
+        """Whether every run went to its end."""
         return not any(map(cut_short, self.runs.values()))
 
 
 def asked(step: Step, values: ParameterValues, text: str) -> str:
-    """Text that comes before the experiment."""
-    return filled(text, lambda name: format_setting({**step.fixed, **values}[name]))
+    """Fill in the parameters that a question names. It comes before the runs, so it can name no figures."""
+    return fill_template(text, lambda name: format_setting({**step.fixed, **values}[name]))
 
 
 def answer(step: Step, values: ParameterValues, profile: Profile) -> Answer | None:
-    """None unless the profile has all the step's runs."""
-    found = {label: step.find(profile, settings) for label, settings in step.settings(values).items()}
+    """Answer a step's question from its runs, or return None if the profile lacks any of them."""
+    found = {label: find_run_with(profile, step.target, settings) for label, settings in step.settings(values).items()}
     runs = {label: run for label, run in found.items() if run}
     for run in runs.values():
         if run.error or run.stopped:
@@ -36,19 +40,27 @@ def answer(step: Step, values: ParameterValues, profile: Profile) -> Answer | No
             return Answer(None, f"{run.name} {cut_short(run)}: {cause}", runs)
     if len(runs) < len(found) or any(run.unfinished for run in runs.values()):
         return None
-    evidence = Evidence(profile, runs, step.kernel)
-    right = _right(step, evidence)
-    said = ["The figures fit none of the choices." * (not evidence.absent)] if right is None else []
-    said += [] if right is None else [evidence.text(step.choices[right].then), evidence.text(step.moral)]
-    said += (f"{name} is unknown: {reason}." for name, reason in evidence.absent.items())
-    said += ["The GPU was shared or throttled, so times may be off."] * any(run.disturbed for run in runs.values())
-    return Answer(right, " ".join(filter(None, said)), runs, evidence.used)
+    evidence = StepEvidence(profile, runs, step.kernel)
+    right = _find_right_choice(step, evidence)
+    sentences = []
+    if right is not None:
+        sentences += [evidence.fill(step.choices[right].then), evidence.fill(step.moral)]
+    elif not evidence.absent:
+        sentences.append("The figures fit none of the choices.")
+    sentences += [f"{name} is unknown: {reason}." for name, reason in evidence.absent.items()]
+    if any(run.disturbed for run in runs.values()):
+        sentences.append("The GPU was shared or throttled, so times may be off.")
+    return Answer(right, " ".join(filter(None, sentences)), runs, evidence.used)
 
 
-def _right(step: Step, evidence: Evidence) -> int | None:
-    """An unknown figure must not hand the win to a later choice."""
-    for place, choice in enumerate(step.choices):
-        verdicts = [evidence.holds(condition) for condition in choice.when]
-        if False not in verdicts:
-            return place if all(verdicts) else None
+def _find_right_choice(step: Step, evidence: StepEvidence) -> int | None:
+    """Return the index of the first choice whose conditions all hold.
+
+    If an unknown figure leaves a choice undecided, there is no answer, rather than a later choice.
+    """
+    for index, choice in enumerate(step.choices):
+        results = [evidence.evaluate(condition) for condition in choice.when]
+        if False in results:
+            continue
+        return None if None in results else index
     return None

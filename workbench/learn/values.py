@@ -21,96 +21,112 @@ from workbench.model.profile import Figure, Kernel, Profile, Run, Verdict
 from workbench.model.study import Value, typed
 from workbench.report.quantiles import region_quantiles
 
-Shown = Unit | Literal["times", "text"]
+ValueUnit = Unit | Literal["times", "text"]
 
-_PLACE = re.compile(r"\{([^{}]*)\}")
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?%?"
 _CONDITION = re.compile(rf"(.+?)\s*(?:(<=|>=|<|>)\s*({_NUMBER})|\s(is not|is)\s+(\S.*))")
 _OR = re.compile(r"\s+or\s+")
 _WORDS = {"outcome": get_args(RatioOutcome), "verdict": get_args(Verdict), "limiter": get_args(Limiter)}
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WEIGHTS: dict[str, Weight] = {"by_time": "duration", "by_sectors": "transactions", "by_calls": "calls"}
 
 
-class Unknown(Exception):
-    """Why a figure is absent."""
+class _AbsentFigure(Exception):
+    """A figure has no value. The message says why."""
 
 
 @dataclass(frozen=True)
 class LessonValue:
+    """The value of a figure or parameter. As a string, it is how a lesson's text shows it."""
+
     value: Any  # a number, or else text
-    unit: Shown
+    unit: ValueUnit
     estimated: bool = False
 
     def __str__(self) -> str:
         if self.unit == "text":
             return format_setting(self.value)
-        shown = (
-            format_value(self.value, "number") + "×" if self.unit == "times" else format_value(self.value, self.unit)
-        )
-        return "~" * self.estimated + shown
+        prefix = "~" if self.estimated else ""
+        if self.unit == "times":
+            # Unlike a comparison's ratio of times, an exact multiple of counts has no decimals: "4× the sectors".
+            return prefix + format_value(self.value, "number") + "×"
+        return prefix + format_value(self.value, self.unit)
 
 
 @dataclass(frozen=True)
-class _About:
+class _FigureSource:
+    """The run and kernel that a figure is read from."""
+
     pair: Pair  # the run, against the step's first
     run: Run
     kernel: Kernel
 
     @property
     def finding(self) -> str:
+        """The kind of the kernel's top finding, or "none" if no finding matters."""
         found = findings(self.kernel, self.run.device, self.pair.profile.code.get(self.kernel.code or ""))
         return found[0].kind if found and found[0].matters else "none"
 
-    def cycles(self, moment: str) -> float | None:
-        if not (timed := [region for region in self.kernel.regions if not region.refusal]):
+    @property
+    def limiter(self) -> str | None:
+        """The resource that limits the kernel's occupancy."""
+        occupancy = kernel_occupancy(self.kernel, self.run.device)
+        return occupancy.limiter if occupancy else None
+
+    def find_median_cycles(self, moment: Literal["issue", "ready"]) -> float | None:
+        """Return the median cycles of the first timed region, per iteration if it is in a loop."""
+        region = next((region for region in self.kernel.regions if not region.refusal), None)
+        if region is None:
             return None
-        return round(region_quantiles(timed[0])[f"{moment}_cycles{'_per_turn' * bool(timed[0].turns)}"]["median"])
+        name = f"{moment}_cycles_per_turn" if region.turns else f"{moment}_cycles"
+        return round(region_quantiles(region)[name]["median"])
 
 
-# Those that the metric table lacks.
-FIGURES: dict[str, tuple[Shown, Callable[[_About], object]]] = {
+# The figures that the metric table lacks: each one's unit, and how to read it. None means that it was not measured.
+FIGURES: dict[str, tuple[ValueUnit, Callable[[_FigureSource], object]]] = {
     "run_ns": ("ns", lambda it: it.pair.times_ns[1]),
-    "speedup": ("times", lambda it: it.pair.speed and 1 / it.pair.speed.ratio.value),
-    "slowdown": ("times", lambda it: it.pair.speed and it.pair.speed.ratio.value),
-    "outcome": ("text", lambda it: it.pair.speed and it.pair.speed.ratio.outcome),
+    "speedup": ("times", lambda it: 1 / it.pair.speed.ratio.value if it.pair.speed else None),
+    "slowdown": ("times", lambda it: it.pair.speed.ratio.value if it.pair.speed else None),
+    "outcome": ("text", lambda it: it.pair.speed.ratio.outcome if it.pair.speed else None),
     "cause": ("text", lambda it: it.pair.cause),
     "gpu": ("text", lambda it: it.run.device.name.removeprefix("NVIDIA ")),
     "sm_count": ("count", lambda it: it.run.device.sm_count),
     "l2_bytes": ("bytes", lambda it: it.run.device.l2_bytes),
     "kernel": ("text", lambda it: it.kernel.name),
     "calls": ("count", lambda it: it.kernel.calls),
-    "blocks": ("count", lambda it: it.kernel.shape and it.kernel.shape.blocks),
+    "blocks": ("count", lambda it: it.kernel.shape.blocks if it.kernel.shape else None),
     "share": ("ratio", lambda it: time_shares(it.run.kernels)[it.run.kernels.index(it.kernel)]),
-    "limiter": ("text", lambda it: (found := kernel_occupancy(it.kernel, it.run.device)) and found.limiter),
+    "limiter": ("text", lambda it: it.limiter),
     "verdict": ("text", lambda it: it.kernel.verdict),
-    "sentence": ("text", lambda it: it.kernel.ablation and it.kernel.ablation.sentence),
-    "whole_ns": ("ns", lambda it: it.kernel.ablation and it.kernel.ablation.times_ns.get("whole")),
-    "memory_gain": ("ratio", lambda it: it.kernel.ablation and gains(it.kernel.ablation).get("memory")),
-    "math_gain": ("ratio", lambda it: it.kernel.ablation and gains(it.kernel.ablation).get("math")),
+    "sentence": ("text", lambda it: it.kernel.ablation.sentence if it.kernel.ablation else None),
+    "whole_ns": ("ns", lambda it: it.kernel.ablation.times_ns.get("whole") if it.kernel.ablation else None),
+    "memory_gain": ("ratio", lambda it: gains(it.kernel.ablation).get("memory") if it.kernel.ablation else None),
+    "math_gain": ("ratio", lambda it: gains(it.kernel.ablation).get("math") if it.kernel.ablation else None),
     "finding": ("text", lambda it: it.finding),
-    "issue_cycles": ("count", lambda it: it.cycles("issue")),
-    "ready_cycles": ("count", lambda it: it.cycles("ready")),
+    "issue_cycles": ("count", lambda it: it.find_median_cycles("issue")),
+    "ready_cycles": ("count", lambda it: it.find_median_cycles("ready")),
 }
 
 
 def format_setting(value: Value) -> str:
+    """Format a parameter's value for a lesson's text, with commas in a whole number."""
     return f"{value:,}" if type(value) is int else typed(value)
 
 
-def filled(text: str, read: Callable[[str], str]) -> str:
-    """With its figures, and without the file's line breaks, except between paragraphs."""
+def fill_template(text: str, read: Callable[[str], str]) -> str:
+    """Replace each `{expression}` with what `read` gives for it, and join the lines of each paragraph."""
     paragraphs = (" ".join(paragraph.split()) for paragraph in re.split(r"\n\s*\n", text.strip()))
-    return _PLACE.sub(lambda place: read(place[1].strip()), "\n\n".join(paragraphs))
+    return _PLACEHOLDER.sub(lambda match: read(match[1].strip()), "\n\n".join(paragraphs))
 
 
 def chosen_kernel(run: Run, name: str) -> Kernel | None:
-    """The largest, of those of this name if one is given."""
-    kernels = (run.kernels[place] for place in largest_first(run.kernels))
+    """Return the run's largest kernel, or its largest of this name if one is given."""
+    kernels = (run.kernels[index] for index in largest_first(run.kernels))
     return next((kernel for kernel in kernels if name in ("", kernel.name)), None)
 
 
-class Evidence:
+class StepEvidence:
     """What a step's runs showed. It notes the figures that it is asked for, and why any are absent."""
 
     def __init__(self, profile: Profile, runs: Mapping[str, Run], kernel: str) -> None:
@@ -118,39 +134,52 @@ class Evidence:
         self.used: dict[str, LessonValue] = {}
         self.absent: dict[str, str] = {}
 
-    def text(self, template: str) -> str:
-        return filled(template, lambda expression: str(self._noted(expression) or ABSENT))
+    def fill(self, template: str) -> str:
+        """Fill in the figures that a text names."""
+        return fill_template(template, lambda expression: str(self._look_up(expression) or ABSENT))
 
-    def holds(self, condition: str) -> bool | None:
+    def evaluate(self, condition: str) -> bool | None:
+        """Say whether a condition holds, or return None if its figure is unknown."""
         match = _CONDITION.fullmatch(condition.strip())
         assert match
-        expression, order, number, verb, words = match.groups()
-        if not (reading := self._noted(expression)):
+        expression, symbol, number, verb, words = match.groups()
+        figure = self._look_up(expression)
+        if not figure:
             return None
         if verb:
-            return (typed(reading.value) in _OR.split(words)) == (verb == "is")
-        if isinstance(reading.value, int | float):
-            return bool(_ORDERS[order](reading.value, float(number.rstrip("%")) / (100 if "%" in number else 1)))
-        self.absent[expression] = "it is not a number"
-        return None
+            is_listed = typed(figure.value) in _OR.split(words)
+            return is_listed if verb == "is" else not is_listed
+        if not _is_number(figure):
+            self.absent[expression] = "it is not a number"
+            return None
+        threshold = float(number.removesuffix("%"))
+        if number.endswith("%"):
+            threshold /= 100
+        return bool(_OPERATORS[symbol](figure.value, threshold))
 
-    def _noted(self, expression: str) -> LessonValue | None:
+    def _look_up(self, expression: str) -> LessonValue | None:
+        """Return an expression's value and note it in `used`, or note in `absent` why it has none."""
         try:
-            paths = [path.strip() for path in expression.split("/")]
-            first, *divisors = map(self._read, paths)
-            unit: Shown = "times" if len({path.rpartition(".")[2] for path in paths}) == 1 else "number"
-            for divisor in divisors:
-                if not (all(isinstance(each.value, int | float) for each in (first, divisor)) and divisor.value):
-                    raise Unknown("it divides by zero, or by text")
-                first = LessonValue(first.value / divisor.value, unit, first.estimated or divisor.estimated)
-        except Unknown as reason:
+            self.used[expression] = self._read_expression(expression)
+        except _AbsentFigure as reason:
             self.absent[expression] = str(reason)
             return None
-        self.used[expression] = first
-        return first
+        return self.used[expression]
 
-    def _read(self, path: str) -> LessonValue:
-        """`[RUN.][KERNEL. or WEIGHT.]NAME`"""
+    def _read_expression(self, expression: str) -> LessonValue:
+        """Read a figure, or a quotient of figures. That of two figures with the same name is a multiple."""
+        paths = [path.strip() for path in expression.split("/")]
+        names = {path.rpartition(".")[2] for path in paths}
+        unit: ValueUnit = "times" if len(names) == 1 else "number"
+        result, *divisors = map(self._read_figure, paths)
+        for divisor in divisors:
+            if not (_is_number(result) and _is_number(divisor) and divisor.value):
+                raise _AbsentFigure("it divides by zero, or by text")
+            result = LessonValue(result.value / divisor.value, unit, result.estimated or divisor.estimated)
+        return result
+
+    def _read_figure(self, path: str) -> LessonValue:
+        """Read the figure or parameter at `[RUN.][KERNEL. or WEIGHT.]NAME`."""
         *scopes, name = path.split(".")
         first = next(iter(self._runs.values()))
         run = self._runs[scopes.pop(0)] if scopes and scopes[0] in self._runs else first
@@ -158,43 +187,51 @@ class Evidence:
         if name in run.params and not scope:
             return LessonValue(run.params[name], "text")
         if name in METRICS and scope in (*_WEIGHTS, "mean"):
-            figure = _combined(run, scope, name)
-            return _reading(figure, name, "no kernel has it")
+            figure = _combine_kernels(run, scope, name)
+            return _to_lesson_value(figure, name, "no kernel has it")
         if not run.kernels:
-            raise Unknown(f"{run.name} launched no kernel")
+            raise _AbsentFigure(f"{run.name} launched no kernel")
         if not (kernel := chosen_kernel(run, scope or self._kernel)):
-            raise Unknown(f"there is no run or kernel {scope or self._kernel}")
+            raise _AbsentFigure(f"there is no run or kernel {scope or self._kernel}")
         if name in METRICS:
             reason = kernel.missing.get(METRICS[name].experiment, "it was not measured")
-            return _reading(kernel.metrics.get(name), name, reason)
+            return _to_lesson_value(kernel.metrics.get(name), name, reason)
         pair = Pair(self._profile, Side(first), Side(run))
-        if name not in FIGURES or (value := FIGURES[name][1](_About(pair, run, kernel))) is None:
-            raise Unknown(pair.unranked or "it was not measured")
-        return LessonValue(value, FIGURES[name][0])
+        if name in FIGURES:
+            unit, read = FIGURES[name]
+            value = read(_FigureSource(pair, run, kernel))
+            if value is not None:
+                return LessonValue(value, unit)
+        raise _AbsentFigure(pair.unranked or "it was not measured")
 
 
-def _combined(run: Run, how: str, name: str) -> Figure | None:
+def _is_number(figure: LessonValue) -> bool:
+    return isinstance(figure.value, int | float)
+
+
+def _combine_kernels(run: Run, how: str, metric: str) -> Figure | None:
+    """Combine a metric over a run's kernels, with one of `_WEIGHTS` or else as the plain mean."""
     if how in _WEIGHTS:
-        found = summarise(run.kernels, _WEIGHTS[how]).figures.get(name)
+        found = summarise(run.kernels, _WEIGHTS[how]).figures.get(metric)
         return found.figure if found else None
-    own = [kernel.metrics[name] for kernel in run.kernels if name in kernel.metrics]
-    estimated = any(figure.origin == "estimated" for figure in own)
-    return (
-        Figure(statistics.fmean(each.value for each in own), "estimated" if estimated else "derived") if own else None
-    )
+    figures = [kernel.metrics[metric] for kernel in run.kernels if metric in kernel.metrics]
+    if not figures:
+        return None
+    estimated = any(figure.origin == "estimated" for figure in figures)
+    return Figure(statistics.fmean(figure.value for figure in figures), "estimated" if estimated else "derived")
 
 
-def _reading(figure: Figure | None, metric: str, reason: str) -> LessonValue:
+def _to_lesson_value(figure: Figure | None, metric: str, reason: str) -> LessonValue:
     if figure is None:
-        raise Unknown(reason)
+        raise _AbsentFigure(reason)
     return LessonValue(figure.value, METRICS[metric].unit, figure.origin == "estimated")
 
 
 def check_text(text: str, parameters: Collection[str], figures: bool) -> Iterator[str]:
-    """Its faults. Text that comes before the experiment can name only parameters."""
-    if re.search("[{}]", _PLACE.sub("", text)):
+    """Yield a message for each mistake in a text. Unless it may name `figures`, it can name only parameters."""
+    if re.search("[{}]", _PLACEHOLDER.sub("", text)):
         yield f"a brace has no partner in {text.strip()!r}"
-    for expression in map(str.strip, _PLACE.findall(text)):
+    for expression in map(str.strip, _PLACEHOLDER.findall(text)):
         if figures:
             yield from _check_names(expression, parameters)
         elif expression not in parameters:
@@ -202,18 +239,28 @@ def check_text(text: str, parameters: Collection[str], figures: bool) -> Iterato
 
 
 def check_condition(condition: str, parameters: Collection[str]) -> Iterator[str]:
-    """Its faults. One that could never hold would silently hand the answer to a later choice."""
-    if re.search(r"\sand\s|[\"']", condition) or not (match := _CONDITION.fullmatch(condition.strip())):
+    """Yield a message for each mistake in a condition. One that can never hold would make a later choice right."""
+    match = _CONDITION.fullmatch(condition.strip())
+    if not match or re.search(r"\sand\s|[\"']", condition):
         yield f"cannot read the condition {condition!r}; each is one of FIGURE < 2, FIGURE >= 50%, FIGURE is WORD"
         return
     expression, _, number, _, words = match.groups()
     yield from _check_names(expression, parameters)
-    if (name := expression.rpartition(".")[2]) in parameters or name not in (*METRICS, *FIGURES):
+    name = expression.rpartition(".")[2]
+    if name in parameters or name not in (*METRICS, *FIGURES):
         return
-    unit = "number" if "/" in expression else METRICS[name].unit if name in METRICS else FIGURES[name][0]
+    unit: ValueUnit
+    if "/" in expression:
+        unit = "number"
+    elif name in METRICS:
+        unit = METRICS[name].unit
+    else:
+        unit = FIGURES[name][0]
     if number and unit == "ratio" and "%" not in number and float(number) > 1:
         yield f"{name} is a share, so write {number}% in {condition!r}"
-    for word in _OR.split(words) if words else ():
+    if not words:
+        return
+    for word in _OR.split(words):
         if name in _WORDS and word not in _WORDS[name]:
             yield f"{name} is never {word!r}; it is {' or '.join(_WORDS[name])}"
         elif unit != "text" and not word.isdigit():
@@ -221,8 +268,10 @@ def check_condition(condition: str, parameters: Collection[str]) -> Iterator[str
 
 
 def _check_names(expression: str, parameters: Collection[str]) -> Iterator[str]:
+    """Yield a message for each name in an expression that is neither a parameter nor a figure."""
     known = [*parameters, *FIGURES, *METRICS]
     for name in (path.strip().rpartition(".")[2] for path in expression.split("/")):
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
-            yield f"there is no figure {name!r}" + "".join(f"; is it {each}?" for each in near)
+            hint = f"; is it {near[0]}?" if near else ""
+            yield f"there is no figure {name!r}{hint}"

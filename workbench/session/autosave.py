@@ -25,38 +25,43 @@ class Autosaver:
     def __init__(self, output: Path | None, autosave: bool = True) -> None:
         self.output, self.autosave = output, autosave
         self.path: Path | None = None  # of the latest save
-        self.spared_output = False  # whether the latest profile was kept from replacing the output
-        self._draft: tuple[int, int] | None = None  # the output's stamp, if it holds an unfinished save of this run
+        self.spared_output = False  # whether the latest profile was not allowed to replace the output
+        self._draft_version: tuple[int, int] | None = None  # of the output, if it holds an unfinished save of this run
         self._due_s = time.monotonic() + EVERY_S
 
     def offer(self, profile: Profile) -> None:
         """Save a run that is still going on, if a save is due. A failure is left for `finish` to report."""
-        if (started_s := time.monotonic()) > self._due_s and has_results(profile):
-            with contextlib.suppress(WorkbenchError):
-                if self.path and self.path != self.output:
-                    save(profile, self.path)
-                else:
-                    self.finish(profile, interrupted=True, work_left=True)
-            self._due_s = started_s + max(EVERY_S, (time.monotonic() - started_s) / SAVING_SHARE)
+        started_s = time.monotonic()
+        if started_s <= self._due_s or not has_results(profile):
+            return
+        with contextlib.suppress(WorkbenchError):
+            if self.path and self.path != self.output:
+                save(profile, self.path)
+            else:
+                self.finish(profile, interrupted=True, work_left=True)
+        took_s = time.monotonic() - started_s
+        self._due_s = started_s + max(EVERY_S, took_s / SAVING_SHARE)
 
     def finish(self, profile: Profile, interrupted: bool = False, work_left: bool = False) -> None:
         """Save now. `work_left` says that runs which were asked for have not been made."""
         if self.output:
             self._save_output(profile, self.output, work_left)
         elif has_results(profile) and (self.path or (interrupted and self.autosave)):
-            path = self.path or _new_path((profile.runs or profile.searches)[0].target)
+            path = self.path or _make_autosave_path((profile.runs or profile.searches)[0].target)
             save(profile, path)
             self.path = path
 
     def _save_output(self, profile: Profile, output: Path, work_left: bool) -> None:
+        """Save to the output if the profile may replace what is there, and otherwise to a file beside it."""
         if not (profile.runs or has_results(profile)):
             return
         beside = self.path if self.path != output else None
-        holds_draft = self._draft is not None and self._draft == _stamp(output)
+        holds_draft = self._draft_version is not None and self._draft_version == _read_version(output)
         if (holds_draft and has_results(profile)) or may_replace(output, profile, work_left):
             save(profile, output)
             self.path, self.spared_output = output, False
-            self._draft = _stamp(output) if completeness(profile, work_left) == Completeness.BROKEN else None
+            is_draft = completeness(profile, work_left) == Completeness.BROKEN
+            self._draft_version = _read_version(output) if is_draft else None
             if beside:
                 with contextlib.suppress(OSError):
                     beside.unlink()
@@ -68,7 +73,7 @@ class Autosaver:
             self.path = path
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _read_version(path: Path) -> tuple[int, int] | None:
     """Return what tells this version of a file from one that another process has saved since."""
     try:
         status = path.stat()
@@ -77,6 +82,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _new_path(target: str) -> Path:
+def _make_autosave_path(target: str) -> Path:
+    """Name a new file in gpuwb's own folder, after the time and the target."""
     name = re.sub(r"[^A-Za-z0-9]+", "-", target).strip("-")[:40]
     return state_file("autosave", f"{datetime.now():%Y%m%d-%H%M%S-%f}-{name}.gpuwb", "Name a file with -o")

@@ -1,4 +1,4 @@
-"""The screen's entry point: chooses the feeds, runs the app and reports how things ended."""
+"""The screen's entry point: chooses the sources of profiles, runs the app and reports how it ended."""
 
 import asyncio
 import gc
@@ -6,107 +6,93 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import textual.screen
 from msgspec.structs import replace
 
-from workbench.analysis.compare.inputs import CompareInputs
 from workbench.analysis.program.weighting import Weight
-from workbench.model.profile import Profile, Search
+from workbench.model.errors import WorkbenchError
+from workbench.model.profile import Search
 from workbench.model.recordings import RECORDED
 from workbench.protocol.messages import Settings
-from workbench.report.formatting import printable
 from workbench.session.autosave import Autosaver
+from workbench.session.jobs import RunJob, Workload
 from workbench.system.driver import driver_present
 from workbench.ui.saver import has_work_left
-from workbench.ui.sources import LiveSource, Overrides, ProfileSource, RecordedSource
+from workbench.ui.sources import LiveSource, ProfileSource, RecordedSource
 from workbench.ui.workbench import Workbench
 
 if TYPE_CHECKING:
-    from workbench.session.searcher import SearchOptions
+    from workbench.session.exit_status import ExitStatus
 
 
 def run_workbench(
-    *,
-    profile: Profile | None,
-    targets: Sequence[str],
-    overrides: Overrides,
-    arguments: Sequence[str],
-    settings: Settings,
-    compare_inputs: CompareInputs | None,
-    plan: "SearchOptions | None",
-    weight: Weight | None,
-    autosaver: Autosaver,
-    mouse: bool,
-    conclude: Callable[[Sequence[Search]], None],
-) -> int:
-    """Show `profile`, or else run `targets` live. `conclude` gets the searches made. Returns the exit status."""
-    feeds = choose_feeds(profile, targets, overrides, arguments, settings, compare_inputs, plan)
+    workload: Workload, autosaver: Autosaver, *, weight: Weight | None, mouse: bool
+) -> "tuple[ExitStatus, list[Search]]":
+    """Show the workload's recording, or else run it live. Return the exit status, and the searches to sum up."""
+    sources = choose_sources(workload)
     greeting = ""
-    if profile and targets:
-        greeting = f"These are recordings. Press d to run the samples here, on the {feeds[1].name}."
-    searched = plan or (profile and profile.searches and not targets)
-    app = Workbench(
-        feeds, weight, autosaver, greeting, "compare" if compare_inputs else "tune" if searched else "overview"
-    )
-
-    def conclude_searches() -> None:
-        searches = [
-            search for feed in feeds if plan or isinstance(feed, LiveSource) for search in feed.profile.searches
-        ]
-        if searches := [search for search in searches if search.trials]:
-            conclude(searches)
-
-    return run_app(app, mouse, conclude_searches)
+    if workload.recording and workload.targets:
+        greeting = f"These are recordings. Press d to run the samples here, on the {sources[1].name}."
+    status = run_app(Workbench(sources, weight, autosaver, greeting, _choose_first_page(workload)), mouse)
+    searches = []
+    for source in sources:
+        if workload.search_options or isinstance(source, LiveSource):
+            searches += [search for search in source.profile.searches if search.trials]
+    return status, searches
 
 
-def run_app(app: Workbench, mouse: bool, closed: Callable[[], None] = lambda: None) -> int:
-    """Returns the exit status. `closed` may print, before any causes of failure."""
+def run_app(app: Workbench, mouse: bool) -> "ExitStatus":
+    """Run an app on the terminal until it closes, and return the exit status."""
     gc.freeze()  # a full collection would walk all that has been imported, and hold up a key
     gc.set_threshold(*gc.get_threshold()[:2], 1000)  # the shell makes them between keys
     sys.setswitchinterval(0.0005)  # a key waits this long for a thread that is saving or adding up
     textual.screen.UPDATE_PERIOD = 0.004  # type: ignore[misc]  # the longest that a change waits to be sent
-    stopped_by = asyncio.run(_run(app, mouse))
-    status, causes = outcome(app)
-    closed()
-    for cause in causes:
-        print(f"gpuwb: {printable(cause, lines=True)}", file=sys.stderr)
-    return 128 + stopped_by if stopped_by else status
+    return outcome(app, asyncio.run(_run_and_save(app, mouse)))
 
 
-def choose_feeds(
-    profile: Profile | None,
-    targets: Sequence[str],
-    overrides: Overrides,
-    arguments: Sequence[str],
-    settings: Settings,
-    compare_inputs: CompareInputs | None = None,
-    plan: "SearchOptions | None" = None,
-) -> list[ProfileSource]:
-    """The feeds that `d` goes through, starting with the one that was asked for."""
-    feeds: list[ProfileSource] = [] if profile is None else [RecordedSource(lambda: profile, compare_inputs)]
-    if not targets:
-        return feeds
-    emulated = settings.device == "emulator" or (
-        settings.device == "auto" and not settings.via and not driver_present()
-    )
-    feeds.append(
-        LiveSource("emulator" if emulated else "GPU", settings, targets, overrides, arguments, compare_inputs, plan)
-    )
-    if set(targets) <= set(RECORDED) and not (compare_inputs or plan):
-        if profile is None:
-            feeds.append(RecordedSource.of_samples(targets))
+def choose_sources(workload: Workload) -> list[ProfileSource]:
+    """List the sources that `d` goes through, starting with the one that was asked for."""
+    sources: list[ProfileSource] = []
+    recording, settings = workload.recording, workload.settings
+    if recording is not None:
+        sources.append(RecordedSource(lambda: recording, workload.compare_inputs))
+    if not workload.targets:
+        return sources
+    emulated = _will_emulate(settings)
+    sources.append(LiveSource("emulator" if emulated else "GPU", workload))
+    if all(isinstance(job, RunJob) and job.target in RECORDED for job in workload.jobs):
+        if recording is None:
+            sources.append(RecordedSource.of_samples(workload.targets))
         if not emulated:
             # Sizes that were set for a GPU could take the emulator hours.
-            feeds.append(LiveSource("emulator", replace(settings, device="emulator"), targets, {}, arguments))
-    return feeds
+            jobs = [RunJob(job.target, arguments=job.arguments) for job in workload.target_jobs]
+            sources.append(LiveSource("emulator", Workload(jobs, replace(settings, device="emulator"))))
+    return sources
+
+
+def _will_emulate(settings: Settings) -> bool:
+    if settings.device == "auto":
+        return not settings.via and not driver_present()
+    return settings.device == "emulator"
+
+
+def _choose_first_page(workload: Workload) -> str:
+    if workload.compare_inputs:
+        return "compare"
+    opens_saved_search = workload.recording and workload.recording.searches and not workload.targets
+    if workload.search_options or opens_saved_search:
+        return "tune"
+    return "overview"
 
 
 class _Terminal(io.FileIO):
-    """Textual's writer would die on a terminal that has gone, and the screen would then wait for it for ever."""
+    """A terminal that ignores failed writes.
+
+    Textual's writer would die on a terminal that has gone, and the screen would then wait for it for ever.
+    """
 
     def write(self, data: Any) -> int:
         try:
@@ -115,40 +101,55 @@ class _Terminal(io.FileIO):
             return len(data)
 
 
-async def _run(app: Workbench, mouse: bool) -> int | None:
-    """Returns the signal that ended it, if one did. The last save is made here, where no signal can interrupt it."""
-    signals: list[int] = []
+async def _run_and_save(app: Workbench, mouse: bool) -> int | None:
+    """Run the app, end its workers and make the last save. Return the signal that ended it, if one did.
 
-    def stop(number: int) -> None:
+    Once the screen has closed, Ctrl-C ends the wait for a program to exit. No signal interrupts the save.
+    """
+    signals: list[int] = []
+    closed = False
+
+    def handle_signal(number: int) -> None:
         if number == signal.SIGHUP:  # the terminal has gone, so leaving the screen must write elsewhere
             with Path(os.devnull).open("w") as nowhere:
                 os.dup2(nowhere.fileno(), 1)
                 os.dup2(nowhere.fileno(), 2)
+        if number == signal.SIGINT and (closed or signals):
+            for source in _list_live_sources(app):
+                source.kill()
         signals.append(number)
         app.exit()
 
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        asyncio.get_running_loop().add_signal_handler(number, handle_signal, number)
     terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
     # A server's locale says nothing of the terminal at the other end, and the screen cannot be drawn in any other code.
     sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]
     try:
         await app.run_async(mouse=mouse)
     finally:
-        lives = [feed for feed in app.feeds if isinstance(feed, LiveSource)]
-        cut_short = bool(signals or app.interrupted or app.return_code or any(feed.busy for feed in lives))
-        work_left = has_work_left(lives, app.kept)
-        await asyncio.gather(*(feed.close() for feed in lives))
+        closed = True
+        sources = _list_live_sources(app)
+        cut_short = bool(signals or app.interrupted or app.return_code or any(source.busy for source in sources))
+        work_left = has_work_left(sources, app.kept)
+        await asyncio.gather(*(source.close() for source in sources))
         await asyncio.wrap_future(app.saver.finish(app.kept, cut_short, work_left))
-    return next(iter(signals), None)
+    return signals[0] if signals else None
 
 
-def outcome(app: Workbench) -> tuple[int, list[str]]:
-    """The exit status, and its causes."""
-    lives = [feed for feed in app.feeds if isinstance(feed, LiveSource)]
-    refusals = {cause: target in feed.broken for feed in lives for target, cause in feed.refusals.items()}
-    unusable = [cause for cause, broken in refusals.items() if not broken]
-    unusable += filter(None, (app.feeds[0].failure, app.saver.failure))
-    failures = [f"{run.name}: {run.cause}" for feed in lives for run in feed.failed_runs]
-    failures += (cause for cause, broken in refusals.items() if broken)
-    return 2 if unusable else 1 if failures else app.return_code or 0, unusable + failures
+def outcome(app: Workbench, signal_number: int | None = None) -> "ExitStatus":
+    """Gather what went wrong while an app was open, and return the exit status that follows from it."""
+    from workbench.session.exit_status import decide_exit_status
+
+    sources = _list_live_sources(app)
+    errors = [error for source in sources for error in source.errors]
+    errors += [WorkbenchError(failure) for failure in (app.feeds[0].failure, app.saver.failure) if failure]
+    failed_runs = [run for source in sources for run in source.failed_runs]
+    status = decide_exit_status(errors=errors, failed_runs=failed_runs, signal=signal_number)
+    if not status.code and app.return_code:  # Textual has printed a traceback
+        return status._replace(code=app.return_code)
+    return status
+
+
+def _list_live_sources(app: Workbench) -> list[LiveSource]:
+    return [source for source in app.feeds if isinstance(source, LiveSource)]

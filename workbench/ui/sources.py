@@ -1,33 +1,43 @@
-"""Where the screen's figures come from: a recording, or a session on one device. Two feeds never share a profile."""
+"""Where the screen's profile comes from: a recording, or a session on one device. No two sources share a profile."""
 
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import TYPE_CHECKING
+from dataclasses import replace
+
+from msgspec import Struct
 
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.model.changes import SUGGESTED, typed_change
-from workbench.model.errors import TargetError, WorkbenchError
+from workbench.model.errors import WorkbenchError
 from workbench.model.file import merge
 from workbench.model.profile import Change, Kernel, Lines, Profile, ResultRef, Run
 from workbench.model.recordings import RECORDED, recording
-from workbench.protocol.messages import Progress, Settings
+from workbench.model.study import typed
+from workbench.protocol.messages import Progress
 from workbench.report.components.region import region_name
+from workbench.session.jobs import (
+    CompareJob,
+    InterleaveJob,
+    Job,
+    LessonJob,
+    Overrides,
+    RunJob,
+    TargetJob,
+    TuneJob,
+    Workload,
+)
+from workbench.session.runner import JobResult, JobRunner
 from workbench.session.session import Session
 from workbench.ui.output_buffer import OutputBuffer
 from workbench.ui.view import Status
-
-if TYPE_CHECKING:
-    from workbench.session.searcher import Searcher, SearchOptions
-
-Overrides = Mapping[str, Sequence[str]]
 
 _POLL_S = 0.1
 
 
 class RecordedSource:
+    """A saved profile, which is loaded when it is first shown."""
+
     name = "recordings"
 
     def __init__(self, load: Callable[[], Profile], compare_inputs: CompareInputs | None = None) -> None:
@@ -36,13 +46,15 @@ class RecordedSource:
         self.targets: tuple[str, ...] = ()
         self.previous: Mapping[str, Run] = {}
         self.playhead = 0
-        self.failure: str | None = None
+        self.failure: str | None = None  # why it could not be loaded
 
     @classmethod
     def of_samples(cls, samples: Sequence[str] = RECORDED) -> "RecordedSource":
+        """Make a source of the recordings that come with gpuwb."""
         return cls(lambda: merge(map(recording, samples)))
 
     def open(self) -> None:
+        """Load the profile, or set `failure`."""
         try:
             self.profile = self._load()
         except WorkbenchError as error:
@@ -50,77 +62,75 @@ class RecordedSource:
 
     @property
     def status(self) -> Status:
+        """What the screen shows besides the profile."""
         return Status(playhead=self.playhead, failure=self.failure, compare_inputs=self.compare_inputs)
 
 
-@dataclass(frozen=True)
-class QueuedJob:
-    """A target to run, or with a plan to search. Without a target, it holds races."""
+class QueuedJob(Struct, frozen=True):
+    """A job that is running or waiting to, and who asked for it."""
 
-    target: str  # as `Run.target` spells it
-    overrides: Overrides
+    job: Job
     edited: bool = False  # asked for on the screen, rather than on the command line
-    plan: "SearchOptions | None" = None
-    timing_groups: Sequence[tuple[ResultRef, ...]] | None = None  # None for those of the lineup
-    task: Callable[[Session], Awaitable[list[Run]]] | None = None  # makes the target's runs in its own way
+
+    @property
+    def target(self) -> str:
+        """The name of the job's target, as in `Run.target`, or "" if it runs none."""
+        return self.job.name if isinstance(self.job, TargetJob) else ""
+
+    @property
+    def is_lesson_step(self) -> bool:
+        """Whether a lesson asked for the job."""
+        return isinstance(self.job, LessonJob)
 
 
 class LiveSource:
-    """Runs jobs one after another, and keeps timing their kernels."""
+    """Runs a workload's jobs and then those that the screen asks for, and keeps timing their kernels."""
 
-    def __init__(
-        self,
-        name: str,
-        settings: Settings,
-        targets: Sequence[str],
-        overrides: Overrides,
-        arguments: Sequence[str],
-        compare_inputs: CompareInputs | None = None,
-        plan: "SearchOptions | None" = None,
-    ) -> None:
-        self.name, self.overrides, self._arguments = name, overrides, arguments
-        self.compare_inputs, self.plan = compare_inputs, plan
-        self._paths = (
-            compare_inputs.targets if compare_inputs else {PurePath(target).name: target for target in targets}
-        )
-        self.targets = tuple(self._paths)
-        self.session = Session(
-            settings, output=lambda text: self._printing.write(text), keep_live=True, has_screen=True
-        )
-        self.session.profile = self._saved = compare_inputs.saved if compare_inputs else Profile()
-        self._printing = OutputBuffer()
-        self._printed: dict[str, OutputBuffer] = {}  # by target, from its latest job
-        self._stopping = False
-        self.failure: str | None = None
-        self.refusals: dict[str, str] = {}
-        self.broken: set[str] = set()  # the targets among those that were themselves at fault
-        self.notes: Sequence[str] = ()  # on the last races
+    def __init__(self, name: str, workload: Workload, make_session: Callable[..., Session] = Session) -> None:
+        self.name, self.compare_inputs = name, workload.compare_inputs
+        self._original_jobs = {job.name: job for job in workload.target_jobs}
+        self.targets = tuple(self._original_jobs)
+        self.session = make_session(workload.settings, output=self._write_output, keep_live=True, has_screen=True)
+        self.failure: str | None = None  # why the worker or its device could not start
+        self.refusals: dict[str, WorkbenchError] = {}  # by target, why the command line's job could not be done
         self.watched: Sequence[str] | None = None  # runs to time in every round; None to time nothing
-        self.trying: str | None = None
-        self._jobs = [QueuedJob(target, overrides, plan=plan) for target in self.targets] + [QueuedJob("", {})] * bool(
-            compare_inputs
-        )
-        self._searcher: Searcher | None = None
-        self._running: asyncio.Task[list[Run]] | None = None
-        self._queued = asyncio.Event()
-        self._stopped: list[Run] = []  # cut short by the user, which is no failure of the target
-        self._before_cancel: Sequence[Run] = ()
+        self.trying: str | None = None  # the what-if or region that is being measured
+        self._runner = JobRunner(self.session, workload)
+        self._queue = [QueuedJob(job) for job in workload.jobs]  # a job stays first until it has ended
+        self._job_queued = asyncio.Event()
+        self._running = self._stopping = False
+        self._completed_targets: set[str] = set()  # whose latest job was neither refused, stopped nor cancelled
+        self._unmatched_kernels: WorkbenchError | None = None
+        self._current_output = OutputBuffer()
+        self._outputs: dict[str, OutputBuffer] = {}  # by target, from its latest job
 
     @property
     def profile(self) -> Profile:
+        """The results so far."""
         return self.session.profile
 
     @property
     def previous(self) -> Mapping[str, Run]:
+        """The runs that were replaced by being made again, by id."""
         return self.session.previous
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        """Whether a job is running or waiting."""
+        return bool(self._queue)
+
+    @property
+    def errors(self) -> list[WorkbenchError]:
+        """Why the command line could not be obeyed."""
+        errors = list(self.refusals.values())
+        if self._unmatched_kernels:
+            errors.append(self._unmatched_kernels)
+        return errors
 
     @property
     def failed_runs(self) -> list[Run]:
-        return [run for run in self.profile.runs[len(self._saved.runs) :] if run.error and run not in self._stopped]
+        """The runs made here that failed, other than by being cancelled."""
+        return self._runner.failed_runs
 
     @property
     def has_trials(self) -> bool:
@@ -129,123 +139,156 @@ class LiveSource:
 
     @property
     def searching(self) -> bool:
-        return bool(self._jobs and self._jobs[0].plan)
+        """Whether the current job is a search."""
+        return self.busy and isinstance(self._queue[0].job, TuneJob)
+
+    @property
+    def search_budget_s(self) -> float | None:
+        """The command line's --budget, if it had one."""
+        options = self._runner.workload.search_options
+        return options.budget_s if options else None
 
     @property
     def status(self) -> Status:
-        session = self.session
-        progress = (session.progress or Progress("starting")) if self.busy else None
+        """What the screen shows besides the profile."""
+        session, progress = self.session, None
+        if self.busy:
+            progress = session.progress or Progress("starting")
         executing = progress is not None and progress.executing
-        trying = self._searcher is not None and any(search.state == "searching" for search in self.profile.searches)
+        trying_configurations = self.searching and any(search.state == "searching" for search in self.profile.searches)
+        stoppable = trying_configurations if self.searching else executing
+        if self._stopping and (executing or trying_configurations):
+            progress = Progress(f"stopping {self._queue[0].target}")
+        has_clock = session.device is not None and not session.device.emulated
         return Status(
             device=session.device,
-            progress=Progress(f"stopping {self._jobs[0].target}")
-            if (executing or trying) and self._stopping
-            else progress,
+            progress=progress,
             health=session.health,
-            live=() if session.device is None or session.device.emulated else session.live,
+            live=session.live if has_clock else (),
             failure=self.failure,
-            waiting=tuple(job.target for job in self._jobs),
-            refusals=dict(self.refusals),
+            waiting=tuple(queued.target for queued in self._queue),
+            refusals={target: str(error) for target, error in self.refusals.items()},
             trying=self.trying,
             executing=executing,
-            stoppable=(trying if self.searching else executing) and not self._stopping,
+            stoppable=stoppable and not self._stopping,
             compare_inputs=self.compare_inputs,
-            notes=self.notes,
+            notes=self._runner.notes,
             searching=self.searching,
-            output={target: printed.lines for target, printed in self._printed.items()},
+            output={target: output.lines for target, output in self._outputs.items()},
         )
 
-    def submit(self, job: QueuedJob) -> None:
-        """Make this job the next to run."""
-        if job not in self._jobs[1:]:
-            self._jobs.insert(1, job)
-        self._queued.set()
+    def run_again(self, target: str, run: Run | None) -> None:
+        """Repeat one run of a target. With no run, or one without parameters, repeat what the command line asked."""
+        if run and run.params:
+            self.run_edited(target, {name: [typed(value)] for name, value in run.params.items()})
+        else:
+            self.run_edited(target, self._original_jobs[target].overrides)
+
+    def run_edited(self, target: str, overrides: Overrides) -> None:
+        """Run one of `targets` with these values for its parameters."""
+        original, is_compared = self._original_jobs[target], self.compare_inputs is not None
+        self._submit(RunJob(original.target, overrides, original.arguments, target, keep_launches=is_compared))
+
+    def tune(self, target: str, overrides: Overrides, budget_s: float | None) -> None:
+        """Search the options of one of `targets`, resuming any earlier search."""
+        from workbench.session.searcher import SearchOptions
+
+        original = self._original_jobs[target]
+        options = replace(self._runner.workload.search_options or SearchOptions(), budget_s=budget_s, fresh=False)
+        self._submit(TuneJob(original.target, overrides, original.arguments, target, options=options))
+
+    def compare(self, groups: Sequence[tuple[ResultRef, ...]], *, marked: bool) -> None:
+        """Time these groups interleaved. If the user has marked nothing, a command line's operands are timed."""
+        if self.compare_inputs and not marked:
+            self._submit(CompareJob(self.compare_inputs))
+        else:
+            self._submit(InterleaveJob(list(groups)))
+
+    def run_lesson_step(self, job: LessonJob) -> None:
+        """Run a lesson's step, instead of any that is waiting."""
+        self.forget_queue()
+        self._submit(job)
+
+    def _submit(self, job: Job) -> None:
+        """Make this job the next to run, unless it is already waiting."""
+        queued = QueuedJob(job, edited=True)
+        if queued not in self._queue[1:]:
+            self._queue.insert(1, queued)
+        self._job_queued.set()
 
     def forget_queue(self) -> None:
         """Drop the jobs that have not started."""
-        del self._jobs[self._running is not None :]
+        if self._running:
+            del self._queue[1:]
+        else:
+            self._queue.clear()
 
     def stop(self) -> None:
-        """Interrupt the program, and analyse what it has launched; or have a search go on to its finalists."""
-        if not self.compare_inputs:  # its other programs are still wanted
-            del self._jobs[1:]
+        """Interrupt the program and analyse what it has launched, or have a search go on to its finalists."""
+        if not self.compare_inputs:  # a comparison's other programs are still wanted
+            del self._queue[1:]
         self._stopping = True
-        (self._searcher or self.session).stop()
+        self._runner.stop()
 
     def cancel(self) -> None:
-        del self._jobs[1:]
-        if self._running and not self._running.cancelling():  # a second would interrupt the clean-up
-            self._before_cancel = self.profile.runs
-            self._running.cancel()
+        """Abandon the current job and those that are waiting. The results so far stay."""
+        del self._queue[1:]
+        self._runner.cancel()
+
+    def kill(self) -> None:
+        """Cancel, and end the program at once instead of waiting for it to exit."""
+        self.cancel()
+        self._runner.kill()
+
+    async def close(self) -> None:
+        """Cancel, and end the worker."""
+        self.cancel()
+        await self._runner.close()
 
     async def work(self, finished: Callable[[QueuedJob, list[Run], str | None], None]) -> None:
-        """Run jobs for ever. `finished` gets each one's runs, or the reason that it was refused."""
+        """Run jobs for ever. `finished` gets each job, its runs, and the reason if it could not be done."""
         while True:
-            while not self._jobs:
-                self._queued.clear()
-                await self._queued.wait()
-            job, runs, refusal = self._jobs[0], [], None
-            self._running = asyncio.create_task(self._run(job))
-            await asyncio.wait([self._running])
-            try:
-                runs = [] if self._running.cancelled() else self._running.result()
-            except WorkbenchError as error:
-                refusal = str(error)
-                if not job.edited:
-                    self.refusals[job.target] = refusal
-                    self.broken |= {job.target} if isinstance(error, TargetError) else set()
-            del self._jobs[: None if self.failure else 1]
-            self._running = None
-            finished(job, runs, refusal)
+            while not self._queue:
+                self._job_queued.clear()
+                await self._job_queued.wait()
+            queued = self._queue[0]
+            self._begin_job(queued)
+            result = await self._runner.run(queued.job, start_worker_first=True)
+            error = self._end_job(queued, result)
+            finished(queued, list(result.runs), str(error) if error else None)
 
-    async def _run(self, job: QueuedJob) -> list[Run]:
-        self.failure, self._stopping = None, False
-        if not job.target:
-            await self._race(job)
-            return []
-        self._printing = self._printed[job.target] = OutputBuffer()
-        self.refusals.pop(job.target, None)
-        try:
-            await self.session.start(None if job.plan else self._paths.get(job.target), self._arguments)
-        except WorkbenchError as error:
-            self.failure = str(error)
-            return []
-        try:
-            if job.task:
-                return await job.task(self.session)
-            if job.plan:
-                await self._search(job, job.plan)
-                return []
-            path = self._paths[job.target]
-            return await self.session.run(
-                path, job.overrides, self._arguments, keep=bool(self.compare_inputs), label=job.target
-            )
-        except asyncio.CancelledError:
-            self._stopped += [run for run in self.profile.runs if run not in self._before_cancel]
-            raise
+    def _begin_job(self, queued: QueuedJob) -> None:
+        """Clear what the target's earlier job left."""
+        self._running, self._stopping, self.failure = True, False, None
+        if queued.target:
+            self._current_output = self._outputs[queued.target] = OutputBuffer()
+            self.refusals.pop(queued.target, None)
+            self._completed_targets.discard(queued.target)
 
-    async def _race(self, job: QueuedJob) -> None:
-        from workbench.session.compare import list_timing_groups, time_groups
+    def _end_job(self, queued: QueuedJob, result: JobResult) -> WorkbenchError | None:
+        """Take a job off the queue and note how it ended. Return the error to tell the user, if there is one."""
+        self._running = False
+        if result.worker_failed:
+            self.failure = str(result.error)
+            self._queue.clear()
+            return None
+        del self._queue[0]
+        if result.error:
+            if not queued.edited:
+                self.refusals[queued.target] = result.error
+            return result.error
+        if queued.target and not (result.cancelled or self._stopping):
+            self._completed_targets.add(queued.target)
+            if self._completed_targets.issuperset(self.targets):
+                self._unmatched_kernels = self._runner.find_unmatched_kernels()
+                return self._unmatched_kernels
+        return None
 
-        timing_groups = (
-            list_timing_groups(self.compare_inputs, self.profile)
-            if job.timing_groups is None and self.compare_inputs
-            else job.timing_groups
-        )
-        self.notes = await time_groups(self.session, timing_groups or ())
-
-    async def _search(self, job: QueuedJob, plan: "SearchOptions") -> None:
-        from workbench.session.searcher import Searcher
-
-        self._searcher = Searcher(self.session, plan)
-        try:
-            await self._searcher.run(self._paths[job.target], job.overrides, self._arguments, job.target)
-        finally:
-            self._searcher = None
+    def _write_output(self, text: str) -> None:
+        self._current_output.write(text)
 
     async def what_if(self, run: Run, kernel: Kernel, change: Change) -> str:
-        """Try a change. Returns what went wrong, if anything did."""
+        """Time a kernel with a change. Return what went wrong, or "" if nothing did."""
         name = typed_change(change)
         try:
             kernel = await self._probe(f"trying {name}", run, kernel, self.session.what_if(run.id, kernel.id, [change]))
@@ -257,7 +300,7 @@ class LiveSource:
         return f"Nothing was tried: {reason or 'no change looks worth it for this kernel'}."
 
     async def time_region(self, run: Run, kernel: Kernel, lines: Lines) -> str:
-        """Likewise, put clocks round some lines."""
+        """Time some lines of a kernel with the GPU's clock. Return what went wrong, or "" if nothing did."""
         name = region_name(lines)
         try:
             kernel = await self._probe(
@@ -269,30 +312,26 @@ class LiveSource:
             return ""
         return f"{name} could not be timed: {kernel.missing.get('regions', 'it is not in this kernel')}."
 
-    async def _probe(self, doing: str, run: Run, kernel: Kernel, request: Awaitable[None]) -> Kernel:
-        """Gives the kernel as it is afterwards."""
-        self.trying = doing
+    async def _probe(self, activity: str, run: Run, kernel: Kernel, request: Awaitable[None]) -> Kernel:
+        """Show `activity` while a request about a kernel is answered, and return the kernel as it is afterwards."""
+        self.trying = activity
         try:
             await request
         finally:
             self.trying = None
-        kernels = (one for each in self.profile.runs if each.id == run.id for one in each.kernels)
-        return next((one for one in kernels if one.id == kernel.id), kernel)
+        updated_run = next((each for each in self.profile.runs if each.id == run.id), run)
+        return next((each for each in updated_run.kernels if each.id == kernel.id), kernel)
 
     async def keep_timing(self) -> None:
-        """Time the watched runs in every round, and one of the others in turn. That would disturb a search."""
-        for turn in itertools.count():
+        """Time the watched runs in every round, and a different one of the others. It waits during a search."""
+        for round_number in itertools.count():
             while self.watched is None or self.searching or not self.status.live:
                 await asyncio.sleep(_POLL_S)
-            watched = [run_id for run_id in self.session.live if run_id in self.watched]
-            others = [run_id for run_id in self.session.live if run_id not in watched]
-            await self.session.sample([*watched, others[turn % len(others)]] if others else watched)
-
-    async def close(self) -> None:
-        self.cancel()
-        if self._running:
-            await asyncio.wait([self._running])
-        await self.session.close()
+            run_ids = [run_id for run_id in self.session.live if run_id in self.watched]
+            others = [run_id for run_id in self.session.live if run_id not in run_ids]
+            if others:
+                run_ids.append(others[round_number % len(others)])
+            await self.session.sample(run_ids)
 
 
 ProfileSource = RecordedSource | LiveSource

@@ -1,0 +1,42 @@
+"""Decides how gpuwb exits, whether it printed its results or showed them on the screen."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.model.errors import TargetError, WorkbenchError
+from workbench.model.profile import Run
+
+if TYPE_CHECKING:
+    from workbench.analysis.compare.gate import GateResult
+
+TARGET_FAILED = 1
+BAD_USAGE = 2
+GATE_CODES = {"pass": 0, "regression": 3, "undecided": 4}
+SIGNALLED = 128  # plus the signal's number, as shells report it
+
+
+class ExitStatus(NamedTuple):
+    """The process's exit status, and a message for each thing that went wrong."""
+
+    code: int
+    causes: list[str]
+
+
+def decide_exit_status(
+    *,
+    errors: Sequence[WorkbenchError] = (),
+    failed_runs: Sequence[Run] = (),
+    signal: int | None = None,
+    gate: "GateResult" = "pass",
+) -> ExitStatus:
+    """Decide the exit status. A signal outranks bad usage, which outranks a failed target, which outranks the gate."""
+    if signal:
+        code = SIGNALLED + signal
+    elif any(not isinstance(error, TargetError) for error in errors):
+        code = BAD_USAGE
+    elif errors or failed_runs:
+        code = TARGET_FAILED
+    else:
+        code = GATE_CODES[gate]
+    causes = [str(error) for error in errors] + [f"{run.name} failed: {run.cause}" for run in failed_runs]
+    return ExitStatus(code, list(dict.fromkeys(causes)))
