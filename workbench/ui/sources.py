@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import Struct
@@ -197,7 +197,7 @@ class LiveSource:
         options = replace(self._runner.workload.search_options or SearchOptions(), budget_s=budget_s, fresh=False)
         self._submit(TuneJob(original.target, overrides, original.arguments, target, options=options))
 
-    def compare(self, groups: Sequence[tuple[ResultRef, ...]], *, marked: bool) -> None:
+    def compare(self, groups: Iterable[tuple[ResultRef, ...]], *, marked: bool) -> None:
         """Time these groups interleaved. If the user has marked nothing, a command line's operands are timed."""
         if self.compare_inputs and not marked:
             self._submit(CompareJob(self.compare_inputs))
