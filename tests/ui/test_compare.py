@@ -11,6 +11,7 @@ from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model.profile import Profile
 from workbench.model.recordings import recordings
 from workbench.protocol.messages import Scope, Settings
+from workbench.session.jobs import RunJob, TuneJob, Workload, list_compare_jobs
 from workbench.session.searcher import SearchOptions
 from workbench.ui.pages import PAGES
 from workbench.ui.sources import LiveSource
@@ -27,7 +28,7 @@ def live(clockwork, monkeypatch):
     if has_gpu():
         monkeypatch.setenv("TURNS", "4000")
     settings = Settings(python=None if has_gpu() else clockwork)
-    return lambda target, overrides=FEW, **options: LiveSource("GPU", settings, [target], overrides, (), **options)
+    return lambda *jobs: LiveSource("GPU", Workload(jobs, settings))
 
 
 async def test_three_marked_kernels_are_set_against_the_first_marked():
@@ -94,7 +95,7 @@ async def test_the_header_and_the_keys_fit_a_small_screen_on_every_page():
 
 
 async def test_c_times_live_variants_in_turn(live):
-    async with watching(feed := live(f"{STUDIES}:small"), size=LARGE) as user:
+    async with watching(feed := live(RunJob(f"{STUDIES}:small", FEW)), size=LARGE) as user:
         await user.until(lambda: not feed.busy)
         await user.press("7")
         await user.sees("Timed apart", "c times them in turn")
@@ -105,7 +106,7 @@ async def test_c_times_live_variants_in_turn(live):
 async def test_the_commands_operands_are_run_and_raced(live):
     compare_inputs = read_compare_inputs([f"{STUDIES}:small"] * 2, False, None, Scope())
     async with watching(
-        live("", FEW | {"a": ["2"]}, compare_inputs=compare_inputs), page="compare", size=LARGE
+        live(*list_compare_jobs(compare_inputs, FEW | {"a": ["2"]}, ())), page="compare", size=LARGE
     ) as user:
         await user.sees("Timed in turn", "B  #2 spinning.py:small a=2 b=1", "The results are identical")
 
@@ -118,7 +119,7 @@ async def test_a_recorded_search_shows_its_winner_map_and_reasons():
 
 
 async def test_a_search_is_started_from_the_screen(live):
-    async with watching(feed := live(f"{STUDIES}:small", FEW | {"a": ["0"]}), size=LARGE) as user:
+    async with watching(feed := live(RunJob(f"{STUDIES}:small", FEW | {"a": ["0"]})), size=LARGE) as user:
         await user.until(lambda: not feed.busy)
         await user.press("8", "t", "down")
         await user.sees("Search spinning.py:small", "0, 1, 2, 3")
@@ -132,7 +133,7 @@ async def test_a_search_is_cancelled_resumed_and_stopped(live, tmp_path):
     (file := tmp_path / "waiting.py").write_text(STUDIES.read_text() + WAITING)
     (hold := tmp_path / "waiting.py.hold").touch()
     plan = SearchOptions(jobs=1, storage=str(tmp_path / "search.log"))
-    async with watching(feed := live(f"{file}:waiting", {}, plan=plan), page="tune") as user:
+    async with watching(feed := live(TuneJob(f"{file}:waiting", options=plan)), page="tune") as user:
         await user.sees("1 of 4 configurations", "Best so far", "x stop")
         await user.press("x", "x")
         await user.sees("· stopped", "t resumes", "No winner is named")

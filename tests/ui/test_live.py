@@ -9,8 +9,9 @@ from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.file import load
 from workbench.protocol.messages import Health, Settings
 from workbench.session.autosave import Autosaver
+from workbench.session.jobs import RunJob, Workload
 from workbench.ui import app, shell
-from workbench.ui.app import choose_feeds, outcome
+from workbench.ui.app import choose_sources, outcome
 
 STUDY = run(params={"n": 1000, "block": 256}, choices={"n": (1000,), "block": (256, 512)})
 
@@ -106,7 +107,7 @@ async def test_a_fault_shows_its_cause_beside_the_results_so_far():
         await user.sees("relax .* 134 µs", "✗ the GPU faulted", "wave.py failed", "Try the emulator")
         await user.press("end", "o")
         await user.sees("File wave.py, line 9")
-    assert outcome(user.app) == (1, [f"wave.py: {cause}"])
+    assert outcome(user.app) == (1, [f"wave.py failed: {cause}"])
 
 
 async def test_cancelling_keeps_the_results_and_a_run_can_follow():
@@ -171,4 +172,4 @@ async def test_the_output_file_is_saved_as_each_target_ends(tmp_path):
 )
 def test_d_offers_what_the_machine_has(monkeypatch, driver, recorded, target, names):
     monkeypatch.setattr(app, "driver_present", lambda: driver)
-    assert [feed.name for feed in choose_feeds(recorded, [target], {}, (), Settings())] == names
+    assert [feed.name for feed in choose_sources(Workload([RunJob(target)], Settings(), recorded))] == names

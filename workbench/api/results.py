@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.program.weighting import WEIGHTS, Weight
-from workbench.cli.options import read_profile
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
 from workbench.model.file import merge
@@ -19,6 +18,7 @@ from workbench.model.replacing import explain_not_replaced, save_without_loss
 from workbench.report.components.grid import rendered
 from workbench.report.json import Document, dumps, run_document
 from workbench.report.text import text_report
+from workbench.session.options import read_profile
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -10,15 +10,15 @@ from textual.actions import SkipAction
 from textual.binding import Binding, BindingType
 
 from workbench.model.profile import Change, Kernel, Run
-from workbench.model.study import typed
 from workbench.report.components.region import region_name
+from workbench.session.jobs import Overrides
 from workbench.ui.pages import PAGES
 from workbench.ui.pages.overview import WHOLE_PROGRAM
 from workbench.ui.panels.kernels import KernelsPanel
 from workbench.ui.panels.output import OUTPUT
 from workbench.ui.saver import has_work_left
 from workbench.ui.shell import Shell
-from workbench.ui.sources import LiveSource, Overrides, QueuedJob
+from workbench.ui.sources import LiveSource
 from workbench.ui.widgets.panel import Panel, no_replay
 from workbench.ui.widgets.sheets import Sheet, explanation
 
@@ -150,23 +150,15 @@ class Workbench(Shell):
             self.say("Mark two kernels with space, or two runs with m, then press c.")
             return
         if isinstance(feed, LiveSource):
-            feed.submit(
-                QueuedJob(
-                    "",
-                    {},
-                    edited=True,
-                    timing_groups=[*comparison.timing_groups] if self.view.rivals or not feed.compare_inputs else None,
-                )
-            )
+            feed.compare(comparison.timing_groups, marked=bool(self.view.rivals))
         await self.action_page("compare")
 
     async def action_tune(self) -> None:
-        from workbench.session.searcher import SearchOptions
         from workbench.ui.widgets.dialogs import TuneDialog
 
         if not (feed := self._live()):
             return
-        run, search, plan = self.view.selected.run, self.view.search, feed.plan or SearchOptions()
+        run, search = self.view.selected.run, self.view.search
         if search and (not run or search.target == run.target):
             target, values = search.target, {**{k: (v,) for k, v in search.problem.items()}, **search.space}
         elif run and run.options:
@@ -178,7 +170,7 @@ class Workbench(Shell):
 
         def start(answer: tuple[Overrides, float | None] | None) -> None:
             if answer:
-                feed.submit(QueuedJob(target, answer[0], True, replace(plan, budget_s=answer[1], fresh=False)))
+                feed.tune(target, *answer)
                 self.show(replace(self.view, search_cursor=None))
 
         if feed.searching:
@@ -186,7 +178,7 @@ class Workbench(Shell):
         elif target not in feed.targets:
             self.say(_FROM_A_FILE)
         else:
-            await self.push_screen(TuneDialog(target, values, run.choices if run else {}, plan.budget_s), start)
+            await self.push_screen(TuneDialog(target, values, run.choices if run else {}, feed.search_budget_s), start)
 
     def action_other_map(self, step: int) -> None:
         self.show(replace(self.view, map_cursor=self.view.map_cursor + step))
@@ -237,15 +229,18 @@ class Workbench(Shell):
         if overrides is not None and target not in feed.targets:
             self.say(_FROM_A_FILE)
         elif overrides is not None:
-            feed.submit(QueuedJob(target, overrides, edited=True))
+            feed.run_edited(target, overrides)
             self.show(self.view)
 
     def action_rerun(self) -> None:
         entry = self.view.selected
         if feed := self._live():
-            params = {name: [typed(value)] for name, value in entry.run.params.items()} if entry.run else {}
+            if entry.target not in feed.targets:
+                self.say(_FROM_A_FILE)
+                return
             executing = feed.status.executing
-            self._submit(feed, entry.target, params or feed.overrides)
+            feed.run_again(entry.target, entry.run)
+            self.show(self.view)
             if executing:
                 self.say("It will run again when the program that is running has ended.")
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePath
 
 from textual.actions import SkipAction
 
 from workbench.learn.answer import Answer, answer
 from workbench.learn.lesson import Lesson, ParameterValues
-from workbench.learn.running import perform
 from workbench.model.profile import DeviceInfo, Run
 from workbench.ui.lesson.panels import pointed
 from workbench.ui.pages.lesson import RUNNING, LessonPage, LessonPosition
@@ -86,7 +84,7 @@ class LessonApp(Workbench):
         return self.place.step.unrecorded(self.place.lesson, self.place.values)
 
     def _finished(self, feed: LiveSource, job: QueuedJob, runs: list[Run], refusal: str | None) -> None:
-        if job.task:
+        if job.is_lesson_step:
             self._refusal = refusal
             self.show(self.view)
         else:
@@ -94,9 +92,7 @@ class LessonApp(Workbench):
 
     def _go(self, place: LessonPosition, again: bool = False) -> None:
         if isinstance(self.feed, LiveSource) and place.number is not None:
-            task = partial(perform, lesson=place.lesson, step=place.step, values=place.values, again=again)
-            self.feed.forget_queue()
-            self.feed.submit(QueuedJob(PurePath(place.step.target).name, {}, edited=True, task=task))
+            self.feed.run_lesson_step(place.lesson.make_job(place.step, place.values, again))
         self._stand(place)
 
     def _stand(self, place: LessonPosition) -> None:
