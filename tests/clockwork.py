@@ -7,13 +7,14 @@ import contextlib
 import os
 import random
 import sys
+import threading
 import time
 
 import numpy as np
 from msgspec.structs import replace
 
 from workbench.devices.emulator import Emulator
-from workbench.devices.gpu.cupti import COPY, KERNEL
+from workbench.devices.gpu.cupti import CALL, COPY, KERNEL
 from workbench.measure import timing
 from workbench.recorder.backend import Backend
 from workbench.worker.__main__ import main
@@ -23,10 +24,12 @@ class Clockwork:
     """Stands for the GPU, its tracer and its monitor."""
 
     launches, uuid, has_context, is_exclusive = 0, "clockwork", True, False
+    launch_calls, range_count, correlation, stopped_ns = 0, 0, 0, None
 
     def __init__(self, emulator):
         self.emulator, self.names, self.records, self.ahead_ns = emulator, [], [], 0
         self.entries, self.dropped, self.taken_over = {}, 0, False
+        self.calls, self.markers = [], []
         Clockwork.latest = self  # through which a program can spoil its own trace
         self.load_untimed, self.launch_untimed = emulator.load, emulator.launch
         emulator.load, emulator.launch = self.load, self.launch
@@ -40,7 +43,12 @@ class Clockwork:
         return kernel
 
     def launch(self, kernel, shape, params):
-        self.launch_untimed(kernel, shape, params)
+        """The clock stands still while the emulator works, and then jumps by the kernel's made-up time."""
+        self.stopped_ns = self.now_ns()
+        try:
+            self.launch_untimed(kernel, shape, params)
+        finally:
+            self.ahead_ns, self.stopped_ns = self.stopped_ns - time.monotonic_ns(), None
         self.record(self.entries[kernel], shape, self.emulator.last_steps)
 
     def prepare(self, kernel, shape, params):
@@ -65,11 +73,28 @@ class Clockwork:
             record["gridX"], record["blockX"] = shape.grid, shape.block
             record["dynamicSharedMemory"] = shape.dynamic_shared_bytes
         self.ahead_ns += time_ns
+        record["correlationId"] = self.call_driver(307, record["start"][0])
         if not self.taken_over:
             self.records.append(record)
 
+    def call_driver(self, callback_id, time_ns=None):
+        """Record a driver call, and return its correlation id."""
+        call, self.correlation = np.zeros(1, CALL), self.correlation + 1
+        call["cbid"], call["correlationId"], call["threadId"] = (
+            callback_id,
+            self.correlation,
+            threading.get_ident() % 2**32,
+        )
+        call["start"] = call["end"] = time_ns or self.now_ns()
+        self.calls.append(call.tobytes())
+        return self.correlation
+
+    def take_host_records(self):
+        calls, markers, self.calls, self.markers = self.calls, self.markers, [], []
+        return np.frombuffer(b"".join(calls), CALL), markers
+
     def now_ns(self):
-        return time.monotonic_ns() + self.ahead_ns
+        return self.stopped_ns or time.monotonic_ns() + self.ahead_ns
 
     def take(self, idle=True):
         records = [self.records.pop(0) for _ in range(len(self.records))]
@@ -88,6 +113,14 @@ class Clockwork:
         return None
 
     join_from_thread = make_current = is_busy = other_processes = throttled = prefer_shared = close = nothing
+    trace_ranges = nothing
+
+    def trace_calls(self, calls, on):
+        pass
+
+
+# A sample taken inside a launch then names the program's line, and not this file.
+Clockwork.launch.__code__ = Clockwork.launch.__code__.replace(co_filename="<clockwork>")
 
 
 class Timer(timing.Timer):

@@ -15,7 +15,7 @@ from workbench.measure.replay import Replay
 from workbench.measure.trace import Trace, TracedCalls
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
-from workbench.model.profile import DeviceInfo, Figure, Kernel, Run, SampledCall, Shape
+from workbench.model.profile import DeviceInfo, Figure, Kernel, Line, Run, SampledCall, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
@@ -32,6 +32,7 @@ class TracedKernel:
     shape: Shape
     traced: TracedCalls
     captured: CapturedKernel | None
+    launched_from: tuple[Line, ...] = ()
 
     @property
     def work(self) -> NDArray[np.int64]:
@@ -54,21 +55,25 @@ class TracedKernel:
             return None
         work = np.maximum(self.work, 1)  # an empty kernel takes no steps, and its calls then count equally
         jitter = JITTER_NS if self.traced.calls else 0
+        is_kept = self.traced.is_kept
+        kept = work[is_kept] if is_kept is not None and len(is_kept) == len(work) else work
 
         def find_alike(call: int) -> NDArray[np.int64]:
             low = min(work[call] / ALIKE, work[call] - jitter)
             high = max(work[call] * ALIKE, work[call] + jitter)
-            return work.compress((work >= low) & (work <= high))
+            return kept.compress((kept >= low) & (kept <= high))
 
         def rate(call: int) -> tuple[float, int]:
-            return round(find_alike(call).sum() / work.sum(), 2), call  # a later call is less likely to be a warm-up
+            return round(find_alike(call).sum() / kept.sum(), 2), call  # a later call is less likely to be a warm-up
 
         finished = [call for call in calls if call < len(work)]
         if not finished:
             return None
         best = max(finished, key=rate)
         alike = find_alike(best)
-        return SampledCall(best + 1, float(alike.sum() / work.sum()), len(alike)), float(np.median(alike))
+        if not len(alike):  # it was copied outside the profiler's windows, and no call inside is like it
+            return None
+        return SampledCall(best + 1, float(alike.sum() / kept.sum()), len(alike)), float(np.median(alike))
 
     def kernel(self, ended: bool) -> Kernel:
         """Make its `Kernel`, with the figures that need no replay. Until the run has ended, only the cheapest."""
@@ -77,12 +82,13 @@ class TracedKernel:
         if traced.calls:
             times_ns = {"total_time_ns": traced.total_ns, "mean_time_ns": traced.total_ns / traced.calls}
         if traced.calls and ended:
-            durations_ns = traced.durations_ns
+            durations_ns = traced.kept_durations_ns
             times_ns |= {"min_time_ns": int(durations_ns.min()), "max_time_ns": int(durations_ns.max())}
         metrics = {name: Figure(value, "measured") for name, value in times_ns.items()}
         if traced.calls and traced.busy_ns is not None:
             metrics["busy_time_ns"] = Figure(traced.busy_ns, "derived")
         kernel = Kernel(str(traced.id), "", traced.calls, "", self.shape, traced.resources, metrics=metrics)
+        kernel = replace(kernel, launched_from=self.launched_from)
         if captured is None:
             name, signature = name_and_signature(self.entry)
             return replace(kernel, name=name, signature=signature)
@@ -105,7 +111,11 @@ def join_trace(trace: Trace, captured: Iterable[CapturedKernel]) -> list[TracedK
     by_key = {(item.entry, item.shape): item for item in captured}
     for key in by_key:
         trace.get_calls(key)  # so that a kernel with no traced call is listed too
-    return [TracedKernel(*key, traced, by_key.get(key)) for key, traced in trace.kernels.items()]
+    return [
+        TracedKernel(*key, traced, by_key.get(key))
+        for key, traced in trace.kernels.items()
+        if traced.calls or traced.is_kept is None
+    ]
 
 
 class SnapshotReviewer:

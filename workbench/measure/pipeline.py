@@ -3,7 +3,7 @@
 To add one, write its function in a file under `experiments/`, list it here, and put its metrics in `model/metrics.py`.
 """
 
-from workbench.measure.experiments import ablation, counting, disassembly, occupancy, replay_time, what_if
+from workbench.measure.experiments import ablation, counting, disassembly, line_times, occupancy, replay_time, what_if
 from workbench.measure.experiments.regions.timing import time_regions
 from workbench.measure.profiler import NO_TIMER, ExperimentInputs, ExperimentSpec, KernelProfiler
 
@@ -22,6 +22,9 @@ EXPERIMENTS = (
         needs=("replay", "ablation"),
         prepare=occupancy.LifetimeProbe,
         then_send="figures",
+    ),
+    ExperimentSpec(
+        "line-times", "disassembling", line_times.time_lines, needs_timer=True, needs=("replay", "counting")
     ),
     ExperimentSpec(
         "disassembly",

@@ -1,7 +1,7 @@
 """A run's GPU work, gathered as it arrives."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,12 +9,23 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from workbench.analysis.program.overlap import covered_ns, shared_ns, split_ns, stretches
-from workbench.devices.gpu.cupti import COPY_KINDS, Records
-from workbench.model.profile import Copies, Resources, Run, Shape, Timeline
-from workbench.model.timeline import COPIES, EVENT, HOST, Activity, Events, is_kernel, pack
+from workbench.devices.gpu.cupti import COPY_KINDS, PAGEABLE, Records, name_calls
+from workbench.devices.gpu.driver_calls import DriverCall, Marker
+from workbench.measure.spans import Spans
+from workbench.model.profile import Copies, Direction, Resources, Run, Shape, Timeline
+from workbench.model.timeline import COPIES, EVENT, HOST, Activity, Events, is_kernel, pack, unpack
 
 KernelKey = tuple[str, Shape]  # a kernel's entry name and launch shape
 
+# A driver call and a copy, as the trace keeps them. A copy comes `after` the work of that `what` in the launch order.
+CALL_ROW = np.dtype([("start_ns", "i8"), ("end_ns", "i8"), ("correlation", "u4"), ("thread", "u4"), ("call", "u1")])
+COPY_ROW = np.dtype(
+    {
+        "names": ["start_ns", "end_ns", "bytes", "correlation", "what", "after", "pageable"],
+        "formats": ["i8", "i8", "i8", "u4", "i4", "i4", "?"],
+    }
+)
+MOST_MARKERS = 2_000_000
 _MIXERS = np.frombuffer(hashlib.sha512().digest(), np.int64) | 1  # arbitrary: they hash a name and seven sizes
 
 
@@ -28,11 +39,17 @@ class TracedCalls:
     calls: int = 0
     total_ns: int = 0
     busy_ns: float | None = None  # known once the run has ended
+    is_kept: NDArray[np.bool_] | None = None  # for each call in `parts`, if some lay outside the profiler's windows
 
     @property
     def durations_ns(self) -> NDArray[np.int64]:
         """The time of each call, in the order launched."""
         return np.concatenate(self.parts) if self.parts else np.empty(0, np.int64)
+
+    @property
+    def kept_durations_ns(self) -> NDArray[np.int64]:
+        """The times of the calls that `calls` counts."""
+        return self.durations_ns if self.is_kept is None else self.durations_ns[self.is_kept]
 
 
 class Trace:
@@ -47,6 +64,10 @@ class Trace:
         self.timeline = Timeline()
         self._streams: dict[int, int] = {}
         self._on_host: list[tuple[int, int, Activity, int]] = []
+        self._correlations: list[NDArray[np.uint32]] = []  # of each chunk's events, which tie them to driver calls
+        self._copies, self._calls = [np.empty(0, COPY_ROW)], [np.empty(0, CALL_ROW)]
+        self._markers: list[Marker] = []
+        self._last_what = 0
 
     def get_calls(self, key: KernelKey) -> TracedCalls:
         """Return a kernel's calls so far, giving it the next id if it is new."""
@@ -60,15 +81,15 @@ class Trace:
     def add(self, kernels: Records, copies: Records, names: list[str], now_ns: int) -> None:
         """Add a batch of CUPTI's records, and the host's activity since the last batch."""
         on_host = [self._on_host.pop(0) for _ in range(len(self._on_host))]
-        directions, totals = self._find_directions(copies), dict(self.timeline.copies)
-        parts = self._make_events(kernels, self._group_calls(kernels, names)), self._make_events(copies, directions)
-        for name, activity in COPIES.items():
-            some = copies.compress(directions == activity)
-            if len(some):
-                so_far = totals.get(name, Copies(0, 0, 0))
-                size, time_ns = int(some["bytes"].sum()), int((some["end"] - some["start"]).sum())
-                totals[name] = Copies(so_far.count + len(some), so_far.bytes + size, so_far.time_ns + time_ns)
+        parts = (
+            self._make_events(kernels, self._group_calls(kernels, names)),
+            self._make_events(copies, self._find_directions(copies)),
+        )
         events = np.concatenate([*parts, np.array(on_host, EVENT)])
+        correlations = np.concatenate([kernels["correlationId"], copies["correlationId"], np.zeros(len(on_host), "u4")])
+        totals = _add_up_copies(self.timeline.copies, self._keep_copies(copies, events, correlations, len(kernels)))
+        if len(events):
+            self._correlations.append(correlations)
         self.timeline = replace(
             self.timeline,
             chunks=(*self.timeline.chunks, pack(events)) if len(events) else self.timeline.chunks,
@@ -76,6 +97,80 @@ class Trace:
             wall_ns=max(now_ns - self.started_ns, int((events["start_ns"] + events["duration_ns"]).max(initial=0))),
             copies=totals,
         )
+
+    def add_host_records(self, calls: Records, markers: list[Marker]) -> None:
+        """Add a batch of driver calls and NVTX markers."""
+        rows = np.empty(len(calls), CALL_ROW)
+        rows["start_ns"], rows["end_ns"] = (calls[name].astype(np.int64) - self.started_ns for name in ("start", "end"))
+        rows["correlation"], rows["thread"], rows["call"] = calls["correlationId"], calls["threadId"], name_calls(calls)
+        self._calls.append(rows)
+        self._markers += markers[: MOST_MARKERS - len(self._markers)]
+
+    def driver_calls(self) -> Records:
+        """All the driver calls, in order of their start."""
+        calls = np.concatenate(self._calls)
+        self._calls = [calls[np.argsort(calls["start_ns"], kind="stable")]]
+        return self._calls[0]
+
+    def copy_rows(self) -> Records:
+        """All the copies, in order of their start."""
+        copies = np.concatenate(self._copies)
+        return copies[np.argsort(copies["start_ns"], kind="stable")]
+
+    def list_markers(self) -> Iterator[Marker]:
+        """The NVTX markers, with times from the start of the run."""
+        return (marker._replace(time_ns=marker.time_ns - self.started_ns) for marker in self._markers)
+
+    def list_work(self) -> Iterator[tuple[Events, NDArray[np.uint32]]]:
+        """The timeline a chunk at a time, with each event's correlation id."""
+        return zip((unpack([chunk]) for chunk in self.timeline.chunks), self._correlations, strict=True)
+
+    def keep_profiled_windows(self) -> bool:
+        """Drop the work that was queued before cuProfilerStart or after cuProfilerStop. Returns whether any was called.
+
+        Any library may call them, and the trace learns of it only afterwards. Numba's calls never reach the driver.
+        """
+        calls = self.driver_calls()
+        switches = calls[np.isin(calls["call"], (DriverCall.PROFILER_START, DriverCall.PROFILER_STOP))]
+        if not len(switches):
+            return False
+        turns_on = switches["call"] == DriverCall.PROFILER_START
+        is_on = np.concatenate([[not turns_on.any()], turns_on])  # before the first switch, and after each
+
+        def is_kept(correlations: NDArray[np.uint32]) -> NDArray[np.bool_]:
+            return np.asarray(is_on[np.searchsorted(switches["correlation"], correlations)])
+
+        edges_ns = np.concatenate([[0], switches["start_ns"], [self.timeline.wall_ns]]).clip(0, self.timeline.wall_ns)
+        self._keep_work(is_kept, Spans.merge(edges_ns[:-1][~is_on], edges_ns[1:][~is_on]))
+        return True
+
+    def _keep_work(self, is_kept: Callable[[NDArray[np.uint32]], NDArray[np.bool_]], dropped: Spans) -> None:
+        """Keep only the kernels and copies with some correlation ids, and mark the rest of the time as unrecorded."""
+        chunks, all_correlations, kept_work = [], [], []
+        kept_calls: dict[int, list[NDArray[np.bool_]]] = {traced.id: [] for traced in self.kernels.values()}
+        for events, correlations in self.list_work():
+            on_gpu = events["stream"] != HOST
+            kept = is_kept(correlations) | ~on_gpu
+            for kernel_id in np.unique(events["what"][events["what"] >= 0]).tolist():
+                kept_calls[kernel_id].append(kept[events["what"] == kernel_id])
+            if kept.any():
+                chunks.append(pack(events[kept]))
+                all_correlations.append(correlations[kept])
+            starts_ns = events["start_ns"][kept & on_gpu]
+            kept_work.append(Spans.merge(starts_ns, starts_ns + events["duration_ns"][kept & on_gpu]))
+        for traced in self.kernels.values():
+            traced.is_kept = np.concatenate([np.empty(0, bool), *kept_calls[traced.id]])
+            traced.calls, traced.total_ns = int(traced.is_kept.sum()), int(traced.kept_durations_ns.sum())
+        copies = self.copy_rows()
+        self._copies, self._correlations = [copies[is_kept(copies["correlation"])]], all_correlations
+        self.timeline = replace(
+            self.timeline,
+            chunks=tuple(chunks),
+            events=sum(map(len, all_correlations)),
+            copies=_add_up_copies({}, self._copies[0]),
+        )
+        for start_ns, end_ns in zip(*dropped.without(Spans.union(kept_work)), strict=True):
+            self.note(Activity.UNRECORDED, self.started_ns + int(start_ns), self.started_ns + int(end_ns))
 
     def finish(self, run: Run) -> Run:
         """Return the run with its timeline, and with the figures that need all the events."""
@@ -121,6 +216,22 @@ class Trace:
                 what[calls] = traced.id
         return what
 
+    def _keep_copies(self, copies: Records, events: Events, correlations: NDArray[np.uint32], first: int) -> Records:
+        """Keep and return the rows of a batch's copies, whose events begin at position `first`."""
+        on_gpu, own = first + len(copies), events[first : first + len(copies)]
+        order = np.argsort(correlations[:on_gpu], kind="stable")
+        after = np.empty(on_gpu, np.int32)
+        after[order] = np.concatenate([[self._last_what], events["what"][order]])[:-1]
+        if on_gpu:
+            self._last_what = events["what"][order[-1]]
+        rows = np.empty(len(copies), COPY_ROW)
+        rows["start_ns"], rows["end_ns"] = own["start_ns"], own["start_ns"] + own["duration_ns"]
+        rows["bytes"], rows["correlation"] = copies["bytes"], copies["correlationId"]
+        rows["what"], rows["after"] = own["what"], after[first:]
+        rows["pageable"] = (copies["srcKind"] == PAGEABLE) | (copies["dstKind"] == PAGEABLE)
+        self._copies.append(rows)
+        return rows
+
     def _find_directions(self, copies: Records) -> NDArray[np.int32]:
         kinds = [np.isin(copies["copyKind"], COPY_KINDS[name]) for name in ("to_device", "to_host")]
         return np.select(kinds, [Activity.TO_DEVICE, Activity.TO_HOST], Activity.ON_DEVICE).astype(np.int32)
@@ -134,3 +245,15 @@ class Trace:
         events["duration_ns"] = records["end"] - records["start"]
         events["what"], events["stream"] = what, np.array(numbers, np.int32)[which]
         return events
+
+
+def _add_up_copies(totals: dict[Direction, Copies], copies: Records) -> dict[Direction, Copies]:
+    """Return the totals for each direction, with these rows added."""
+    totals = dict(totals)
+    for direction, activity in COPIES.items():
+        some = copies[copies["what"] == activity]
+        if len(some):
+            so_far = totals.get(direction, Copies(0, 0, 0))
+            size, time_ns = int(some["bytes"].sum()), int((some["end_ns"] - some["start_ns"]).sum())
+            totals[direction] = Copies(so_far.count + len(some), so_far.bytes + size, so_far.time_ns + time_ns)
+    return totals

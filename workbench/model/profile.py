@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from workbench.model.host import HostLine, NvtxRange, Steady
 from workbench.model.study import Params, Value
 
 # Where a figure came from: a clock, gpuwb's instrumented PTX, Nsight Compute's counters, arithmetic on other figures,
 # a model, or another profiler's file.
 Origin = Literal["measured", "counted", "hardware", "derived", "estimated", "imported"]
-Verdict = Literal["launch", "latency", "balanced", "memory", "math", "undecided"]  # what limits a kernel
+Verdict = Literal["launch", "latency", "balanced", "memory", "math", "atomics", "undecided"]  # what limits a kernel
 Cache = Literal["cold", "warm"]  # whether L2 was flushed before each replay
 # The versions of a kernel that an ablation times: unchanged, memory only, global memory only, math only, only the
 # addresses and branches that both sides need, and no instructions at all.
@@ -159,6 +160,15 @@ class Ablation(Record, frozen=True):
     rebuilt_ns: float | None = None  # the control: the kernel put through the same tools with nothing removed
     lines: tuple[LineFate, ...] = ()
     notes: tuple[str, ...] = ()
+    # If the verdict comes from doing work twice: what doubling "memory", "atomics" and "math" added, over the whole time
+    doubled: dict[str, float] = {}
+
+
+class LineTime(Record, frozen=True):
+    """A source line's measured share of its kernel's time. The shares of a kernel's lines add up to at most 1."""
+
+    line: Line
+    share: float
 
 
 class LineCost(Record, frozen=True):
@@ -285,6 +295,8 @@ class Kernel(Record, frozen=True):
     notes: tuple[str, ...] = ()
     units: dict[str, str] = {}  # of the imported figures in `metrics` that the metric table lacks
     texts: dict[str, str] = {}  # what an imported file gives in words, such as a setting, advice or `n/a`
+    line_times: tuple[LineTime, ...] = ()  # largest first; a line that was not timed is negligible
+    launched_from: tuple[Line, ...] = ()  # host lines, whose files are keys of `Run.host_source`
     compiler: str = ""  # "numba", or empty if gpuwb did not capture its launches
     pending: tuple[str, ...] = ()  # the experiments that are still to be made
 
@@ -334,6 +346,10 @@ class Timeline(Record, frozen=True):
     split_ns: dict[Spent, int] = {}
     kernel_streams: int = 0  # the number of streams that ran kernels
     pageable: dict[Direction, Copies] = {}  # those of `copies` that an imported trace shows to use unpinned host memory
+    # Two more tracks, packed as `chunks` are. In the first, `what` is a position in `Run.host_lines`. In the second it is
+    # one in `Run.ranges`, and `stream` is the range's depth.
+    host_chunks: tuple[bytes, ...] = ()
+    range_chunks: tuple[bytes, ...] = ()
 
 
 class Run(Record, frozen=True):
@@ -360,6 +376,10 @@ class Run(Record, frozen=True):
     disturbed: bool = False  # the GPU was shared or throttled
     lost_records: int = 0  # kernels and copies that CUPTI dropped, or gave no times for
     trace_lost: bool = False  # another profiler took CUPTI over, so the end of the trace is missing
+    steady: Steady | None = None  # None without a trace of gpuwb's own, or until the run has ended
+    host_lines: tuple[HostLine, ...] = ()  # those with the most time
+    host_source: dict[str, dict[int, str]] = {}  # file name, then line number; its string literals are hidden
+    ranges: tuple[NvtxRange, ...] = ()
     replaced_itself: bool = False  # by exec, after which nothing was recorded
     thread_errors: int = 0  # threads of the program that ended with an exception
     left_out: tuple[str, ...] = ()  # the names of the kernels that --kernel or FILE:NAME did not keep

@@ -24,7 +24,7 @@ class Sources:
         self.locations: set[Location] = set()
         for location in {item.location for item in instructions}:
             self.locations.update(with_callers(location))
-        self.names = _shorten_paths({location.file for location in self.locations})
+        self.names = shorten_paths({location.file for location in self.locations})
         self._users_files = set(filter(is_users_file, self.names))
 
     def line(self, location: Location | None) -> Line | None:
@@ -74,7 +74,7 @@ def without_numbers(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruc
     return tuple(replace(item, text=_NUMBER.sub("#", item.text)) for item in listing)
 
 
-def _shorten_paths(paths: Set[str]) -> dict[str, str]:
+def shorten_paths(paths: Set[str]) -> dict[str, str]:
     """Name each path by the shortest ending that no other path has."""
     parts = {path: PurePath(path.lstrip("/")).parts for path in paths}
     names: dict[str, str] = {}

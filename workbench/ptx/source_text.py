@@ -6,6 +6,10 @@ import linecache
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
+LONGEST_HOST_FUNCTION, CONTEXT = (
+    120,
+    6,
+)  # lines: a host line is kept with its function if that is short, or with so many
 _HIDDEN = '"…"'.encode()
 
 
@@ -46,6 +50,23 @@ def compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
     for string in file.strings:
         if string not in device_strings:
             _hide_string(string, texts)
+    return {number: text.decode() for number, text in texts.items()}
+
+
+def host_source(path: str, numbers: Set[int]) -> dict[int, str]:
+    """Return these lines of host code and those round them, by line number, with every string literal as "…"."""
+    lines = linecache.getlines(path)
+    file = _parse(tuple(lines))
+    if not file:
+        return {}
+    wanted: set[int] = set()
+    for number in numbers:
+        function = _find_innermost(file.functions, number)
+        is_short = function is not None and len(function.lines) <= LONGEST_HOST_FUNCTION
+        wanted.update(function.lines if function and is_short else range(number - CONTEXT, number + CONTEXT + 1))
+    texts = {number: lines[number - 1].rstrip("\n").encode() for number in sorted(wanted) if 0 < number <= len(lines)}
+    for string in file.strings:
+        _hide_string(string, texts)
     return {number: text.decode() for number, text in texts.items()}
 
 

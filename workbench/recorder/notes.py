@@ -50,9 +50,9 @@ def _explain_no_kernels(run: Run, facts: RecordingFacts) -> str | None:
     if facts.failed or run.trace_lost:  # which the user is told already
         return None
     if not facts.passed_skip:
-        return "It ended before --skip had passed. A number of launches counts only Numba's."
+        return "It ended before --skip had passed."
     if facts.used_profile_start:
-        return "It launched no kernel between cuda.profile_start() and cuda.profile_stop()."
+        return "It launched no kernel between starting and stopping the profiler."
     return (
         "It launched no kernel. A kernel runs only when called as kernel[blocks, threads](...), "
         "and launches in child processes are not seen. To run a study, name it: file.py:function."

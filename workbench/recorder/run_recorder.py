@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from workbench.capture.launch import CapturedKernel
 from workbench.capture.numba.hooks import HookObserver, LaunchHooks
 from workbench.devices.gpu.cupti import Records, is_timed
 from workbench.devices.gpu.lock import GpuLock
@@ -20,6 +22,7 @@ from workbench.model.names import demangled, short_name
 from workbench.model.profile import MOST_EVENTS, Run
 from workbench.model.timeline import Activity
 from workbench.protocol.messages import Event, RunGrew, Scope
+from workbench.recorder.host_watcher import HostWatcher
 from workbench.recorder.interruption import Interrupter
 from workbench.recorder.notes import RecordingFacts, write_notes
 from workbench.system.threads import start_hidden_thread
@@ -41,7 +44,9 @@ class RunRecorder(HookObserver):
         run: Run,
         send: Callable[[Event], None],
         gpu_lock: GpuLock | None = None,
+        watch_host: bool = False,
     ) -> None:
+        self.host = HostWatcher(timer.tracer) if timer and watch_host else None
         self.gpu_lock = gpu_lock  # in a search: shared from the first launch, except while compiling
         self.device, self.timer, self.scope, self.run, self.send = device, timer, scope, run, send
         self.hooks = LaunchHooks(device, self)
@@ -54,7 +59,7 @@ class RunRecorder(HookObserver):
         self._to_skip, self._profiling, self._has_profiled = scope.skip_launches, True, False
         self._paused_ns: int | None = None
         self.progress = 0  # grows while the GPU finishes work or unrecorded launches are made
-        self._kernels_traced = 0
+        self._kernels_traced = self._kernels_skipped = 0
         self._patches = contextlib.ExitStack()
         self._full = False  # the trace has reached MOST_EVENTS
         self._elsewhere = False  # the program used another GPU too
@@ -62,6 +67,7 @@ class RunRecorder(HookObserver):
         self._last_used = 0, self._started_s  # the progress, and when it was first seen
         self._begin()
         self._collect(keep=False)
+        self._kernels_skipped = 0
         self._start_or_pause()
 
     def _begin(self) -> None:
@@ -77,6 +83,8 @@ class RunRecorder(HookObserver):
         self.interrupter.install()
         with self._patches:
             self._patches.enter_context(self.hooks.recording())
+            if self.host:
+                self._patches.enter_context(self.host.watching())
             ended = start_hidden_thread(lambda: self._watch(ending))
             try:
                 self.interrupter.is_running = True
@@ -106,9 +114,12 @@ class RunRecorder(HookObserver):
             self.trace.note(Activity.UNRECORDED, self._paused_ns, self._now_ns())
         if trace_lost := self._was_taken_over():
             self.trace.note(Activity.UNRECORDED, self._traced_until_ns, self._now_ns())
+        self._has_profiled |= self.trace.keep_profiled_windows()
         self._collect(keep=False)
         joined = self._join_trace()
         run = self.trace.finish(self.run) if self.timer else self.run
+        if self.host:
+            run, joined = self.host.add_results(run, self.trace, joined)
         run = replace(
             run, lost_records=self._lost_records, trace_lost=trace_lost, left_out=tuple(sorted(self.left_out))
         )
@@ -189,6 +200,16 @@ class RunRecorder(HookObserver):
         if self.gpu_lock:
             self.gpu_lock.share(True)
 
+    def launching(self, captured: CapturedKernel) -> None:
+        """Note the line that launches a kernel."""
+        if self.host:
+            self.host.note_launch((captured.entry, captured.shape), sys._getframe(1))
+
+    def transferring(self) -> None:
+        """Note the line that starts a copy."""
+        if self.host:
+            self.host.sampler.mark(sys._getframe(1))
+
     def profiling(self, on: bool) -> None:
         """Follow `cuda.profile_start` and `profile_stop`. What came before the first start is dropped."""
         with self._lock:
@@ -235,13 +256,32 @@ class RunRecorder(HookObserver):
             kernels, copies = tracer.take(idle)
             self.progress += len(kernels) + len(copies)
             self._kernels_traced += len(kernels)
-            dropped = tracer.count_dropped()
+            dropped, host_records = tracer.count_dropped(), tracer.take_host_records()
+            if not keep and self._is_skipping_launches():
+                kernels, copies, keep = self._finish_skipping(kernels, copies)
             if keep:
+                self.trace.add_host_records(*host_records)
                 self._lost_records += dropped
                 kernels, copies = self._keep_usable(kernels), self._keep_usable(copies)
             else:
                 kernels, copies = kernels[:0], copies[:0]
             self.trace.add(kernels, copies, tracer.names, self._now_ns())
+
+    def _is_skipping_launches(self) -> bool:
+        return self._paused_ns is not None and self._profiling and self._kernels_skipped < self.scope.skip_launches
+
+    def _finish_skipping(self, kernels: Records, copies: Records) -> tuple[Records, Records, bool]:
+        """Count the launches of every library towards --skip. Returns the records after it, and whether there are any."""
+        assert self._paused_ns is not None
+        after = kernels[self.scope.skip_launches - self._kernels_skipped :]
+        self._kernels_skipped += len(kernels)
+        if self._kernels_skipped >= self.scope.skip_launches:
+            self._to_skip = 0
+        if not len(after):
+            return kernels, copies, False
+        self.trace.note(Activity.UNRECORDED, self._paused_ns, int(after["start"][0]))
+        self._paused_ns, self._opened_s = None, time.monotonic()
+        return after, copies[copies["correlationId"] > after["correlationId"][0]], True
 
     def _keep_usable(self, records: Records) -> Records:
         """Return the records of this GPU that have times. Those that lack them are counted as lost."""

@@ -94,7 +94,7 @@ class TargetRunner:
         """
         value, failure, pid = None, None, os.getpid()
         try:
-            self.start(run, send or (lambda _: None), gpu_lock)
+            self.start(run, send, gpu_lock)
             with contextlib.chdir("."), self._isolate_call(checked):
                 value = self.study(**run.params)
         except BaseException as error:
@@ -124,9 +124,11 @@ class TargetRunner:
             return contextlib.nullcontext()
         return self.isolation.calling(self.study.function, copying, checked)
 
-    def start(self, run: Run, send: Callable[[Event], None], gpu_lock: GpuLock | None = None) -> None:
-        """Record all that this process launches, until `finish`."""
-        self.run_recorder = RunRecorder(self.backend.device, self.backend.timer, self.scope, run, send, gpu_lock)
+    def start(self, run: Run, send: Callable[[Event], None] | None, gpu_lock: GpuLock | None = None) -> None:
+        """Record all that this process launches, until `finish`. The host is watched only in a run that is reported."""
+        is_reported, send = send is not None, send or (lambda _: None)
+        device, timer = self.backend.device, self.backend.timer
+        self.run_recorder = RunRecorder(device, timer, self.scope, run, send, gpu_lock, watch_host=is_reported)
         self.run_recorder.interrupter.stops_children = self.own_process
         self._watching.enter_context(self.run_recorder.watching())
         send(Progress(f"running {run.name}", executing=True))

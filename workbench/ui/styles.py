@@ -15,6 +15,7 @@ VERDICT_STYLES: dict[Verdict, str] = {
     "memory": "cyan",
     "math": "magenta",
     "balanced": "green",
+    "atomics": "bright_blue",
     "latency": "yellow",
     "launch": "red",
     "undecided": QUIET,

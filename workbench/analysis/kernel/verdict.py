@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from workbench.model.formatting import plural
 from workbench.model.profile import Ablation, DeviceInfo, Shape, Variant, Verdict
 
@@ -11,6 +13,8 @@ CLOSE = 1.25  # times within this ratio count as the same
 WARPS_TO_FILL_SM = 4  # one for each scheduler
 NO_OVERLAP = 0.75  # the share of the smaller part that the larger fails to hide
 NOISE_NS = 300
+LEAST_ADDED = 0.25  # of the time: work whose doubling adds less is not the limit
+CLEARLY = 3  # times as much: doubling then overrules the ablation's `balanced`
 
 
 def gains(ablation: Ablation) -> dict[str, float]:
@@ -18,7 +22,8 @@ def gains(ablation: Ablation) -> dict[str, float]:
 
     There is none where the sides could not be told apart.
     """
-    unclear = ablation.verdict == "undecided" or _mostly_skeleton(ablation.times_ns)
+    overruled = bool(ablation.doubled) and ablation.verdict != "atomics"
+    unclear = ablation.verdict == "undecided" or overruled or _mostly_skeleton(ablation.times_ns)
     return {} if unclear else _gains(ablation.times_ns)
 
 
@@ -82,6 +87,43 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, obstacle: str | Non
     shared = memory > CLOSE * times_ns.get("global", memory)
     where = f" Shared accesses take {1 - times_ns['global'] / memory:.0%} of its time." if shared else ""
     return "memory", f"Memory is the limit: even free math would gain {_little(gain['math'])}.{where}"
+
+
+def wants_doubling(ablation: Ablation, shape: Shape, device: DeviceInfo, has_atomics: bool) -> bool:
+    """Whether doing work twice could improve on the ablation's verdict.
+
+    Arithmetic that picks an index stays in both variants, so it can make a kernel look balanced.
+    """
+    if ablation.verdict in ("launch", "math") or not fills_device(shape, device):
+        return False
+    return has_atomics or ablation.verdict in ("undecided", "balanced")
+
+
+def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
+    """Return the ablation with the verdict that doubling gives, if it gives a better one.
+
+    `added` holds the share of the time that doing "memory", "atomics" and "math" twice added.
+    """
+    atomics, math = added.get("atomics", 0), added.get("math", 0)
+    memory = added.get("memory", 0) + atomics
+    smaller, larger = sorted((memory, math))
+    both = f"doing its memory accesses twice adds {memory:.0%} to the time, and its arithmetic twice adds {math:.0%}"
+    verdict: Verdict
+    if atomics >= max(LEAST_ADDED, memory - atomics, math):
+        verdict, sentence = "atomics", f"Atomics are the limit: doing each twice adds {atomics:.0%} to the time."
+    elif (
+        ablation.verdict == "balanced" and (larger < CLEARLY * smaller or larger < LEAST_ADDED)
+    ) or ablation.verdict not in ("undecided", "balanced"):
+        return ablation
+    elif larger < LEAST_ADDED:
+        verdict, sentence = "latency", f"Warps mostly wait, since more work costs little: {both}."
+    elif larger <= CLOSE * smaller:
+        verdict, sentence = "balanced", f"Memory and math both limit it: {both}."
+    elif math > memory:
+        verdict, sentence = "math", f"Math is the limit: {both}."
+    else:
+        verdict, sentence = "memory", f"Memory is the limit: {both}."
+    return replace(ablation, verdict=verdict, sentence=sentence, doubled=added)
 
 
 def _little(share: float) -> str:

@@ -1,7 +1,7 @@
 """Watches Numba's launches, counts them, and copies the calls that a replay might stand for.
 
 Those are a kernel's first two calls; the 4th, 8th and so on if its arrays are small; any with a much larger array or
-number than before; and any asked for through `CapturedKernel.next_wanted`.
+number than before; and any asked for through `CapturedKernel.next_wanted`. Large arrays are copied less often.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devicearray, driver
 
 from workbench.analysis.kernel.occupancy import explain_register_refusal
-from workbench.capture.launch import CapturedKernel
+from workbench.capture.launch import CapturedKernel, merged
 from workbench.capture.numba.arguments import Arguments, Growth
 from workbench.capture.numba.compiled import cache_function_lookups, export_binary, has_tables, running_ptx
 from workbench.capture.numba.snapshots import Copier
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 NEVER = sys.maxsize
 CHEAP_BYTES = 2**24
+FIRST_CALLS = 16  # of a kernel, whose lines are noted
+WARM_UP_CALLS = 4
+_COPY_FUNCTIONS = [f"cuMemcpy{way}{form}" for way in ("HtoD", "DtoH", "DtoD") for form in ("", "Async")]
 
 
 class HookObserver:
@@ -50,6 +53,12 @@ class HookObserver:
     def copying(self) -> contextlib.AbstractContextManager[None]:
         """Wrap each copy of a launch's arrays."""
         return contextlib.nullcontext()
+
+    def launching(self, captured: CapturedKernel) -> None:
+        """The program is making one of a kernel's first calls, so its line is on this thread's stack."""
+
+    def transferring(self) -> None:
+        """The program is about to copy to, from or within the GPU."""
 
     def profiling(self, on: bool) -> None:
         """The program called `cuda.profile_start` or `cuda.profile_stop`."""
@@ -108,8 +117,22 @@ class LaunchHooks:
             _wrap(devicearray, "_make_strided_memory_view", on_host_array),
             _replace_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
             _replace_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
+            contextlib.ExitStack() as on_gpu,
         ):
+            for name in _COPY_FUNCTIONS if isinstance(self.device, Gpu) else ():
+                on_gpu.enter_context(_replace_driver_function(name, self._on_copy(name)))
             yield
+
+    def _on_copy(self, name: str) -> Callable[..., Any]:
+        """Wrap one of the driver's copy functions, which is looked up only when it is first called."""
+        look_up = functools.cache(lambda: driver.Driver.__getattr__(driver.driver, name))
+
+        def on_copy(*arguments: Any) -> Any:
+            copy = look_up()
+            self.observer.transferring()
+            return copy(*arguments)
+
+        return on_copy
 
     def _on_launch(self, launch: Callable[..., None]) -> Callable[..., None]:
         """Wrap cuda.core's `launch`, which `_Kernel.launch` calls. This runs for every launch, so keep it short."""
@@ -125,6 +148,8 @@ class LaunchHooks:
             captured = self.last = watched.captured
             if captured.calls >= captured.next_wanted or watched.growth.has_grown(params):
                 self._copy(watched, params, int(stream.handle))
+            if captured.calls < FIRST_CALLS:
+                self.observer.launching(captured)
             if self._uploaded:
                 self._uploaded = False
                 if arrays := watched.arguments.on_host(sys._getframe(1).f_locals["args"]):
@@ -178,9 +203,10 @@ class LaunchHooks:
     def _copy(self, watched: _Watched, params: tuple[Any, ...], stream: int) -> None:
         """Copy the arrays of the call that is starting, and decide which call to copy next."""
         captured = watched.captured
+        is_worthwhile = self._is_worth_copying(watched, params)
         captured.next_wanted = NEVER if captured.calls else 1  # the first call is often a warm-up
         watched.growth.accept(params)
-        if self.observer.selects(captured.name):
+        if is_worthwhile and self.observer.selects(captured.name):
             if self.copier.is_full:
                 self._make_room(captured.entry)
             try:
@@ -191,6 +217,20 @@ class LaunchHooks:
                     captured.next_wanted = (1 << (captured.calls + 1).bit_length()) - 1
             except Unsupported as error:
                 captured.refusal = str(error)
+
+    def _is_worth_copying(self, watched: _Watched, params: tuple[Any, ...]) -> bool:
+        """Whether to copy a call. Copying large arrays to the host stalls a loop, so it is done again only for cause.
+
+        That is larger arrays, a jump in a number soon after a warm-up, or the trace showing that the copy is not typical.
+        """
+        captured = watched.captured
+        held = [sum(map(len, snapshot.buffers)) for snapshot in list(captured.snapshots.values())]
+        if not held or captured.next_wanted == 0 or not isinstance(self.device, Gpu):
+            return True
+        size = sum(map(len, merged(addresses for _, addresses, _ in watched.arguments.spans(params))))
+        if size <= CHEAP_BYTES or size > 1.5 * max(held) or self.copier.fits_on_device(size):
+            return True
+        return captured.calls < WARM_UP_CALLS and watched.growth.has_grown(params)
 
     def _make_room(self, entry: str) -> None:
         """Drop the snapshots of the half of a kernel's shapes that ran the fewest warps. Times are not known yet."""
@@ -210,7 +250,7 @@ def forget_kernels() -> None:
 
 
 @contextlib.contextmanager
-def _replace_driver_function(name: str, function: Callable[[], None]) -> Iterator[None]:
+def _replace_driver_function(name: str, function: Callable[..., Any]) -> Iterator[None]:
     """Replace a function in the driver object's dictionary. Asking it for one would initialise CUDA."""
     functions = vars(driver.driver)
     original, functions[name] = functions.get(name), function

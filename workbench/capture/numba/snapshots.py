@@ -49,6 +49,10 @@ class Copier:
         """Whether as many snapshots are held as may be."""
         return len(self._held) >= MOST_HELD
 
+    def fits_on_device(self, size: int) -> bool:
+        """Whether a copy of so many bytes can stay on the device, which is far quicker than the host."""
+        return size <= self._left["device"] and 8 * size <= self.device.free_bytes()
+
     def snapshot(
         self, kernel: Any, arguments: Arguments, original: Loaded, params: Sequence[Any], stream: int
     ) -> Snapshot:
@@ -64,7 +68,7 @@ class Copier:
         if isinstance(device, Gpu) and any(device.is_host_memory(buffer.start) for buffer in buffers):
             raise Unsupported("one of its arrays is mapped from the host's memory")
         size = sum(map(len, buffers))
-        place = "device" if size <= self._left["device"] and 8 * size <= device.free_bytes() else "host"
+        place = "device" if self.fits_on_device(size) else "host"
         if size > self._left[place]:
             raise Unsupported(f"a copy of its {size / 1e6:,.0f} MB of arrays would take too much of the host's memory")
         try:

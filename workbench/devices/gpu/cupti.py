@@ -2,18 +2,22 @@
 
 import contextlib
 import ctypes
+import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ctypes import POINTER, byref, c_size_t, c_uint32, c_void_p
 
 import numpy as np
 from cuda import pathfinder
 from numpy.typing import NDArray
 
+from workbench.devices.gpu.driver_calls import CALL_BY_ID, CALLBACK_IDS, DriverCall, Marker
 from workbench.model.errors import DeviceError
 
-MEMCPY, MEMSET, CONCURRENT_KERNEL = 1, 2, 10
+MEMCPY, MEMSET, DRIVER, CONCURRENT_KERNEL, MARKER = 1, 2, 4, 10, 12
+PAGEABLE = 1  # a kind of memory
+RANGE_START, RANGE_END = 2, 4  # a marker's flags
 _KINDS = CONCURRENT_KERNEL, MEMCPY, MEMSET
 COPY_KINDS = {"to_device": (1, 3), "to_host": (2, 4)}  # to and from memory, and CUDA arrays
 MULTIPLE_SUBSCRIBERS = 39
@@ -38,10 +42,12 @@ KERNEL_FIELDS = {
     "name": ("u8", 104),
 }
 KERNEL = np.dtype(KERNEL_FIELDS)  # type: ignore[call-overload]
-# Likewise CUpti_ActivityMemcpy. A memset's record differs only in having no `copyKind`.
+# Likewise CUpti_ActivityMemcpy. A memset's record differs only in having no kinds of copy or memory.
 COPY_FIELDS = {
     "kind": ("u4", 0),
     "copyKind": ("u1", 4),
+    "srcKind": ("u1", 5),
+    "dstKind": ("u1", 6),
     "bytes": ("u8", 8),
     "start": ("u8", 16),
     "end": ("u8", 24),
@@ -50,6 +56,23 @@ COPY_FIELDS = {
     "correlationId": ("u4", 44),
 }
 COPY = np.dtype(COPY_FIELDS)  # type: ignore[call-overload]
+# CUpti_ActivityAPI and CUpti_ActivityMarker2.
+CALL_FIELDS = {
+    "cbid": ("u4", 4),
+    "start": ("u8", 8),
+    "end": ("u8", 16),
+    "threadId": ("u4", 28),
+    "correlationId": ("u4", 32),
+}
+CALL = np.dtype(CALL_FIELDS)  # type: ignore[call-overload]
+_MARKER_FIELDS = {
+    "flags": ("u4", 4),
+    "timestamp": ("u8", 8),
+    "id": ("u4", 16),
+    "threadId": ("u4", 28),
+    "name": ("u8", 40),
+}
+_MARKER = np.dtype(_MARKER_FIELDS)  # type: ignore[call-overload]
 Records = NDArray[np.void]
 
 _Requested = ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
@@ -72,7 +95,10 @@ class Tracer:
         self._lent: dict[int, NDArray[np.uint8]] = {}
         self._last_lent = 0.0, 0  # when, and how many bytes
         self._records: list[tuple[Records, Records]] = []
-        self._kernel_bytes = 0  # in a whole record, which grows from one version to the next
+        self._calls: list[Records] = []
+        self._markers: list[Marker] = []
+        self.launch_calls = self.range_count = 0  # that have been recorded
+        self._record_bytes = [0] * 256  # by kind, once seen. Records grow from one version to the next
         self._lock = threading.Lock()  # CUPTI also returns buffers from a thread of its own
         self._hiding = threading.Lock()
         self._callbacks = _Requested(self._lend), _Completed(self._collect)
@@ -100,9 +126,31 @@ class Tracer:
         self._cupti.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
         return dropped.value
 
+    def trace_calls(self, calls: Iterable[DriverCall], on: bool) -> None:
+        """Start or stop recording some driver calls. A CUPTI too old to choose among them records none."""
+        if enable := getattr(self._cupti, "cuptiActivityEnableDriverApi", None):
+            for call in calls:
+                for callback_id in CALLBACK_IDS[call]:
+                    enable(callback_id, int(on))
+
+    def trace_ranges(self) -> None:
+        """Record NVTX ranges. A library looks for a tool at its first range, so this must come before that."""
+        if "NVTX_INJECTION64_PATH" not in os.environ:
+            os.putenv("NVTX_INJECTION64_PATH", self._cupti._name)  # which leaves `os.environ` as the user set it
+        self._cupti.cuptiActivityEnable(MARKER)
+
+    def take_host_records(self) -> tuple[Records, list[Marker]]:
+        """Take the driver calls and the NVTX markers that the last `take` brought in."""
+        with self._lock:
+            calls, markers, self._calls, self._markers = self._calls, self._markers, [], []
+        return np.concatenate([part.view(f"V{CALL.itemsize}") for part in (np.empty(0, CALL), *calls)]).view(
+            CALL
+        ), markers
+
     def close(self) -> None:
         """Stop recording, so that CUPTI does not call Python while the process exits."""
-        for kind in _KINDS:
+        self.trace_calls(CALLBACK_IDS, on=False)
+        for kind in (*_KINDS, MARKER):
             self._cupti.cuptiActivityDisable(kind)
         self._cupti.cuptiActivityFlushAll(FLUSH_FORCED)
 
@@ -154,19 +202,23 @@ class Tracer:
     def _find_offsets(self, buffer: NDArray[np.uint8], used: int) -> NDArray[np.int64]:
         """Find where a buffer's records start.
 
-        Asking CUPTI for each one would slow a loop of launches, so a buffer that holds only kernels is cut evenly.
+        Asking CUPTI for each one would slow a loop of launches. So it is asked only for the size of each kind of
+        record, and a buffer that holds only kernels is cut evenly.
         """
-        size, address, record, starts = self._kernel_bytes, buffer.ctypes.data, c_void_p(), []
-        step = self._cupti.cuptiActivityGetNextRecord
+        sizes = self._record_bytes
+        size = sizes[CONCURRENT_KERNEL]
         if size and used % size == 0 and (buffer[:used:size] == CONCURRENT_KERNEL).all():
             return np.arange(0, used, size)
-        arguments = c_void_p(address), c_size_t(used), byref(record)
-        while used and not step(*arguments):
-            starts.append(record.value)
-        offsets = np.array(starts, np.int64) - address
-        sizes = np.diff(offsets)[buffer[offsets[:-1]] == CONCURRENT_KERNEL]
-        self._kernel_bytes = int(sizes[0]) if len(sizes) else size
-        return offsets
+        kinds, offset, offsets = buffer.data, 0, []
+        while offset < used and kinds[offset]:
+            offsets.append(offset)
+            if not sizes[kinds[offset]]:
+                record = c_void_p(buffer.ctypes.data + offset)
+                if self._cupti.cuptiActivityGetNextRecord(c_void_p(buffer.ctypes.data), c_size_t(used), byref(record)):
+                    break
+                sizes[kinds[offset]] = (record.value or 0) - buffer.ctypes.data - offset
+            offset += sizes[kinds[offset]]
+        return np.array(offsets, np.int64)
 
     def _collect(self, context: int, stream: int, address: int, size: int, used: int) -> None:
         """Copy the records out of a buffer that CUPTI has filled. CUPTI calls this, from any thread."""
@@ -181,11 +233,17 @@ class Tracer:
             return np.ascontiguousarray(rows).view(layout).ravel()
 
         records, copies = read(KERNEL, CONCURRENT_KERNEL), read(COPY, MEMCPY, MEMSET)
-        copies["copyKind"][copies["kind"] == MEMSET] = 0
+        for name in ("copyKind", "srcKind", "dstKind"):
+            copies[name][copies["kind"] == MEMSET] = 0
+        calls, markers = read(CALL, DRIVER), [*_read_markers(read(_MARKER, MARKER))]
         pointers, which = np.unique(records["name"], return_inverse=True)
         with self._lock:
             records["name"] = np.array([self._number_name(pointer) for pointer in pointers.tolist()], np.uint64)[which]
             self._records.append((records, copies))
+            self._calls.append(calls)
+            self._markers += markers
+            self.launch_calls += int(np.count_nonzero(name_calls(calls) == DriverCall.LAUNCH))
+            self.range_count += len(markers)
 
     def _number_name(self, pointer: int) -> int:
         """Return the position in `names` of the C string at this address, adding it if it is new."""
@@ -194,6 +252,20 @@ class Tracer:
             self._positions[name] = len(self.names)
             self.names.append(name.decode(errors="replace"))
         return self._positions[name]
+
+
+def name_calls(calls: Records) -> NDArray[np.uint8]:
+    """The `DriverCall` of each record of a call."""
+    return CALL_BY_ID.take(calls["cbid"], mode="clip")
+
+
+def _read_markers(records: Records) -> Iterator[Marker]:
+    """The starts and ends of ranges. Marks of an instant are left out."""
+    for flags, time_ns, range_id, thread, name in records.tolist():
+        if flags & RANGE_START:
+            yield Marker(time_ns, range_id, thread, ctypes.string_at(name).decode(errors="replace") if name else "")
+        elif flags & RANGE_END:
+            yield Marker(time_ns, range_id, thread, None)
 
 
 def _join_in_launch_order(parts: Sequence[Records]) -> Records:

@@ -1,11 +1,13 @@
 """Times a kernel with its memory, its math, and both removed."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from workbench.analysis.kernel.verdict import judge
+from workbench.analysis.kernel.verdict import judge, judge_doubled, wants_doubling
 from workbench.measure.counter import Counts
 from workbench.measure.experiments import ablation_checks
+from workbench.measure.experiments.doubled_work import DoubledWork, split_by_kind
 from workbench.measure.experiments.residency import ResidencyMatcher
 from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay
@@ -29,12 +31,24 @@ def ablate_kernel(profiler: KernelProfiler, replay: Replay, inputs: ExperimentIn
     assert inputs.timer and kernel.cache and kernel.timing
     variants = AblationVariants(replay, profiler.counts or kernel.missing["counting"])
     ablation = variants.time(inputs.timer, kernel.cache, kernel.timing.median_ns)
+    if profiler.counts:
+        with contextlib.suppress(Unsupported):  # the ablation's own verdict then stands
+            ablation = _ask_doubling(ablation, replay, profiler.counts, inputs.timer, kernel.cache)
     profiler.update(ablation=ablation)
     metrics = {}
     for variant, name in VARIANT_METRICS.items():
         if variant in ablation.times_ns:
             metrics[name] = Figure(ablation.times_ns[variant], "measured")
     profiler.add_metrics(metrics)
+
+
+def _ask_doubling(ablation: Ablation, replay: Replay, counts: Counts, timer: Timer, cache: Cache) -> Ablation:
+    """Do each kind of work twice, where removing work has left the limit open, or atomics may be it."""
+    kinds = split_by_kind(replay, counts)
+    has_calls = any(item.opcode == "call" for item in replay.program.function.instructions)  # which print
+    if has_calls or not wants_doubling(ablation, replay.captured.shape, timer.gpu.info, "atomics" in kinds):
+        return ablation
+    return judge_doubled(ablation, DoubledWork(replay, kinds).time(timer, cache, ablation.times_ns["whole"]))
 
 
 class AblationVariants:

@@ -116,9 +116,10 @@ def _list_estimated_parts(counts: Counts, executed: Iterable[SassExecution]) -> 
         yield origin, "inst_executed", run.warps
         yield origin, kind, run.warps
         yield origin, "lanes", run.lanes
-        if origin in skeleton or origin in accesses:
+        is_floating = kind in ("float32", "float64", "transcendental")  # which is arithmetic even if it picks an index
+        if origin in accesses or (origin in skeleton and not is_floating):
             yield origin, "addressing", run.warps
-        if kind in ("float32", "float64", "transcendental") and not item.opcode.startswith("H"):
+        if is_floating and not item.opcode.startswith("H"):
             wide = kind == "float64"
             yield origin, "inst_fp_64" if wide else "inst_fp_32", run.threads
             yield origin, "flop_count_dp" if wide else "flop_count_sp", run.threads * _FLOPS.get(item.opcode[:4], 0)

@@ -75,3 +75,14 @@ class ResidencyMatcher:
                 return heavy
         shared_bytes = shared_for_blocks(self.info, self.wanted)
         return self._pad_shared(kernel, shared_bytes) if shared_bytes else matched
+
+
+def occupancy_register_cap(replay: Replay) -> int:
+    """The most registers with which a heavier variant keeps as many blocks resident as the original has."""
+    info, shape, resources = replay.launch.device.info, replay.captured.shape, replay.captured.resources
+    if find_architecture(info) is None:
+        return resources.registers
+    shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
+    fit = occupancy(info, shape.threads_per_block, resources.registers, shared_bytes)
+    resident = max(1, min(fit.blocks_per_sm, -(-shape.blocks // info.sm_count)))
+    return register_limit(info, shape.threads_per_block, resident) or resources.registers

@@ -54,7 +54,13 @@ def _side(side: Side) -> Document:
 
 
 def _ratio(ratio: Ratio) -> Document:
-    return {"value": ratio.value, "low": ratio.low, "high": ratio.high, "doubt": ratio.uncertainty, "basis": ratio.basis}
+    return {
+        "value": ratio.value,
+        "low": ratio.low,
+        "high": ratio.high,
+        "doubt": ratio.uncertainty,
+        "basis": ratio.basis,
+    }
 
 
 def _origin(run: Run) -> str:

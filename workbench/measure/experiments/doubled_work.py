@@ -1,0 +1,94 @@
+"""Times parts of a kernel's work by doing each twice: a line, or all of its loads and stores, atomics or arithmetic."""
+
+import statistics
+from collections.abc import Hashable, Mapping, Set
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from workbench.analysis.kernel.verdict import fills_device
+from workbench.capture.launch import Allocation, allocate_like
+from workbench.devices.interface import Loaded
+from workbench.measure.counter import Counts
+from workbench.measure.experiments.residency import occupancy_register_cap
+from workbench.measure.replay import Replay, words
+from workbench.measure.timing import Start, Timer
+from workbench.model.profile import Cache
+from workbench.ptx.passes.doubling import double, find_arithmetic, shadowed_buffer
+from workbench.ptx.syntax import Instruction
+
+Part = TypeVar("Part", bound=Hashable)
+
+TIMING_NS, MOST_ROUNDS = 0.1e9, 9  # of GPU time for all the variants, beyond their first round
+
+
+def find_work(replay: Replay, counts: Counts) -> set[Instruction]:
+    """The accesses and arithmetic that the launch executed, and that can be doubled."""
+    kernel, executed = replay.program, counts.executed
+    return {item for item in find_arithmetic(kernel) | kernel.accesses.keys() if kernel.block_of[item] in executed}
+
+
+def split_by_kind(replay: Replay, counts: Counts) -> dict[str, set[Instruction]]:
+    """The work that can be doubled, as "memory", "atomics" and "math". A kind that the kernel lacks is left out."""
+    kinds: dict[str, set[Instruction]] = {}
+    for instruction in find_work(replay, counts):
+        access = replay.program.accesses.get(instruction)
+        if access is None or access.is_constant_table:
+            kind = "math"
+        else:
+            kind = "atomics" if access.kind == "atomic" else "memory"
+        kinds.setdefault(kind, set()).add(instruction)
+    return kinds
+
+
+class DoubledWork(Generic[Part]):
+    """Starts building a variant for each part at once. `time` gives what each one's copy adds."""
+
+    def __init__(self, replay: Replay, parts: Mapping[Part, Set[Instruction]]) -> None:
+        self._replay, self._parts = replay, parts
+        kernel = replay.program
+        serial = not fills_device(replay.captured.shape, replay.launch.device.info)
+
+        cap = occupancy_register_cap(replay)
+
+        def build(chosen: Set[Instruction], placebo: bool) -> Future[Loaded]:
+            return replay.build(double(kernel, chosen, serial, placebo), cap)
+
+        self._plain = build(set(), placebo=True)
+        self._variants = {
+            part: (build(chosen, False), build(chosen, True) if chosen - kernel.accesses.keys() else self._plain)
+            for part, chosen in parts.items()
+        }
+
+    def time(self, timer: Timer, cache: Cache, about_ns: float) -> dict[Part, float]:
+        """The time that each part's copy adds to its placebo's, as a share of the kernel's time."""
+        replay = self._replay
+        shadows, distances = self._make_shadows()
+        params = replay.launch.params + words(0, *(distance % 2**64 for distance in distances))
+        starts: dict[Future[Loaded], Start] = {}
+        for build in dict.fromkeys([self._plain, *(item for pair in self._variants.values() for item in pair)]):
+            starts[build] = timer.gpu.prepare(build.result(), replay.captured.shape, params)
+        rounds = max(1, min(MOST_ROUNDS, int(TIMING_NS / (2 * about_ns * len(starts)))))
+        samples_ns = timer.sample(replay, starts, cache, rounds, about_ns)
+        del shadows
+        times_ns = {build: statistics.median(samples) for build, samples in samples_ns.items()}
+        return {
+            part: max(0.0, times_ns[doubled] - times_ns[placebo]) / times_ns[self._plain]
+            for part, (doubled, placebo) in self._variants.items()
+        }
+
+    def _make_shadows(self) -> tuple[list[Allocation], list[int]]:
+        """Copy the buffers whose accesses are doubled. Returns the copies, and each buffer's distance to its own.
+
+        Where there is no room, the distance is 0, and the copied accesses find their data in the cache.
+        """
+        launch, kernel = self._replay.launch, self._replay.program
+        accesses = (item for chosen in self._parts.values() for item in chosen if item in kernel.accesses)
+        needed = {shadowed_buffer(kernel, item) for item in accesses}
+        shadows, distances = [], [0] * len(launch.buffers)
+        for number, buffer in enumerate(launch.buffers):
+            if number in needed and 2 * len(buffer) < launch.device.free_bytes():
+                memory, place = allocate_like(launch.device, buffer)
+                launch.device.copy(place.start, launch.snapshots[number].address, len(buffer))
+                shadows.append(memory)
+                distances[number] = place.start - buffer.start
+        return shadows, distances

@@ -1,0 +1,83 @@
+"""Measures each source line's share of a kernel's time, by running the kernel with that line's work done twice."""
+
+from collections import defaultdict
+from collections.abc import Set
+
+from workbench.measure.counter import Counts
+from workbench.measure.experiments.doubled_work import DoubledWork, find_work
+from workbench.measure.profiler import ExperimentInputs, KernelProfiler
+from workbench.measure.replay import Replay
+from workbench.model.errors import Unsupported
+from workbench.model.profile import Line, LineTime
+from workbench.ptx import effects
+from workbench.ptx.syntax import Instruction
+
+MOST_LINES = 12
+BUDGET_NS = 0.5e9  # of GPU time, for one launch of each variant
+LAUNCHES_PER_LINE = 2.5  # the time of a line's variant and its placebo, in launches of the kernel
+NEGLIGIBLE = 0.02  # of the work: a line with less is not timed
+
+# Rough costs in issue slots. They only choose which lines are worth timing.
+_SLOW_OPCODES = {"div": 20, "rem": 20, "sqrt": 12, "rcp": 8, "rsqrt": 4, "sin": 4, "cos": 4, "ex2": 4, "lg2": 4}
+_SECTOR_COST, _ATOMIC_COST = 4, 40
+
+
+def time_lines(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
+    """Add each line's share of the kernel's time.
+
+    Copies can add more than the whole, as when their data no longer fits in L2. The shares are then scaled to it.
+    """
+    kernel = profiler.kernel
+    assert inputs.timer and profiler.counts and kernel.cache and kernel.timing
+    time_ns = kernel.timing.median_ns
+    added = start_line_times(replay, profiler.counts, time_ns).time(inputs.timer, kernel.cache, time_ns)
+    total = max(1.0, sum(added.values()))
+    times = (LineTime(line, share / total) for line, share in added.items())
+    profiler.update(line_times=tuple(sorted(times, key=lambda item: (-item.share, item.line))))
+
+
+def start_line_times(replay: Replay, counts: Counts, about_ns: float) -> DoubledWork[Line]:
+    """Start building a variant for each of the lines that may matter, as many as there is time for."""
+    by_line: dict[Line, set[Instruction]] = defaultdict(set)
+    loop_lines = _find_loop_lines(replay)
+    for instruction in find_work(replay, counts):
+        line = replay.line_of[instruction]
+        if line and not (line in loop_lines and _may_count_turns(instruction)):
+            by_line[line].add(instruction)
+    costs = {line: _estimate_cost(instructions, counts) for line, instructions in by_line.items()}
+    least = NEGLIGIBLE * sum(costs.values())
+    affordable = min(MOST_LINES, int(BUDGET_NS / (LAUNCHES_PER_LINE * about_ns)))
+    if not affordable:
+        raise Unsupported("one launch takes too long to run it again for each line")
+    ranked = sorted((line for line in costs if costs[line] >= least), key=lambda line: (-costs[line], line))
+    return DoubledWork(replay, {line: by_line[line] for line in ranked[:affordable]})
+
+
+def _find_loop_lines(replay: Replay) -> set[Line | None]:
+    """The lines that test whether a loop goes on."""
+    flow = replay.program.flow
+    lines: set[Line | None] = set()
+    for block in (flow.blocks[number] for number in flow.loop_exits):
+        if block.branch and block.branch.guard:
+            tests = (item for item in block.instructions if block.branch.guard.name in effects.written(item))
+            lines.update(replay.line_of[item] for item in (block.branch, *tests))
+    return lines
+
+
+def _may_count_turns(instruction: Instruction) -> bool:
+    """Whether it is the cheap integer work of a counted loop. ptxas removes most of that, but could not remove a copy."""
+    is_integer = not any(kind.startswith(("f", "bf")) for kind in instruction.types)
+    return is_integer and instruction.opcode in ("add", "sub", "selp", "setp", "cvt", "mov")
+
+
+def _estimate_cost(instructions: Set[Instruction], counts: Counts) -> float:
+    kernel, cost = counts.program, 0.0
+    for instruction in instructions:
+        warps = counts.of(kernel.flow.blocks[kernel.block_of[instruction]].label, "warps")
+        if access := kernel.accesses.get(instruction):
+            transactions = max(warps, counts.of(instruction, "sectors"), counts.of(instruction, "passes"))
+            cost += transactions * (_ATOMIC_COST if access.kind == "atomic" else _SECTOR_COST)
+        elif instruction.opcode != "mov":
+            is_wide = any(kind.endswith("64") for kind in instruction.types)
+            cost += warps * _SLOW_OPCODES.get(instruction.opcode, 1) * (2 if is_wide else 1)
+    return cost

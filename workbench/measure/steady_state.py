@@ -1,0 +1,112 @@
+"""Separates a run's start-up from the part that repeats, and finds its step."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.analysis.program.overlap import stretches
+from workbench.analysis.program.totals import grouped
+from workbench.measure.spans import Spans, Times
+from workbench.model.timeline import HOST, Activity
+
+LEAST_CALLS = 4  # of a kernel that marks the steps: one step to warm up, and two whole ones
+MOST_OF_THE_WORK = 0.7  # of the launches and of the GPU's time must lie in a loop, for its step to be the program's
+OUTLIER = 3  # times the longest later step: an early step that took so long was still setting up
+SAMPLES = 32
+
+
+class SteadyPart(NamedTuple):
+    spans: Spans
+    steps_ns: Times  # each step's time; empty if no step was found
+
+
+@dataclass
+class _Calls:
+    """The calls of all the kernels of one name."""
+
+    first_ns: int
+    last_ns: int = 0
+    count: int = 0
+    time_ns: int = 0
+
+
+def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Spans) -> SteadyPart | None:
+    """The steady part of a timeline, or None if the GPU did nothing.
+
+    `names` gives each kernel id's name, since a loop may change a kernel's launch shape. `start_up` holds the spans in
+    which the host was seen importing, compiling or auto-tuning.
+    """
+    calls: dict[str, _Calls] = {}
+    own, compiling, work_ns = [], [start_up], []
+    for events in stretches(chunks):
+        starts, what = events["start_ns"], events["what"]
+        ends = starts + events["duration_ns"]
+        is_own = (what == Activity.CAPTURING) | (what == Activity.UNRECORDED)
+        own.append(Spans.merge(starts[is_own], ends[is_own]))
+        compiling.append(Spans.merge(starts[what == Activity.COMPILING], ends[what == Activity.COMPILING]))
+        if (on_gpu := events["stream"] != HOST).any():
+            work_ns += [int(starts[on_gpu][0]), int(ends[on_gpu].max())]
+        for kernel_id, places in grouped(what).items():
+            if kernel_id >= 0:
+                found = calls.setdefault(names[kernel_id], _Calls(int(starts[places[0]])))
+                found.first_ns = min(found.first_ns, int(starts[places[0]]))
+                found.last_ns = max(found.last_ns, int(starts[places[-1]]))
+                found.count += len(places)
+                found.time_ns += int(events["duration_ns"][places].sum())
+    if not work_ns:
+        return None
+    gpuwbs, setting_up = Spans.union(own), Spans.union(compiling)
+    if marker := _choose_marker(calls):
+        marker_ids = [number for number, name in enumerate(names) if name == marker]
+        edges_ns = np.concatenate([item["start_ns"][np.isin(item["what"], marker_ids)] for item in stretches(chunks)])
+        firsts_ns = np.array([found.first_ns for found in calls.values()])
+        part = _keep_steady_steps(edges_ns[1:], gpuwbs, setting_up, firsts_ns)
+        if part.spans.total_ns:
+            return part
+    spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(Spans.union([gpuwbs, setting_up]))
+    return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
+
+
+def _choose_marker(calls: dict[str, _Calls]) -> str | None:
+    """The name of a kernel that is called once a step. A step is the number of calls that most kernels share."""
+    total_count, total_ns = sum(item.count for item in calls.values()), sum(item.time_ns for item in calls.values())
+    votes: dict[int, float] = defaultdict(float)
+    for item in calls.values():
+        for count in (item.count - 1, item.count, item.count + 1):  # a kernel may also run once before the loop
+            votes[count] += 1 + item.time_ns / total_ns
+    repeated = [name for name, item in calls.items() if item.count >= LEAST_CALLS]
+    for name in sorted(repeated, key=lambda name: (-round(votes[calls[name].count], 6), calls[name].count))[:16]:
+        marker = calls[name]
+        inside = [
+            item for item in calls.values() if item.last_ns >= marker.first_ns and item.first_ns <= marker.last_ns
+        ]
+        shares = sum(item.count for item in inside) / total_count, sum(item.time_ns for item in inside) / total_ns
+        if min(shares) >= MOST_OF_THE_WORK:
+            return name
+    return None
+
+
+def _keep_steady_steps(edges_ns: Times, gpuwbs: Spans, setting_up: Spans, first_calls_ns: Times) -> SteadyPart:
+    """Drop the steps that were setting up, or that gpuwb disturbed. What happens in most steps is part of the loop."""
+    starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
+    steps_ns = ends_ns - starts_ns - gpuwbs.covered_ns(starts_ns, ends_ns)
+    has_first_call = np.diff(np.searchsorted(np.sort(first_calls_ns), edges_ns)) > 0
+    kept = np.ones(len(steps_ns), bool)
+    for unusual in (has_first_call, setting_up.covered_ns(starts_ns, ends_ns) > 0, steps_ns < ends_ns - starts_ns):
+        if np.count_nonzero(kept & ~unusual) >= max(1, np.count_nonzero(kept) / 4):
+            kept &= ~unusual
+    early = max(3, len(steps_ns) // 10)
+    if (later_ns := steps_ns[early:][kept[early:]]).size >= early:
+        for slow in np.flatnonzero(steps_ns[:early] > OUTLIER * later_ns.max())[-1:]:
+            kept[: slow + 1] = False
+    return SteadyPart(Spans.merge(starts_ns[kept], ends_ns[kept]).without(gpuwbs), steps_ns[kept])
+
+
+def sample_steps(steps_ns: Times) -> tuple[int, ...]:
+    """The mean step in each of a few equal runs of steps."""
+    if not len(steps_ns):
+        return ()
+    return tuple(int(part.mean()) for part in np.array_split(steps_ns, min(SAMPLES, len(steps_ns))))
