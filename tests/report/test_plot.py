@@ -1,19 +1,38 @@
+import math
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.color import ColorType
 
 from workbench.report.components.plot import Mark, Series, histogram, line_plot
 
+FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
-@settings(deadline=None, max_examples=60, derandomize=True)
-@given(st.lists(st.floats(), max_size=12), st.integers(0, 60), st.integers(0, 14))
-def test_any_numbers_plot_within_any_size(values, width, height):
-    for plot in (
-        line_plot([Series(values, values[::-1])], width, height),
-        line_plot([Series(values)], width, height, x_format=None, y_limits=(0, 1)),
-        histogram(values, width, height),
-    ):
-        assert not plot or [len(line) for line in plot.plain.split("\n")] == [width] * height
+
+def assert_fills(plot, width, height):
+    assert [len(line) for line in plot.plain.split("\n")] == [width] * height
+
+
+@settings(deadline=None, max_examples=40, derandomize=True)
+@given(st.lists(st.floats(), max_size=12), FINITE, st.integers(20, 60), st.integers(4, 14))
+def test_any_numbers_fill_a_plot_that_has_room(others, finite, width, height):
+    values = [finite, *others, finite]
+    assert_fills(line_plot([Series(values, values[::-1])], width, height), width, height)
+    assert_fills(line_plot([Series(values)], width, height, x_format=None, y_limits=(0, 1)), width, height)
+    assert_fills(histogram(values, width, height), width, height)
+
+
+@pytest.mark.parametrize("values", [[], [math.nan], [math.inf, -math.inf]])
+def test_a_plot_without_a_finite_point_is_empty(values):
+    assert line_plot([Series(values)], 40, 8).plain == histogram(values, 40, 8).plain == ""
+
+
+@pytest.mark.parametrize("plot", [histogram, lambda values, *size: line_plot([Series(values)], *size)])
+def test_a_plot_is_empty_only_below_its_least_size(plot):
+    assert_fills(plot([1, 3], 7, 4), 7, 4)
+    for size in (6, 4), (7, 3), (0, 0):
+        assert plot([1, 3], *size).plain == ""
 
 
 def test_thinning_keeps_a_lone_spike():

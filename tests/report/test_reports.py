@@ -58,7 +58,7 @@ def test_text_shows_times_ablation_occupancy_and_contributions():
         "recorded 2026-03-04",
         "relax 6 134 µs 0.2% 33% 2.50 TB/s 75% balanced",
         f"whole {'█' * 32} 134 µs",
-        "most to gain 10% from memory, 20% from math",
+        "most to gain memory 10%, math 20%",
         "65,536 blocks of 256 threads",
         "Memory and math take about as long",
         "75%, limited by registers",
@@ -170,7 +170,7 @@ def test_text_groups_the_figures_and_leaves_out_dull_zeros():
     assert "atomic" not in shown
 
 
-@pytest.mark.parametrize(("math_ns", "sentence", "side"), [(9e3, "Math is likely", "math"), (5e3, "Neither", None)])
+@pytest.mark.parametrize(("math_ns", "sentence", "side"), [(9e3, "Math is likely", "math"), (5e3, "too close", None)])
 def test_without_times_the_lower_bounds_stand_in_for_the_ablation(math_ns, sentence, side):
     bounds = {"memory_bound_ns": Figure(4e3, "estimated"), "math_bound_ns": Figure(math_ns, "estimated")}
     shown = profile(run(replace(emulated_run().kernels[0], metrics=bounds)))

@@ -21,8 +21,8 @@ def drawn(access, width=44, height=4):
         (site(range(0, 256, 8), 8, width=8, stride=8), "8 bytes each, side by side: 8 sectors, the fewest possible."),
         (site([0] * 32, 1, stride=0), "32 lanes load the same 4 bytes: 1 sector, the fewest possible."),
         (site([4, *[None] * 31], 1), "1 lane loads 4 bytes: 1 sector, the fewest possible."),
-        (site(range(0, 4096, 128), 32, "shared"), "32 passes, a bank conflict."),
-        (site(range(0, 256, 8), 2, "shared", width=8, needed=2), "2 passes, with no conflict."),
+        (site(range(0, 4096, 128), 32, "shared"), "32 wavefronts, a bank conflict."),
+        (site(range(0, 256, 8), 2, "shared", width=8, needed=2), "2 wavefronts, with no conflict."),
     ],
     ids=["strided", "wide", "broadcast", "one lane", "column", "wide shared"],
 )
@@ -50,9 +50,9 @@ def test_a_deep_conflict_is_cut_short_with_its_depth():
     assert drawn(site(range(0, 4096, 128), 32, "shared"), height=6)[-1].strip() == "and so on, to 32 words"
 
 
-def test_estimated_passes_are_marked():
+def test_estimated_wavefronts_are_marked():
     kernel = Kernel("k", "k", 1, metrics={"shared_bank_conflicts": Figure(1, "estimated")})
-    assert "passes ~2" in totals(site([0, 128], 2, "shared"), kernel).plain
+    assert "wavefronts ~2" in totals(site([0, 128], 2, "shared"), kernel).plain
 
 
 @given(st.sets(st.integers(0, 500), min_size=1, max_size=32), st.sampled_from([1, 2, 4, 8, 16]))

@@ -1,24 +1,23 @@
 """A profile's tables, as pandas DataFrames. pandas is imported when the first is asked for."""
 
-import functools
-import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.program.weighting import WEIGHTS, Weight
+from workbench.analysis.summary import KernelSummary, ProfileSummary
 from workbench.cli.options import read_profile
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
 from workbench.model.file import merge
-from workbench.model.metrics import metrics_with
 from workbench.model.profile import Profile
 from workbench.model.replacing import explain_not_replaced, save_without_loss
+from workbench.report import tables
 from workbench.report.components.grid import rendered
-from workbench.report.json import Document, dumps, run_document
-from workbench.report.text import text_report
+from workbench.report.tables import Document, tidy_data
+from workbench.report.text import profile_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,15 +35,20 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str], weight: We
 
 
 def check_weight(weight: str | None) -> None:
+    """Raise UsageError unless this names a weight, or is None."""
     if weight not in (None, *WEIGHTS):
         raise UsageError(f"weight is one of {', '.join(WEIGHTS)}, not {weight!r}")
 
 
 class Results:
-    """Counts are per call, times in ns and ratios from 0 to 1. An unknown figure is NaN."""
+    """A profile's results, as DataFrames.
+
+    Counts are per call, times in ns and ratios from 0 to 1. An unknown figure is NaN.
+    """
 
     def __init__(self, profile: Profile, weight: Weight | None = None, recorded: bool = False) -> None:
-        self._profile, self._weight, self._recorded = profile, weight, recorded
+        self._profile = profile
+        self._summary = ProfileSummary(profile, weight, recorded)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Save the profile, and return its path. An incomplete one goes beside a better one, rather than over it."""
@@ -55,76 +59,68 @@ class Results:
         return written
 
     def __repr__(self) -> str:
-        return rendered(text_report(self._profile, _COLUMNS, self._weight, recording=self._recorded), _COLUMNS)
+        return rendered(profile_text(self._summary, _COLUMNS), _COLUMNS)
 
     @property
     def runs(self) -> "DataFrame":
         """A row for each run."""
-        return _frame(({"run": run["name"]} | _plain(run, "name", "program") for run in self._runs), ["run"])
+        rows = ({"run": run.run.name} | _flatten(tables.run_row(run), "name") for run in self._summary.runs)
+        return _make_frame(rows, ["run"])
 
     @property
     def kernels(self) -> "DataFrame":
         """A row for each kernel, and a column for each metric. An estimate's column ends in `_estimate`."""
-        rows = (
-            names
-            | {key: kernel.get(key) for key in _FACTS}
-            | {key: tuple(size) for key, size in kernel.get("shape", {}).items() if isinstance(size, list)}
-            | {_marked(name, figure["origin"]): figure["value"] for name, figure in kernel["metrics"].items()}
-            for names, kernel in self._kernels
-        )
-        return _frame(rows, [*_NAMES, *_FACTS])
+        rows = []
+        for run in self._summary.runs:
+            for _, kernel in tables.kernel_rows(run):
+                row = {"run": run.run.name, "kernel": kernel["name"], "id": kernel["id"]}
+                row |= {name: tidy_data(kernel.get(name)) for name in _FACTS}
+                if shape := kernel.get("shape"):
+                    row |= {"grid": tuple(shape["grid"]), "block": tuple(shape["block"])}
+                for name, figure in kernel["metrics"].items():
+                    row[_column_name(name, figure["origin"])] = tidy_data(figure["value"])
+                rows.append(row)
+        return _make_frame(rows, [*_NAMES, *_FACTS])
 
     @property
     def figures(self) -> "DataFrame":
         """A row for each figure of each kernel, with its origin, or else the reason that it is missing."""
-        rows = (
-            {"run": run.name, "kernel": kernel.name, "id": kernel.id, "metric": name}
-            | {"unit": kernel.units.get(name, metric.unit)}
-            | ({"value": figure.value, "origin": figure.origin} if figure else {"missing": reason})
-            for run in self._profile.runs
-            for kernel in run.kernels
-            for name, metric in metrics_with([kernel.units]).items()
-            if (figure := kernel.metrics.get(name)) or (reason := kernel.missing.get(metric.experiment))
-        )
-        return _frame(rows, [*_NAMES, "metric", "value", "unit", "origin", "missing"])
+        rows = (names | figure for names, kernel in self._named_kernels() for figure in tables.figure_rows(kernel))
+        return _make_frame(rows, [*_NAMES, "metric", "value", "unit", "origin", "missing"])
 
     @property
     def program(self) -> "DataFrame":
         """A row for each whole-program figure of each run."""
         rows = (
-            {"run": run["name"], "metric": name} | _plain(figure)
-            for run in self._runs
-            for name, figure in run["program"].items()
+            {"run": run.run.name, "metric": name} | _flatten(figure, "contributions")
+            for run in self._summary.runs
+            for name, figure in tables.program_rows(run).items()
         )
-        return _frame(rows, ["run", "metric", "value", "origin", "weight", "coverage"])
+        return _make_frame(rows, ["run", "metric", "value", "origin", "weight", "coverage"])
 
     @property
     def lines(self) -> "DataFrame":
         """A row for each Python line of each kernel. Columns are marked as in `kernels`."""
-        rows = (
-            names
-            | _plain(line, "metrics")
-            | {
-                _marked(name, kernel["metrics"].get(name, {}).get("origin", "estimated")): value
-                for name, value in line["metrics"].items()
-            }
-            for names, kernel in self._kernels
-            for line in kernel.get("lines", ())
-        )
-        return _frame(rows, [*_NAMES, "file", "line", "source"])
+        rows = []
+        for names, kernel in self._named_kernels():
+            for line in tables.line_rows(kernel):
+                figures = {_column_name(name, line["origins"][name]): value for name, value in line["metrics"].items()}
+                rows.append(names | _flatten(line, "metrics", "origins") | tidy_data(figures))
+        return _make_frame(rows, [*_NAMES, "file", "line", "source"])
 
     @property
     def findings(self) -> "DataFrame":
         """A row for each finding. Those about the whole program come first, and name no kernel."""
-        rows = [{"run": run["name"]} | _plain(item) for run in self._runs for item in run.get("findings", ())]
-        rows += [names | _plain(item) for names, kernel in self._kernels for item in kernel.get("findings", ())]
-        return _frame(rows, [*_NAMES, "kind", "title", "evidence", "advice"])
+        rows: list[Document] = []
+        for run in self._summary.runs:
+            rows += ({"run": run.run.name} | _flatten(finding) for finding in tables.finding_rows(run.findings))
+        rows += self._kernel_table("findings")
+        return _make_frame(rows, [*_NAMES, "kind", "title", "evidence", "advice"])
 
     @property
     def regions(self) -> "DataFrame":
         """A row for each region that was clocked."""
-        rows = (names | _plain(item) for names, kernel in self._kernels for item in kernel.get("regions", ()))
-        return _frame(rows, _NAMES)
+        return _make_frame(self._kernel_table("regions"), _NAMES)
 
     @property
     def timeline(self) -> "DataFrame":
@@ -151,38 +147,41 @@ class Results:
         named = pd.DataFrame(labels, columns=["run", "what", "kernel", "id"]).take(np.concatenate(places))
         return named.reset_index(drop=True).join(pd.DataFrame(np.concatenate(parts)).drop(columns="what"))
 
-    @functools.cached_property
-    def _runs(self) -> list[Document]:
-        runs = [run_document(run, self._profile, self._weight, self._recorded, False) for run in self._profile.runs]
-        return list(json.loads(dumps({"runs": runs}))["runs"])
+    def _named_kernels(self) -> Iterator[tuple[Document, KernelSummary]]:
+        """Give every kernel, with the columns that name it."""
+        for run in self._summary.runs:
+            for summary in run.kernels:
+                yield {"run": run.run.name, "kernel": summary.kernel.name, "id": summary.kernel.id}, summary
 
-    @property
-    def _kernels(self) -> Iterable[tuple[Document, Document]]:
-        for run in self._runs:
-            for kernel in run["kernels"]:
-                yield {"run": run["name"], "kernel": kernel["name"], "id": kernel["id"]}, kernel
+    def _kernel_table(self, table: str) -> Iterator[Document]:
+        """Give the flattened rows of one of `KERNEL_TABLES`, for every kernel."""
+        for names, kernel in self._named_kernels():
+            for row in tables.KERNEL_TABLES[table](kernel):
+                yield names | _flatten(row)
 
 
-def _marked(metric: str, origin: str) -> str:
-    """An imported figure may have the name of one of the table's own columns."""
+def _column_name(metric: str, origin: str) -> str:
+    """Name a metric's column. An imported figure may have the name of one of the table's own columns."""
     if origin == "estimated":
         return f"{metric}_estimate"
     return f"{metric}_imported" if metric in (*_NAMES, *_FACTS, "grid", "block") else metric
 
 
-def _plain(document: Mapping[str, Any], *without: str) -> Document:
-    """Nested fields become `outer.inner`, and lists of records are left to their own tables."""
+def _flatten(row: Mapping[str, Any], *without: str) -> Document:
+    """Name nested fields `outer.inner`. Lists of records are left to their own tables."""
     flat: Document = {}
-    for key, value in document.items():
-        if isinstance(value, dict) and key not in without:
-            flat |= {f"{key}.{inner}": item for inner, item in _plain(value).items()}
-        elif key not in without and not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+    for key, value in tidy_data({key: value for key, value in row.items() if key not in without}).items():
+        if key == "params":
+            flat |= {f"params.{name}": setting for name, setting in value.items()}
+        elif isinstance(value, dict):
+            flat |= {f"{key}.{inner}": item for inner, item in _flatten(value).items()}
+        elif not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
             flat[key] = value
     return flat
 
 
-def _frame(rows: Iterable[Document], first: Iterable[str]) -> "DataFrame":
-    """The `first` columns are there even if the table is empty."""
+def _make_frame(rows: Iterable[Document], first: Iterable[str]) -> "DataFrame":
+    """Make a DataFrame. The `first` columns are there even if the table is empty."""
     import pandas as pd
 
     table = pd.DataFrame(list(rows))

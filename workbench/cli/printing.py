@@ -1,10 +1,11 @@
-"""Writes results to stdout."""
+"""Writes results to stdout, in each output format."""
 
 import os
 import shutil
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from rich.console import Group, RenderableType
 
@@ -12,6 +13,7 @@ from workbench.analysis.compare.comparison import of_operands
 from workbench.analysis.compare.gate import GateResult, gate
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.analysis.program.weighting import Weight
+from workbench.analysis.summary import ProfileSummary
 from workbench.cli.messages import say
 from workbench.cli.options import OutputFormat
 from workbench.doctor.diagnosis import diagnose
@@ -23,78 +25,111 @@ from workbench.report.compare import documents
 from workbench.report.compare.search import conclusion, search_name, searches_report
 from workbench.report.compare.text import NOTHING_TO_COMPARE, comparison_report, gate_summary
 from workbench.report.components.grid import rendered, text
-from workbench.report.csv import csv_report, table
-from workbench.report.json import dumps, json_report
-from workbench.report.occupancy import Question, occupancy_csv, occupancy_json, occupancy_text
-from workbench.report.text import text_report
+from workbench.report.csv import TidyTable, profile_table, write_csv
+from workbench.report.json import dumps, profile_document
+from workbench.report.occupancy import Question, occupancy_document, occupancy_table, occupancy_text
+from workbench.report.tables import Document
+from workbench.report.text import profile_text
 
 MIN_COLUMNS, MAX_COLUMNS = 80, 140
+
+
+@dataclass(frozen=True)
+class Printable:
+    """A command's results in the three forms that formats are written from. Only the one that is needed is made."""
+
+    text: Callable[[int], RenderableType]  # for a width
+    document: Callable[[], Document]
+    table: Callable[[], TidyTable]
+
+
+# How each value of `OutputFormat` is written.
+FORMATS: dict[OutputFormat, Callable[[Printable], str]] = {
+    "text": lambda results: render(results.text(columns())),
+    "json": lambda results: dumps(results.document()),
+    "csv": lambda results: write_csv(results.table()),
+}
 
 
 def print_profile(
     profile: Profile, format: OutputFormat, weight: Weight | None, recording: bool, *, lines: bool
 ) -> None:
-    if format == "text":
-        write(render(text_report(profile, columns(), weight, recording=recording, lines=lines)))
-    else:
-        write((json_report if format == "json" else csv_report)(profile, weight, recording=recording, lines=lines))
+    """Print a profile's report."""
+    summary = ProfileSummary(profile, weight, recording)
+    results = Printable(
+        text=lambda width: profile_text(summary, width, lines),
+        document=lambda: profile_document(summary, lines),
+        table=lambda: profile_table(summary, lines),
+    )
+    write(FORMATS[format](results))
 
 
 def print_comparison(
     profile: Profile, compare_inputs: CompareInputs, notes: Sequence[str], format: OutputFormat, limit: float | None
 ) -> GateResult:
-    """Gives the gate's result. Without a limit, that is a pass."""
+    """Print a comparison, and return its gate's result. Without a limit, that is a pass."""
     comparison = replace(of_operands(profile, compare_inputs.operands), notes=notes)
     if not (comparison.pairs or comparison.alone or comparison.sweeps):
         raise UsageError(NOTHING_TO_COMPARE)
     judged = gate(comparison, limit) if limit else None
-    if format == "text":
-        write(render(comparison_report(comparison, columns(), judged, recording=not compare_inputs.operands[0].target)))
-    elif format == "json":
-        write(dumps(documents.comparison_document(comparison, judged)))
-    else:
-        write(table(documents.COMPARISON_COLUMNS, documents.comparison_rows(comparison, judged)))
+    recording = not compare_inputs.operands[0].target
+    results = Printable(
+        text=lambda width: comparison_report(comparison, width, judged, recording=recording),
+        document=lambda: documents.comparison_document(comparison, judged),
+        table=lambda: TidyTable(documents.COMPARISON_COLUMNS, documents.comparison_rows(comparison, judged)),
+    )
+    write(FORMATS[format](results))
     if judged and format != "text":
         say(gate_summary(judged))
     return judged.result if judged else "pass"
 
 
 def print_searches(profile: Profile, format: OutputFormat, recording: bool) -> None:
-    if format == "text":
-        write(render(searches_report(profile, columns())))
-    elif format == "json":
-        write(dumps({"searches": [documents.search_document(each, recording) for each in profile.searches]}))
-    else:
-        write(
-            table(documents.SEARCH_COLUMNS, (row for each in profile.searches for row in documents.search_rows(each)))
-        )
+    """Print a profile's searches, with all their trials."""
+    results = Printable(
+        text=lambda width: searches_report(profile, width),
+        document=lambda: {"searches": [documents.search_document(search, recording) for search in profile.searches]},
+        table=lambda: TidyTable(documents.SEARCH_COLUMNS, chain(*map(documents.search_rows, profile.searches))),
+    )
+    write(FORMATS[format](results))
 
 
 def print_conclusions(searches: Sequence[Search]) -> None:
-    write(render(Group(*(line for each in searches for line in (text(search_name(each), "bold"), *conclusion(each))))))
+    """Print each search's name and conclusion."""
+    lines: list[RenderableType] = []
+    for search in searches:
+        lines += [text(search_name(search), "bold"), *conclusion(search)]
+    write(render(Group(*lines)))
 
 
 def print_occupancy(question: Question, format: OutputFormat) -> None:
-    if format == "text":
-        write(render(occupancy_text(question, columns())))
-    else:
-        write((occupancy_json if format == "json" else occupancy_csv)(question))
+    """Print the occupancy calculator's answer."""
+    results = Printable(
+        text=lambda width: occupancy_text(question, width),
+        document=lambda: occupancy_document(question),
+        table=lambda: occupancy_table(question),
+    )
+    write(FORMATS[format](results))
 
 
 def print_doctor(findings: MachineFacts, format: OutputFormat) -> None:
+    """Print the doctor's report, which has only text and JSON."""
     diagnosis = diagnose(findings)
     write(render(doctor_text(diagnosis, columns())) if format == "text" else doctor_json(diagnosis, findings))
 
 
 def columns() -> int:
+    """Give the width of a text report: the terminal's, within limits."""
     return min(max(shutil.get_terminal_size().columns, MIN_COLUMNS), MAX_COLUMNS)
 
 
 def render(report: RenderableType) -> str:
+    """Render a report to a string, in colour if stdout is a terminal."""
     return rendered(report, columns(), sys.stdout.isatty() or None)
 
 
 def write(output: str) -> None:
+    """Write to stdout. A reader that has stopped reading is no error."""
     try:
         sys.stdout.buffer.write(output.encode(sys.stdout.encoding, "replace"))
         sys.stdout.buffer.flush()

@@ -1,29 +1,20 @@
-"""Profiles as tidy CSV: one row for each figure."""
+"""Profiles as tidy CSV: the tables, with one row for each figure."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
+from typing import NamedTuple
 
-from workbench.analysis.compare.comparison import recorded
-from workbench.analysis.findings import Finding, findings
-from workbench.analysis.findings.program import program_findings
-from workbench.analysis.kernel.derived import likely_side
-from workbench.analysis.kernel.occupancy import kernel_occupancy
-from workbench.analysis.kernel.verdict import gains
-from workbench.analysis.kernel.what_if import time_ratio
-from workbench.analysis.program.wall_time import Gain, best_gains, ended, running_ns
-from workbench.analysis.program.weighting import ProgramFigures, Weight, default_weight, duration_metric, summarise
-from workbench.model.changes import typed_change
-from workbench.model.metrics import METRICS, metrics_with
-from workbench.model.profile import Code, Kernel, Line, Origin, Profile, Region, Run
+from workbench.analysis.program.weighting import Weight
+from workbench.analysis.summary import KernelSummary, ProfileSummary, RunSummary
+from workbench.model.metrics import METRICS
+from workbench.model.profile import Origin, Profile, Run
+from workbench.report import tables
 from workbench.report.compare import documents
-from workbench.report.components.wall_time import no_timeline, unrecorded_ns
-from workbench.report.facts import what_if_result
-from workbench.report.formatting import device_label, format_params, format_shape, printable
-from workbench.report.json import whole
-from workbench.report.quantiles import region_quantiles
+from workbench.report.formatting import access_name, device_label, format_params, format_shape, printable
+from workbench.report.tables import Document, tidy_number
 
 CsvRow = Mapping[str, str | float | None]
 
@@ -33,204 +24,261 @@ COLUMNS = (
     *("last_line", "signature", "stream", "start_ns"),
 )
 
+# Fields of a table's row that are figures, each with its unit and origin.
+_Fields = Mapping[str, tuple[str, Origin]]
+_GAIN: _Fields = {"at_most_ns": ("ns", "derived"), "at_most_share": ("ratio", "derived")}
+_SAMPLED: _Fields = {"call": ("count", "counted"), "calls": ("count", "derived"), "time_share": ("ratio", "derived")}
+_TIMING: _Fields = {
+    "median_ns": ("ns", "measured"),
+    "spread": ("ratio", "measured"),
+    "min_ns": ("ns", "measured"),
+    "max_ns": ("ns", "measured"),
+    "count": ("count", "measured"),
+}
+_SITE_UNITS = {
+    "requests": "count",
+    "transactions": "count",
+    "needed": "count",
+    "lane_transactions": "count",
+    "width_bytes": "bytes",
+    "stride_bytes": "bytes",
+}
+
+
+class TidyTable(NamedTuple):
+    """Column names, and rows that may each leave columns out."""
+
+    columns: Sequence[str]
+    rows: Iterable[CsvRow]
+
 
 def csv_report(profile: Profile, weight: Weight | None = None, *, recording: bool = False, lines: bool = False) -> str:
-    """`lines` adds a row for every event of the timelines. Races and searches add columns."""
-    rows = (
-        {**names, **row, **_imported(run, row)}
-        for run in profile.runs
-        for names in [{"run": run.name, "params": format_params(run.params), "device": device_label(run, recording)}]
-        for row in chain(_run_rows(run, profile, weight or default_weight(run.kernels)), _events(run) if lines else ())
-    )
-    searched = (row for search in profile.searches for row in documents.search_rows(search))
-    more = (
-        *documents.COMPARISON_COLUMNS * bool(profile.interleaved),
-        *documents.SEARCH_COLUMNS * bool(profile.searches),
-    )
-    return table(
-        [*dict.fromkeys((*COLUMNS, *more))], chain(rows, documents.comparison_rows(recorded(profile)), searched)
-    )
+    """Write a profile as CSV. `lines` adds a row for every event of the timelines."""
+    return write_csv(profile_table(ProfileSummary(profile, weight, recording), lines))
 
 
-def _imported(run: Run, row: CsvRow) -> CsvRow:
-    """gpuwb measured and counted nothing of an imported run."""
-    return {"origin": "imported"} if run.imported_from and row.get("origin") in ("measured", "counted") else {}
-
-
-def table(columns: Sequence[str], rows: Iterable[CsvRow]) -> str:
+def write_csv(table: TidyTable) -> str:
+    """Write a table as CSV, with a heading."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(map(_cell, map(row.get, columns)) for row in rows)
+    writer.writerow(table.columns)
+    writer.writerows(map(_format_cell, map(row.get, table.columns)) for row in table.rows)
     return text.getvalue()
 
 
 @lru_cache(2**12)  # most cells repeat
-def _cell(value: str | float | None) -> str | float | None:
+def _format_cell(value: str | float | None) -> str | float | None:
     if not isinstance(value, str):
-        return None if value is None else whole(value)
+        return None if value is None else tidy_number(value)
     # A spreadsheet would evaluate text that starts like a formula; an apostrophe keeps it text.
     return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)
+
+
+def profile_table(summary: ProfileSummary, with_events: bool) -> TidyTable:
+    """Gather a profile's figures. Comparisons and searches add columns."""
+    columns = list(COLUMNS)
+    if summary.profile.interleaved:
+        columns += documents.COMPARISON_COLUMNS
+    if summary.profile.searches:
+        columns += documents.SEARCH_COLUMNS
+    rows = chain(
+        *(_named_rows(run, with_events) for run in summary.runs),
+        documents.comparison_rows(summary.comparison),
+        *map(documents.search_rows, summary.profile.searches),
+    )
+    return TidyTable(list(dict.fromkeys(columns)), rows)
+
+
+def _named_rows(summary: RunSummary, with_events: bool) -> Iterator[CsvRow]:
+    """Give all of a run's rows, each with the columns that name the run."""
+    run = summary.run
+    names = {"run": run.name, "params": format_params(run.params), "device": device_label(run, summary.recording)}
+    for row in chain(_run_rows(summary), _event_rows(run) if with_events else ()):
+        named = {**names, **row}
+        if run.imported_from and row.get("origin") in ("measured", "counted"):  # but not by gpuwb
+            named["origin"] = "imported"
+        yield named
 
 
 def _figure(metric: str, value: float | None, unit: str, origin: Origin) -> CsvRow:
     return {"metric": metric, "value": value, "unit": unit, "origin": None if value is None else origin}
 
 
-def _run_rows(run: Run, profile: Profile, weight: Weight) -> Iterator[CsvRow]:
-    program, best = summarise(run.kernels, weight), best_gains(run)
-    for row in _about_run(run):
-        yield {"scope": "run", **row}
-    for finding in program_findings(run):
-        yield {"scope": "program-finding", **_finding(finding)}
-    for index, kernel in enumerate(run.kernels):
-        shape = format_shape(kernel.shape) if kernel.shape else None
-        names = {"kernel": kernel.name, "kernel_id": kernel.id, "shape": shape, "verdict": kernel.verdict}
-        yield {
-            "scope": "kernel",
-            **names,
-            **_figure("calls", kernel.calls, "count", "counted"),
-            "signature": kernel.signature,
-        }
-        for row in chain(_call_rows(kernel, program.shares[index], best.get(kernel.id)), _kernel_rows(kernel, run)):
-            yield {"scope": "kernel", **names, **row}
-        for row in _detail_rows(kernel, run, profile.code.get(kernel.code or "")):
-            yield {**names, **row}
-        for name, figure in program.figures.items():
-            if part := figure.contributions[index]:
-                row = _figure(name, part.product, program.metrics[name].unit, figure.origin)
-                yield {"scope": "contribution", **names, **row, "weight": figure.weight}
-    for row in _wall_rows(run):
-        yield {"scope": "run", **row}
-    if any(program.shares):
-        yield {"scope": "run", "metric": "shares_by", "note": duration_metric(run.kernels)}
-    for row in _program_rows(program):
-        yield {"scope": "program", **row}
+def _figures(row: Document, fields: _Fields, prefix: str = "") -> Iterator[CsvRow]:
+    """Give a figure for each of these fields that the row has."""
+    for name, (unit, origin) in fields.items():
+        if name in row:
+            yield _figure(prefix + name, row[name], unit, origin)
 
 
-def _about_run(run: Run) -> Iterator[CsvRow]:
-    for name, cause in ("error", run.error), ("stopped", run.stopped):
-        if cause is not None:
-            yield {"metric": name, "note": cause.partition("\n")[0]}
-    if run.unfinished:
+def _notes(notes: Iterable[str], metric: str = "note") -> Iterator[CsvRow]:
+    return ({"metric": metric, "note": note} for note in notes)
+
+
+def _with_columns(rows: Iterable[CsvRow], **columns: str | float | None) -> Iterator[CsvRow]:
+    return ({**columns, **row} for row in rows)
+
+
+def _place(row: Document) -> Document:
+    return {"file": row.get("file"), "line": row.get("line")}
+
+
+def _run_rows(summary: RunSummary) -> Iterator[CsvRow]:
+    run, program = tables.run_row(summary), tables.program_rows(summary)
+    metrics = summary.program.chosen.metrics
+    contributions: dict[str, list[CsvRow]] = {}
+    for name, figure in program.items():
+        for part in figure["contributions"]:
+            row = _figure(name, part["product"], metrics[name].unit, figure["origin"])
+            contributions.setdefault(part["id"], []).append({**row, "weight": figure["weight"]})
+
+    yield from _with_columns(_ending_rows(run), scope="run")
+    for finding in tables.finding_rows(summary.findings):
+        yield from _with_columns(_finding_rows(finding), scope="program-finding")
+    for kernel, fields in tables.kernel_rows(summary):
+        shape = format_shape(kernel.kernel.shape) if kernel.kernel.shape else None
+        names = {"kernel": fields["name"], "kernel_id": fields["id"], "shape": shape, "verdict": fields["verdict"]}
+        yield from _with_columns(chain(_call_rows(fields), _kernel_rows(kernel, fields)), scope="kernel", **names)
+        yield from _with_columns(_ablation_rows(fields.get("ablation", {})), scope="ablation", **names)
+        for table, (scope, split_row) in _KERNEL_SCOPES.items():
+            for item in tables.KERNEL_TABLES[table](kernel):
+                yield from _with_columns(split_row(item), scope=scope, **names)
+        yield from _with_columns(contributions.get(fields["id"], ()), scope="contribution", **names)
+    yield from _with_columns(_wall_time_rows(run), scope="run")
+    yield from _with_columns(_program_rows(summary, run, program), scope="program")
+
+
+def _ending_rows(run: Document) -> Iterator[CsvRow]:
+    for name in "error", "stopped":
+        if run.get(name) is not None:
+            yield {"metric": name, "note": run[name].partition("\n")[0]}
+    if run["unfinished"]:
         yield {"metric": "unfinished", "value": 1}
-    if run.exit_status is not None:
-        yield {"metric": "exit_status", "value": run.exit_status}
-    for name, time_ns in ("busy_ns", run.busy_ns), ("span_ns", run.span_ns):
-        if time_ns is not None:
-            yield _figure(name, time_ns, "ns", "measured")
-    for note in run.notes:
-        yield {"metric": "note", "note": note}
+    if "exit_status" in run:
+        yield {"metric": "exit_status", "value": run["exit_status"]}
+    yield from _figures(run, {"busy_ns": ("ns", "measured"), "span_ns": ("ns", "measured")})
+    yield from _notes(run["notes"])
 
 
-def _wall_rows(run: Run) -> Iterator[CsvRow]:
-    if not (timeline := run.timeline):
-        yield {"metric": "wall_ns", "unit": "ns", "note": no_timeline(run)}
-        return
-    yield _figure("wall_ns", timeline.wall_ns, "ns", "measured")
-    if ended(run):
-        for spent, time_ns in (*timeline.split_ns.items(), ("unrecorded", unrecorded_ns(timeline))):
+def _wall_time_rows(run: Document) -> Iterator[CsvRow]:
+    if timeline := run.get("timeline"):
+        yield _figure("wall_ns", timeline["wall_ns"], "ns", "measured")
+        for spent, time_ns in timeline.get("split_ns", {}).items():
             yield _figure(f"wall_{spent}_ns", time_ns, "ns", "derived")
-        yield _figure("running_ns", running_ns(run), "ns", "derived")
-        yield _figure("kernel_streams", timeline.kernel_streams, "count", "counted")
-    for direction, copies in timeline.copies.items():
-        yield _figure(f"{direction}_copies", copies.count, "count", "counted")
-        yield _figure(f"{direction}_bytes", copies.bytes or None, "bytes", "counted")
-        yield _figure(f"{direction}_time_ns", copies.time_ns, "ns", "measured")
+        yield from _figures(timeline, {"unrecorded_ns": ("ns", "derived")}, "wall_")
+        yield from _figures(timeline, {"running_ns": ("ns", "derived"), "kernel_streams": ("count", "counted")})
+        for direction, copies in timeline["copies"].items():
+            yield _figure(f"{direction}_copies", copies["count"], "count", "counted")
+            yield _figure(f"{direction}_bytes", copies.get("bytes"), "bytes", "counted")
+            yield _figure(f"{direction}_time_ns", copies["time_ns"], "ns", "measured")
+    else:
+        yield {"metric": "wall_ns", "unit": "ns", "note": run["no_timeline"]}
+    if "shares_by" in run:
+        yield {"metric": "shares_by", "note": run["shares_by"]}
 
 
-def _events(run: Run) -> Iterator[CsvRow]:
-    from workbench.report.events import listed_events
+def _program_rows(summary: RunSummary, run: Document, program: dict[str, Document]) -> Iterator[CsvRow]:
+    metrics = summary.program.chosen.metrics
+    for name, figure in program.items():
+        row = _figure(name, figure["value"], metrics[name].unit, figure["origin"])
+        yield {**row, "weight": figure["weight"], "coverage": figure["coverage"]}
+    for name, reason in run["program_missing"].items():
+        yield {"metric": name, "unit": metrics[name].unit, "weight": summary.program.weight, "note": reason}
+    for verdict, share in run["verdict_shares"].items():
+        yield {"verdict": verdict, **_figure("share", share, "ratio", "derived")}
 
+
+def _event_rows(run: Run) -> Iterator[CsvRow]:
+    if not run.timeline:
+        return
     names: dict[str | None, str] = {kernel.id: kernel.name for kernel in run.kernels}
-    for kind, kernel_id, stream, start_ns, duration_ns in listed_events(run.timeline) if run.timeline else ():
+    for kind, kernel_id, stream, start_ns, duration_ns in tables.event_rows(run.timeline):
         row = {"kernel": names.get(kernel_id), "kernel_id": kernel_id, "stream": stream, "start_ns": start_ns}
         yield {"scope": "event", **row, **_figure(kind, duration_ns, "ns", "measured")}
 
 
-def _call_rows(kernel: Kernel, share: float | None, gain: Gain | None) -> Iterator[CsvRow]:
-    if share is not None:
-        yield _figure("share", share, "ratio", "derived")
-    if gain:
-        yield _figure("gain_at_most_ns", gain.time_ns, "ns", "derived")
-        yield _figure("gain_at_most_share", gain.share, "ratio", "derived")
-    if sampled := kernel.sampled:
-        yield _figure("sampled_call", sampled.call, "count", "counted")
-        yield _figure("sampled_calls", sampled.calls, "count", "derived")
-        yield _figure("sampled_time_share", sampled.time_share, "ratio", "derived")
-    if kernel.host_calls:
-        yield _figure("host_calls", kernel.host_calls, "count", "counted")
-    for name, size in kernel.host_arrays.items():
+def _call_rows(kernel: Document) -> Iterator[CsvRow]:
+    yield {**_figure("calls", kernel["calls"], "count", "counted"), "signature": kernel.get("signature")}
+    yield from _figures(kernel, {"share": ("ratio", "derived")})
+    yield from _figures(kernel.get("best_gain", {}), _GAIN, "gain_")
+    yield from _figures(kernel.get("sampled", {}), _SAMPLED, "sampled_")
+    yield from _figures(kernel, {"host_calls": ("count", "counted")})
+    for name, size in kernel.get("host_arrays", {}).items():
         yield {**_figure("host_array_bytes", size, "bytes", "counted"), "note": name}
 
 
-def _kernel_rows(kernel: Kernel, run: Run) -> Iterator[CsvRow]:
-    for name, metric in metrics_with([kernel.units]).items():
-        if figure := kernel.metrics.get(name):
-            yield _figure(name, figure.value, kernel.units.get(name, metric.unit), figure.origin)
-        elif reason := kernel.missing.get(metric.experiment):
-            yield {"metric": name, "unit": metric.unit, "note": reason}
-    yield from ({"metric": name, "origin": "imported", "note": text} for name, text in kernel.texts.items())
-    if fit := kernel_occupancy(kernel, run.device):
-        yield {**_figure("blocks_per_sm", fit.blocks_per_sm, "count", "derived"), "note": f"limited by {fit.limiter}"}
-    for cache, timing in kernel.timings.items():
-        yield _figure(f"{cache}_median_ns", timing.median_ns, "ns", "measured")
-        yield _figure(f"{cache}_spread", timing.spread, "ratio", "measured")
-        yield _figure(f"{cache}_min_ns", timing.min_ns, "ns", "measured")
-        yield _figure(f"{cache}_max_ns", timing.max_ns, "ns", "measured")
-        yield _figure(f"{cache}_count", timing.count, "count", "measured")
-    if kernel.ablation:
-        for side, gain in gains(kernel.ablation).items():
-            yield _figure(f"gain_without_{side}", gain, "ratio", "derived")
-    elif likely := likely_side(kernel):
-        yield {"metric": "likely_side", "origin": "estimated", "note": likely}
-    for state, part in kernel.stalls.items():
-        yield _figure(f"stall_{state}", part, "ratio", "hardware")
-    for note in (*((kernel.ablation.sentence, *kernel.ablation.notes) if kernel.ablation else ()), *kernel.notes):
-        yield {"metric": "note", "note": note}
+def _kernel_rows(summary: KernelSummary, kernel: Document) -> Iterator[CsvRow]:
+    for figure in tables.figure_rows(summary):
+        yield {**figure, "note": figure.get("missing")}
+    for name, text in kernel.get("texts", {}).items():
+        yield {"metric": name, "origin": "imported", "note": text}
+    if occupancy := kernel.get("occupancy"):
+        row = _figure("blocks_per_sm", occupancy["blocks_per_sm"], "count", "derived")
+        yield {**row, "note": f"limited by {occupancy['limiter']}"}
+    for cache, timing in kernel.get("timings", {}).items():
+        yield from _figures(timing, _TIMING, f"{cache}_")
+    ablation = kernel.get("ablation", {})
+    for side, gain in ablation.get("gains", {}).items():
+        yield _figure(f"gain_without_{side}", gain, "ratio", "derived")
+    if "likely_side" in kernel:
+        yield {"metric": "likely_side", "origin": "estimated", "note": kernel["likely_side"]}
+    for state, share in kernel.get("stalls", {}).items():
+        yield _figure(f"stall_{state}", share, "ratio", "hardware")
+    if ablation:
+        yield from _notes([ablation["sentence"], *ablation["notes"]])
+    yield from _notes(kernel["notes"])
 
 
-def _detail_rows(kernel: Kernel, run: Run, code: Code | None) -> Iterator[CsvRow]:
-    for finding in findings(kernel, run.device, code, run.unfinished):
-        yield {"scope": "finding", **_finding(finding)}
-    for region in kernel.regions:
-        place: CsvRow = {"file": region.lines.file, "line": region.lines.first, "last_line": region.lines.last}
-        yield from ({"scope": "region", **place, "note": region.lines.name, **row} for row in _region_rows(region))
-    for what_if in kernel.what_ifs:
-        row = _figure(typed_change(what_if.change), time_ratio(what_if), "number", "measured")
-        yield {"scope": "what-if", **row, "note": what_if_result(what_if, kernel.resources)}
-    for cost in kernel.lines:
-        for name, value in cost.metrics.items():
-            origin = kernel.metrics[name].origin if name in kernel.metrics else "estimated"
-            yield {"scope": "line", **_figure(name, value, METRICS[name].unit, origin), **_place(cost.line)}
+def _ablation_rows(ablation: Document) -> Iterator[CsvRow]:
+    """Give every variant's time, and the PTX instructions that the variants kept of each line."""
+    for variant, time_ns in ablation.get("times_ns", {}).items():
+        yield _figure(f"{variant}_ns", time_ns, "ns", "measured")
+    yield from _figures(ablation, {"rebuilt_ns": ("ns", "measured")})
+    for line in ablation.get("lines", ()):
+        for name in "instructions", "in_memory", "in_math", "real_loads":
+            yield {**_figure(name, line[name], "count", "derived"), **_place(line)}
 
 
-def _finding(finding: Finding) -> CsvRow:
-    note = f"{finding.title}. {finding.evidence} {finding.advice}"
-    return {**_figure(finding.kind, finding.gain, "ratio", "estimated"), "note": note, **_place(finding.line)}
+def _finding_rows(finding: Document) -> Iterator[CsvRow]:
+    note = f"{finding['title']}. {finding['evidence']} {finding['advice']}"
+    yield {**_figure(finding["kind"], finding.get("gain"), "ratio", "estimated"), "note": note, **_place(finding)}
 
 
-def _region_rows(region: Region) -> Iterator[CsvRow]:
-    if region.refusal:
-        yield {"metric": "refusal", "note": region.refusal}
+def _region_rows(region: Document) -> Iterator[CsvRow]:
+    place = {"file": region["file"], "line": region["first"], "last_line": region["last"], "note": region.get("name")}
+    if "refusal" in region:
+        yield {**place, "metric": "refusal", "note": region["refusal"]}
         return
-    yield _figure("warps", len(region.ready_cycles), "count", "counted")
-    for name, quantiles in region_quantiles(region).items():
-        for quantile, value in quantiles.items():
-            yield _figure(f"{name}_{quantile}", value, "ns" if "_ns" in name else "count", "measured")
-    yield _figure("slowdown", region.slowdown, "number", "measured")
-    yield from ({"metric": "warning", "note": warning} for warning in region.warnings)
+    rows = [_figure("warps", region["warps"], "count", "counted")]
+    for name, quantiles in region.items():
+        if isinstance(quantiles, dict) and "median" in quantiles:
+            unit = "ns" if "_ns" in name else "count"
+            rows += [_figure(f"{name}_{quantile}", value, unit, "measured") for quantile, value in quantiles.items()]
+    rows.append(_figure("slowdown", region.get("slowdown"), "number", "measured"))
+    rows += _notes(region["warnings"], "warning")
+    yield from _with_columns(rows, **place)
 
 
-def _place(line: Line | None) -> CsvRow:
-    return {"file": line.file, "line": line.number} if line else {}
+def _what_if_rows(what_if: Document) -> Iterator[CsvRow]:
+    yield {**_figure(what_if["change"], what_if.get("time_ratio"), "number", "measured"), "note": what_if["result"]}
 
 
-def _program_rows(program: ProgramFigures) -> Iterator[CsvRow]:
-    for name, figure in program.figures.items():
-        row = _figure(name, figure.value, program.metrics[name].unit, figure.origin)
-        yield {**row, "weight": figure.weight, "coverage": figure.coverage}
-    for name, reason in program.missing.items():
-        yield {"metric": name, "unit": program.metrics[name].unit, "weight": program.weight, "note": reason}
-    for verdict, share in program.verdict_shares.items():
-        yield {"verdict": verdict, **_figure("share", share, "ratio", "derived")}
+def _line_rows(line: Document) -> Iterator[CsvRow]:
+    for name, value in line["metrics"].items():
+        yield {**_figure(name, value, METRICS[name].unit, line["origins"][name]), **_place(line)}
+
+
+def _site_rows(site: Document) -> Iterator[CsvRow]:
+    fields = {name: (unit, site["origin"]) for name, unit in _SITE_UNITS.items()}
+    note = access_name(site["space"], site["kind"], site["array"])
+    return _with_columns(_figures(site, fields), note=note, **_place(site))
+
+
+# For each of `KERNEL_TABLES`: its scope, and how one of its rows is split into figures.
+_KERNEL_SCOPES: dict[str, tuple[str, Callable[[Document], Iterator[CsvRow]]]] = {
+    "findings": ("finding", _finding_rows),
+    "regions": ("region", _region_rows),
+    "what_ifs": ("what-if", _what_if_rows),
+    "lines": ("line", _line_rows),
+    "sites": ("site", _site_rows),
+}

@@ -6,133 +6,82 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from workbench.analysis.findings import Finding, findings
-from workbench.analysis.kernel.derived import likely_side
-from workbench.analysis.kernel.verdict import gains
+from workbench.analysis.findings import Finding
+from workbench.analysis.summary import KernelSummary
+from workbench.analysis.summary.kernel import BOUND_METRICS
 from workbench.model.formatting import format_value
 from workbench.model.metrics import METRICS
-from workbench.model.profile import Ablation, Code, Kernel, Run, Shape, Variant
+from workbench.model.profile import Code, Dim3, Shape
+from workbench.report.components.ablation import VARIANT_LABELS, bounds_sentence, gains_text, longest_time_ns, time_bars
+from workbench.report.components.findings import finding_paragraph
 from workbench.report.components.grid import Cell, indent, labelled, text
 from workbench.report.components.region import region_report
-from workbench.report.facts import facts, shown
-from workbench.report.formatting import bar, used_dimensions
-from workbench.report.lines import source_line
+from workbench.report.facts import kernel_facts
+from workbench.report.formatting import used_dimensions
 
-VARIANT_LABELS: dict[Variant, str] = {
-    "whole": "whole",
-    "memory": METRICS["memory_only_ns"].label,
-    "global": "global only",
-    "math": METRICS["math_only_ns"].label,
-    "skeleton": "skeleton",
-    "empty": METRICS["empty_launch_ns"].label,
-}
 WIDE_COLUMNS = 120  # from here, a kernel's bars and figures stand side by side
 
 _BAR_CELLS = 32
-_BAR_COLOURS: dict[Variant, str] = {
-    "whole": "default",
-    "memory": "cyan",
-    "global": "cyan",
-    "math": "magenta",
-    "skeleton": "dim",
-    "empty": "dim",
-}
-_ABSENT_FIGURES = {
-    "trace": "traced time",
-    "replay": "timing",
-    "ablation": "ablation",
-    "counting": "counts",
-    "occupancy": "occupancy",
-    "disassembly": "instruction counts",
-    "lifetimes": "achieved occupancy",
-    "hardware": "hardware counters",
-    "what-if": "what-ifs",
-    "regions": "clocks",
-}
 
 
-def remarks(kernel: Kernel) -> list[str]:
-    """A kernel's notes, and why figures are absent."""
-    absent: dict[str, list[str]] = {}
-    for experiment, reason in kernel.missing.items():
-        if experiment == "lifetimes" and "achieved_occupancy" in kernel.metrics:  # the hardware's counters gave it
-            continue
-        absent.setdefault(reason, []).append(_ABSENT_FIGURES.get(experiment, experiment))
-    reasons = [f"No {_either(figures)}: {reason}" for reason, figures in absent.items()]
-    return [*(kernel.ablation.notes if kernel.ablation else ()), *kernel.notes, *reasons]
-
-
-def _either(names: list[str]) -> str:
-    return " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-
-
-def kernel_section(
-    name: str, kernel: Kernel, run: Run, code: Code | None, width: int, said: Collection[str]
-) -> Iterator[RenderableType]:
-    """Remarks in `said` are not repeated."""
-    device, launch = run.device, _launch(kernel.shape) if kernel.shape else ()
-    yield Text("  ").join([text(name, "bold"), text(" · ".join(launch), "dim")])
-    bars, figures = list(_bars(kernel.ablation) if kernel.ablation else _bounds(kernel)), list(facts(kernel, device))
-    if kernel.ablation or bars:
-        yield indent(text(kernel.ablation.sentence if kernel.ablation else _likely(kernel), "bold"))
+def kernel_section(name: str, summary: KernelSummary, width: int, said: Collection[str]) -> Iterator[RenderableType]:
+    """Give a kernel's section of the report. Remarks in `said` are not repeated."""
+    kernel = summary.kernel
+    launch = _describe_launch(kernel.shape) if kernel.shape else ""
+    yield Text("  ").join([text(name, "bold"), text(launch, "dim")])
+    bars = list(_ablation_bars(summary) if kernel.ablation else _bound_bars(summary))
+    figures = list(kernel_facts(summary))
+    if kernel.ablation:
+        yield indent(text(kernel.ablation.sentence, "bold"))
+    elif bars:
+        yield indent(text(bounds_sentence(summary), "bold"))
     if bars and width >= WIDE_COLUMNS:
         panels = Table.grid(padding=(0, 4))
         panels.add_column(no_wrap=True)
         panels.add_row(labelled(bars), labelled(figures))
         yield indent(panels)
+    elif bars and figures:
+        yield indent(labelled([*bars, ("", ""), *figures]))
     elif bars or figures:
-        yield indent(labelled([*bars, *[("", "")] * bool(bars and figures), *figures]))
-    for remark in remarks(kernel):
+        yield indent(labelled(bars or figures))
+    for remark in summary.remarks:
         if remark not in said:
             yield indent(text(remark, "yellow"))
     for region in kernel.regions:
         yield from (Text(), indent(region_report(region, width - 2)))
-    if found := findings(kernel, device, code, run.unfinished):
-        yield from (Text(), indent(labelled(finding_rows(found, code))))
+    if summary.findings:
+        yield from (Text(), indent(findings_list(summary.findings, summary.code)))
 
 
-def _launch(shape: Shape) -> Iterator[str]:
-    grid, block = ("×".join(f"{size:,}" for size in used_dimensions(sizes)) for sizes in (shape.grid, shape.block))
-    yield f"{grid} block{'s' * (shape.blocks != 1)} of {block} thread{'s' * (shape.threads_per_block != 1)}"
+def _describe_launch(shape: Shape) -> str:
+    def count(sizes: Dim3, noun: str) -> str:
+        product = "×".join(f"{size:,}" for size in used_dimensions(sizes))
+        return f"1 {noun}" if product == "1" else f"{product} {noun}s"
+
+    launch = f"{count(shape.grid, 'block')} of {count(shape.block, 'thread')}"
     if shape.dynamic_shared_bytes:
-        yield f"{format_value(shape.dynamic_shared_bytes, 'bytes')} dynamic shared"
+        launch += f" · {format_value(shape.dynamic_shared_bytes, 'bytes')} dynamic shared"
+    return launch
 
 
-def _bars(ablation: Ablation) -> Iterator[tuple[str, Cell]]:
-    longest_ns = max(ablation.times_ns.values(), default=0)
-    for variant, colour in _BAR_COLOURS.items():
-        if time_ns := ablation.times_ns.get(variant):
-            cells = bar(time_ns / longest_ns, _BAR_CELLS)
-            yield VARIANT_LABELS[variant], Text.assemble((cells, colour), f" {format_value(time_ns, 'ns'):>7}")
-    if savings := [f"{format_value(gain, 'ratio')} from {side}" for side, gain in gains(ablation).items()]:
-        yield "most to gain", ", ".join(savings)
+def _ablation_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
+    times = summary.ablation_times
+    for variant, drawn in time_bars(times, longest_time_ns([times]), _BAR_CELLS, 8).items():
+        yield VARIANT_LABELS[variant], drawn
+    if gains := gains_text(summary):
+        yield "most to gain", gains
 
 
-def _bounds(kernel: Kernel) -> Iterator[tuple[str, Cell]]:
-    """They stand in for the ablation where there is none."""
-    bounds: dict[Variant, str] = {"memory": "memory_bound_ns", "math": "math_bound_ns"}
-    if longest_ns := max(kernel.value(name) or 0 for name in bounds.values()):
-        for side, name in bounds.items():
-            cells = bar((kernel.value(name) or 0) / longest_ns, _BAR_CELLS)
-            yield METRICS[name].label, Text.assemble((cells, _BAR_COLOURS[side]), f" {shown(kernel, name):>8}")
+def _bound_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
+    bounds = summary.lower_bounds
+    if scale_ns := longest_time_ns([bounds]):
+        for side, drawn in time_bars(bounds, scale_ns, _BAR_CELLS, 9).items():
+            yield METRICS[BOUND_METRICS[side]].label, drawn
 
 
-def _likely(kernel: Kernel) -> str:
-    if side := likely_side(kernel):
-        return f"{side.capitalize()} is likely the limit: its lower bound is at least twice the other."
-    return "Neither lower bound is twice the other, so either side may be the limit."
-
-
-def finding_rows(found: Sequence[Finding], code: Code | None, of_what: str = "") -> Iterator[tuple[str, Cell]]:
-    for place, finding in enumerate(found, 1):
-        heading = text(finding.title, "bold green" if finding.kind == "good" else "bold" if finding.matters else "")
-        if finding.matters and finding.gain is not None:
-            heading.append(f"  up to ~{format_value(finding.gain, 'ratio')} {of_what}".rstrip(), "cyan")
-        parts = [heading]
-        if line := finding.line:
-            parts.append(text(f"{line.file}:{line.number}  {(source_line(code, line) or '').strip()}", "dim"))
-        if finding.matters:
-            parts += [text(finding.evidence), text(f"→ {finding.advice}")]
-        else:
-            parts.append(text(f"{finding.evidence} {finding.advice}", "dim"))
-        yield f"{place}." if finding.matters else "–", Text("\n").join(parts)
+def findings_list(findings: Sequence[Finding], code: Code | None, gain_of: str = "") -> RenderableType:
+    """List findings by rank. Those that cost no time get no number."""
+    return labelled(
+        (f"{rank}." if finding.matters else "–", finding_paragraph(finding, code, gain_of))
+        for rank, finding in enumerate(findings, 1)
+    )

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.analysis.program.wall_time import ended
+from workbench.analysis.summary.kernel import other_metrics
 from workbench.model.metrics import METRICS, as_counted
 from workbench.model.profile import Run, Variant
+from workbench.report.components.ablation import VARIANT_LABELS
 from workbench.report.components.region import REGION_TERMS
 from workbench.report.components.wall_time import WALL_TERMS
-from workbench.report.kernel import VARIANT_LABELS
 
 _METRICS = (
     *("total_time_ns", "bytes_per_s", "peak_bandwidth_share", "footprint_bytes"),
@@ -23,7 +24,8 @@ _VARIANTS: dict[Variant, str] = {
 }
 
 
-def key(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+def legend_terms(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+    """Give each term that the report on these runs uses, with its meaning."""
     kernels = [kernel for run in runs for kernel in run.kernels]
     if any(ended(run) and not run.imported_from for run in runs):
         yield from WALL_TERMS.items()
@@ -33,7 +35,7 @@ def key(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     if len(runs) > 1 and any(run.busy_ns for run in runs):
         yield METRICS["busy_time_ns"].label, "The time in which at least one kernel ran."
     figures = [item for kernel in kernels for item in kernel.metrics.items()]
-    present = {name for name, _ in figures}
+    present = dict(figures)
     if any(kernel.timings for kernel in kernels):
         yield "cold, warm", "Replayed with the L2 cache flushed, and not. ◂ marks the state that gives the time."
         yield "±", "Half the interquartile range, over the median."
@@ -41,7 +43,8 @@ def key(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     yield from ((VARIANT_LABELS[variant], meaning) for variant, meaning in _VARIANTS.items() if variant in variants)
     if any("math_bound_ns" in kernel.metrics and not kernel.ablation for kernel in kernels):
         yield from ((METRICS[name].label, METRICS[name].meaning) for name in ("memory_bound_ns", "math_bound_ns"))
-    used = (as_counted(METRICS[name], present) for name in _METRICS if name in present)
+    explained = [name for name in _METRICS if name in present] + other_metrics(present)
+    used = (as_counted(METRICS[name], present) for name in explained)
     yield from ((metric.label, metric.meaning) for metric in used)
     if any(kernel.timings for kernel in kernels):
         yield "ceiling", "The most that gpuwb's own simplest kernels reached on this GPU."

@@ -6,27 +6,23 @@ from dataclasses import asdict, astuple, dataclass
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.kernel.architectures import KIB, architecture
+from workbench.analysis.kernel.architectures import architecture
 from workbench.analysis.kernel.occupancy import Limiter, Occupancy, curves, occupancy, register_limit, shared_for_blocks
 from workbench.model.formatting import format_value, plural
 from workbench.model.profile import WARP_SIZE
 from workbench.report.components.grid import columns
-from workbench.report.components.plot import Mark, Series, line_plot
-from workbench.report.csv import table
+from workbench.report.components.occupancy import LIMITER_NAMES, occupancy_plots
+from workbench.report.csv import TidyTable
 from workbench.report.formatting import bar
-from workbench.report.json import dumps
+from workbench.report.tables import Document
 
 _PLOT_HEIGHT = 12
-_LIMITERS: dict[Limiter, str] = {
-    "registers": "registers",
-    "shared": "shared memory",
-    "warps": "the warps that an SM can hold",
-    "blocks": "the blocks that an SM can hold",
-}
 
 
 @dataclass(frozen=True)
 class Question:
+    """A launch whose occupancy is asked for."""
+
     cc: tuple[int, int]
     threads: int
     registers: int
@@ -34,38 +30,41 @@ class Question:
 
     @property
     def answer(self) -> Occupancy:
+        """The launch's occupancy."""
         return occupancy(self.cc, self.threads, self.registers, self.shared_bytes)
 
     @property
     def fields(self) -> dict[str, str | int]:
+        """The launch, as fields of JSON and CSV."""
         return asdict(self) | {"cc": f"{self.cc[0]}.{self.cc[1]}"}
 
 
-def occupancy_json(question: Question) -> str:
+def occupancy_document(question: Question) -> Document:
+    """Give the answer, the SM's limits and the curves, for JSON."""
     sm = architecture(question.cc)
-    return dumps(
-        {
-            **question.fields,
-            **asdict(question.answer),
-            "threads_per_sm": question.answer.blocks_per_sm * question.threads,
-            "max_warps_per_sm": sm.max_warps_per_sm,
-            "max_blocks_per_sm": sm.max_blocks_per_sm,
-            "max_registers_per_sm": sm.registers_per_sm,
-            "max_shared_bytes_per_sm": sm.shared_bytes_per_sm,
-            "advice": _advice(question),
-            "curves": asdict(curves(*astuple(question))),
-        }
-    )
+    return {
+        **question.fields,
+        **asdict(question.answer),
+        "threads_per_sm": question.answer.blocks_per_sm * question.threads,
+        "max_warps_per_sm": sm.max_warps_per_sm,
+        "max_blocks_per_sm": sm.max_blocks_per_sm,
+        "max_registers_per_sm": sm.registers_per_sm,
+        "max_shared_bytes_per_sm": sm.shared_bytes_per_sm,
+        "advice": _advice(question),
+        "curves": asdict(curves(*astuple(question))),
+    }
 
 
-def occupancy_csv(question: Question) -> str:
+def occupancy_table(question: Question) -> TidyTable:
+    """Give the answer as one row of CSV."""
     row = question.fields | asdict(question.answer)
     del row["limits"]
-    row |= {f"blocks_allowed_by_{limiter}": question.answer.limits.get(limiter) for limiter in _LIMITERS}
-    return table(list(row), [row])
+    row |= {f"blocks_allowed_by_{limiter}": question.answer.limits.get(limiter) for limiter in LIMITER_NAMES}
+    return TidyTable(list(row), [row])
 
 
 def occupancy_text(question: Question, width: int) -> Group:
+    """Give the answer as a table of the SM's resources, with advice and plots."""
     fit, sm = question.answer, architecture(question.cc)
     headline = f"Occupancy {_percent(fit.theoretical_occupancy)}" if fit.blocks_per_sm else "The block does not fit"
     usage: tuple[tuple[str, int, int, Limiter | None], ...] = (
@@ -87,8 +86,9 @@ def occupancy_text(question: Question, width: int) -> Group:
         )
         for label, used, most, limiter in usage
     ]
+    advice = _advice(question)
     return Group(
-        Text(f"{headline}, limited by {_LIMITERS[fit.limiter]}", "bold"),
+        Text(f"{headline}, limited by {LIMITER_NAMES[fit.limiter]}", "bold"),
         Text(
             f"Compute capability {question.fields['cc']} ({sm.name}) · {question.threads} threads · "
             f"{question.registers} registers · {question.shared_bytes:,} B shared",
@@ -96,13 +96,13 @@ def occupancy_text(question: Question, width: int) -> Group:
         ),
         Text(),
         columns(("per SM", "used", "of", "", "", "blocks allowed", ""), rows, "<>><>><"),
-        *([Text(), Text(advice)] if (advice := _advice(question)) else []),
+        *([Text(), Text(advice)] if advice else []),
         *_plots(question, min(width, 120)),
     )
 
 
 def _advice(question: Question) -> str | None:
-    """The least change that makes room for another block, if changing one thing does."""
+    """Describe the least change that makes room for another block, if changing one thing does."""
     cc, threads, fit = question.cc, question.threads, question.answer
     if fit.limiter == "registers" and (registers := register_limit(cc, threads, fit.blocks_per_sm + 1)):
         change, after = f"{registers} registers", occupancy(cc, threads, registers, question.shared_bytes)
@@ -118,25 +118,11 @@ def _advice(question: Question) -> str | None:
 
 
 def _plots(question: Question, width: int) -> Iterator[RenderableType]:
-    lines = curves(*astuple(question))
-    for title, curve, current, scale in (
-        ("threads per block", lines.threads, question.threads, 1),
-        ("registers per thread", lines.registers, question.registers, 1),
-        ("shared memory per block, in KiB", lines.shared_bytes, question.shared_bytes, KIB),
-    ):
-        settings = [setting / scale for setting, _ in curve]
-        step = 2 ** (int(settings[-1]).bit_length() - 3)  # four to eight round ticks
+    launch = question.threads, question.registers, question.shared_bytes
+    for plot in occupancy_plots(curves(question.cc, *launch), *launch):
         yield Text()
-        yield Text.assemble((f"Occupancy by {title}", "bold"), ("  ● this launch", "dim"))
-        yield line_plot(
-            [Series([ratio for _, ratio in curve], settings)],
-            width,
-            _PLOT_HEIGHT,
-            x_ticks=[*range(0, int(settings[-1]) + 1, step)],
-            y_format=_percent,
-            y_limits=(0, 1),
-            marks=[Mark(current / scale, question.answer.theoretical_occupancy)],
-        )
+        yield Text.assemble((f"Occupancy by {plot.title}", "bold"), ("  ● this launch", "dim"))
+        yield plot.draw(question.answer.theoretical_occupancy, width, _PLOT_HEIGHT)
 
 
 def _percent(ratio: float) -> str:

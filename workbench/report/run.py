@@ -5,48 +5,47 @@ from collections.abc import Collection, Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.findings.program import program_findings
-from workbench.analysis.kernel.derived import likely_side
-from workbench.analysis.program.wall_time import best_gains
 from workbench.analysis.program.weighting import SHARED_TIME
+from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS
-from workbench.model.profile import Profile, Run
+from workbench.model.profile import Run
 from workbench.report.components.grid import columns, indent, labelled, text
-from workbench.report.components.wall_time import RankedKernels, copy_facts, no_timeline, traced_cells, wall_lines
-from workbench.report.facts import shown
-from workbench.report.formatting import format_params, printable
-from workbench.report.kernel import finding_rows, kernel_section
+from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines
+from workbench.report.formatting import format_metric, format_params, printable
+from workbench.report.kernel import findings_list, kernel_section
 from workbench.report.lines import kernel_lines
 
 MOST_ROWS = 20  # the rest are added up by name
 MOST_NAMES = 8
-MOST_LANES = 16
+MOST_TRACKS = 16
 _WALL_COLUMNS = 57
 
 
-def run_parts(
-    run: Run, profile: Profile, width: int, lines: bool, said: Collection[str]
+def run_paragraphs(
+    summary: RunSummary, width: int, lines: bool, said: Collection[str]
 ) -> Iterator[list[RenderableType]]:
-    """Paragraphs, of which some may be empty. The first follows the run's title."""
+    """Give a run's paragraphs, of which some may be empty. The first follows the run's title."""
+    run = summary.run
     rows = RankedKernels(run)
     many = len(run.kernels) > MOST_ROWS
     listed = rows.order[:MOST_ROWS] if many else range(len(run.kernels))
     yield list(_preamble(run))
     if run.kernels:
-        yield [_kernels_table(rows, listed)]
+        yield [_kernels_table(summary, rows, listed)]
     if many:
         yield list(_rest(rows, rows.order[MOST_ROWS:]))
-    yield from _program(rows, listed, width, lines)
+    yield from _program(summary, rows, listed, width, lines)
     further = [i for i in rows.order[MOST_ROWS:] if run.kernels[i].regions or (lines and run.kernels[i].lines)]
     for index in (*listed, *further):
-        kernel = run.kernels[index]
-        code = profile.code.get(kernel.code or "")
-        section = kernel_section(rows.name(index), kernel, run, code, width, said)
-        yield [*section, *(kernel_lines(kernel, code, width) if lines else ())]
+        section = list(kernel_section(rows.name(index), summary.kernels[index], width, said))
+        if lines:
+            section += kernel_lines(summary.kernels[index], width)
+        yield section
 
 
 def _preamble(run: Run) -> Iterator[RenderableType]:
+    """Give the run's parameters, how it ended, and its notes."""
     if run.params:
         yield text(format_params(run.params), "dim")
     if run.error is not None:
@@ -65,34 +64,37 @@ def _preamble(run: Run) -> Iterator[RenderableType]:
         yield Text("No kernels were recorded.")
 
 
-def _kernels_table(rows: RankedKernels, listed: Sequence[int]) -> RenderableType:
-    kernels = rows.run.kernels
-    timed = any("time_ns" in kernel.metrics for kernel in kernels)
+def _kernels_table(summary: RunSummary, rows: RankedKernels, listed: Sequence[int]) -> RenderableType:
+    timed = any("time_ns" in kernel.metrics for kernel in summary.run.kernels)
     metrics = ("bytes_per_s", "peak_bandwidth_share") if timed else ("gld_efficiency", "theoretical_occupancy")
-    cells = [
-        (
-            rows.name(index),
-            format_value(kernel.calls, "count"),
-            shown(kernel, "time_ns"),
-            format_value(kernel.timing.spread if kernel.timing else None, "ratio"),
-            format_value(rows.shares[index], "ratio"),
-            *(shown(kernel, metric) for metric in metrics),
-            kernel.verdict or (f"~{side}" if (side := likely_side(kernel)) else ABSENT),
+    cells = []
+    for index in listed:
+        kernel = summary.run.kernels[index]
+        side = summary.kernels[index].likely_side
+        cells.append(
+            (
+                rows.name(index),
+                format_value(kernel.calls, "count"),
+                format_metric(kernel, "time_ns"),
+                format_value(kernel.timing.spread if kernel.timing else None, "ratio"),
+                format_value(summary.shares[index], "ratio"),
+                *(format_metric(kernel, metric) for metric in metrics),
+                kernel.verdict or (f"~{side}" if side else ABSENT),
+            )
         )
-        for index in listed
-        for kernel in [kernels[index]]
-    ]
     headings = "kernel", "calls", "time", "±", "share", *(METRICS[metric].label for metric in metrics), "limit"
     return columns(headings, cells, "~>>>>>><")
 
 
 def _rest(rows: RankedKernels, rest: Sequence[int]) -> Iterator[RenderableType]:
+    """Add up, by name, the kernels that are too small to list."""
     kernels = rows.run.kernels
     named: dict[str, list[int]] = {}
     for index in rest:
         named.setdefault(kernels[index].name, []).append(index)
     groups = sorted(named.items(), key=lambda item: -sum(rows.shares[index] or 0 for index in item[1]))
-    if smallest := groups[MOST_NAMES + 1 :] and groups[MOST_NAMES:]:
+    if len(groups) > MOST_NAMES + 1:
+        smallest = groups[MOST_NAMES:]
         groups[MOST_NAMES:] = [(f"{len(smallest):,} other names", [i for _, places in smallest for i in places])]
     cells = [
         (
@@ -107,27 +109,34 @@ def _rest(rows: RankedKernels, rest: Sequence[int]) -> Iterator[RenderableType]:
     yield Text(f"--format csv or json gives all {len(kernels):,} rows.", "dim")
 
 
-def _program(rows: RankedKernels, listed: Sequence[int], width: int, lines: bool) -> Iterator[list[RenderableType]]:
+def _program(
+    summary: RunSummary, rows: RankedKernels, listed: Sequence[int], width: int, lines: bool
+) -> Iterator[list[RenderableType]]:
+    """Give the paragraphs on the wall time, the calls, the program's findings and the timeline."""
     run, timeline = rows.run, rows.run.timeline
     if timeline:
         title = Text.assemble(("Wall time", "bold"), (f"  {format_value(timeline.wall_ns, 'ns')}", "dim"))
-        yield [title, indent(Group(*wall_lines(run, timeline, _WALL_COLUMNS)))]
-        yield [Text("Copies", "bold"), indent(labelled(copy_facts(timeline)))] if timeline.copies else []
+        yield [title, indent(Group(*wall_lines(summary, timeline, _WALL_COLUMNS)))]
+        if timeline.copies:
+            yield [Text("Copies", "bold"), indent(labelled(copy_facts(timeline)))]
     if any("mean_time_ns" in kernel.metrics for kernel in run.kernels):
-        gains = best_gains(run)
+        gains = summary.best_gains
         cells = [traced_cells(run.kernels[i], rows.shares[i], gains.get(run.kernels[i].id)) for i in listed]
         headings = ("min", "mean", "max", "replay", "total", "gain")
         table = [(rows.name(i), *map(row.__getitem__, headings)) for i, row in zip(listed, cells, strict=True)]
-        notes = ["gain: the most of the running time that fixing the kernel could save."] * bool(gains)
-        notes += [f"share: {SHARED_TIME}"] * rows.time_is_shared
+        notes = []
+        if gains:
+            notes.append("gain: the most of the running time that fixing the kernel could save.")
+        if summary.program.time_is_shared:
+            notes.append(f"share: {SHARED_TIME}")
         body = Group(columns(("kernel", *headings), table, "~>>>>>>"), *(Text(note, "dim") for note in notes))
         yield [Text("Calls as the program made them", "bold"), indent(body)]
-    if found := program_findings(run):
-        yield [Text("Findings for the program", "bold"), indent(labelled(finding_rows(found, None, "of running time")))]
+    if summary.findings:
+        yield [Text("Findings for the program", "bold"), indent(findings_list(summary.findings, None, "running time"))]
     if lines and timeline and timeline.events:
         from workbench.report.components.timeline import printed_timeline
 
-        drawn = printed_timeline(rows, timeline.chunks, timeline.wall_ns, width - 2, MOST_LANES)
+        drawn = printed_timeline(rows, timeline.chunks, timeline.wall_ns, width - 2, MOST_TRACKS)
         yield [Text("Timeline", "bold"), indent(Group(*drawn))]
     elif lines and not timeline:
-        yield [Text(f"No timeline: {no_timeline(run)}.", "dim")]
+        yield [Text(f"No timeline: {summary.why_no_timeline}.", "dim")]

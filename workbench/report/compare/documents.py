@@ -1,7 +1,6 @@
 """Comparisons, gates and searches as JSON documents, and as rows of the tidy CSV."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.gate import Gate, GateCheck
@@ -17,9 +16,7 @@ from workbench.model.study import Params
 from workbench.report.compare import overlays
 from workbench.report.compare.search import pasted
 from workbench.report.formatting import format_params, format_shape
-
-Document = dict[str, Any]
-DocumentRow = dict[str, Any]
+from workbench.report.tables import Document, known_fields
 
 COMPARISON_COLUMNS = (
     *("scope", "baseline", "baseline_kernel", "run", "kernel", "shape", "params", "device"),
@@ -31,81 +28,87 @@ SEARCH_COLUMNS = (
 )
 
 
-def known(**fields: Any) -> Document:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _params(params: Params) -> Params:
+def _json_params(params: Params) -> Params:
     return {name: json_value(value) for name, value in params.items()}
 
 
-def _figure(figure: Figure | None) -> Document | None:
+def _figure_fields(figure: Figure | None) -> Document | None:
     return {"value": figure.value, "origin": figure.origin} if figure else None
 
 
-def _side(side: Side) -> Document:
+def _side_fields(side: Side) -> Document:
     run, kernel = side.run, side.kernel
-    document = known(run=run.name, params=_params(run.params), device=gpu_model(run.device) or None)
+    document = known_fields(run=run.name, params=_json_params(run.params), device=gpu_model(run.device) or None)
     if kernel:
         shape = kernel.shape and {"grid": kernel.shape.grid, "block": kernel.shape.block}
-        document |= known(kernel=kernel.name, id=kernel.id, signature=kernel.signature or None, shape=shape)
-        document |= known(array_sizes=kernel.array_sizes or None)
+        document |= known_fields(kernel=kernel.name, id=kernel.id, signature=kernel.signature or None, shape=shape)
+        document |= known_fields(array_sizes=kernel.array_sizes or None)
     return document | {"calls": sum(each.calls for each in side.kernels)}
 
 
-def _ratio(ratio: Ratio) -> Document:
+def _ratio_fields(ratio: Ratio) -> Document:
     return {"value": ratio.value, "low": ratio.low, "high": ratio.high, "doubt": ratio.doubt, "basis": ratio.basis}
 
 
-def _origin(run: Run) -> str:
+def _time_origin(run: Run) -> str:
     return "imported" if run.imported_from else "measured"
 
 
-def _pair(pair: Pair, with_source: bool = True) -> Document:
-    found, sides = pair.speed, []
+def _pair_document(pair: Pair, with_source: bool = True) -> Document:
+    """Describe a pair of kernels, or a pair of runs with the pairs of their kernels."""
+    speed = pair.speed
+    sides = []
     for place, (side, time_ns) in enumerate(zip(pair.sides, pair.times_ns, strict=True)):
         ablation = side.kernel and side.kernel.ablation
         sides.append(
-            _side(side)
-            | known(
-                time_ns=time_ns and {"value": time_ns, "origin": _origin(side.run)},
-                samples_ns=found.samples_ns[place] if found and found.samples_ns else None,
+            _side_fields(side)
+            | known_fields(
+                time_ns=time_ns and {"value": time_ns, "origin": _time_origin(side.run)},
+                samples_ns=speed.samples_ns[place] if speed and speed.samples_ns else None,
                 ablation=ablation and {"verdict": ablation.verdict, "times_ns": ablation.times_ns},
             )
         )
     changes = overlays.source_changes(pair) if pair.baseline.kernel and with_source else None
-    return known(
+    source = None
+    if changes is not None:
+        source = [
+            {"change": mark, "file": at.file, "line": at.number, "text": line} for mark, at, line in changes if at
+        ]
+    return known_fields(
         baseline=sides[0],
         other=sides[1],
-        verdict=found.ratio.outcome if found else "not ranked",
+        verdict=speed.ratio.outcome if speed else "not ranked",
         reason=pair.unranked or None,
-        ratio=found and _ratio(found.ratio) | known(cache=found.cache),
+        ratio=speed and _ratio_fields(speed.ratio) | known_fields(cache=speed.cache),
         results=pair.agreement and {"verdict": pair.agreement.verdict, "sentence": pair.agreement.sentence},
         cause=pair.cause or None,
         warnings=[*pair.warnings],
         differences=[
-            known(metric=item.metric.name, baseline=_figure(item.baseline), other=_figure(item.other), ratio=item.ratio)
+            known_fields(
+                metric=item.metric.name,
+                baseline=_figure_fields(item.baseline),
+                other=_figure_fields(item.other),
+                ratio=item.ratio,
+            )
             for item in pair.differences
         ],
-        source=None
-        if changes is None
-        else [{"change": mark, "file": at.file, "line": at.number, "text": line} for mark, at, line in changes if at],
-        kernels=None if pair.baseline.kernel else [_pair(inner, inner is pair.lead) for inner in pair.kernels],
-        unpaired=[_side(side) for sides in pair.unpaired for side in sides] or None,
+        source=source,
+        kernels=None if pair.baseline.kernel else [_pair_document(inner, inner is pair.lead) for inner in pair.kernels],
+        unpaired=[_side_fields(side) for sides in pair.unpaired for side in sides] or None,
     )
 
 
-def _sweep(sweep: Sweep) -> Document:
+def _sweep_document(sweep: Sweep) -> Document:
     curves = [
         {
             "name": curve.name,
             "points": [
-                known(
+                known_fields(
                     value=point.value,
                     run=point.run.name,
-                    time_ns=point.time_ns and {"value": point.time_ns, "origin": _origin(point.run)},
-                    footprint_bytes=_figure(point.footprint_bytes),
-                    bytes_per_s=_figure(point.bytes_per_s),
+                    time_ns=point.time_ns and {"value": point.time_ns, "origin": _time_origin(point.run)},
+                    footprint_bytes=_figure_fields(point.footprint_bytes),
+                    bytes_per_s=_figure_fields(point.bytes_per_s),
                 )
                 for point in curve.points
             ],
@@ -115,34 +118,36 @@ def _sweep(sweep: Sweep) -> Document:
     return {"parameter": sweep.parameter, "curves": curves, "remarks": sweep.remarks}
 
 
-def _check(check: GateCheck) -> Document:
+def _check_fields(check: GateCheck) -> Document:
     pair = check.pair
-    return known(
+    return known_fields(
         result=check.result,
         reason=check.reason,
-        **_side(check.side),
-        baseline=pair and _side(pair.baseline),
-        ratio=pair and pair.speed and _ratio(pair.speed.ratio),
+        **_side_fields(check.side),
+        baseline=pair and _side_fields(pair.baseline),
+        ratio=pair and pair.speed and _ratio_fields(pair.speed.ratio),
     )
 
 
-def comparisons(comparison: Comparison) -> list[Document]:
-    return [_pair(pair) for group in comparison.groups for pair in group]
+def pair_documents(comparison: Comparison) -> list[Document]:
+    """Describe every pair of a comparison, for JSON."""
+    return [_pair_document(pair) for group in comparison.groups for pair in group]
 
 
 def comparison_document(comparison: Comparison, gate: Gate | None) -> Document:
-    return known(
-        gate=gate and {"limit": gate.limit, "result": gate.result, "checks": [*map(_check, gate.checks)]},
-        comparisons=comparisons(comparison),
-        unpaired=[*map(_side, comparison.alone)],
-        sweeps=[*map(_sweep, comparison.sweeps)],
+    """Describe a comparison and its gate, for JSON."""
+    return known_fields(
+        gate=gate and {"limit": gate.limit, "result": gate.result, "checks": [*map(_check_fields, gate.checks)]},
+        comparisons=pair_documents(comparison),
+        unpaired=[*map(_side_fields, comparison.alone)],
+        sweeps=[*map(_sweep_document, comparison.sweeps)],
         notes=comparison.notes,
     )
 
 
-def _trial(search: Search, trial: Trial) -> Document:
-    return known(
-        params=_params(search.options(trial.point)),
+def _trial_fields(search: Search, trial: Trial) -> Document:
+    return known_fields(
+        params=_json_params(search.options(trial.point)),
         max_registers=trial.max_registers,
         capped_kernel=trial.capped or None,
         outcome=trial.outcome,
@@ -156,10 +161,11 @@ def _trial_origin(trial: Trial) -> str:
 
 
 def search_document(search: Search, recording: bool) -> Document:
-    won = winner(search)
-    return known(
+    """Describe a search with its trials and its winner, for JSON."""
+    best = winner(search)
+    return known_fields(
         target=search.target,
-        params=_params(search.problem),
+        params=_json_params(search.problem),
         device=gpu_model(search.device),
         date=search.date,
         recording=recording,
@@ -170,16 +176,18 @@ def search_document(search: Search, recording: bool) -> Document:
         seconds=search.seconds,
         budget_s=search.budget_s,
         cache=search.cache,
-        winner=won
-        and _trial(search, won.trial)
-        | known(ratio=won.against_start and _ratio(won.against_start), paste=pasted(search, won.trial)),
-        finalists=[_trial(search, trial) for trial in search.finalists],
-        trials=[_trial(search, trial) for trial in ranked(search)],
+        winner=best
+        and _trial_fields(search, best.trial)
+        | known_fields(
+            ratio=best.against_start and _ratio_fields(best.against_start), paste=pasted(search, best.trial)
+        ),
+        finalists=[_trial_fields(search, trial) for trial in search.finalists],
+        trials=[_trial_fields(search, trial) for trial in ranked(search)],
         notes=search.notes,
     )
 
 
-def _names(side: Side, baseline: Side | None = None) -> DocumentRow:
+def _name_columns(side: Side, baseline: Side | None = None) -> Document:
     kernel = side.kernel
     return {
         "run": side.run.name,
@@ -192,16 +200,16 @@ def _names(side: Side, baseline: Side | None = None) -> DocumentRow:
     }
 
 
-def _interval(ratio: Ratio | None) -> DocumentRow:
+def _interval_columns(ratio: Ratio | None) -> Document:
     return {"ratio": ratio.value, "low": ratio.low, "high": ratio.high} if ratio else {}
 
 
-def _pair_rows(pair: Pair) -> Iterator[DocumentRow]:
-    found, (before_ns, after_ns) = pair.speed, pair.times_ns
-    row: DocumentRow = {"scope": "comparison", **_names(pair.other, pair.baseline)}
-    time: DocumentRow = {"metric": "time_ns", "baseline_value": before_ns, "value": after_ns, "unit": "ns"}
-    time |= {"origin": after_ns and _origin(pair.other.run), **_interval(found.ratio if found else None)}
-    verdict, note = (found.ratio.outcome, found.ratio.basis) if found else ("not ranked", pair.unranked)
+def _pair_rows(pair: Pair) -> Iterator[Document]:
+    speed, (before_ns, after_ns) = pair.speed, pair.times_ns
+    row: Document = {"scope": "comparison", **_name_columns(pair.other, pair.baseline)}
+    time: Document = {"metric": "time_ns", "baseline_value": before_ns, "value": after_ns, "unit": "ns"}
+    time |= {"origin": after_ns and _time_origin(pair.other.run), **_interval_columns(speed.ratio if speed else None)}
+    verdict, note = (speed.ratio.outcome, speed.ratio.basis) if speed else ("not ranked", pair.unranked)
     yield row | time | {"verdict": verdict, "note": note}
     if pair.agreement:
         yield row | {"metric": "results", "verdict": pair.agreement.verdict, "note": pair.agreement.sentence}
@@ -210,7 +218,7 @@ def _pair_rows(pair: Pair) -> Iterator[DocumentRow]:
     yield from (row | {"metric": "warning", "note": warning} for warning in pair.warnings)
     for item in pair.differences:
         origin = "estimated" if item.baseline.origin == "estimated" else item.other.origin
-        values: DocumentRow = {"baseline_value": item.baseline.value, "value": item.other.value, "ratio": item.ratio}
+        values: Document = {"baseline_value": item.baseline.value, "value": item.other.value, "ratio": item.ratio}
         yield (
             row
             | values
@@ -218,43 +226,57 @@ def _pair_rows(pair: Pair) -> Iterator[DocumentRow]:
         )
     for inner in pair.kernels:
         yield from _pair_rows(inner)
-    yield from ({"scope": "unpaired", **_names(side)} for sides in pair.unpaired for side in sides)
+    yield from ({"scope": "unpaired", **_name_columns(side)} for sides in pair.unpaired for side in sides)
 
 
-def comparison_rows(comparison: Comparison, gate: Gate | None = None) -> Iterator[DocumentRow]:
+def comparison_rows(comparison: Comparison, gate: Gate | None = None) -> Iterator[Document]:
+    """Give a comparison's rows of the tidy CSV, and its gate's."""
     yield from (row for group in comparison.groups for pair in group for row in _pair_rows(pair))
-    yield from ({"scope": "unpaired", **_names(side)} for side in comparison.alone)
+    yield from ({"scope": "unpaired", **_name_columns(side)} for side in comparison.alone)
     yield from ({"scope": "note", "note": note} for note in comparison.notes)
     for sweep in comparison.sweeps:
         for point in (point for curve in sweep.curves for point in curve.points):
-            row: DocumentRow = {"scope": "sweep", **_names(Side(point.run)), "note": sweep.parameter}
+            row: Document = {"scope": "sweep", **_name_columns(Side(point.run)), "note": sweep.parameter}
             if point.time_ns:
-                yield row | {"metric": "time_ns", "value": point.time_ns, "unit": "ns", "origin": _origin(point.run)}
+                yield row | {
+                    "metric": "time_ns",
+                    "value": point.time_ns,
+                    "unit": "ns",
+                    "origin": _time_origin(point.run),
+                }
             for name, unit in ("footprint_bytes", "bytes"), ("bytes_per_s", "bytes/s"):
                 if figure := getattr(point, name):
                     yield row | {"metric": name, "value": figure.value, "unit": unit, "origin": figure.origin}
         yield from ({"scope": "sweep", "metric": "remark", "note": remark} for remark in sweep.remarks)
     for check in gate.checks if gate else ():
         pair = check.pair
-        row = _names(check.side, pair.baseline if pair else None) | _interval(
-            pair.speed.ratio if pair and pair.speed else None
-        )
+        ratio = pair.speed.ratio if pair and pair.speed else None
+        row = _name_columns(check.side, pair.baseline if pair else None) | _interval_columns(ratio)
         yield {"scope": "check", **row, "verdict": check.result, "note": check.reason}
     if gate:
         yield {"scope": "gate", "metric": "limit", "value": gate.limit, "unit": "ratio", "verdict": gate.result}
 
 
-def search_rows(search: Search) -> Iterator[DocumentRow]:
-    def row(scope: str, trial: Trial) -> DocumentRow:
+def search_rows(search: Search) -> Iterator[Document]:
+    """Give a row of the tidy CSV for each trial and finalist, and for the winner."""
+
+    def row(scope: str, trial: Trial) -> Document:
         return {
-            **{"scope": scope, "run": search.target, "device": gpu_model(search.device)},
+            "scope": scope,
+            "run": search.target,
+            "device": gpu_model(search.device),
             "params": format_params(search.problem | search.options(trial.point)),
-            **{"kernel": trial.capped, "max_registers": trial.max_registers},
-            **{"metric": "time_ns", "value": trial.time_ns, "unit": "ns"},
-            **{"origin": trial.time_ns and _trial_origin(trial), "verdict": trial.outcome, "note": trial.reason},
+            "kernel": trial.capped,
+            "max_registers": trial.max_registers,
+            "metric": "time_ns",
+            "value": trial.time_ns,
+            "unit": "ns",
+            "origin": trial.time_ns and _trial_origin(trial),
+            "verdict": trial.outcome,
+            "note": trial.reason,
         }
 
     yield from (row("trial", trial) for trial in ranked(search))
     yield from (row("finalist", trial) for trial in search.finalists)
-    if won := winner(search):
-        yield row("winner", won.trial) | _interval(won.against_start)
+    if best := winner(search):
+        yield row("winner", best.trial) | _interval_columns(best.against_start)

@@ -8,11 +8,13 @@ from rich.text import Text
 
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.times import Side
-from workbench.model.formatting import format_figure, format_value
-from workbench.model.profile import Figure, Line, Profile, Variant
+from workbench.analysis.summary import KernelSummary
+from workbench.model.formatting import format_value
+from workbench.model.profile import Line, Profile
 from workbench.report.compare.pairs import A_STYLE, B_STYLE
+from workbench.report.components.ablation import Times, longest_time_ns, time_bar
 from workbench.report.components.grid import text
-from workbench.report.formatting import bar, format_params, format_shape, printable
+from workbench.report.formatting import format_params, format_shape, printable
 
 _CELLS = {
     (False, False): (" ", ""),
@@ -23,17 +25,26 @@ _CELLS = {
 _OUTLIERS = 0.02  # of the samples at each end, which count in the end columns
 _LEAST_SPAN = 0.04  # of the time: on a narrower axis the timer's steps would look like a difference
 _CONTEXT_LINES = 2
+_MAIN_VARIANTS = ("whole", "memory", "math", "empty")
 
 
 def samples_of(pair: Pair) -> tuple[Pair, Sequence[Sequence[int]]]:
-    """Two runs that were not timed in turn have none, so their leading kernels stand in."""
-    shown = pair if (pair.speed and pair.speed.samples_ns) or not pair.lead else pair.lead
-    return shown, shown.speed.samples_ns if shown.speed else ()
+    """Give the pair whose samples are shown, and the samples.
+
+    Two runs that were not timed interleaved have none, so their leading kernels are shown.
+    """
+    if pair.lead and not (pair.speed and pair.speed.samples_ns):
+        pair = pair.lead
+    return pair, pair.speed.samples_ns if pair.speed else ()
 
 
 def distributions(samples_ns: Sequence[Sequence[int]], width: int, height: int) -> list[Text]:
-    """Each histogram is scaled to its own tallest column. The last three lines are the axis and the key."""
-    ordered, rows, width = [sorted(each) for each in samples_ns], max(height - 3, 1), max(width, 20)
+    """Draw two histograms on one axis.
+
+    Each histogram is scaled to its own tallest column. The last three lines are the axis and the key.
+    """
+    ordered = [sorted(each) for each in samples_ns]
+    rows, width = max(height - 3, 1), max(width, 20)
     low = min(each[int(_OUTLIERS * len(each))] for each in ordered)
     high = max(each[-1 - int(_OUTLIERS * len(each))] for each in ordered)
     margin = max(0.04 * (high - low), (_LEAST_SPAN * high - (high - low)) / 2)
@@ -62,23 +73,23 @@ def distributions(samples_ns: Sequence[Sequence[int]], width: int, height: int) 
     return [*lines, ruler, Text(left + (middle if room > len(middle) + 2 else "").center(room) + right, "dim"), key]
 
 
-def _parts(side: Side) -> dict[str, Figure]:
-    """The emulator's lower bounds stand in for an ablation."""
-    if not (kernel := side.kernel):
-        return {}
-    if kernel.ablation:
-        order: tuple[Variant, ...] = ("whole", "memory", "math", "empty")
-        times_ns = kernel.ablation.times_ns
-        return {name: Figure(times_ns[name], "measured") for name in order if name in times_ns}
-    bounds = {f"{name} ≥": kernel.metrics.get(f"{name}_bound_ns") for name in ("memory", "math")}
-    return {name: figure for name, figure in bounds.items() if figure and side.run.device.emulated}
+def _bar_times(side: Side) -> tuple[Times, str]:
+    """Give a kernel's main ablated times, or on the emulator its lower bounds, and the suffix of their labels."""
+    if not side.kernel:
+        return {}, ""
+    summary = KernelSummary(side.kernel, side.run.device)
+    if side.kernel.ablation:
+        return {name: time for name, time in summary.ablation_times.items() if name in _MAIN_VARIANTS}, ""
+    return (summary.lower_bounds if side.run.device.emulated else {}), " ≥"
 
 
 def ablations(pair: Pair, width: int) -> list[Text]:
-    """Two columns of bars. It is empty if neither kernel has any."""
-    parts = [_parts(side) for side in pair.sides]
-    if not (longest_ns := max((figure.value for each in parts for figure in each.values()), default=0)):
+    """Draw both kernels' ablations as two columns of bars. It is empty if neither has any."""
+    sides = [_bar_times(side) for side in pair.sides]
+    scale_ns = longest_time_ns(times for times, _ in sides)
+    if not scale_ns:
         return []
+    parts = [{name + suffix: time for name, time in times.items()} for times, suffix in sides]
     label_width = max(len(name) for each in parts for name in each) + 1
     cell_width = max((width - label_width) // 2, 12)
     heading = Text(" " * label_width)
@@ -90,9 +101,7 @@ def ablations(pair: Pair, width: int) -> list[Text]:
     for name in dict.fromkeys((*parts[0], *parts[1])):
         line = Text(name.ljust(label_width))
         for each, style in zip(parts, (A_STYLE, B_STYLE), strict=True):
-            figure = each.get(name)
-            line.append(bar(figure.value / longest_ns if figure else 0, cell_width - 10), style)
-            line.append(f"{format_figure(figure, 'ns'):>9} ")
+            line.append(time_bar(each.get(name), scale_ns, cell_width - 10, style, 9)).append(" ")
         lines.append(line)
     return lines
 
@@ -106,14 +115,18 @@ def _source(profile: Profile, side: Side) -> list[tuple[Line, str]]:
 
 
 def source_changes(pair: Pair) -> list[tuple[str, Line | None, str]] | None:
-    """Each line's mark, place and text, as in a unified diff. Indentation is ignored. None unless both have source."""
+    """Give each changed line's mark, place and text, as in a unified diff.
+
+    Indentation is ignored. It is None unless both kernels have source.
+    """
     old, new = (sorted(_source(pair.profile, side)) for side in pair.sides)
     if not (old and new):
         return None
     matcher = difflib.SequenceMatcher(None, [line.lstrip() for _, line in old], [line.lstrip() for _, line in new])
     changes: list[tuple[str, Line | None, str]] = []
     for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
-        changes += [("⋮", None, "")] * bool(changes)
+        if changes:
+            changes.append(("⋮", None, ""))
         for kind, old_start, old_end, new_start, new_end in hunk:
             changes += [("-", *line) for line in old[old_start:old_end] if kind != "equal"]
             changes += [(" " if kind == "equal" else "+", *line) for line in new[new_start:new_end]]
@@ -121,7 +134,7 @@ def source_changes(pair: Pair) -> list[tuple[str, Line | None, str]] | None:
 
 
 def settings_changes(pair: Pair) -> Iterator[str]:
-    """What differs besides the Python."""
+    """Describe the parameters, launch shapes and types that differ."""
     one, two = (side.run.params for side in pair.sides)
     if names := [name for name in one if name in two and one[name] != two[name]]:
         yield " → ".join(format_params({name: params[name] for name in names}) for params in (one, two))
@@ -134,11 +147,12 @@ def settings_changes(pair: Pair) -> Iterator[str]:
 
 
 def _types(signature: str) -> list[str]:
+    """Split a signature into its types, but not at the commas within an array's brackets."""
     return [each.replace("\0", ", ") for each in signature.replace(", :", "\0:").split(", ")]
 
 
 def source_lines(pair: Pair) -> list[Text]:
-    """Lines of source are not to be wrapped, and say so."""
+    """Draw what differs in the settings and the source. Lines of source are marked `no_wrap`."""
     lines, changes = [text(change, "bold") for change in settings_changes(pair)], source_changes(pair)
     if not changes:
         keys = {side.kernel.code for side in pair.sides if side.kernel}
@@ -146,11 +160,12 @@ def source_lines(pair: Pair) -> list[Text]:
             tuple(item.text for item in code.machine) for key in keys if (code := pair.profile.code.get(key or ""))
         }
         differs = len(listings) > 1 and all(listings)
-        same = "The Python is the same" + (", but the machine code differs." if differs else ".")
+        same = "The Python is the same" + (", but the SASS differs." if differs else ".")
         return [*lines, Text("There is not source for both." if changes is None else same, "dim")]
     indent = min((len(line) - len(line.lstrip()) for _, _, line in changes if line), default=0)
     for mark, place, line in changes:
         style = {"-": A_STYLE, "+": B_STYLE}.get(mark, "dim")
-        start = f"{ {'-': 'A', '+': 'B'}.get(mark, ' ') }{mark}{place.number if place else '':>4} "
+        letter = {"-": "A", "+": "B"}.get(mark, " ")
+        start = f"{letter}{mark}{place.number if place else '':>4} "
         lines.append(Text(start + printable(line[indent:]), style, no_wrap=True, overflow="ellipsis"))
     return lines

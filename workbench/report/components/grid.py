@@ -1,4 +1,8 @@
-"""Tables that take every string as plain text, never as markup."""
+"""Tables that take every string as plain text, never as markup.
+
+An `align` string has a character for each column: `<` left, `>` right, or `~` left and narrowed when room is short.
+A printed table wraps what does not fit, and a table on the screen cuts it short.
+"""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,31 +20,38 @@ from workbench.report.formatting import printable
 
 Cell = str | Text
 
-_GAP, _NARROWEST = 2, 8  # columns
+_GAP = 2  # columns
+_NARROWEST_WRAPPED, _NARROWEST_CUT = 8, 4
 
 
 def text(content: Cell, style: str = "") -> Text:
+    """Turn a cell into styled text, with any control characters spelt out."""
     return content if isinstance(content, Text) else Text(printable(content), style)
 
 
 def rendered(report: RenderableType, width: int, colour: bool | None = False) -> str:
-    """A line that is to be pasted may be longer than the width. With `colour` None, FORCE_COLOR decides."""
+    """Render a report to a string.
+
+    A line that is to be pasted may be longer than the width. With `colour` None, FORCE_COLOR decides.
+    """
     file = io.StringIO()
     Console(file=file, width=width, force_terminal=colour, force_jupyter=False).print(report, crop=False)
     return "".join(line.rstrip(" ") + "\n" for line in file.getvalue().splitlines())
 
 
 def rule(title: str, width: int) -> Text:
+    """Draw a horizontal rule with a title."""
     line = Text.assemble(("── ", "dim"), text(title, "bold cyan"), " ")
     return line.append("─" * (width - line.cell_len), "dim")
 
 
 def indent(content: RenderableType) -> Padding:
+    """Indent by two columns."""
     return Padding(content, (0, 0, 0, 2))
 
 
 class _Grid:
-    """Rich's own table would take most of the time of a report, which may hold thousands."""
+    """A table whose cells wrap. Rich's own table would take most of the time of a report, which may hold thousands."""
 
     def __init__(self, rows: Sequence[Sequence[Text]], align: str) -> None:
         self._rows, self._align = rows, align
@@ -54,7 +65,7 @@ class _Grid:
         return Measurement(0, self._width)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        widths = self._fitted(options.max_width)
+        widths = self._fit_widths(options.max_width)
         for row in self._rows:
             cells = [
                 cell.wrap(console, width, overflow="fold") if cell.cell_len > width or "\n" in cell.plain else [cell]
@@ -64,35 +75,70 @@ class _Grid:
                 owed = 0  # spaces
                 for part, width, align in zip(line, widths, self._align, strict=True):
                     spare = width - part.cell_len
+                    before, after = (spare, 0) if align == ">" else (0, spare)
                     if part:
-                        yield Segment(" " * (owed + spare * (align == ">")))
+                        yield Segment(" " * (owed + before))
                         if part.spans:
                             yield from part.render(console)
                         else:  # `render` would drop its style
                             yield Segment(part.plain, console.get_style(part.style))
-                    owed = _GAP + (spare * (align != ">") if part else owed + width)
+                    owed = _GAP + (after if part else owed + width)
                 yield Segment.line()
 
-    def _fitted(self, room: int) -> list[int]:
-        """The widest column that may wrap gives way. Failing that the others wrap too, since nothing may be cut."""
-        widths = [min(width, room) for width in self._widths]
-        for _ in range(sum(widths) + _GAP * (len(widths) - 1) - room):
-            may = [at for at, width in enumerate(widths) if self._align[at] == "~" and width > _NARROWEST]
-            widths[max(may or range(len(widths)), key=widths.__getitem__)] -= 1
-        return widths
+    def _fit_widths(self, room: int) -> list[int]:
+        """Narrow the `~` columns, and if that is not enough the others too, since nothing may be cut."""
+        widths = narrowed([min(width, room) for width in self._widths], self._align, room, _NARROWEST_WRAPPED)
+        return narrowed(widths, "~" * len(widths), room, 1)
+
+
+def narrowed(widths: Sequence[int], align: str, room: int, narrowest: int = _NARROWEST_CUT) -> list[int]:
+    """Narrow the widest of the `~` columns until the table fits, or until none is wider than `narrowest`."""
+    fitted = list(widths)
+    excess = sum(widths) + _GAP * (len(widths) - 1) - room
+    for _ in range(excess):
+        elastic = [index for index, width in enumerate(fitted) if align[index] == "~" and width > narrowest]
+        if not elastic:
+            break
+        fitted[max(elastic, key=fitted.__getitem__)] -= 1
+    return fitted
+
+
+def aligned(cells: Sequence[Cell], widths: Sequence[int], align: str) -> Text:
+    """Lay out one row on one line. A cell that is too long is cut short."""
+    parts = [text(cell).copy() for cell in cells]
+    for part, width, side in zip(parts, widths, align, strict=True):
+        part.truncate(width, overflow="ellipsis")
+        part.align("right" if side == ">" else "left", width)
+    return Text(" " * _GAP).join(parts)
+
+
+def _drop_empty_columns(
+    headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str
+) -> tuple[list[list[Text]], str]:
+    """Give the heading row and the other rows, and their alignment, without columns in which every figure is absent."""
+    kept = [index for index in range(len(headings)) if any(row[index] not in (ABSENT, "") for row in rows)]
+    cells = [[text(headings[index], "dim") for index in kept]]
+    for row in rows:
+        cells.append([text(row[index]) for index in kept])
+    return cells, "".join(align[index] for index in kept)
 
 
 def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> RenderableType:
-    """A table without the columns in which every figure is absent.
+    """Make a table to print, without the columns in which every figure is absent."""
+    cells, align = _drop_empty_columns(headings, rows, align)
+    if not align:
+        return _Grid([], "")
+    return _Grid(cells if any(headings) else cells[1:], align)
 
-    `align` has a character for each column: `<` left, `>` right, or `~` left and wrapped when room is short.
-    """
-    shown = [index for index in range(len(headings)) if any(row[index] not in (ABSENT, "") for row in rows)]
-    head = [[text(headings[index], "dim") for index in shown]] if any(headings) else []
-    cells = [*head, *([text(row[index]) for index in shown] for row in rows)]
-    return _Grid(cells if shown else [], "".join(align[index] for index in shown))
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str, width: int) -> list[Text]:
+    """Make the same table for the screen: a line for the heading, then one for each row."""
+    cells, align = _drop_empty_columns(headings, rows, align)
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    widths = narrowed(widths, align, width)
+    return [aligned(row, widths, align) for row in cells]
 
 
 def labelled(rows: Iterable[tuple[str, Cell]]) -> RenderableType:
-    """Labels, each with text that wraps beside it."""
+    """Make a table of labels, each with text that wraps beside it."""
     return _Grid([(text(label, "dim"), text(content)) for label, content in rows], "<~")

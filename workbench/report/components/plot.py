@@ -54,6 +54,7 @@ class _Axis:
         return max(map(len, self.ticks.values()), default=0)
 
     def position(self, value: float) -> float:
+        """Scale a value to between 0 and 1, clipping it to the limits."""
         low, high = self.limits
         return min(max((value / 2 - low / 2) / (high / 2 - low / 2), 0), 1)  # halved, or the span could overflow
 
@@ -74,15 +75,18 @@ def line_plot(
     y_limits: Limits | None = None,
     marks: Sequence[Mark] = (),
 ) -> Text:
-    """Lines in a frame, `width` by `height` cells with the labels. Empty if there are no points or there is no room.
+    """Draw lines in a frame, `width` by `height` cells with the labels. It is empty without points or room.
 
     `x_format=None` leaves out the x axis's numbers, and saves their row. The y axis spans the data unless `y_limits`
     is given, and points outside those limits are drawn at the edge. Long series are thinned, keeping their extremes.
     """
-    lines = [_finite(zip(range(len(one.y)) if one.x is None else one.x, one.y, strict=True)) for one in series]
+    lines = []
+    for one in series:
+        xs = range(len(one.y)) if one.x is None else one.x
+        lines.append(_finite(zip(xs, one.y, strict=True)))
     marks = [mark for mark in marks if _finite([(mark.x, mark.y)])]
     points = [*itertools.chain(*lines), *((mark.x, mark.y) for mark in marks)]
-    rows = height - _FRAME_ROWS - bool(x_format)
+    rows = height - _FRAME_ROWS - (1 if x_format else 0)
     if not points or rows < _MIN_ROWS:
         return Text()
     y_count = 5 if rows >= 9 else min(rows, 2 + rows % 2)
@@ -90,7 +94,7 @@ def line_plot(
     columns = width - _FRAME_COLUMNS - y_axis.label_width
     if columns < _MIN_COLUMNS:
         return Text()
-    x_axis = _axis([x for x, _ in points], x_format, 5 if columns >= 60 else 3 if columns >= 24 else 2, x_ticks)
+    x_axis = _axis([x for x, _ in points], x_format, _count_x_ticks(columns), x_ticks)
 
     figure = _figure(width, height, x_axis, y_axis)
     for one, line in zip(series, lines, strict=True):
@@ -110,7 +114,7 @@ def histogram(
     x_limits: Limits | None = None,
     colour: str = "cyan",
 ) -> Text:
-    """How often values occur, one bin to a column, in `width` by `height` cells. Empty without values or room.
+    """Draw how often values occur, one bin to a column, in `width` by `height` cells. Empty without values or room.
 
     Values outside `x_limits` count in the end bins. Give two histograms the same limits to compare them.
     """
@@ -138,7 +142,7 @@ def histogram(
 
 
 def unframed(plot: Text) -> list[Text]:
-    """A plot's lines without the top and right of its frame, which a panel's own border replaces."""
+    """Split a plot into lines, without the top and right of its frame, which a panel's own border replaces."""
     lines = list(plot.split())[1:]
     for line in lines:
         if line.plain.endswith(("│", "┘")):
@@ -146,11 +150,18 @@ def unframed(plot: Text) -> list[Text]:
     return lines
 
 
+def _count_x_ticks(columns: int) -> int:
+    if columns >= 60:
+        return 5
+    return 3 if columns >= 24 else 2
+
+
 def _finite(points: Iterable[PlotPoint]) -> list[PlotPoint]:
     return [(x, y) for x, y in points if math.isfinite(x) and math.isfinite(y)]
 
 
 def _axis(values: Sequence[float], label: TickFormat | None, count: int, ticks: Sequence[float] | None = None) -> _Axis:
+    """Make an axis that spans these values, with `ticks` or else `count` evenly spaced ones."""
     low, high = min(values), max(values)
     if high / 2 == low / 2:
         margin = max(abs(low) / 100, 1e-9)
@@ -174,6 +185,7 @@ def _thin(points: list[PlotPoint], columns: int) -> list[PlotPoint]:
 
 
 def _figure(width: int, height: int, x_axis: _Axis, y_axis: _Axis) -> Any:
+    """Clear plotext's one figure, and set its size and axes."""
     import plotext
 
     plotext.terminal.limit(False, False)

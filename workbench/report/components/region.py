@@ -1,4 +1,4 @@
-"""What the clocks round some lines read, and the machine code between them, for the screen and the report."""
+"""What the clocks round some lines read, and the SASS between them, for the screen and the report."""
 
 import math
 import re
@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group
 from rich.text import Text
 
+from workbench.analysis.summary.regions import Cycles, quantile, region_cycles
 from workbench.model.formatting import format_value, plural
 from workbench.model.profile import Lines, ListedInstruction, Region
 from workbench.report.components.grid import indent, text
 from workbench.report.formatting import LEVELS, printable
-from workbench.report.quantiles import Cycles, quantile, region_cycles
 
 REGION_TERMS = {
     "issue": "Cycles until a region's last instruction had started. For a load, that is before its data arrives.",
@@ -29,29 +29,31 @@ _ACCESS = re.compile(r"(ld|st|atom|red)\.(?!param)|(LD|ST)[GSL]?\b|ATOM|RED(?!UX
 
 
 def region_report(region: Region, width: int) -> Group:
-    """All of a region under its title, in `width` columns."""
+    """Draw all of a region under its title, in `width` columns."""
     lines = region_figures(region, width - 2)
     if code := region_code(region):
-        lines += [Text(), Text("Machine code, by Python line", "dim"), *code]
+        lines += [Text(), Text("SASS, by Python line", "dim"), *code]
     return Group(text(f"Clocks round {region_name(region.lines)}", "bold"), indent(Group(*lines)))
 
 
 def region_name(lines: Lines) -> str:
-    """As `--region` takes it, after any name from its marker."""
-    place = f"{lines.file}:{lines.first}" + f"-{lines.last}" * (lines.last != lines.first)
+    """Name a region as `--region` takes it, after any name from its marker."""
+    place = f"{lines.file}:{lines.first}"
+    if lines.last != lines.first:
+        place += f"-{lines.last}"
     return printable(f"{lines.name} ({place})" if lines.name else place)
 
 
 def region_headline(region: Region) -> str:
-    """The median warp, in a few words."""
+    """Give the median warp's cycles in a few words."""
     if region.refusal:
         return "not timed"
     issue, ready = (_count(quantile(cycles, 0.5)) for cycles in region_cycles(region, bool(region.turns)).values())
-    return f"issue {issue}, ready {ready} cycles" + " a turn" * bool(region.turns)
+    return f"issue {issue}, ready {ready} cycles" + (" a turn" if region.turns else "")
 
 
 def region_figures(region: Region, width: int, rows: int = 2) -> list[Text]:
-    """The warnings, figures and histograms, which are `rows` high; or else the refusal."""
+    """Draw the warnings, figures and histograms, which are `rows` high; or else the refusal."""
     width = min(width, _MOST_WIDTH)
     if region.refusal:
         return _prose(f"Not timed: {region.refusal.removesuffix('.')}.", width, "yellow")
@@ -66,27 +68,29 @@ def region_figures(region: Region, width: int, rows: int = 2) -> list[Text]:
 
 
 def region_code(region: Region) -> list[Text]:
-    """Instructions with no line, which are mostly the clocks' own, are dim."""
+    """List a region's SASS by source line. Instructions with no line, which are mostly the clocks' own, are dim."""
     places = [_place(item, region.lines) for item in region.machine]
     width, lines = max(map(len, places), default=0), []
     for place, item in zip(places, region.machine, strict=True):
         code, _, note = item.text.partition("  // ")
         clock = note.startswith("clock")
-        start = Text.assemble(
-            (f"{place:>{width}} ", "dim"), ("▶ ", "bold green") if clock else ("! " if note else "  ")
-        )
+        start = Text.assemble((f"{place:>{width}} ", "dim"))
+        if clock:
+            start.append("▶ ", "bold green")
+        else:
+            start.append("! " if note else "  ")
         body = instruction(code) if item.line else text(code, "dim")
         if clock:  # what it reads matters more than its registers, so it comes first
             lines.append(Text.assemble(start, text(note, "bold green"), "  ", body))
         else:
-            lines.append(Text.assemble(start, body, text(note and f"  {note}", "yellow")))
+            lines.append(Text.assemble(start, body, text(f"  {note}" if note else "", "yellow")))
     if lines and "// clock" not in region.machine[-1].text:
         lines.append(Text(f"… only the first {len(lines)} instructions were kept", "dim"))
     return lines
 
 
 def instruction(code: str) -> Text:
-    """PTX or machine code, with its operation in bold, and in colour if it is an access."""
+    """Style a PTX or SASS instruction: its operation is bold, and coloured if it is an access."""
     shown = text(_MANGLED.sub(r"…\1", code).removesuffix(";"))
     if opcode := _OPCODE.match(shown.plain):
         shown.stylize("bold cyan" if _ACCESS.match(opcode[1]) else "bold", *opcode.span(1))
@@ -96,7 +100,9 @@ def instruction(code: str) -> Text:
 def _place(item: ListedInstruction, lines: Lines) -> str:
     if not item.line:
         return ""
-    return printable(f"{item.line.file}:") * (item.line.file != lines.file) + str(item.line.number)
+    if item.line.file == lines.file:
+        return str(item.line.number)
+    return printable(f"{item.line.file}:{item.line.number}")
 
 
 def _count(cycles: float) -> str:
@@ -104,7 +110,7 @@ def _count(cycles: float) -> str:
 
 
 def _table(corner: str, cycles: Cycles, clock_mhz: int, width: int) -> list[Text]:
-    """Cycles, then time. Where room is short the inner quantiles go, and then the range of times."""
+    """Tabulate cycles, then time. Where room is short the inner quantiles go, and then the range of times."""
 
     def columns(names: Sequence[str], timed: Sequence[str]) -> list[list[str]]:
         counted = [[name, *(_count(quantile(one, _QUANTILES[name])) for one in cycles.values())] for name in names]
@@ -118,7 +124,7 @@ def _table(corner: str, cycles: Cycles, clock_mhz: int, width: int) -> list[Text
         return [*counted, ["", "cycles", "cycles"], *times]
 
     def widths(table: list[list[str]]) -> list[int]:
-        return [max(map(len, column)) + 1 + bool(column[0]) for column in table]
+        return [max(map(len, column)) + (2 if column[0] else 1) for column in table]
 
     three, one = ("min", "median", "max"), ("median",)
     choices = [(list(_QUANTILES), three), (three, three), (three, one)] if len(cycles["ready"]) > 1 else []
@@ -128,14 +134,16 @@ def _table(corner: str, cycles: Cycles, clock_mhz: int, width: int) -> list[Text
     for row, label in enumerate((corner, *cycles)):
         line = Text.assemble((label.ljust(_LABEL), _COLOURS.get(label, "bold")))
         for column, size in zip(table, widths(table), strict=True):
-            style = "dim" if not row or not column[0] else "bold" * (column[0] == "median")
+            style = "bold" if column[0] == "median" else ""
+            if not row or not column[0]:  # a heading, or the unit
+                style = "dim"
             line.append(column[row].rjust(size), style)
         lines.append(line)
     return lines
 
 
 def _histograms(cycles: Cycles, width: int, rows: int) -> Iterator[Text]:
-    """Both on one axis, from zero, so that the wait for the values shows as a distance."""
+    """Draw issue and ready cycles on one axis from zero, so that the wait for the values shows as a distance."""
     most = max(ordered[-1] for ordered in cycles.values())
     bins = max(width - _LABEL - 1, 1)
     for name, ordered in cycles.items():
@@ -157,7 +165,8 @@ def _remarks(region: Region) -> Iterator[str]:
     sampled = f"{plural(warps, 'warp')} sampled"
     if region.turns:
         least, most = min(region.turns), max(region.turns)
-        sampled += f", with {f'{least:,} to ' * (least != most)}{plural(most, 'turn')}{' each' * (warps > 1)}"
+        turns = plural(most, "turn") if least == most else f"{least:,} to {plural(most, 'turn')}"
+        sampled += f", with {turns} each" if warps > 1 else f", with {turns}"
     yield f"{sampled}, at {region.clock_mhz} MHz."
     if region.slowdown is not None:
         yield f"With the clocks in it, the kernel took {region.slowdown:.2f}× its time."

@@ -30,8 +30,8 @@ class _Placed:
 def roofline(
     runs: Sequence[Run], device: DeviceInfo, width: int, plot_height: int, selected: Kernel | None = None
 ) -> list[Text]:
-    """All the kernels of these runs, under the roofs of `device`. Without times there is only their intensity."""
-    if (under := roofs(device)) is None:
+    """Draw the kernels of these runs under the roofs of `device`. Without times there is only their intensity."""
+    if (device_roofs := roofs(device)) is None:
         return [Text("This device's arithmetic rates are not known.", "dim")]
     placed: list[_Placed] = []
     left_out: dict[str, list[str]] = {}
@@ -39,15 +39,15 @@ def roofline(
         here = (run.device.name, run.device.emulated) == (device.name, device.emulated)
         for kernel in run.kernels:
             name = printable(f"{kernel.name}{run.name.removeprefix(run.target)}")
-            point = place(kernel, under) if here else "run on another device"
+            point = place(kernel, device_roofs) if here else "run on another device"
             if isinstance(point, RooflinePoint) and (point.flop_per_s or device.emulated):
-                letter = string.ascii_letters[len(placed) :][:1] or "+"
+                letter = string.ascii_letters[len(placed)] if len(placed) < len(string.ascii_letters) else "+"
                 placed.append(_Placed(name, _SELECTED if kernel is selected else letter, point))
             else:
                 reason = point if isinstance(point, str) else kernel.missing.get("replay", "not timed")
                 left_out.setdefault(printable(reason), []).append(f"{_SELECTED} {name}" if kernel is selected else name)
 
-    verdict = [_verdict(one.point, under) for one in placed if one.symbol == _SELECTED]
+    verdict = [_verdict(one.point, device_roofs) for one in placed if one.symbol == _SELECTED]
     verdict += [
         Text(f"{_SELECTED} is not placed: {reason}.", "yellow")
         for reason, names in left_out.items()
@@ -55,10 +55,10 @@ def roofline(
     ]
     if device.emulated:
         lines = [*verdict, Text("With no times, only operations per byte can be shown.", "dim"), Text()]
-        lines += [*_tracks(placed, under, width), Text(), *_key(under, strokes=False)]
+        lines += [*_tracks(placed, device_roofs, width), Text(), *_key(device_roofs, strokes=False)]
     else:
-        lines = [*_plot(placed, under, width, plot_height), *verdict, *_key(under, strokes=True), Text()]
-        lines += _table(placed, under, width)
+        lines = [*_plot(placed, device_roofs, width, plot_height), *verdict, *_key(device_roofs, strokes=True), Text()]
+        lines += _table(placed, device_roofs, width)
     for reason, names in left_out.items():
         lines.append(Text.assemble((f"Not placed, {reason}: ", "dim"), ", ".join(names)))
     return [*lines, Text("Bytes are the footprint, which is not DRAM traffic: a cache may hold it.", "dim")]
@@ -68,48 +68,53 @@ def _estimate(value: float) -> str:
     return "~" + format_value(value, "number")
 
 
-def _of_roof(point: RooflinePoint, under: Roofs) -> str:
-    return "~" + format_value((point.flop_per_s or 0) / under.at(point.intensity, point.precision), "ratio")
+def _of_roof(point: RooflinePoint, device_roofs: Roofs) -> str:
+    return "~" + format_value((point.flop_per_s or 0) / device_roofs.at(point.intensity, point.precision), "ratio")
 
 
-def _verdict(point: RooflinePoint, under: Roofs) -> Text:
-    roof = "memory" if point.intensity < under.ridge(point.precision) else point.precision
-    where = f"{_of_roof(point, under)} of" if point.flop_per_s else "under"
+def _verdict(point: RooflinePoint, device_roofs: Roofs) -> Text:
+    """Say which roof the selected kernel is under, and how near to it."""
+    roof = "memory" if point.intensity < device_roofs.ridge(point.precision) else point.precision
+    where = f"{_of_roof(point, device_roofs)} of" if point.flop_per_s else "under"
     return Text(f"{_SELECTED} {_estimate(point.intensity)} FLOP/B, {where} the {roof} roof", "bold")
 
 
-def _key(under: Roofs, *, strokes: bool) -> Iterator[Text]:
+def _key(device_roofs: Roofs, *, strokes: bool) -> Iterator[Text]:
     for precision, stroke in zip(_COLOURS, ("▄▄ ", "·· "), strict=True):
-        rate = format_value(under.flop_per_s[precision], "flop/s")
-        ridge = format_value(under.ridge(precision), "number")
-        yield Text.assemble((stroke * strokes + precision, _COLOURS[precision]), f" {rate}, ridge {ridge}")
-    origin = "measured" if under.measured else "theoretical"
-    yield Text(f"memory {format_value(under.bytes_per_s, 'bytes/s')}; roofs are {origin}", "dim")
+        rate = format_value(device_roofs.flop_per_s[precision], "flop/s")
+        ridge = format_value(device_roofs.ridge(precision), "number")
+        yield Text.assemble(
+            (stroke + precision if strokes else precision, _COLOURS[precision]), f" {rate}, ridge {ridge}"
+        )
+    origin = "measured" if device_roofs.measured else "theoretical"
+    yield Text(f"memory {format_value(device_roofs.bytes_per_s, 'bytes/s')}; roofs are {origin}", "dim")
 
 
 def _decades(values: Sequence[float]) -> tuple[int, int]:
+    """Give the exponents of the powers of ten that enclose these values."""
     return math.floor(math.log10(min(values))), math.floor(math.log10(max(values))) + 1
 
 
-def _span(placed: Sequence[_Placed], under: Roofs) -> tuple[int, int]:
-    ridges = [under.ridge(precision) * factor for precision in _COLOURS for factor in (0.1, 2)]
+def _span(placed: Sequence[_Placed], device_roofs: Roofs) -> tuple[int, int]:
+    """Give the powers of ten that bound the x axis."""
+    ridges = [device_roofs.ridge(precision) * factor for precision in _COLOURS for factor in (0.1, 2)]
     return _decades([*ridges, *(one.point.intensity for one in placed)])
 
 
 def _power(exponent: float) -> str:
-    """`0.01`, `100` or `10G`."""
+    """Format a power of ten, as `0.01`, `100` or `10G`."""
     thousands, rest = divmod(round(exponent), 3)
     return f"{10**rest}{'kMGTP'[thousands - 1]}" if 1 <= thousands <= 5 else f"{10**exponent:g}"
 
 
-def _plot(placed: Sequence[_Placed], under: Roofs, width: int, height: int) -> list[Text]:
-    left, right = _span(placed, under)
+def _plot(placed: Sequence[_Placed], device_roofs: Roofs, width: int, height: int) -> list[Text]:
+    left, right = _span(placed, device_roofs)
     rates = [one.point.flop_per_s or 1 for one in placed]
-    bottom, top = _decades([*rates, under.at(10**left, "float64"), *under.flop_per_s.values()])
+    bottom, top = _decades([*rates, device_roofs.at(10**left, "float64"), *device_roofs.flop_per_s.values()])
     series = []
     for precision in reversed(_COLOURS):
-        xs = [left, math.log10(under.ridge(precision)), right]
-        ys = [math.log10(under.at(10**x, precision)) for x in xs]
+        xs = [left, math.log10(device_roofs.ridge(precision)), right]
+        ys = [math.log10(device_roofs.at(10**x, precision)) for x in xs]
         series.append(Series(ys, xs, _COLOURS[precision], _STROKES[precision]))
     marks = [
         Mark(math.log10(one.point.intensity), math.log10(rate), one.symbol, _colour(one))
@@ -143,9 +148,10 @@ def _name_width(placed: Sequence[_Placed], most: int) -> int:
     return min(max((cell_len(one.name) for one in placed), default=0) + 2, most)
 
 
-def _table(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Text]:
+def _table(placed: Sequence[_Placed], device_roofs: Roofs, width: int) -> Iterator[Text]:
     def cells(precision: str, rate: str, intensity: str, share: str) -> str:
-        return f"{precision:>9}{rate:>9}" * (width >= _FIGURES_FROM) + f"{intensity:>9}{share:>8}"
+        always = f"{intensity:>9}{share:>8}"
+        return f"{precision:>9}{rate:>9}{always}" if width >= _FIGURES_FROM else always
 
     headings = cells("type", "FLOP/s", "FLOP/B", "of roof")
     name_width = _name_width(placed, width - len(headings))
@@ -154,14 +160,14 @@ def _table(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Text
     for one in placed:
         point = one.point
         row = cells(
-            point.precision, _estimate(point.flop_per_s or 0), _estimate(point.intensity), _of_roof(point, under)
+            point.precision, _estimate(point.flop_per_s or 0), _estimate(point.intensity), _of_roof(point, device_roofs)
         )
         yield _name(one, one.symbol, name_width) + row
 
 
-def _tracks(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Text]:
-    """Each kernel's intensity on a logarithmic scale, with the ridge of its own precision."""
-    left, right = _span(placed, under)
+def _tracks(placed: Sequence[_Placed], device_roofs: Roofs, width: int) -> Iterator[Text]:
+    """Draw each kernel's intensity on a logarithmic scale, with the ridge of its own precision."""
+    left, right = _span(placed, device_roofs)
     name_width = _name_width(placed, (width - 9) // 2)
     cells = max(width - name_width - 9, 1)
 
@@ -171,7 +177,7 @@ def _tracks(placed: Sequence[_Placed], under: Roofs, width: int) -> Iterator[Tex
     if placed:
         yield Text(" " * name_width + f"{'FLOP/B':>8} " + f"← memory{'math →':>{max(cells - 8, 7)}}", "dim")
     for one in placed:
-        at, ridge = column(one.point.intensity), column(under.ridge(one.point.precision))
+        at, ridge = column(one.point.intensity), column(device_roofs.ridge(one.point.precision))
         track = [("·", "dim")] * cells
         track[ridge], track[at] = ("┃", _COLOURS[one.point.precision]), ("◆", _colour(one))
         name = _name(one, one.symbol if one.symbol == _SELECTED else " ", name_width)

@@ -46,7 +46,7 @@ def _idling(costs: LineMetrics) -> float:
 
 
 def _columns(kernel: Kernel) -> tuple[_Column, ...]:
-    """The last are the first to go when room is short."""
+    """List the margin's columns. The last are the first to go when room is short."""
     total = kernel.value("inst_executed") or 1
     return (
         _Column("instr", "inst_executed", lambda costs: costs.get("inst_executed", 0) / total, "bold", ratio=True),
@@ -59,7 +59,7 @@ def _columns(kernel: Kernel) -> tuple[_Column, ...]:
 
 
 def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
-    """Every line that there is text or a cost for. The kernel's own file comes first."""
+    """List every line that there is text or a cost for. The kernel's own file comes first."""
     numbers: dict[str, set[int]] = {}
     for line in (*(cost.line for cost in kernel.lines), *(site.line for site in kernel.sites)):
         numbers.setdefault(line.file, set()).add(line.number)
@@ -69,13 +69,17 @@ def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
 
 
 def highlighted(source: str) -> Text:
+    """Colour a line of Python's keywords, strings and comments."""
     text = Text(source)
     text.highlight_regex(_SYNTAX)
     return text
 
 
 class Margin:
-    """Only the columns in which some line has a cost, and as many of those as leave `least_source` for the text."""
+    """A kernel's source lines, with their costs beside them.
+
+    It has only the columns in which some line has a cost, and as many of those as leave `least_source` for the text.
+    """
 
     def __init__(self, kernel: Kernel, code: Code | None, width: int, least_source: int = 0) -> None:
         self.lines = source_lines(kernel, code)
@@ -101,25 +105,26 @@ class Margin:
 
     def _cell(self, column: _Column, line: Line) -> str:
         value, whole = column.value(self._costs.get(line, {})), self._kernel.metrics.get(column.metric)
-        return (
-            format_figure(Figure(value, whole.origin), "ratio" if column.ratio else "count") if value and whole else ""
-        )
+        if not (value and whole):
+            return ""
+        return format_figure(Figure(value, whole.origin), "ratio" if column.ratio else "count")
 
     def heading(self) -> Text:
-        """It names the file, if there is only one."""
+        """Draw the columns' headings, and the file's name if there is only one file."""
         headings = "".join(column.heading.rjust(cells) for column, cells in self._widths.items())
         file = printable(self.lines[0].file) if self._one_file else ""
         return Text.assemble((" " * self._bar_cells + headings, "dim"), "  ", (file, "bold"))
 
     def rows(self, line: Line, style: str = "", *, wrap: bool = True) -> list[Text]:
-        """`style` replaces the colours of the line's number and text."""
+        """Draw a source line, wrapped into rows. `style` replaces the colours of the line's number and text."""
         share = self._costs.get(line, {}).get("inst_executed", 0) / (self._most or 1)
         costs = Text.assemble(
             (bar(share, self._bar_cells), "cyan"),
             *((self._cell(column, line).rjust(cells), column.style) for column, cells in self._widths.items()),
         )
         source = self._texts.get(line, "# its text was not found")
-        depth = len(source) - len(source := source.lstrip())
+        depth = len(source) - len(source.lstrip())
+        source = source.lstrip()
         indent = " " * min(depth // 2 if self._room < _ROOMY_SOURCE else depth, self._room // 2)
         parts = [indent + source]
         if wrap and len(parts[0]) > self._room:
@@ -132,22 +137,23 @@ class Margin:
         return rows
 
     def breaks(self) -> dict[Line, Text]:
-        """What stands above each line that starts another file or function."""
+        """Give the row that stands above each line that starts another file or function."""
         indent = " " * (self._bar_cells + sum(self._widths.values()) + 2)
         above: dict[Line, Text] = {}
         for before, line in zip([None, *self.lines], self.lines, strict=False):
             if before and before.file == line.file:
-                above |= {line: Text()} if line.number > before.number + 1 else {}
+                if line.number > before.number + 1:
+                    above[line] = Text()
             elif not self._one_file:
                 above[line] = Text.assemble(indent, (printable(line.file), "bold"))
         return above
 
 
 MARGIN_TERMS = {
-    "instr": "the line's share of the machine instructions that ran. It is not a share of the time.",
+    "instr": "the line's share of the SASS instructions that ran. It is not a share of the time.",
     "sectors": "32-byte pieces of global memory that it moved.",
     "excess": "load and store sectors beyond the fewest that could carry the same bytes.",
-    "conflicts": "extra passes of shared memory, taken where lanes want different words of one bank.",
+    "conflicts": "extra wavefronts of shared memory, taken where lanes want different words of one bank.",
     "diverge": "the share of its branches at which a warp's lanes went both ways.",
     "lanes": "the share of a warp's lanes that were active in it, where under 95%.",
 }

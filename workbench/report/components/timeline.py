@@ -24,14 +24,14 @@ _ACTIVITIES: dict[int, tuple[str, str, str]] = {
     Activity.CAPTURING: ("#", "default", "gpuwb capturing"),
     Activity.UNRECORDED: ("/", "dim", "not recorded"),
 }
-_HEADROOM = 3  # eighths of a row above a full bar, which keep the lanes apart
+_HEADROOM = 3  # eighths of a row above a full bar, which keep the tracks apart
 _LEAST_BOXED, _LEAST_NAMED = 3, 10  # columns of one event
 _TICK_COLUMNS = 11
 
 
 @dataclass
 class Picture:
-    """The time from `left_ns` to `right_ns`, in `width` columns that include the lanes' names."""
+    """A drawing of the time from `left_ns` to `right_ns`, in `width` columns that include the tracks' names."""
 
     lanes: Tracks
     rows: RankedKernels
@@ -43,6 +43,7 @@ class Picture:
 
     @property
     def count(self) -> int:
+        """The number of columns of time."""
         return max(self.width - GUTTER, 1)
 
     @property
@@ -52,18 +53,20 @@ class Picture:
         return min((self.cursor_ns - self.left_ns) * self.count // (self.right_ns - self.left_ns), self.count - 1)
 
     def caption(self) -> str:
+        """Say how long the stretch is, and where it starts."""
         width_ns = self.right_ns - self.left_ns
         return f"{format_value(width_ns, 'ns')} from {instant(self.left_ns, width_ns / self.count)}"
 
     def axis(self) -> Text:
-        """Times count from the left edge, since absolute ones would need many digits."""
+        """Draw the time axis. Times count from the left edge, since absolute ones would need many digits."""
         column_ns = (self.right_ns - self.left_ns) / self.count
         power = 10 ** math.floor(math.log10(max(_TICK_COLUMNS * column_ns, 1)))
         step_ns = next(step * power for step in (1, 2, 5, 10) if step * power >= _TICK_COLUMNS * column_ns)
         cells = ["─"] * self.count
+        sign = "+" if self.left_ns else ""
         for time_ns in range(0, self.right_ns - self.left_ns, step_ns):
             number, unit = format_value(time_ns, "ns").split()
-            label = f"┬{'+' * bool(self.left_ns)}{float(number.replace(',', '')):g} {unit}" if time_ns else "┬0"
+            label = f"┬{sign}{float(number.replace(',', '')):g} {unit}" if time_ns else "┬0"
             if (at := int(time_ns / column_ns)) + len(label) <= self.count:
                 cells[at : at + len(label)] = label
         if (cursor := self._cursor) is None:
@@ -75,7 +78,10 @@ class Picture:
         return Text.assemble((" " * GUTTER + ruler[:cursor], "dim"), ("▼", "bold"), (ruler[cursor + 1 :], "dim"))
 
     def lane(self, lane: int, bar_rows: int = 0) -> list[Text]:
-        """A row of letters, under `bar_rows` whose height is the share of each column in which something ran."""
+        """Draw a track as a row of letters.
+
+        The `bar_rows` above it show the share of each column in which something ran.
+        """
         columns = self.lanes.columns(lane, self.left_ns, self.right_ns, self.count)
         present = set(itertools.compress(columns.what, columns.busy))
         self.seen |= present
@@ -86,7 +92,7 @@ class Picture:
         return [*lines, self._line(name, self._letters(columns, looks))]
 
     def legend(self) -> list[Text]:
-        """Of what has been drawn."""
+        """Draw the key to the symbols that have been drawn."""
         names: dict[tuple[str, str], str] = {}
         for symbol, style, name in map(self._look, self.seen):
             names[symbol, style] = "other kernels" if symbol == OTHER_KERNEL[0] else name
@@ -101,14 +107,15 @@ class Picture:
         return lines
 
     def described(self, event: TrackEvent) -> str:
-        where = f" on stream {event.stream}" * (event.stream != HOST)
+        """Describe an event: its duration, start, stream and name."""
+        where = "" if event.stream == HOST else f" on stream {event.stream}"
         start = instant(event.start_ns, min(event.duration_ns, (self.right_ns - self.left_ns) / self.count))
         index = self.rows.places.get(str(event.what))
         name = self._look(event.what)[2] if index is None else self.rows.name(index)
         return f"{format_value(event.duration_ns, 'ns')} at {start}{where}: {name}"
 
     def _look(self, what: int) -> tuple[str, str, str]:
-        """A symbol, a style and a name."""
+        """Give the symbol, style and name of a kernel or an activity."""
         if (index := self.rows.places.get(str(what))) is not None and what >= 0:
             name = printable(self.rows.run.kernels[index].name) if self.rows.by_name else self.rows.name(index)
             return *self.rows.symbol(index), name
@@ -128,7 +135,9 @@ class Picture:
         self, columns: TrackColumns, looks: dict[int, tuple[str, str, str]], rows: int, row: int
     ) -> Iterator[tuple[str, str]]:
         for at, (busy, what) in enumerate(zip(columns.busy, columns.what, strict=True)):
-            if (eighths := max(round((8 * rows - _HEADROOM) * busy), busy > 0) - 8 * row) > 0:
+            height = max(round((8 * rows - _HEADROOM) * busy), 1) if busy > 0 else 0
+            eighths = height - 8 * row
+            if eighths > 0:
                 yield LEVELS[min(eighths, 8)], looks[what][1]
             else:
                 yield from self._blank([at])
@@ -143,7 +152,7 @@ class Picture:
                 continue
             (symbol, style, name), places = looks[key[0]], list(group)
             if len(places) >= _LEAST_BOXED:
-                label = Text(f"▏{symbol}" + f" {name}" * (len(places) >= _LEAST_NAMED))
+                label = Text(f"▏{symbol} {name}" if len(places) >= _LEAST_NAMED else f"▏{symbol}")
                 label.truncate(len(places), overflow="ellipsis", pad=True)
                 yield label.plain, f"reverse {style}"
             else:
@@ -151,22 +160,22 @@ class Picture:
 
 
 def instant(time_ns: int, step_ns: float) -> str:
-    """With enough digits to tell it from one a step later."""
+    """Format an instant, with enough digits to tell it from one a step later."""
     places, unit = (9, "s") if time_ns >= 1e9 else (6, "ms")
     digits = max(places - math.floor(math.log10(max(step_ns, 1))), 0)
     return f"{time_ns / 10**places:.{digits}f} {unit}" if time_ns else "the start"
 
 
 def top_lanes(lanes: Tracks, room: int) -> Sequence[int]:
-    """The host's lane, and where the streams do not fit in `room` rows, one for them all."""
-    host = [HOST] * (HOST in lanes)
+    """List the host's track, and one for all the streams if they do not fit in `room` rows."""
+    host = [HOST] if HOST in lanes else []
     return [*host, ALL] if len(lanes.streams) > max(room - len(host), 1) else host
 
 
 def printed_timeline(
     rows: RankedKernels, chunks: tuple[bytes, ...], wall_ns: int, width: int, most_lanes: int
 ) -> list[Text]:
-    """The whole run; then, if they take under half of it, its kernels from first to last."""
+    """Draw the whole run; then, if they take under half of it, its kernels from first to last."""
     lanes, lines, seen = Tracks(chunks), [], set[int]()
     top = top_lanes(lanes, most_lanes)
     streams = lanes.streams[: most_lanes - len(top)]
@@ -176,8 +185,9 @@ def printed_timeline(
     for title, (left_ns, right_ns) in stretches.items():
         picture = Picture(lanes, rows, left_ns, right_ns, width, seen=seen)
         lines += [Text.assemble(title, (f" · {picture.caption()}", "dim")), picture.axis()]
-        drawn = (picture.lane(lane, int(lane != HOST)) for lane in (*top, *streams))
+        drawn = (picture.lane(lane, 0 if lane == HOST else 1) for lane in (*top, *streams))
         lines += [line for lane in drawn if lane[-1].plain[GUTTER:].strip() for line in lane]
-        lines += [Text(f"and {more:,} more streams", "dim")] if (more := len(lanes.streams) - len(streams)) else []
+        if more := len(lanes.streams) - len(streams):
+            lines.append(Text(f"and {more:,} more streams", "dim"))
         lines.append(Text())
     return [*lines, *picture.legend(), Text("A bar's height is the share of its column in which something ran.", "dim")]

@@ -1,4 +1,4 @@
-"""How a run ended, where its wall time went and its kernels' traced times, for the screen and the report."""
+"""Where a run's wall time went and its kernels' traced times, for the screen and the report."""
 
 import string
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from itertools import cycle
 
 from rich.text import Text
 
-from workbench.analysis.program.wall_time import Gain, ended
+from workbench.analysis.program.wall_time import Gain
 from workbench.analysis.program.weighting import largest_first, time_is_shared, time_shares
+from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.profile import Direction, Kernel, Run, Spent, Timeline
-from workbench.report.facts import shown
-from workbench.report.formatting import bar, printable
+from workbench.report.formatting import bar, format_metric, printable
 from workbench.report.names import tags
 
 WALL_TERMS = {
@@ -30,7 +30,7 @@ SPENT_STYLES: dict[Spent, str] = {
 }
 DIRECTIONS: dict[Direction, str] = {"to_device": "to device", "to_host": "to host", "on_device": "on device"}
 OTHER_KERNEL = "*", "default"
-GUTTER = 10  # columns for the name of a timeline's lane
+GUTTER = 10  # columns for the name of a timeline's track
 
 _KERNEL_STYLES = ("cyan", "magenta", "green", "blue")
 
@@ -47,78 +47,71 @@ class RankedKernels:
         self._symbols = dict(zip(ranked, zip(string.ascii_lowercase, cycle(_KERNEL_STYLES)), strict=False))
 
     def _owner(self, index: int) -> object:
+        """Give what a letter belongs to: the kernel, or its name where letters are short."""
         return self.run.kernels[index].name if self.by_name else index
 
     @cached_property
     def time_is_shared(self) -> bool:
+        """Whether kernels overlap enough that their shares need explaining."""
         return time_is_shared(self.run.kernels)
 
     @cached_property
     def longest_name(self) -> int:
+        """The length of the longest name, with its tag."""
         return max(len(kernel.name) + len(tag) for kernel, tag in zip(self.run.kernels, self._tags, strict=True))
 
     def name(self, index: int) -> str:
+        """Give a kernel's name, with its tag."""
         return printable(self.run.kernels[index].name + self._tags[index])
 
     def symbol(self, index: int) -> tuple[str, str]:
-        """With its style."""
+        """Give a kernel's letter on the timeline, and its style."""
         return self._symbols.get(self._owner(index), OTHER_KERNEL)
 
 
 def traced_cells(kernel: Kernel, share: float | None, gain: Gain | None) -> dict[str, str]:
-    """By heading."""
+    """Format a kernel's row in the table of calls, by column heading."""
     return {
         "calls": format_value(kernel.calls, "count"),
-        **{name: shown(kernel, f"{name}_time_ns") for name in ("min", "mean", "max")},
-        "replay": shown(kernel, "time_ns"),
-        "total": shown(kernel, "total_time_ns"),
+        **{name: format_metric(kernel, f"{name}_time_ns") for name in ("min", "mean", "max")},
+        "replay": format_metric(kernel, "time_ns"),
+        "total": format_metric(kernel, "total_time_ns"),
         "share": format_value(share, "ratio"),
         "gain": "≤" + format_value(gain.share, "ratio").lstrip("<").replace(">99.9", "100") if gain else ABSENT,
     }
 
 
-def state(run: Run) -> str:
-    """A word for a run whose figures are not those of the whole program."""
-    return "failed" if run.error is not None else "stopped" if run.stopped else "unfinished" * run.unfinished
-
-
-def no_timeline(run: Run) -> str:
-    if run.device.emulated:
-        return "the emulator does not measure time"
-    if run.imported_from:
-        return "that needs a GPU trace with exact start times"
-    return "nothing was traced" if state(run) and not run.kernels else "the profile does not hold this run's launches"
-
-
-def unrecorded_ns(timeline: Timeline) -> int:
-    return max(timeline.wall_ns - sum(timeline.split_ns.values()), 0)
-
-
-def wall_lines(run: Run, timeline: Timeline, width: int) -> list[Text]:
-    """The split is known only once the run has ended. Until then there are sums, which may overlap."""
-    if not ended(run):
-        kernels_ns = sum(kernel.value("total_time_ns") or 0 for kernel in run.kernels)
+def wall_lines(summary: RunSummary, timeline: Timeline, width: int) -> list[Text]:
+    """Draw the split of the wall time. Until the run has ended there are only sums, which may overlap."""
+    wall_time = summary.wall_time
+    if wall_time is None:
+        kernels_ns = sum(kernel.value("total_time_ns") or 0 for kernel in summary.run.kernels)
         sums_ns = {"kernels": kernels_ns, "copies": sum(copies.time_ns for copies in timeline.copies.values())}
         lines = [
             Text.assemble(f"{name:<10}{format_value(time_ns, 'ns'):>8}", (" so far", "dim"))
             for name, time_ns in sums_ns.items()
         ]
         return [*lines, Text("The split needs the run's end.", "dim")]
-    whole_ns, lines = sum(timeline.split_ns.values()) or 1, []
-    for spent, time_ns in timeline.split_ns.items():
+    whole_ns = sum(wall_time.split_ns.values()) or 1
+    lines = []
+    for spent, time_ns in wall_time.split_ns.items():
         figures = f"{format_value(time_ns, 'ns'):>8}{format_value(time_ns / whole_ns, 'ratio'):>7} "
         cells = bar(time_ns / whole_ns, width - 25).rstrip()
         lines.append(Text.assemble(f"{spent:<9}", figures, (cells, SPENT_STYLES[spent])))
-    if left_out_ns := unrecorded_ns(timeline):
-        lines.append(Text(f"and {format_value(left_out_ns, 'ns')} not recorded", "dim"))
+    if wall_time.unrecorded_ns:
+        lines.append(Text(f"and {format_value(wall_time.unrecorded_ns, 'ns')} not recorded", "dim"))
     return lines
 
 
 def copy_facts(timeline: Timeline) -> Iterator[tuple[str, str]]:
+    """Describe the copies in each direction: their number, bytes, time and rate."""
     for direction, label in DIRECTIONS.items():
-        if copies := timeline.copies.get(direction):
-            nouns = ("copy or fill", "copies and fills") if direction == "on_device" else ("copy", "copies")
-            moved = f"{format_value(copies.bytes, 'bytes')} in " * bool(copies.bytes)
-            moved += format_value(copies.time_ns, "ns")
-            rate = f", {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}" if copies.time_ns else ""
-            yield label, f"{copies.count:,} {nouns[copies.count != 1]}, {moved}{rate * bool(copies.bytes)}"
+        if not (copies := timeline.copies.get(direction)):
+            continue
+        one, many = ("copy or fill", "copies and fills") if direction == "on_device" else ("copy", "copies")
+        moved = format_value(copies.time_ns, "ns")
+        if copies.bytes:
+            moved = f"{format_value(copies.bytes, 'bytes')} in {moved}"
+        if copies.bytes and copies.time_ns:
+            moved += f", {format_value(copies.bytes / copies.time_ns * 1e9, 'bytes/s')}"
+        yield label, f"{copies.count:,} {one if copies.count == 1 else many}, {moved}"

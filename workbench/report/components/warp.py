@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
+from workbench.analysis.summary.kernel import site_origin
 from workbench.model.formatting import format_figure, plural
 from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Figure, Kernel, Site
-from workbench.report.formatting import printable
+from workbench.report.formatting import access_name, printable
 
 _NUMBERED = 3  # columns for a word that shows its lane
 _VERBS = {"load": "load", "store": "store", "atomic": "update"}
@@ -15,35 +16,38 @@ _LEAST_DEPTH = 3  # rows
 
 
 def site_name(site: Site) -> str:
-    return printable(f"{site.space} {site.kind}{site.array and f' of {site.array}'}")
+    """Name an access site, as in `global load of a`."""
+    return printable(access_name(site.space, site.kind, site.array))
 
 
 def sentence(site: Site) -> Text:
+    """Describe a site's typical request: its lanes, their spacing, and whether it is wasteful."""
     offsets = [offset for offset in site.lanes if offset is not None]
     width, moved = site.width_bytes, site.lane_transactions
-    what = f"{plural(width, 'byte')}{' each' * (len(offsets) > 1)}"
+    what = plural(width, "byte") + (" each" if len(offsets) > 1 else "")
     if len(offsets) > 1 and len(set(offsets)) == 1:
         what = f"the same {plural(width, 'byte')}"
     elif site.stride_bytes == width:
         what += ", side by side"
     elif site.stride_bytes:
         what += f", {plural(site.stride_bytes, 'byte')} apart"
-    start = f"{plural(len(offsets), 'lane')} {_VERBS[site.kind]}{'s' * (len(offsets) == 1)} {what}: "
+    verb = _VERBS[site.kind] + ("s" if len(offsets) == 1 else "")
+    start = f"{plural(len(offsets), 'lane')} {verb} {what}: "
     if site.space == "global":
         fewest = -(-len(set(offsets)) * width // SECTOR_BYTES)
         wasteful = moved > fewest
         end = plural(moved, "sector") + (f" where {fewest} would do." if wasteful else ", the fewest possible.")
     else:
-        # Wider accesses are served part of a warp at a time, so the fewest passes are known only on average.
+        # Wider accesses are served part of a warp at a time, so the fewest wavefronts are known only on average.
         wasteful = moved > (1 if width <= BANK_BYTES else -(-site.needed // max(site.requests, 1)))
-        end = plural(moved, "pass") + (", a bank conflict." if wasteful else ", with no conflict.")
+        end = plural(moved, "wavefront") + (", a bank conflict." if wasteful else ", with no conflict.")
     return Text.assemble(start, (end, "bold yellow" if wasteful else "bold green"))
 
 
 def totals(site: Site, kernel: Kernel) -> Text:
-    """Over the whole launch. Counts of shared accesses are estimates where the assembler merged some."""
-    noun, metric = ("sectors", "gld_transactions") if site.space == "global" else ("passes", "shared_bank_conflicts")
-    origin = kernel.metrics.get(metric, Figure(0, "counted")).origin
+    """Give a site's counts over the whole launch."""
+    noun = "sectors" if site.space == "global" else "wavefronts"
+    origin = site_origin(site, kernel)
     requests, moved, needed = (
         format_figure(Figure(count, origin), "count") for count in (site.requests, site.transactions, site.needed)
     )
@@ -51,7 +55,7 @@ def totals(site: Site, kernel: Kernel) -> Text:
 
 
 def picture(site: Site, width: int, height: int) -> list[Text]:
-    """With the lanes' numbers if they fit. The last line is the key."""
+    """Draw the sectors or banks of a site's request, with the lanes' numbers if they fit. The last line is the key."""
     draw = _sectors if site.space == "global" else _banks
     numbered = list(draw(site, width, height, True))
     fits = len(numbered) <= height and all(line.cell_len <= width for line in numbered[:-1])
@@ -69,22 +73,27 @@ def _lanes_by_unit(site: Site, unit_bytes: int) -> dict[int, list[int]]:
 
 
 def _cell(lanes: Mapping[int, Sequence[int]], unit: int | None, numbered: bool, colour: str = "cyan") -> Text:
-    """An access of several words is labelled on its first."""
+    """Draw one word of memory. An access of several words is labelled on its first."""
     if unit is None or unit not in lanes:
         return Text("·".center(_NUMBERED) if numbered else "·", "dim")
     if not numbered:
         return Text("■", colour)
     here = lanes[unit]
-    label = "" if here == lanes.get(unit - 1) else f"{here[0]:>2}" if len(here) == 1 else f"×{len(here)}"
+    label = f"{here[0]:>2}" if len(here) == 1 else f"×{len(here)}"
+    if here == lanes.get(unit - 1):
+        label = ""
     return Text(label.ljust(_NUMBERED), f"reverse {colour}")
 
 
 def _mark_key(lanes: Mapping[int, Sequence[int]], numbered: bool) -> str:
     shared = any(len(sharing) > 1 for sharing in lanes.values())
-    return "numbers are lanes" + "  ×n is n lanes" * shared if numbered else "■ wanted"
+    if not numbered:
+        return "■ wanted"
+    return "numbers are lanes  ×n is n lanes" if shared else "numbers are lanes"
 
 
 def _sectors(site: Site, width: int, _height: int, numbered: bool) -> Iterator[Text]:
+    """Draw the sectors that a request touched."""
     unit_bytes = min(max(site.width_bytes, 1), BANK_BYTES)
     units, lanes = SECTOR_BYTES // unit_bytes, _lanes_by_unit(site, unit_bytes)
     sectors = sorted({unit // units for unit in lanes})
@@ -99,12 +108,12 @@ def _sectors(site: Site, width: int, _height: int, numbered: bool) -> Iterator[T
     across = max(width // (units * (_NUMBERED if numbered else 1) + 3), 1)
     for start in range(0, len(drawn), across):
         yield Text().join(drawn[start : start + across])
-    gaps = "  … gap" * any(sector.plain.endswith("…") for sector in drawn)
+    gaps = "  … gap" if any(sector.plain.endswith("…") for sector in drawn) else ""
     yield Text(f"[ ] sector  · {unit_bytes} B unused  {_mark_key(lanes, numbered)}{gaps}", "dim")
 
 
 def _banks(site: Site, width: int, height: int, numbered: bool) -> Iterator[Text]:
-    """A column for each bank, with the different words that are wanted from it."""
+    """Draw a column for each bank, with the different words that are wanted from it."""
     lanes = _lanes_by_unit(site, BANK_BYTES)
     stacks = [[word for word in sorted(lanes) if word % BANKS == bank] for bank in range(BANKS)]
     across = BANKS // 2 if numbered and width < _BANK_LABEL + BANKS * _NUMBERED else BANKS
@@ -120,7 +129,7 @@ def _banks(site: Site, width: int, height: int, numbered: bool) -> Iterator[Text
             cells = (
                 _cell(lanes, stacks[bank][row] if row < len(stacks[bank]) else None, numbered, colour) for bank in banks
             )
-            yield Text.assemble((f"{'word' * (not row):<4}{row + 1:>2} ", "dim"), *cells)
+            yield Text.assemble((f"{'' if row else 'word':<4}{row + 1:>2} ", "dim"), *cells)
         if shown < depth:
             yield Text(f"{'':<{_BANK_LABEL}}and so on, to {depth} words", "yellow")
-    yield Text(f"{_mark_key(lanes, numbered)}; a bank serves a word a pass", "dim")
+    yield Text(f"{_mark_key(lanes, numbered)}; a wavefront for each row", "dim")

@@ -1,98 +1,88 @@
 """Memory or math: the kernel timed whole and with parts removed, and the Python lines that each part kept."""
 
-import textwrap
 from functools import partial
 
 from rich.text import Text
 
-from workbench.analysis.kernel.verdict import gains
-from workbench.model.formatting import format_value
-from workbench.model.profile import Ablation, Code, Kernel, LineFate, Variant
-from workbench.report.formatting import bar, printable
+from workbench.analysis.summary import KernelSummary
+from workbench.model.profile import LineFate
+from workbench.report.components.ablation import (
+    KEPT_KEY,
+    VARIANT_STYLES,
+    gains_text,
+    kept_cells,
+    kept_sources,
+    longest_time_ns,
+    time_bars,
+)
+from workbench.report.formatting import printable
 from workbench.ui.panels.findings import headline
-from workbench.ui.styles import QUIET, VERDICT_STYLES, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, absent
+from workbench.ui.panels.summaries import about_summary
+from workbench.ui.styles import QUIET, wrap
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, absent
 
-_BARS: dict[Variant, str] = {
-    "whole": "",
-    "memory": VERDICT_STYLES["memory"],
-    "global": VERDICT_STYLES["memory"],
-    "math": VERDICT_STYLES["math"],
-    "skeleton": QUIET,
-    "empty": QUIET,
-}
+_SKELETON_FROM = 12  # lines
+_NUMBER_COLUMNS = 8
 
 
-def _draw(subject: PanelContext, kernel: Kernel, *, full: bool) -> Drawing:
-    ablation, width = kernel.ablation, subject.width
+def _draw(context: PanelContext, summary: KernelSummary, *, with_lines: bool) -> Drawing:
+    kernel, width = summary.kernel, context.width
+    ablation = kernel.ablation
     if ablation is None:
-        return Drawing(absent(subject, kernel, "ablation"))
-    sentence = wrap(ablation.sentence, width)
-    savings = _savings(ablation, width)
-    lines: list[PanelLine] = [*_bars(subject, ablation, full or subject.height >= 12)]
-    gap = [Text()] if len(lines) + len(sentence) + len(savings) + 1 <= subject.height else []
-    lines += [*gap, *sentence, *savings] if lines else sentence
+        return Drawing(absent(context, kernel, "ablation"))
+    conclusion = wrap(ablation.sentence, width)
+    if gains := gains_text(summary):
+        conclusion += wrap(Text.assemble(("Most to gain: ", QUIET), gains), width)
+    lines: list[PanelLine] = [*_draw_bars(context, summary, with_lines or context.height >= _SKELETON_FROM)]
+    if lines and len(lines) + len(conclusion) < context.height:
+        lines.append(Text())
+    lines += conclusion
     for note in ablation.notes:
         lines += wrap(note, width, QUIET)
-    if not full and not subject.view.roomy and len(lines) < subject.height:
-        lines += [headline(finding) for finding in subject.view.findings[:1]]
-    if full and ablation.lines:
-        lines += [Text(), *_fates(ablation, subject.entry.code, width)]
+    if not with_lines and not context.view.roomy and len(lines) < context.height:
+        lines += [headline(finding) for finding in context.view.findings[:1]]
+    if with_lines and summary.kept_lines:
+        lines += [Text(), *_draw_kept_lines(summary, width)]
     return Drawing(lines, ablation.verdict, f"{kernel.cache} cache" if kernel.cache else "")
 
 
-def _bars(subject: PanelContext, ablation: Ablation, with_skeleton: bool) -> list[Text]:
-    """Compared kernels share one scale."""
-    shown = [entry.kernel.ablation for entry in subject.view.shown if entry.kernel and entry.kernel.ablation]
-    longest_ns = max((time_ns for one in shown for time_ns in one.times_ns.values()), default=0) or 1
-    label_width = 9 if with_skeleton else 7
-    return [
-        Text.assemble(
-            variant.ljust(label_width),
-            (bar(time_ns / longest_ns, subject.width - label_width - 8), style),
-            f"{format_value(time_ns, 'ns'):>8}",
-        )
-        for variant, style in _BARS.items()
-        if (time_ns := ablation.times_ns.get(variant)) is not None and (with_skeleton or variant != "skeleton")
+def _draw_bars(context: PanelContext, summary: KernelSummary, with_skeleton: bool) -> list[Text]:
+    """Draw a bar for each variant, on one scale with any kernel that is shown beside this one."""
+    compared = [
+        KernelSummary(entry.kernel, entry.run.device) for entry in context.view.shown if entry.kernel and entry.run
     ]
+    scale_ns = longest_time_ns(each.ablation_times for each in compared)
+    label_width = 9 if with_skeleton else 7
+    bars = time_bars(summary.ablation_times, scale_ns, context.width - label_width - _NUMBER_COLUMNS, _NUMBER_COLUMNS)
+    if not with_skeleton:
+        bars.pop("skeleton", None)
+    return [Text.assemble(variant.ljust(label_width), drawn) for variant, drawn in bars.items()]
 
 
-def _savings(ablation: Ablation, width: int) -> list[Text]:
-    parts = [Text.assemble(f"{side} ", (format_value(gain, "ratio"), "bold")) for side, gain in gains(ablation).items()]
-    return wrap(Text.assemble(("Most to gain: ", QUIET), Text(", ").join(parts)), width) if parts else []
-
-
-def _fates(ablation: Ablation, code: Code | None, width: int) -> list[PanelLine]:
-    lines: list[PanelLine] = [*wrap("● kept  ◐ partly  · dropped  L real load", width, QUIET)]
-    for file in dict.fromkeys(fate.line.file for fate in ablation.lines):
-        fates = sorted((fate for fate in ablation.lines if fate.line.file == file), key=lambda fate: fate.line)
-        source = code.sources.get(file, {}) if code else {}
-        texts = [printable(source.get(fate.line.number, "").expandtabs(4).rstrip()) for fate in fates]
-        lines.append(
-            Text.assemble(
-                ("mem ", VERDICT_STYLES["memory"]), ("math ", VERDICT_STYLES["math"]), (printable(file), "bold")
-            )
-        )
-        lines += map(partial, [_fate] * len(fates), fates, textwrap.dedent("\n".join(texts)).split("\n"))
+def _draw_kept_lines(summary: KernelSummary, width: int) -> list[PanelLine]:
+    lines: list[PanelLine] = [*wrap(KEPT_KEY, width, QUIET)]
+    headings = ("mem ", VARIANT_STYLES["memory"]), ("math ", VARIANT_STYLES["math"])
+    for file, fates in summary.kept_lines.items():
+        lines.append(Text.assemble(*headings, (printable(file), "bold")))
+        for fate, source in zip(fates, kept_sources(fates, summary.code), strict=True):
+            lines.append(partial(_draw_kept_line, fate, source))
     return lines
 
 
-def _fate(fate: LineFate, source: str) -> Text:
-    def symbol(kept: int) -> str:
-        return "·" if not kept else "●" if kept >= fate.instructions else "◐"
-
+def _draw_kept_line(fate: LineFate, source: str) -> Text:
+    in_memory, in_math = kept_cells(fate, brief=True)
     return Text.assemble(
-        (f" {symbol(fate.in_memory)}  ", VERDICT_STYLES["memory"]),
-        (f" {symbol(fate.in_math)}{'L' if fate.real_loads else ' '}", VERDICT_STYLES["math"]),
+        (f" {in_memory}  ", VARIANT_STYLES["memory"]),
+        (f" {in_math:<2}", VARIANT_STYLES["math"]),
         (f"{fate.line.number:>4} ", QUIET),
         source,
     )
 
 
-def _topic(full: bool) -> PanelSpec:
+def _make_spec(with_lines: bool) -> PanelSpec:
     return PanelSpec(
         "Memory or math?",
-        about_kernel(partial(_draw, full=full)),
+        about_summary(partial(_draw, with_lines=with_lines)),
         "gpuwb rewrites the compiled kernel and times it with parts removed. If it is nearly as slow without its "
         "arithmetic, memory is the limit, and the other way round. The parts need not add up, because a GPU overlaps "
         "them. The skeleton is what both must keep: addresses, loop counters and barriers. The global bar is memory "
@@ -111,4 +101,4 @@ def _topic(full: bool) -> PanelSpec:
     )
 
 
-ABLATION, ABLATION_WITH_LINES = _topic(full=False), _topic(full=True)
+ABLATION, ABLATION_WITH_LINES = _make_spec(with_lines=False), _make_spec(with_lines=True)

@@ -30,28 +30,30 @@ _STATISTICS: dict[str, Callable[[Timing], str]] = {
 }
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     timings = {cache: timing for cache in _COLOURS if (timing := kernel.timings.get(cache))}
-    lines = _statistics(timings, kernel.cache, subject.width) if timings else absent(subject, kernel, "replay")
+    lines = _statistics(timings, kernel.cache, context.width) if timings else absent(context, kernel, "replay")
     if (total := kernel.metrics.get("total_time_ns")) and kernel.calls:
         traced = format_figure(Figure(total.value / kernel.calls, total.origin), "ns")
         lines.append(Text.assemble(("traced", QUIET), f"{traced:>9}", (" a call, as it ran", QUIET)))
-    lines += (
-        replay_lines(subject, kernel)
-        if timings and (subject.height >= _BOTH_HISTOGRAMS_FROM or not is_typical(kernel))
-        else ()
-    )
-    room = subject.height - len(lines)
+    if timings and (context.height >= _BOTH_HISTOGRAMS_FROM or not is_typical(kernel)):
+        lines += replay_lines(context, kernel)
+    room = context.height - len(lines)
     drawn = [cache for cache in timings if room >= _BOTH_HISTOGRAMS_FROM or cache == kernel.cache]
     for cache in drawn:
         if len(drawn) > 1:
             lines.append(Text(f"launches with a {cache} cache", _COLOURS[cache]))
-        lines += _histogram(timings[cache], subject.width, room // len(drawn) + (len(drawn) == 1), _COLOURS[cache])
+        height = room + 1 if len(drawn) == 1 else room // len(drawn)  # the frame's top row is dropped
+        lines += _histogram(timings[cache], context.width, height, _COLOURS[cache])
     for cache, timing in timings.items():
         if not timing.settled:
-            lines += wrap(f"The {cache} median had not settled when time ran out.", subject.width, QUIET)
-    caption = f"launches with a {drawn[0]} cache" if len(drawn) == 1 else "▸ is nearer the traced time" * bool(drawn)
-    return Drawing(lines, _ratio(subject, kernel), caption)
+            lines += wrap(f"The {cache} median had not settled when time ran out.", context.width, QUIET)
+    caption = ""
+    if len(drawn) == 1:
+        caption = f"launches with a {drawn[0]} cache"
+    elif drawn:
+        caption = "▸ is nearer the traced time"
+    return Drawing(lines, _ratio(context, kernel), caption)
 
 
 def _histogram(timing: Timing, width: int, height: int, colour: str) -> list[Text]:
@@ -60,22 +62,23 @@ def _histogram(timing: Timing, width: int, height: int, colour: str) -> list[Tex
 
 
 def _statistics(timings: dict[Cache, Timing], used: Cache | None, width: int) -> list[Text]:
-    """A row for each cache state."""
+    """Draw a row of statistics for each cache state."""
     wide = width >= _ALL_STATISTICS_FROM
     lines = [Text(" " * 5 + "".join(f"{heading:>10}" for heading in _STATISTICS), QUIET)] if wide else []
     for cache, timing in timings.items():
-        median, spread, least, most, *_ = cells = [cell(timing) for cell in _STATISTICS.values()]
+        cells = [cell(timing) for cell in _STATISTICS.values()]
+        median, spread, least, most, *_ = cells
         rest = "".join(f"{cell:>10}" for cell in cells[1:])
         if not wide:
             rest = f" {spread:<6} {least.removesuffix(most[-3:])}–{most}"
         name = f"{'▸' if cache == used else ' '}{cache}"
-        lines.append(Text.assemble((name, _COLOURS[cache]), (f"{median:>10}", "bold" * (cache == used)), rest))
+        lines.append(Text.assemble((name, _COLOURS[cache]), (f"{median:>10}", "bold" if cache == used else ""), rest))
     return lines
 
 
-def _ratio(subject: PanelContext, kernel: Kernel) -> str:
-    """Against the kernel beside it, in the same cache state."""
-    others = [entry.kernel for entry in subject.view.shown if entry.kernel and entry.key != subject.entry.key]
+def _ratio(context: PanelContext, kernel: Kernel) -> str:
+    """Give the time as a multiple of that of the kernel beside it, in the same cache state."""
+    others = [entry.kernel for entry in context.view.shown if entry.kernel and entry.key != context.entry.key]
     if not (others and kernel.cache and kernel.timing and (other := others[0].timings.get(kernel.cache))):
         return ""
     return f"{format_value(kernel.timing.median_ns / other.median_ns, 'number')}× the other, {kernel.cache}"

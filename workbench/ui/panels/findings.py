@@ -7,81 +7,86 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from workbench.analysis.findings import Finding
-from workbench.model.formatting import format_figure
-from workbench.model.profile import Code, Figure, Kernel
-from workbench.report.components.source import highlighted
-from workbench.report.formatting import printable
-from workbench.report.lines import source_line
-from workbench.ui.styles import ACCENT, QUIET, spread, wrap
+from workbench.model.profile import Code, Kernel
+from workbench.report.components.findings import (
+    finding_advice,
+    finding_gain,
+    finding_location,
+    finding_source,
+    finding_title,
+)
+from workbench.report.formatting import join_present, printable
+from workbench.ui.styles import QUIET, spread, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, about_kernel, absent
 
 _INDENT = 4
 
 
-def _gain(finding: Finding) -> Text:
-    if not finding.matters:
-        return Text(" no gain", QUIET)
-    if not finding.gain:
-        return Text()
-    return Text.assemble((" up to ", QUIET), (format_figure(Figure(finding.gain, "estimated"), "ratio"), "bold"))
-
-
 def headline(finding: Finding) -> Text:
+    """Give a finding's title on one line, for a panel that has room to spare."""
     return Text.assemble(("Advice: ", QUIET), printable(finding.title))
 
 
-def _title(finding: Finding, width: int, style: str = "") -> Text:
-    return spread(
-        Text(printable(finding.title), style or ("bold" if finding.matters else QUIET)), _gain(finding), width
-    )
+def _title_line(finding: Finding, width: int, chosen: bool = False) -> Text:
+    """Put a finding's title and its gain at the ends of one line."""
+    title, gain = finding_title(finding), finding_gain(finding)
+    if chosen:
+        title.style = "bold reverse"
+    return spread(title, Text.assemble(" ", gain) if gain else gain, width)
 
 
 def _body(finding: Finding, code: Code | None, width: int) -> list[Text]:
-    """With `code`, the finding's line is quoted."""
+    """Give a finding's evidence and advice. With `code`, its source line is quoted between them."""
     lines = wrap(finding.evidence, width)
-    if code and (line := finding.line):
-        source = highlighted(printable((source_line(code, line) or "").strip()))
-        lines.append(Text.assemble((printable(f"{line.file}:{line.number}  "), QUIET), source))
+    if code and finding.line:
+        lines.append(finding_source(finding, code))
     if finding.advice:
-        lines += wrap(Text.assemble(("→ ", f"bold {ACCENT}"), (printable(finding.advice), ACCENT)), width)
+        lines += wrap(finding_advice(finding), width)
     return lines
 
 
 def described(finding: Finding, width: int) -> list[Text]:
-    whole = _title(finding, len(finding.title) + len(_gain(finding)))
-    return [*(wrap(whole, width) if whole.cell_len > width else [_title(finding, width)]), *_body(finding, None, width)]
+    """Draw a whole finding without its source line. A long title wraps."""
+    heading = Text(" ").join(filter(None, (finding_title(finding), finding_gain(finding))))
+    title = wrap(heading, width) if heading.cell_len > width else [_title_line(finding, width)]
+    return [*title, *_body(finding, None, width)]
 
 
-def _nothing(subject: PanelContext, kernel: Kernel) -> Drawing:
-    if subject.entry.imported and all(name.endswith("_ns") for name in kernel.metrics):
-        return Drawing(wrap("Times alone cannot say why it is slow. Open a metrics file too.", subject.width, QUIET))
-    if "inst_executed" in kernel.metrics or subject.entry.imported:
-        return Drawing(wrap("Nothing stands out in this kernel's figures.", subject.width, QUIET))
-    return Drawing(absent(subject, kernel, "disassembly"))
+def _draw_no_findings(context: PanelContext, kernel: Kernel) -> Drawing:
+    if context.entry.imported and all(name.endswith("_ns") for name in kernel.metrics):
+        return Drawing(wrap("Times alone cannot say why it is slow. Open a metrics file too.", context.width, QUIET))
+    if kernel.status("disassembly") == "done" or context.entry.imported:
+        return Drawing(wrap("Nothing stands out in this kernel's figures.", context.width, QUIET))
+    return Drawing(absent(context, kernel, "disassembly"))
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    """The chosen finding is given in full, and as many of the others as fit."""
-    view, width = subject.view, subject.width - _INDENT
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    """Draw the chosen finding in full, and as many of the others as fit."""
+    view, width = context.view, context.width - _INDENT
     if not view.finding:
-        return _nothing(subject, kernel)
+        return _draw_no_findings(context, kernel)
     chosen = view.findings.index(view.finding)
-    bodies = [[*_body(finding, subject.entry.code, width), Text()] for finding in view.findings]
-    room = subject.height - len(bodies) - len(bodies[chosen]) + 1
+    bodies = [[*_body(finding, context.entry.code, width), Text()] for finding in view.findings]
+    room = context.height - len(bodies) - len(bodies[chosen]) + 1
     lines: list[Text] = []
     items: list[int | None] = []
     for index, (finding, body) in enumerate(zip(view.findings, bodies, strict=True)):
         here = index == chosen
-        title = _title(finding, width, "bold reverse" * here)
+        title = _title_line(finding, width, here)
         lines.append(Text.assemble(f"{'▸' if here else ' '}{index + 1:<{_INDENT - 1}}", title))
-        room -= 0 if here else len(body)
-        lines += [Text(" " * _INDENT) + line for line in body] if here or room >= 0 else []
+        if not here:
+            room -= len(body)
+        if here or room >= 0:
+            lines += [Text(" " * _INDENT) + line for line in body]
         items += [index] * (len(lines) - len(items))
     if not lines[-1].plain.strip():
         del lines[-1], items[-1]
-    caption = "gains are shares of the kernel's time" * any(finding.gain for finding in view.findings)
-    caption = "more may follow" if view.arriving(subject.entry, "disassembly") else caption
+    caption = ""
+    if view.arriving(context.entry, "disassembly"):
+        caption = "more may follow"
+    elif any(finding.gain for finding in view.findings):
+        caption = "gains are shares of the kernel's time"
 
     def choose(current: View, item: int) -> View:
         return replace(current, finding_cursor=(view.selected.key, item))
@@ -89,16 +94,14 @@ def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
     return Drawing(lines, str(len(bodies)), caption, items=items, chosen=chosen, choose=choose)
 
 
-def _draw_top(subject: PanelContext, kernel: Kernel) -> Drawing:
-    findings = subject.view.findings
+def _draw_top(context: PanelContext, kernel: Kernel) -> Drawing:
+    findings = context.view.findings
     if not findings:
-        return _nothing(subject, kernel)
+        return _draw_no_findings(context, kernel)
     top, more = findings[0], len(findings) - 1
-    where = f"{top.line.file}:{top.line.number}" if top.line else ""
-    caption = " · ".join(
-        filter(None, (where, _gain(top).plain.strip(), f"{more} more on the Advice page" * bool(more)))
-    )
-    return Drawing(_body(top, None, subject.width), top.title, caption)
+    rest = f"{more} more on the Advice page" if more else ""
+    caption = join_present(finding_location(top), finding_gain(top).plain, rest, separator=" · ")
+    return Drawing(_body(top, None, context.width), top.title, caption)
 
 
 _EXPLANATION = (
@@ -124,6 +127,8 @@ FINDINGS = PanelSpec(
 
 
 class FindingsPanel(Panel):
+    """The list of findings, in which enter goes to the chosen one's source line."""
+
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.finding_line")]
 
     def __init__(self) -> None:

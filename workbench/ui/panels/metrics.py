@@ -5,13 +5,15 @@ import re
 from rich.cells import chop_cells
 from rich.text import Text
 
+from workbench.analysis.summary import KernelSummary
 from workbench.model.formatting import format_figure
 from workbench.model.metrics import METRICS, as_counted, foreign_metric
 from workbench.model.profile import Kernel
 from workbench.report.formatting import printable
 from workbench.ui.panels.replay import change_lines, replay_lines
+from workbench.ui.panels.summaries import about_summary
 from workbench.ui.styles import ACCENT, QUIET, beside, fit, spread, wrap
-from workbench.ui.widgets.panel import PENDING, Drawing, PanelContext, PanelSpec, about_kernel, figure
+from workbench.ui.widgets.panel import PENDING, Drawing, PanelContext, PanelSpec, figure
 
 _COLUMN_WIDTH = 37
 # A metric is in the first group whose pattern its name matches.
@@ -32,38 +34,44 @@ _PATTERNS = {
 _GROUP = {name: next(title for title, pattern in _PATTERNS.items() if re.fullmatch(pattern, name)) for name in METRICS}
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    columns = 2 if subject.width >= 2 * _COLUMN_WIDTH else 1
-    width, cells = subject.width, min(subject.width // columns - 2 * (columns > 1), _COLUMN_WIDTH + 6)
+def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
+    kernel = summary.kernel
+    columns = 2 if context.width >= 2 * _COLUMN_WIDTH else 1
+    width = context.width
+    cells = min(width // 2 - 2 if columns == 2 else width, _COLUMN_WIDTH + 6)
     groups: dict[str, list[str]] = {title: [] for title in _PATTERNS}
-    lacking: dict[str, list[str]] = {}
-    for name, metric in METRICS.items():
-        if name in kernel.metrics or figure(subject.view, subject.entry, name) == PENDING:
+    for name in METRICS:
+        if name in kernel.metrics or figure(context.view, context.entry, name) == PENDING:
             groups[_GROUP[name]].append(name)
-        elif reason := kernel.missing.get(metric.experiment):
+    lacking: dict[str, list[str]] = {}
+    for metric, _, _, reason in summary.figures:
+        if reason:
             lacking.setdefault(reason, []).append(metric.label)
 
-    lines = [*change_lines(subject, kernel), *(replay_lines(subject, kernel) if subject.view.emulated else ())]
+    lines = [*change_lines(context, kernel), *(replay_lines(context, kernel) if context.view.emulated else ())]
     for title, names in groups.items():
         if len(names) > 1 and all(kernel.value(name) == 0 for name in names):
             lines.append(Text.assemble((title, f"bold {ACCENT}"), (" none", QUIET)))
         elif names:
-            rows = [_row(subject, kernel, name, cells) for name in names]
+            rows = [_draw_metric(context, kernel, name, cells) for name in names]
             half = -(-len(rows) // columns)
             lines += [Text(title, f"bold {ACCENT}"), *beside((rows[:half], rows[half:]), width // columns)]
-    lines += _foreign(kernel, width)
+    lines += _draw_foreign(kernel, width)
     for reason, labels in lacking.items():
         lines += [*wrap(f"Absent: {', '.join(labels)}", width), *wrap(reason, width, QUIET)]
-    for note in (*kernel.notes, *(subject.entry.run.notes if subject.entry.run else ())):
+    for note in (*kernel.notes, *(context.entry.run.notes if context.entry.run else ())):
         lines += wrap(note, width, "yellow")
     if kernel.signature:
         lines += wrap(f"Signature: {kernel.signature}", width, QUIET)
     return Drawing(lines, caption="counts are for one call")
 
 
-def _foreign(kernel: Kernel, width: int) -> list[Text]:
-    """A name is never cut, since its end is often what tells it apart."""
-    lines = [Text("Under the file's own names", f"bold {ACCENT}")] * bool(kernel.units or kernel.texts)
+def _draw_foreign(kernel: Kernel, width: int) -> list[Text]:
+    """Draw the figures that keep another profiler's names.
+
+    A name is never cut, since its end is often what tells it apart.
+    """
+    lines = [Text("Under the file's own names", f"bold {ACCENT}")] if kernel.units or kernel.texts else []
     for name, unit in kernel.units.items():
         metric = foreign_metric(name, unit)
         label, value = printable(metric.label), f" {format_figure(kernel.metrics.get(name), metric.unit)}"
@@ -74,9 +82,9 @@ def _foreign(kernel: Kernel, width: int) -> list[Text]:
     return lines
 
 
-def _row(subject: PanelContext, kernel: Kernel, name: str, width: int) -> Text:
-    """Where the label needs the room, the origin is cut short."""
-    known, value = kernel.metrics.get(name), figure(subject.view, subject.entry, name)
+def _draw_metric(context: PanelContext, kernel: Kernel, name: str, width: int) -> Text:
+    """Draw a metric's label, value and origin. Where the label needs the room, the origin is cut short."""
+    known, value = kernel.metrics.get(name), figure(context.view, context.entry, name)
     label = (as_counted(METRICS[name], kernel.metrics) if kernel.imported else METRICS[name]).label
     origin = known.origin if known else "pending"
     left = spread(Text(label), Text(f" {value} ", "bold"), max(width - 9, len(label) + len(value) + 2))
@@ -85,7 +93,7 @@ def _row(subject: PanelContext, kernel: Kernel, name: str, width: int) -> Text:
 
 FIGURES = PanelSpec(
     "Metrics",
-    about_kernel(_draw),
+    about_summary(_draw),
     "Every figure says where it came from. A group whose figures are all zero says none. After r, the first lines "
     "compare the kernel with the previous run.\n\n"
     "measured: by a GPU timer.\n"

@@ -5,58 +5,59 @@ from rich.text import Text
 from workbench.analysis.compare.pairs import Pair
 from workbench.report.compare import overlays, sweeps
 from workbench.report.compare import pairs as words
+from workbench.report.components.grid import table
 from workbench.ui.comparisons import comparison_of
 from workbench.ui.panels.pairs import pair_topic
 from workbench.ui.styles import QUIET, wrap, wrapped
-from workbench.ui.tables import table
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
 _TALLEST, _LEAST_PLOT = 14, 7  # rows
 
 
-def _times(subject: PanelContext, pair: Pair) -> Drawing:
+def _times(context: PanelContext, pair: Pair) -> Drawing:
     shown, samples_ns = overlays.samples_of(pair)
     if not samples_ns:
         reason = shown.unranked or "a traced or imported time has no samples"
-        return Drawing(wrap(words.sentence(reason), subject.width, QUIET))
-    *lines, key = overlays.distributions(samples_ns, subject.width, min(subject.height, _TALLEST) + 1)
+        return Drawing(wrap(words.sentence(reason), context.width, QUIET))
+    *lines, key = overlays.distributions(samples_ns, context.width, min(context.height, _TALLEST) + 1)
     return Drawing(lines, words.kernel_names(shown) or "a run", key.plain)
 
 
-def _ablations(subject: PanelContext, pair: Pair) -> Drawing:
-    if not (pair.lead and (lines := overlays.ablations(pair.lead, subject.width))):
-        return Drawing(wrap("Neither has an ablation.", subject.width, QUIET))
+def _ablations(context: PanelContext, pair: Pair) -> Drawing:
+    if not (pair.lead and (lines := overlays.ablations(pair.lead, context.width))):
+        return Drawing(wrap("Neither has an ablation.", context.width, QUIET))
     for letter, side in zip("AB", pair.lead.sides, strict=True):
         if side.kernel and side.kernel.ablation:
-            lines += wrap(f"{letter}: {side.kernel.ablation.sentence}", subject.width, QUIET)
+            lines += wrap(f"{letter}: {side.kernel.ablation.sentence}", context.width, QUIET)
     return Drawing(lines, words.kernel_names(pair.lead))
 
 
-def _differences(subject: PanelContext, pair: Pair) -> Drawing:
+def _differences(context: PanelContext, pair: Pair) -> Drawing:
     scope = "a call" if pair.baseline.kernel else "all calls"
     if not (rows := words.difference_cells(pair)):
-        return Drawing(wrap(words.no_differences(pair), subject.width, QUIET), scope)
-    heading, *lines = table(words.DIFFERENCE_HEADINGS, rows, words.DIFFERENCE_ALIGN, subject.width)
+        return Drawing(wrap(words.no_differences(pair), context.width, QUIET), scope)
+    heading, *lines = table(words.DIFFERENCE_HEADINGS, rows, words.DIFFERENCE_ALIGN, context.width)
     return Drawing(lines, scope, heading=heading)
 
 
-def _source(subject: PanelContext, pair: Pair) -> Drawing:
+def _source(context: PanelContext, pair: Pair) -> Drawing:
     if not pair.lead:
-        return Drawing(wrap("They have no kernels to set side by side.", subject.width, QUIET))
+        return Drawing(wrap("They have no kernels to set side by side.", context.width, QUIET))
     lines = overlays.source_lines(pair.lead)
-    parts = [part for line in lines for part in ([line] if line.no_wrap else wrap(line, subject.width))]
+    parts = [part for line in lines for part in ([line] if line.no_wrap else wrap(line, context.width))]
     return Drawing(parts, words.kernel_names(pair.lead))
 
 
-def _sweeps(subject: PanelContext) -> Drawing:
-    found, lines = comparison_of(subject.view).sweeps, list[Text]()
+def _sweeps(context: PanelContext) -> Drawing:
+    found = comparison_of(context.view).sweeps
+    lines: list[Text] = []
     for sweep in found:
-        remarks = [line for remark in sweep.remarks for line in wrap(remark, subject.width)]
-        height = min(max(subject.height - len(remarks) - 2, _LEAST_PLOT), _TALLEST)
-        lines += [*remarks, *wrapped(sweeps.plots(sweep, subject.width, height), subject.width), Text()]
-        lines += [*table(*sweeps.table(sweep), subject.width), Text()]
+        remarks = [line for remark in sweep.remarks for line in wrap(remark, context.width)]
+        height = min(max(context.height - len(remarks) - 2, _LEAST_PLOT), _TALLEST)
+        lines += [*remarks, *wrapped(sweeps.plots(sweep, context.width, height), context.width), Text()]
+        lines += [*table(*sweeps.table(sweep), context.width), Text()]
     how = "Give a problem's parameter several values to plot against it, as in --set n=2**20,2**22,2**24."
-    return Drawing(lines[:-1] or wrap(how, subject.width, QUIET), ", ".join(sweep.parameter for sweep in found))
+    return Drawing(lines[:-1] or wrap(how, context.width, QUIET), ", ".join(sweep.parameter for sweep in found))
 
 
 TIMES = pair_topic(
@@ -64,7 +65,7 @@ TIMES = pair_topic(
     _times,
     "Both distributions on one axis, which does not start at zero. A is ░, B is █, and they are ▒ where they overlap. "
     "Each is scaled to its own tallest column, and the letters on the axis mark the medians. The 2% of samples at "
-    "each end count in the end columns.\n\nTwo runs that were not timed in turn show their leading kernels.",
+    "each end count in the end columns.\n\nTwo runs that were not timed interleaved show their leading kernels.",
 )
 ABLATIONS = pair_topic(
     "Memory or math?",
@@ -86,7 +87,7 @@ SOURCE = pair_topic(
     _source,
     "The parameters, launch shape and types that differ, and then the Python of the kernels and their device "
     "functions. A- is a line that only A has, and B+ one that only B has. Indentation is ignored. Constants from "
-    "outside a kernel, and options such as fastmath, do not show here, but change the machine code.",
+    "outside a kernel, and options such as fastmath, do not show here, but change the SASS.",
 )
 SWEEPS = PanelSpec(
     "Against a parameter",

@@ -1,6 +1,6 @@
 """Whole-program figures over the selected run or the marked kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rich.cells import cell_len
@@ -9,195 +9,195 @@ from rich.text import Text
 from workbench.analysis.program.weighting import (
     SHARED_TIME,
     Contribution,
-    ProgramFigure,
     ProgramFigures,
     Weight,
-    summarise,
-    time_is_shared,
 )
-from workbench.model.formatting import format_figure, format_value
-from workbench.model.metrics import Metric
-from workbench.model.profile import Figure, Kernel, Run, Verdict
-from workbench.report.formatting import bar, printable
+from workbench.analysis.summary import ProgramSummary
+from workbench.model.formatting import format_value
+from workbench.model.profile import Kernel, Run
+from workbench.report.components.program import (
+    WEIGHT_NAMES,
+    describe_coverage,
+    describe_excess,
+    describe_gaps,
+    format_program_figure,
+    format_term,
+    verdict_shares,
+)
+from workbench.report.formatting import bar, join_present, printable
 from workbench.report.names import tags
 from workbench.ui.styles import ACCENT, QUIET, VERDICT_STYLES, fit, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
-WEIGHT_NAMES: dict[Weight, str] = {"duration": "time", "transactions": "sectors", "calls": "calls"}
-
 _HEADLINES = (
     *("gld_efficiency", "theoretical_occupancy", "achieved_occupancy", "gst_efficiency"),
     *("warp_execution_efficiency", "peak_bandwidth_share", "peak_ipc_share"),
 )
-_EXCESS = {"gld_efficiency": "gld", "gst_efficiency": "gst"}
 _BRIEF_BELOW = 10  # lines
 _NAME_WIDTH = 46
 
 
-def _draw(subject: PanelContext) -> Drawing:
-    view, width = subject.view, subject.width
-    kernels = view.program
-    scope = f"{len(kernels)} marked" if view.marked else "this run"
+def _draw(context: PanelContext) -> Drawing:
+    view = context.view
+    if not view.program:
+        return Drawing(wrap("No kernels yet.", context.width, QUIET))
+    scope = f"{len(view.program)} marked" if view.marked else "this run"
     if len({entry.source for entry in view.marked}) > 1:
         scope += ", mixed devices"
-    if not kernels:
-        return Drawing(wrap("No kernels yet.", width, QUIET))
-    programs = {weight: summarise(kernels, weight) for weight in dict.fromkeys((*view.weights, view.weight))}
-    program = programs[view.weight]
-    weighted = [
-        name for name, figure in programs["calls"].figures.items() if figure.weight and not name.endswith("_per_s")
-    ]
-    weighted.sort(key=lambda name: (*_HEADLINES, name).index(name))
-    headlines = [name for name in weighted if name in _HEADLINES] or weighted[: len(_HEADLINES)]
-    verdicts = _verdicts(program, width)
+    summary = ProgramSummary(view.program, view.weight)
+    leading, others = _list_ratios(summary)
+    span = "" if view.marked else _describe_span(view.selected.run)
+    if context.height < _BRIEF_BELOW:
+        return _draw_brief(context, summary, leading, scope, span)
+    return Drawing(_draw_details(context, summary, leading, others, span), scope, "w changes the weight")
 
-    run = None if view.marked else view.selected.run
-    if subject.height < _BRIEF_BELOW and not weighted and subject.entry.imported:
-        time = program.figures.get("total_time_ns")
-        said = f"The kernels took {format_figure(time.figure, 'ns')}. " if time else ""
-        return Drawing(wrap(f"{said}The file has no ratios to weight.", width), scope, "i details")
-    if subject.height < _BRIEF_BELOW:
-        room = max(subject.height - 1 - len(verdicts), 1)
-        excess = _excess(program, "gld_efficiency")
-        below = bool(excess) and room > 2  # or else it goes in the caption
-        names = headlines[: room - below]
-        least = min(filter(None, map(program.figures.get, names)), key=lambda figure: figure.coverage, default=None)
-        remark = (least and _coverage(least)) or (not below and excess) or _span(run)
-        table = _weights(programs, view.weight, names, width, excesses=names[:below])
-        return Drawing([*table, *verdicts], scope, " · ".join(filter(None, (remark, "i details"))))
 
-    lines: list[PanelLine] = [*_weights(programs, view.weight, headlines, width, excesses=headlines)]
-    lines += _remarks(program, headlines, width)
-    names = _names(view)
+def _list_ratios(summary: ProgramSummary) -> tuple[list[str], list[str]]:
+    """List the ratios that lead the panel, and the others. Every kernel has calls, so that weight finds them all."""
+    figures = summary.weighted_by("calls").figures
+    ratios = [name for name, figure in figures.items() if figure.weight and not name.endswith("_per_s")]
+    leading = [name for name in _HEADLINES if name in ratios] or ratios[: len(_HEADLINES)]
+    return leading, [name for name in ratios if name not in leading]
+
+
+def _draw_brief(context: PanelContext, summary: ProgramSummary, ratios: list[str], scope: str, span: str) -> Drawing:
+    """Draw as many of the leading ratios as fit above the verdicts."""
+    program = summary.chosen
+    if not ratios and context.entry.imported:
+        message = "The file has no ratios to weight."
+        if "total_time_ns" in program.figures:
+            message = f"The kernels took {format_program_figure(program, 'total_time_ns')}. {message}"
+        return Drawing(wrap(message, context.width), scope, "i details")
+    verdicts = _draw_verdicts(summary, context.width)
+    room = max(context.height - 1 - len(verdicts), 1)
+    excess = describe_excess(summary, "gld_efficiency", brief=True)
+    if excess and room > 2:
+        ratios = ratios[: room - 1]
+        table = _draw_weights(context, summary, ratios, with_excess=ratios[:1])
+        remark = span
+    else:
+        ratios = ratios[:room]
+        table = _draw_weights(context, summary, ratios)
+        remark = excess or span
+    if figures := [program.figures[name] for name in ratios if name in program.figures]:
+        remark = describe_coverage(min(figures, key=lambda figure: figure.coverage)) or remark
+    return Drawing([*table, *verdicts], scope, join_present(remark, "i details", separator=" · "))
+
+
+def _draw_details(
+    context: PanelContext, summary: ProgramSummary, leading: list[str], others: list[str], span: str
+) -> list[PanelLine]:
+    """Draw every ratio with its terms, the kernels' shares of the time, and the totals."""
+    program, kernels, width = summary.chosen, summary.kernels, context.width
+    names = _name_kernels(context.view)
     longest = min(max(map(cell_len, names)) + 1, _NAME_WIDTH)
+
+    def draw_ratios(ratios: list[str], with_excess: Sequence[str]) -> Iterator[Text]:
+        yield from _draw_weights(context, summary, ratios, with_excess)
+        for remark in describe_gaps(program, ratios):
+            yield from wrap(remark, width, QUIET)
+
+    def draw_terms(ratios: list[str]) -> Iterator[PanelLine]:
+        for name in ratios:
+            if name in program.figures and len(kernels) > 1:
+                yield from _draw_contributions(program, name, names, min(width - 24, longest))
+
+    lines: list[PanelLine] = [*draw_ratios(leading, with_excess=leading)]
     if any(program.shares):
-        lines += [Text(), Text("Share of traced time", "bold"), *verdicts]
-        lines += wrap(SHARED_TIME, width, QUIET) if time_is_shared(kernels) else []
-        order = sorted(range(len(kernels)), key=lambda index: -(program.shares[index] or 0))
-        lines += [
-            partial(_share, names[index], kernels[index], program.shares[index], longest, width) for index in order
-        ]
-    if span := _span(run):
+        lines += [Text(), Text("Share of traced time", "bold"), *_draw_verdicts(summary, width)]
+        if summary.time_is_shared:
+            lines += wrap(SHARED_TIME, width, QUIET)
+        for index in sorted(range(len(kernels)), key=lambda index: -(program.shares[index] or 0)):
+            lines.append(partial(_draw_share, names[index], kernels[index], program.shares[index], longest, width))
+    if span:
         lines += wrap(f"First kernel to last: {span}", width, QUIET)
-    others = weighted[len(headlines) :]
-    for name in weighted:
-        if name in others[:1]:
-            lines += [Text(), Text("Other ratios", "bold"), *_weights(programs, view.weight, others, width)]
-            lines += _remarks(program, others, width)
-        if (figure := program.figures.get(name)) and len(kernels) > 1:
-            lines += _contributions(program.metrics[name], figure, names, view.weight, min(width - 24, longest))
+    lines += draw_terms(leading)
+    if others:
+        lines += [Text(), Text("Other ratios", "bold"), *draw_ratios(others, with_excess=()), *draw_terms(others)]
     lines += [Text(), Text("Totals over all calls", "bold")]
     for name, figure in program.figures.items():
         if figure.weight is None:
-            total = format_figure(figure.figure, program.metrics[name].unit)
-            lines.append(
-                Text.assemble(f"{printable(program.metrics[name].label):<22}{total:>9}  ", (_coverage(figure), QUIET))
-            )
-    return Drawing(lines, scope, "w changes the weight")
+            total = f"{printable(program.metrics[name].label):<22}{format_program_figure(program, name):>9}  "
+            lines.append(Text.assemble(total, (describe_coverage(figure), QUIET)))
+    return lines
 
 
-def _excess(program: ProgramFigures, efficiency: str) -> str:
-    """The sectors that were wasted, without which a low efficiency says little: a broadcast has none."""
-    figure = program.figures.get(f"{_EXCESS.get(efficiency)}_excess_sectors")
-    return f"{format_figure(figure.figure, 'count')} excess sectors" if figure else ""
-
-
-def _remarks(program: ProgramFigures, names: Sequence[str], width: int) -> list[Text]:
-    """The figures that leave kernels out or are absent, grouped by what there is to say of them."""
-    labels: dict[str, list[str]] = {}
-    for name in names:
-        if remark := _coverage(program.figures[name]) if name in program.figures else program.missing.get(name):
-            labels.setdefault(remark, []).append(program.metrics[name].label)
-    return [line for remark, some in labels.items() for line in wrap(f"{', '.join(some)}: {remark}", width, QUIET)]
-
-
-def _weights(
-    programs: dict[Weight, ProgramFigures],
-    chosen: Weight,
-    names: Sequence[str],
-    width: int,
-    excesses: Sequence[str] = (),
+def _draw_weights(
+    context: PanelContext, summary: ProgramSummary, ratios: Sequence[str], with_excess: Sequence[str] = ()
 ) -> list[Text]:
-    """A row for each metric, and a column for each weight. Those in `excesses` have their excess sectors below."""
-    columns = {}
-    for weight, program in programs.items():
-        figures = {name: figure.figure for name, figure in program.figures.items()}
-        if weight != chosen and not any(name in figures for name in names):
-            continue
-        heading = f"[{WEIGHT_NAMES[weight]}]" if weight == chosen else WEIGHT_NAMES[weight]
-        columns[weight] = [heading, *(format_figure(figures.get(name), program.metrics[name].unit) for name in names)]
-    widths = {weight: max(map(len, cells)) + 1 + 2 * (width > 48) for weight, cells in columns.items()}
-    lines = []
-    for row, label in enumerate(["weighted by", *(program.metrics[name].label for name in names)]):
-        line = Text.assemble((fit(label, min(width - sum(widths.values()), 22)), "" if row else QUIET))
-        for weight, cells in columns.items():
-            styles = ("", "bold") if row else (QUIET, f"bold {ACCENT}")
-            line.append(cells[row].rjust(widths[weight]), styles[weight == chosen])
-        lines.append(line)
-        if row and names[row - 1] in excesses and (excess := _excess(programs[chosen], names[row - 1])):
+    """Draw a row for each ratio and a column for each weight. Rows in `with_excess` get their excess sectors below."""
+    programs = {}
+    for weight in dict.fromkeys((*context.view.weights, summary.weight)):
+        program = summary.weighted_by(weight)
+        if weight == summary.weight or any(name in program.figures for name in ratios):
+            programs[weight] = program
+    headings = {weight: WEIGHT_NAMES[weight] for weight in programs}
+    headings[summary.weight] = f"[{headings[summary.weight]}]"
+    rows = {name: {weight: format_program_figure(each, name) for weight, each in programs.items()} for name in ratios}
+    gap = 3 if context.width > 48 else 1
+    widths = {weight: max(len(row[weight]) for row in (headings, *rows.values())) + gap for weight in programs}
+    label_width = min(context.width - sum(widths.values()), 22)
+
+    def draw_row(label: str, cells: dict[Weight, str], style: str, chosen_style: str) -> Text:
+        line = Text.assemble((fit(label, label_width), style))
+        for weight, cell in cells.items():
+            line.append(cell.rjust(widths[weight]), chosen_style if weight == summary.weight else style)
+        return line
+
+    lines = [draw_row("weighted by", headings, QUIET, f"bold {ACCENT}")]
+    for name, cells in rows.items():
+        lines.append(draw_row(summary.chosen.metrics[name].label, cells, "", "bold"))
+        if name in with_excess and (excess := describe_excess(summary, name, brief=True)):
             lines.append(Text(f"  {excess} in all", QUIET))
     return lines
 
 
-def _coverage(figure: ProgramFigure) -> str:
-    if round(figure.coverage, 9) >= 1:
-        return ""
-    return f"covers {format_value(figure.coverage, 'ratio')} of the {WEIGHT_NAMES[figure.coverage_weight]}"
+def _draw_verdicts(summary: ProgramSummary, width: int) -> list[Text]:
+    shares = verdict_shares(summary, VERDICT_STYLES)
+    return wrap(Text.assemble(("limit: ", QUIET), shares), width) if shares else []
 
 
-def _verdicts(program: ProgramFigures, width: int) -> list[Text]:
-    def part(verdict: Verdict, share: float) -> Text:
-        return Text.assemble((verdict, VERDICT_STYLES[verdict]), f" {format_value(share, 'ratio')}")
-
-    parts = [part(*item) for item in program.verdict_shares.items()]
-    if parts and (rest := round(1 - sum(program.verdict_shares.values()), 9)) > 0:
-        parts.append(Text(f"unknown {format_value(rest, 'ratio')}", QUIET))
-    return wrap(Text.assemble(("limit: ", QUIET), Text(", ").join(parts)), width) if parts else []
-
-
-def _names(view: View) -> list[str]:
-    """Kernel names repeat between runs, so marked kernels carry their run's parameters."""
+def _name_kernels(view: View) -> list[str]:
+    """Name each kernel. Names repeat between runs, so marked kernels carry their run's parameters."""
     if view.marked:
         return [f"{entry.kernel.name}{entry.tag} {entry.variant}" for entry in view.marked if entry.kernel]
     return [kernel.name + tag for kernel, tag in zip(view.program, tags(view.program), strict=True)]
 
 
-def _share(name: str, kernel: Kernel, share: float | None, longest: int, width: int) -> Text:
+def _draw_share(name: str, kernel: Kernel, share: float | None, longest: int, width: int) -> Text:
     name_width = min(width - 28, longest)
     style = VERDICT_STYLES[kernel.verdict or "undecided"]
     return Text.assemble(
         fit(name, name_width),
-        f"{format_figure(None if share is None else Figure(share, 'derived'), 'ratio'):>7} ",
+        f"{format_value(share, 'ratio'):>7} ",
         (f"{bar(share or 0, min(width - name_width - 18, 30))} {kernel.verdict or ''}", style),
     )
 
 
-def _span(run: Run | None) -> str:
+def _describe_span(run: Run | None) -> str:
     if not (run and run.busy_ns and run.span_ns):
         return ""
     return f"{format_value(run.span_ns, 'ns')}, {format_value(run.busy_ns / run.span_ns, 'ratio')} busy"
 
 
-def _contributions(
-    metric: Metric, figure: ProgramFigure, names: list[str], weight: Weight, room: int
-) -> list[PanelLine]:
-    def line(name: str, part: Contribution | None) -> Text:
-        start = fit(name, room)
-        if part is None:
-            return Text.assemble(start, ("   unknown, so left out", QUIET))
-        value, product = (
-            format_figure(Figure(number, part.origin), metric.unit) for number in (part.value, part.product)
-        )
-        return Text(f"{start}{value:>7} ×{format_value(part.share, 'ratio'):>6} ={product:>7}")
+def _draw_contributions(program: ProgramFigures, ratio: str, names: list[str], name_width: int) -> list[PanelLine]:
+    """Draw each kernel's term in a weighted ratio, heaviest first."""
+    metric = program.metrics[ratio]
 
-    total = format_figure(figure.figure, metric.unit)
+    def draw_term(name: str, part: Contribution | None) -> Text:
+        if part is None:
+            return Text.assemble(fit(name, name_width), ("   unknown, so left out", QUIET))
+        value, share, product = format_term(part, metric.unit)
+        return Text(f"{fit(name, name_width)}{value:>7} ×{share:>6} ={product:>7}")
+
     heading = Text.assemble(
-        (printable(f"{metric.label[:1].upper()}{metric.label[1:]} {total}"), "bold"),
-        (f"  own × share of {WEIGHT_NAMES[weight]}", QUIET),
+        (printable(f"{metric.label[:1].upper()}{metric.label[1:]} {format_program_figure(program, ratio)}"), "bold"),
+        (f"  own × share of {WEIGHT_NAMES[program.weight]}", QUIET),
     )
-    parts = sorted(zip(names, figure.contributions, strict=True), key=lambda item: -item[1].share if item[1] else 0)
-    return [Text(), heading, *(partial(line, *part) for part in parts)]
+    terms = list(zip(names, program.figures[ratio].contributions, strict=True))
+    terms.sort(key=lambda term: -term[1].share if term[1] else 0)
+    return [Text(), heading, *(partial(draw_term, *term) for term in terms)]
 
 
 PROGRAM = PanelSpec(
@@ -217,5 +217,5 @@ PROGRAM = PanelSpec(
     "The run lasts from its first kernel's start to its last one's end, and is busy while any kernel runs. A low busy "
     "share means that the GPU mostly waits for Python.",
     ("total_time_ns", *_HEADLINES, "gld_excess_sectors"),
-    inputs=lambda view, entry: (view.program, view.weight, view.marks, _span(entry.run)),
+    inputs=lambda view, entry: (view.program, view.weight, view.marks, _describe_span(entry.run)),
 )

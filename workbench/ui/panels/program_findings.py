@@ -26,10 +26,11 @@ running time: {WALL_TERMS["running time"]}"""
 
 
 def _cut(lines: list[Text], count: int) -> list[Text]:
+    """Keep the first `count` lines, with an ellipsis if more were cut."""
     return [*lines[: count - 1], lines[count - 1] + "…"] if len(lines) > count > 1 else lines[:count]
 
 
-def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
+def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
     run, found = reading.run, reading.findings
     if not reading.whole:
         remark = "Reading the trace…"
@@ -43,17 +44,19 @@ def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
         remark = "Nothing stands out. Launches and streams need a timeline."
     else:
         remark = "No host arrays were seen to be copied again and again. Launches and streams need a timeline."
-    parts = [described(finding, subject.width) for finding in found]
-    parts += [wrap(remark, subject.width, QUIET)] if remark else []
+    parts = [described(finding, context.width) for finding in found]
+    if remark:
+        parts.append(wrap(remark, context.width, QUIET))
     lines = [line for part in parts for line in (*part, Text())][:-1]
-    caption = "gains are shares of the running time" * any(finding.gain for finding in found)
-    if len(lines) > subject.height and subject.height < _CRAMPED:  # every title must show
-        each = max(subject.height // len(parts), 1)
+    caption = "gains are shares of the running time" if any(finding.gain for finding in found) else ""
+    if len(lines) > context.height and context.height < _CRAMPED:  # every title must show
+        each = max(context.height // len(parts), 1)
         lines, caption = [line for part in parts for line in _cut(part, each)], "enter: in full"
     return Drawing(lines, str(len(found) or ""), caption)
 
 
 def findings_for_program(reader: EventLoader) -> PanelSpec:
+    """Make the panel of a run's findings, whose events `reader` loads."""
     return PanelSpec(
         "Program findings", reader.drawing(_draw), _EXPLANATION, inputs=lambda _, entry: reader.inputs(entry.run)
     )

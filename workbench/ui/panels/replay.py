@@ -4,34 +4,37 @@ from rich.text import Text
 
 from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
-from workbench.report.facts import replayed
+from workbench.report.facts import describe_replayed_call
 from workbench.report.formatting import format_shape
 from workbench.ui.styles import ACCENT, QUIET, wrap
 from workbench.ui.widgets.panel import PanelContext, no_replay
 
 
 def is_typical(kernel: Kernel) -> bool:
-    """Whether the call that was replayed stands for them all."""
+    """Say whether the call that was replayed stands for them all."""
     return kernel.sampled is not None and kernel.sampled.calls >= kernel.calls
 
 
 def replay_remark(kernel: Kernel) -> str:
-    """In a few words."""
+    """Say in a few words which call was replayed, or why none was."""
     if reason := no_replay(kernel):
         return f"no replay: {reason}"
     return f"call {kernel.sampled.call:,} of {kernel.calls:,} replayed" if kernel.sampled and kernel.calls > 1 else ""
 
 
-def replay_lines(subject: PanelContext, kernel: Kernel) -> list[Text]:
+def replay_lines(context: PanelContext, kernel: Kernel) -> list[Text]:
+    """Say in a sentence which call was replayed, or why none was."""
     if reason := no_replay(kernel):
-        return wrap(f"No replay: {reason}.", subject.width, "yellow")
-    if not (subject.entry.run and (which := replayed(kernel, subject.entry.run.device))):
+        return wrap(f"No replay: {reason}.", context.width, "yellow")
+    which = describe_replayed_call(kernel, context.entry.run.device) if context.entry.run else ""
+    if not which:
         return []
-    return wrap(f"Replayed {which}.", subject.width, QUIET if is_typical(kernel) else "yellow")
+    return wrap(f"Replayed {which}.", context.width, QUIET if is_typical(kernel) else "yellow")
 
 
-def change_lines(subject: PanelContext, kernel: Kernel) -> list[Text]:
-    view, entry = subject.view, subject.entry
+def change_lines(context: PanelContext, kernel: Kernel) -> list[Text]:
+    """Describe how a kernel changed from the previous run, if there was one."""
+    view, entry = context.view, context.entry
     if not (rerun := view.rerun(entry)) or view.arriving(entry, "counting"):
         return []
     lines = [Text("Against the previous run", f"bold {ACCENT}")]
@@ -39,15 +42,17 @@ def change_lines(subject: PanelContext, kernel: Kernel) -> list[Text]:
         lack = (
             "no kernel of this name and these types" if rerun.is_new(kernel) else "other launch shapes of this kernel"
         )
-        return lines + wrap(f"It had {lack}.", subject.width, QUIET)
+        return lines + wrap(f"It had {lack}.", context.width, QUIET)
     for quantity in rerun.quantities:
         if found := rerun.difference(kernel, quantity):
             values = (format_value(one, "ns" if quantity == "time" else "count") for one in (found.before, found.after))
-            both = " → ".join("~" * (found.estimated and quantity != "time") + value for value in values)
+            mark = "~" if found.estimated and quantity != "time" else ""
+            both = " → ".join(mark + value for value in values)
             said = Text.assemble(f"{quantity} {both} ", (found.brief, found.style), (f" {found.basis}", QUIET))
-            lines += wrap(said, subject.width)
+            lines += wrap(said, context.width)
     for name, before, after in zip(_facts(kernel), _facts(earlier).values(), _facts(kernel).values(), strict=True):
-        lines += wrap(f"{name} {before} → {after}", subject.width) if before != after else []
+        if before != after:
+            lines += wrap(f"{name} {before} → {after}", context.width)
     return lines
 
 

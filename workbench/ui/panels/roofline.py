@@ -9,14 +9,14 @@ from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_k
 _KEY_LINES, _LEAST_PLOT, _MOST_PLOT = 4, 10, 24
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    assert subject.entry.run
-    height = min(max(subject.height - _KEY_LINES, _LEAST_PLOT), _MOST_PLOT)
-    lines = roofline(subject.view.listing.profile.runs, subject.entry.run.device, subject.width, height, kernel)
-    detail = (
-        f"{'measured' if under.measured else 'theoretical'} roofs" if (under := roofs(subject.entry.run.device)) else ""
-    )
-    return Drawing(wrapped(lines, subject.width), detail, "bytes: footprint, not DRAM")
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    assert context.entry.run
+    height = min(max(context.height - _KEY_LINES, _LEAST_PLOT), _MOST_PLOT)
+    lines = roofline(context.view.listing.profile.runs, context.entry.run.device, context.width, height, kernel)
+    detail = ""
+    if device_roofs := roofs(context.entry.run.device):
+        detail = "measured roofs" if device_roofs.measured else "theoretical roofs"
+    return Drawing(wrapped(lines, context.width), detail, "bytes: footprint, not DRAM")
 
 
 ROOFLINE = PanelSpec(
@@ -24,7 +24,7 @@ ROOFLINE = PanelSpec(
     about_kernel(_draw),
     "Each kernel's arithmetic rate against its intensity: the floating-point operations that it does for each byte. "
     "Both scales are logarithmic, and ● is the selected kernel. Kernels in one place hide each other, so the table "
-    "lists them all. The slope is the most that memory can feed, and the flat roofs are the most that the "
+    "lists them all. The slope is the most that memory can supply, and the flat roofs are the most that the "
     "float32 and float64 units can do. They meet at the ridge. A kernel near its roof can go faster only by moving "
     "right, which means reusing its data. One far below is held back by something else, such as a small grid.\n\n"
     "The bytes are the kernel's footprint, not its DRAM traffic, so a kernel whose data stays in L2 can stand above "

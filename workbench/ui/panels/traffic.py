@@ -16,19 +16,19 @@ _ROWS = (
 )
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     rows = [
         (label, value * scale, style)
         for label, name, scale, style in _ROWS
         if (value := kernel.value(name)) is not None
     ]
     if not rows:
-        return Drawing(absent(subject, kernel, "counting"))
+        return Drawing(absent(context, kernel, "counting"))
     most = max(size for _, size, _ in rows) or 1
     return Drawing(
         [
             Text.assemble(
-                f"{label} ", (bar(size / most, subject.width - 21), style), f"{format_value(size, 'bytes'):>8}"
+                f"{label} ", (bar(size / most, context.width - 21), style), f"{format_value(size, 'bytes'):>8}"
             )
             for label, size, style in rows
         ],

@@ -2,8 +2,9 @@
 
 from rich.text import Text
 
+from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
-from workbench.report.components.wall_time import WALL_TERMS, copy_facts, no_timeline, state, wall_lines
+from workbench.report.components.wall_time import WALL_TERMS, copy_facts, wall_lines
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
@@ -23,13 +24,17 @@ are only sums, because the GPU's latest work may not have been reported yet. An 
 from its first GPU work to its last."""
 
 
-def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
-    run, width = reading.run, subject.width
-    ending = state(run) or ("" if run.exit_status is None else f"exit status {run.exit_status}")
-    ending = "running" if subject.view.running(subject.entry) else ending
+def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
+    run, width = reading.run, context.width
+    summary = RunSummary(run)
+    ending = summary.early_end
+    if context.view.running(context.entry):
+        ending = "running"
+    elif not ending and run.exit_status is not None:
+        ending = f"exit status {run.exit_status}"
     if not run.timeline:
-        return Drawing(wrap(f"Not known: {no_timeline(run)}.", width, QUIET), caption=ending)
-    lines = wall_lines(run, run.timeline, width)
+        return Drawing(wrap(f"Not known: {summary.why_no_timeline}.", width, QUIET), caption=ending)
+    lines = wall_lines(summary, run.timeline, width)
     if run.timeline.copies:
         lines.append(Text())
     for label, content in copy_facts(run.timeline):
@@ -38,6 +43,7 @@ def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
 
 
 def wall_time(reader: EventLoader) -> PanelSpec:
+    """Make the panel of a run's wall time, whose events `reader` loads."""
     return PanelSpec(
         "Wall time",
         reader.drawing(_draw),

@@ -1,6 +1,7 @@
 """A region's clocks as quantiles over its warps."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 from workbench.model.profile import Region
@@ -11,23 +12,25 @@ _SHARES = {"min": 0, "p5": 0.05, "median": 0.5, "p95": 0.95, "max": 1}
 
 
 def region_cycles(region: Region, per_turn: bool) -> Cycles:
+    """Sort the warps' issue and ready cycles, in all or for each iteration of the loop round the region."""
     turns = region.turns if per_turn else (1,) * len(region.ready_cycles)
     totals = {"issue": region.issue_cycles, "ready": region.ready_cycles}
-    return {name: sorted(a / b for a, b in zip(each, turns, strict=True)) for name, each in totals.items()}
+    return {name: sorted(map(operator.truediv, cycles, turns)) for name, cycles in totals.items()}
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:
-    """Always a figure that some warp had."""
+    """Pick a quantile by nearest rank, so that it is always a figure that some warp had."""
     return ordered[max(math.ceil(share * len(ordered)) - 1, 0)]
 
 
 def region_quantiles(region: Region) -> dict[str, dict[str, float]]:
-    """Under names such as `ready_cycles` and `issue_ns_per_turn`. They are those of the text report."""
+    """Give a region's quantiles, under names such as `ready_cycles` and `issue_ns_per_turn`."""
     ordered: dict[str, list[float]] = {}
     for per_turn in (False, True) if region.turns else (False,):
+        suffix = "_per_turn" if per_turn else ""
         for moment, cycles in region_cycles(region, per_turn).items():
-            ordered[f"{moment}_cycles{'_per_turn' * per_turn}"] = cycles
-            ordered[f"{moment}_ns{'_per_turn' * per_turn}"] = [1000 * each / region.clock_mhz for each in cycles]
+            ordered[f"{moment}_cycles{suffix}"] = cycles
+            ordered[f"{moment}_ns{suffix}"] = [1000 * each / region.clock_mhz for each in cycles]
     if region.turns:
         ordered["turns"] = sorted(region.turns)
     return {name: {key: quantile(values, share) for key, share in _SHARES.items()} for name, values in ordered.items()}

@@ -1,0 +1,18 @@
+"""Gives a panel the summary of the kernel that it shows."""
+
+from collections.abc import Callable
+
+from workbench.analysis.summary import KernelSummary
+from workbench.model.profile import Kernel
+from workbench.ui.widgets.panel import Drawing, PanelContext, about_kernel
+
+
+def about_summary(draw: Callable[[PanelContext, KernelSummary], Drawing]) -> Callable[[PanelContext], Drawing]:
+    """Make a panel's `draw` from one that takes a kernel's summary. Where there is no kernel, the panel says why."""
+
+    def draw_kernel(context: PanelContext, kernel: Kernel) -> Drawing:
+        run = context.entry.run
+        assert run, "every kernel is in a run"
+        return draw(context, KernelSummary(kernel, run.device, context.entry.code, run.unfinished))
+
+    return about_kernel(draw_kernel)
