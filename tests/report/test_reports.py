@@ -191,7 +191,8 @@ def test_json_has_findings_lines_sites_what_ifs_and_the_devices_limits():
     assert shown["device"]["peaks"]["balance"] == approx(9.99, abs=0.01)
     assert shown["device"]["ceilings"]["bytes_per_s"] == 3.2e12
     assert first["findings"][0].items() >= (place | {"kind": "sectors", "gain": approx(0.2)}).items()
-    assert first["lines"] == [place | {"metrics": {"gld_transactions": 6_291_456}}]
+    origins = {"gld_transactions": "counted"}
+    assert first["lines"] == [place | {"metrics": {"gld_transactions": 6_291_456}, "origins": origins}]
     assert first["sites"][0].items() >= (place | {"array": "a", "stride_bytes": 16}).items()
     assert first["stalls"]["long_scoreboard"] == 0.75
     ratios = {each["change"]: each.get("time_ratio") for each in first["what_ifs"]}

@@ -43,7 +43,7 @@ def test_a_metric_added_to_the_table_is_in_every_output(monkeypatch, unit, combi
 
 
 def test_csv_has_the_access_sites_and_ablated_times_that_json_has():
-    recorded = recording("transpose")
+    recorded = recording("aos-soa")
     kernels = [each for document in json.loads(json_report(recorded))["runs"] for each in document["kernels"]]
     rows = list(csv.DictReader(io.StringIO(csv_report(recorded))))
 

@@ -46,7 +46,7 @@ def _run_document(summary: RunSummary, with_events: bool) -> Document:
 
 
 def _kernel_document(summary: KernelSummary, row: Document) -> Document:
-    document = row | {"findings": []}  # the one table that is there even when it is empty
+    document: Document = row | {"findings": []}  # the one table that is there even when it is empty
     for name, list_rows in tables.KERNEL_TABLES.items():
         if rows := list(list_rows(summary)):
             document[name] = rows

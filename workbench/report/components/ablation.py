@@ -65,7 +65,7 @@ def bounds_sentence(summary: KernelSummary) -> str:
     """Say which side the lower bounds point to."""
     if side := summary.likely_side:
         return f"{side.capitalize()} is likely the limit: its lower bound is at least {LIKELY_RATIO}× the other."
-    return "The lower bounds are too close to name a side."
+    return "The bounds are too close to name a side."
 
 
 def kept_sources(fates: Sequence[LineFate], code: Code | None) -> list[str]:
