@@ -58,7 +58,7 @@ async def test_a_goes_through_the_accesses_and_draws_each():
         await user.press("3")
         await user.sees("global load of a", "16 sectors where 4 would do", r"\[■···■···\]", "access 1 of 2")
         await user.press("a")
-        await user.sees("shared store", "2 passes", "word 1 ■·■·", " 2 ■·■·")
+        await user.sees("shared store", "2 wavefronts", "word 1 ■·■·", " 2 ■·■·")
         await user.press("a")
         await user.sees("heat.py:3", r"\[■■■■■■■■\]|\[ 0  1  2")
         await user.press("a")
@@ -97,7 +97,7 @@ async def test_a_large_overview_gives_the_top_finding_with_its_evidence():
 async def test_the_limits_page_holds_a_kernel_against_the_roofs_and_peaks():
     async with watching(recording("black-scholes"), size=LARGE) as user:
         await user.press("5")
-        await user.sees("measured roofs", r"● ~\S+ FLOP/B, ~\d+% of the memory roof", r"IPC ~\S+ of 4", "for 132 SMs")
+        await user.sees("measured roofs", r"● ~\S+ FLOP/B, ~\d+% of the memory roof", r"IPC ~\S+ of 4", "on 132 SMs")
         await user.sees("balance of", r"float32 +~\d+% █", "black_scholes_literals.* float64")
 
 

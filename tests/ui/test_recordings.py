@@ -87,7 +87,7 @@ async def test_the_kernel_page_shows_times_kept_lines_and_occupancy():
             r"◐ +● +8 out\[i\] = exp\(value\)",
             "limited by registers",
             "48/64 warps",
-            "registers a thread",
+            "registers per thread",
         )
         await user.press("right")
         await user.sees("▸cold +268 µs")

@@ -15,11 +15,11 @@ from workbench.analysis.findings import findings
 from workbench.analysis.kernel.occupancy import Limiter, kernel_occupancy
 from workbench.analysis.kernel.verdict import gains
 from workbench.analysis.program.weighting import Weight, largest_first, summarise, time_shares
+from workbench.analysis.summary.regions import region_quantiles
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS, Unit
 from workbench.model.profile import Figure, Kernel, Profile, Run, Verdict
 from workbench.model.study import Value, typed
-from workbench.report.quantiles import region_quantiles
 
 Shown = Unit | Literal["times", "text"]
 

@@ -8,8 +8,9 @@ from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
+from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
-from workbench.report.components.wall_time import GUTTER, no_timeline
+from workbench.report.components.wall_time import GUTTER
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import ACCENT, QUIET, wrap
 from workbench.ui.timeline_window import Window
@@ -129,7 +130,7 @@ class TimelinePanel(Panel):
     def _picture(self, subject: PanelContext, reading: LoadedRun) -> Drawing:
         run, lanes, width = reading.run, reading.lanes, subject.width
         if not run.timeline:
-            return Drawing(wrap(f"There is none: {no_timeline(run)}.", width, QUIET), run.name)
+            return Drawing(wrap(f"There is none: {RunSummary(run).why_no_timeline}.", width, QUIET), run.name)
         if not lanes or not run.timeline.events:
             return Drawing([Text("Nothing was traced yet." if lanes else "Reading the trace…", QUIET)], run.name)
         from workbench.report.components.timeline import Picture, top_lanes
