@@ -8,6 +8,7 @@ from tests.ui.stories import LARGE, SMALL, gpu, watching
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Change, Code, Figure, Line, LineCost, ListedInstruction, Resources, Site, WhatIf
 from workbench.model.recordings import recording
+from workbench.ui.pages.source_state import source_cursors
 
 LOAD, CALL, HELPER = Line("heat.py", 2), Line("heat.py", 3), Line("flux.py", 9)
 
@@ -50,7 +51,7 @@ async def test_the_line_cursor_crosses_files_and_the_code_follows_it(size):
         await user.press("end")
         await user.sees("Source · flux.py:9", r"▸.*~75% +25% +9 +return sin", "sin.approx", "MUFU.SIN", "PTX · 1 of 2")
         assert "LDG" not in user.screen
-        assert user.app.view.line == HELPER
+        assert source_cursors(user.app.view).line == HELPER
 
 
 async def test_a_goes_through_the_accesses_and_draws_each():
@@ -113,18 +114,18 @@ async def test_a_recording_shows_its_stalls_and_what_ifs_but_cannot_try_more():
 
 async def test_a_change_is_checked_tried_and_shown():
     async def what_if(run_id, kernel_id, changes):
-        feed.session.put(run(kernel(what_ifs=(WhatIf(changes[0], Resources(32, spill_bytes=24), 1.0),))))
+        source.session.put(run(kernel(what_ifs=(WhatIf(changes[0], Resources(32, spill_bytes=24), 1.0),))))
 
-    feed = gpu(run())
-    feed.session.what_if = what_if
-    async with watching(feed) as user:
+    source = gpu(run())
+    source.session.what_if = what_if
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("t")
         await user.enters("registers=3")
         await user.sees("a register cap is from 16 to 255, not 3", "it has 38 now")
         await user.enters("registers=32")
         await user.sees("4 Advice", "32 registers: .*24 B spilled, occupancy 100%")
-    assert feed.profile.runs[0].kernels[0].what_ifs[0].change == Change(max_registers=32)
+    assert source.profile.runs[0].kernels[0].what_ifs[0].change == Change(max_registers=32)
 
 
 async def test_a_change_that_fails_or_finds_nothing_says_so():
@@ -132,29 +133,29 @@ async def test_a_change_that_fails_or_finds_nothing_says_so():
         if changes[0].prefer:
             raise WorkbenchError("the GPU faulted")
 
-    feed = gpu(run())
-    feed.session.what_if = what_if
-    async with watching(feed) as user:
+    source = gpu(run())
+    source.session.what_if = what_if
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("t", "enter")
         await user.sees("Nothing was tried: no change looks worth it")
         await user.press("t")
         await user.enters("prefer=l1")
         await user.sees("prefer=l1 could not be tried: the GPU faulted")
-        feed.session.live = ()
+        source.session.live = ()
         await user.press("t")
         await user.sees("launches have gone")
 
 
 async def test_figures_still_to_come_are_pending_and_then_absent_with_a_reason():
-    feed = gpu()
-    async with watching(feed, size=LARGE) as user:
-        feed.session.put(run(kernel()))
+    source = gpu()
+    async with watching(source, size=LARGE) as user:
+        source.session.put(run(kernel()))
         await user.press("2")
         await user.sees("Throughput", "IPC +… pending")
         await user.press("3")
         await user.sees("Measuring…")
-        feed.session.outcomes.put_nowait(run(kernel(missing={"disassembly": "nvdisasm is missing"})))
+        source.session.outcomes.put_nowait(run(kernel(missing={"disassembly": "nvdisasm is missing"})))
         await user.sees("Nvdisasm is missing")
         await user.press("2")
         await user.sees_no("pending")

@@ -13,7 +13,7 @@ from textual.events import Key, Paste, Resize
 from textual.geometry import Size
 from textual.keys import key_to_character
 
-from tests.learn.test_classroom import attending
+from tests.learn.test_lesson_app import attending
 from tests.profiles import emulated_run, profile, run, script_run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
 from tests.variants import raced, searched
@@ -23,6 +23,7 @@ from workbench.model.file import merge
 from workbench.model.recordings import recordings
 from workbench.ui.comparisons import chosen_pair, comparison_of
 from workbench.ui.pages import PAGES
+from workbench.ui.pages.source_state import source_cursors
 
 SEEDS = range(int(os.environ.get("BURST_SEEDS", "1")))
 SIZES = SMALL, LARGE, (120, 30), (60, 16), (200, 20), (20, 6)
@@ -37,7 +38,7 @@ def study_run(**changes):
     return run(steady(), steady("reduce"), **values | changes)
 
 
-FEEDS = {
+SOURCES = {
     "recordings": recordings,
     "comparisons": lambda: merge([raced(), searched()]),
     "imports": lambda: merge(map(import_file, IMPORTS)),
@@ -77,11 +78,11 @@ async def send_random_bursts(user, rng, openings):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", FEEDS)
+@pytest.mark.parametrize("name", SOURCES)
 async def test_random_bursts_leave_every_page_running(name, seed):
     rng = random.Random(f"{name} {seed}")
     pages = [[str(number)] for number in range(1, len(PAGES) + 1)] * 3
-    async with watching(FEEDS[name](), size=SIZES[seed % len(SIZES)]) as user:
+    async with watching(SOURCES[name](), size=SIZES[seed % len(SIZES)]) as user:
         await send_random_bursts(user, rng, rng.sample(pages, len(pages)))
 
 
@@ -91,7 +92,7 @@ async def test_random_bursts_leave_every_lesson_running(seed):
     async with attending(*BUNDLED, size=SIZES[seed % len(SIZES)]) as user:
         openings = [
             ["escape"] * 3 + [str(number)] + ["right"] * step + ["a"]
-            for number, lesson in enumerate(user.app._lessons, 1)
+            for number, lesson in enumerate(user.app.lesson_page.lessons, 1)
             for step in range(len(lesson.steps))
         ]
         await send_random_bursts(user, rng, openings)
@@ -101,7 +102,7 @@ async def test_a_steps_answer_does_not_follow_the_cursor_to_another_lesson():
     async with attending(*BUNDLED) as user:
         await user.press("enter", "a", "escape", "down", "down", "down", "enter")
         await user.sees("Step 1 of", "predict")
-        assert user.app.place.lesson.path.stem == BUNDLED[3]
+        assert user.app.lesson_page.position.lesson.path.stem == BUNDLED[3]
 
 
 async def test_a_key_that_comes_with_the_one_that_opens_a_page_acts_on_its_new_list():
@@ -115,17 +116,18 @@ async def test_a_key_that_comes_with_the_one_that_opens_a_page_acts_on_its_new_l
 async def test_a_burst_moves_the_cursor_of_a_page_that_has_not_been_drawn():
     async with watching(recordings()) as user:
         await send(user, "3", "home", "down", "down")
-        assert user.app.view.line == user.app.view.lines[2]
+        cursors = source_cursors(user.app.view)
+        assert cursors.line == cursors.lines[2]
 
 
 async def test_a_burst_opens_fills_and_closes_a_dialog_and_goes_on():
-    feed = gpu(study_run())
-    async with watching(feed) as user:
+    source = gpu(study_run())
+    async with watching(source) as user:
         await user.sees("reduce")
         await send(user, "e", *"129", "backspace", "8", "down", *"16", "enter", "4")
         await user.sees("Findings")
-        await user.until(lambda: len(feed.session.asked) == 2)
-        assert feed.session.asked[1] == ("heat.py", {"n": ["128"], "tile": ["16"]})
+        await user.until(lambda: len(source.session.asked) == 2)
+        assert source.session.asked[1] == ("heat.py", {"n": ["128"], "tile": ["16"]})
 
 
 async def test_pasted_text_comes_before_the_enter_that_follows_it():
@@ -141,3 +143,17 @@ async def test_a_burst_opens_and_closes_a_sheet():
         await send(user, "question_mark", "escape", "4")
         await user.sees("Findings")
         assert len(user.app.screen_stack) == 1
+
+
+async def test_a_burst_enlarges_the_timeline_before_tab_chooses_a_panel():
+    async with watching(recordings()) as user:
+        await send(user, "6", "enter", "tab")
+        await user.sees("┏ Timeline")
+        assert "Calls" not in user.screen
+
+
+async def test_a_page_keeps_its_cursor_for_each_device():
+    async with watching(recordings(), recordings()) as user:
+        await send(user, "3", "home", "down", "d", "home", "d")
+        cursors = source_cursors(user.app.view)
+        assert cursors.line == cursors.lines[1]

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 from textual.strip import Strip
 
-from workbench.ui.widgets.canvas import _reach
+from workbench.ui.widgets.canvas import _changed_width
 
 LINES = st.lists(st.tuples(st.sampled_from("ab界"), st.sampled_from(["", "bold"])), min_size=3, max_size=3)
 
@@ -18,6 +18,6 @@ def cells(strip):
 @given(LINES, LINES)
 def test_two_lines_are_alike_beyond_their_reach(old, new):
     lines = Text.assemble(*old, "│"), Text.assemble(*new, "│")
-    if (reach := _reach(*lines)) is not None:
+    if (reach := _changed_width(*lines)) is not None:
         before, after = (cells(Strip(line.render(Console())).crop(reach)) for line in lines)
         assert (before, before[-1]) == (after, ("│", False))

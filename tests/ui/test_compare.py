@@ -94,10 +94,10 @@ async def test_the_header_and_the_keys_fit_a_small_screen_on_every_page():
 
 
 async def test_c_times_live_variants_in_turn(live):
-    async with watching(feed := live(f"{STUDIES}:small"), size=LARGE) as user:
-        await user.until(lambda: not feed.busy)
+    async with watching(source := live(f"{STUDIES}:small"), size=LARGE) as user:
+        await user.until(lambda: not source.busy)
         await user.press("7")
-        await user.sees("Timed apart", "c times them in turn")
+        await user.sees("Timed apart", "c times them interleaved")
         await user.press("c")
         await user.sees("Timed in turn", "a=2 b=1 .*▼ faster +identical")
 
@@ -118,8 +118,8 @@ async def test_a_recorded_search_shows_its_winner_map_and_reasons():
 
 
 async def test_a_search_is_started_from_the_screen(live):
-    async with watching(feed := live(f"{STUDIES}:small", FEW | {"a": ["0"]}), size=LARGE) as user:
-        await user.until(lambda: not feed.busy)
+    async with watching(source := live(f"{STUDIES}:small", FEW | {"a": ["0"]}), size=LARGE) as user:
+        await user.until(lambda: not source.busy)
         await user.press("8", "t", "down")
         await user.sees("Search spinning.py:small", "0, 1, 2, 3")
         await user.enters("0, two")
@@ -132,11 +132,11 @@ async def test_a_search_is_cancelled_resumed_and_stopped(live, tmp_path):
     (file := tmp_path / "waiting.py").write_text(STUDIES.read_text() + WAITING)
     (hold := tmp_path / "waiting.py.hold").touch()
     plan = SearchOptions(jobs=1, storage=str(tmp_path / "search.log"))
-    async with watching(feed := live(f"{file}:waiting", {}, plan=plan), page="tune") as user:
+    async with watching(source := live(f"{file}:waiting", {}, plan=plan), page="tune") as user:
         await user.sees("1 of 4 configurations", "Best so far", "x stop")
         await user.press("x", "x")
         await user.sees("· stopped", "t resumes", "No winner is named")
-        await user.until(lambda: not feed.busy)
+        await user.until(lambda: not source.busy)
         await user.press("t", "enter")
         await user.sees("· searching", "x stop")
         await user.press("x")

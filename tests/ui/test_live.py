@@ -9,77 +9,77 @@ from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.file import load
 from workbench.protocol.messages import Health, Settings
 from workbench.session.autosave import Autosaver
-from workbench.ui import app, shell
+from workbench.ui import app, workbench
 from workbench.ui.app import choose_feeds, outcome
 
 STUDY = run(params={"n": 1000, "block": 256}, choices={"n": (1000,), "block": (256, 512)})
 
 
 async def test_results_appear_as_they_arrive_and_keep_updating():
-    feed = gpu(targets=("heat.py", "wave.py"))
-    async with watching(feed) as user:
+    source = gpu(targets=("heat.py", "wave.py"))
+    async with watching(source) as user:
         await user.sees("» running heat.py", "Waiting for its turn", "x stop")
-        feed.session.outcomes.put_nowait(run())
+        source.session.outcomes.put_nowait(run())
         await user.sees("1980 MHz · live", "relax .* 134 µs", "» running wave.py")
-        feed.session.put(run(kernel(time_ns=150_000)))
+        source.session.put(run(kernel(time_ns=150_000)))
         await user.sees("relax .* 150 µs")
 
 
 async def test_an_edited_parameter_is_run_and_selected():
-    feed = gpu(STUDY, run(kernel(time_ns=99_000), id="e", name="heat.py block=64", params={"n": 1000, "block": 64}))
-    async with watching(feed) as user:
+    source = gpu(STUDY, run(kernel(time_ns=99_000), id="e", name="heat.py block=64", params={"n": 1000, "block": 64}))
+    async with watching(source) as user:
         await user.sees("e edit")
         await user.press("e", "down")
         await user.sees("256, 512")
         await user.enters("64")
         await user.sees("heat.py block=64", "▸ +relax .* 99.0 µs", "relax .* 134 µs")
-    assert feed.session.asked[-1] == ("heat.py", {"n": ["1000"], "block": ["64"]})
+    assert source.session.asked[-1] == ("heat.py", {"n": ["1000"], "block": ["64"]})
 
 
 async def test_a_bad_value_is_refused_in_the_dialog():
-    feed = gpu(STUDY)
-    async with watching(feed) as user:
+    source = gpu(STUDY)
+    async with watching(source) as user:
         await user.sees("e edit")
         await user.press("e")
         await user.enters("many")
         await user.sees("n cannot be 'many'", "Parameters of heat.py")
-    assert len(feed.session.asked) == 1
+    assert len(source.session.asked) == 1
 
 
 async def test_keys_that_arrive_together_are_typed_in_order():
-    feed = gpu(STUDY, STUDY)
-    async with watching(feed) as user:
+    source = gpu(STUDY, STUDY)
+    async with watching(source) as user:
         await user.sees("e edit")
         await user.press("e", "end")
         for key, character in ("backspace", None), ("7", "7"), ("enter", None):
             user.app.post_message(events.Key(key, character))
-        await user.until(lambda: len(feed.session.asked) == 2)
-    assert feed.session.asked[-1][1]["n"] == ["1007"]
+        await user.until(lambda: len(source.session.asked) == 2)
+    assert source.session.asked[-1][1]["n"] == ["1007"]
 
 
 async def test_pausing_leaves_the_gpu_alone():
-    feed = gpu(run())
-    async with watching(feed) as user:
-        await user.until(lambda: feed.session.samplings)
+    source = gpu(run())
+    async with watching(source) as user:
+        await user.until(lambda: source.session.samplings)
         await user.press("p")
-        samplings = feed.session.samplings
+        samplings = source.session.samplings
         await user.press("down", "enter")
         await user.sees("paused", "▸cold +268 µs")
-        assert feed.session.samplings == samplings
+        assert source.session.samplings == samplings
         await user.press("p")
-        await user.until(lambda: feed.session.samplings > samplings)
+        await user.until(lambda: source.session.samplings > samplings)
 
 
 async def test_an_unattended_screen_pauses_until_any_key(monkeypatch):
-    feed = gpu(run())
-    async with watching(feed) as user:
+    source = gpu(run())
+    async with watching(source) as user:
         with monkeypatch.context() as patch:
-            patch.setattr(shell, "IDLE_S", 0)
+            patch.setattr(workbench, "IDLE_S", 0)
             await user.sees("Paused after five minutes")
-        samplings = feed.session.samplings
+        samplings = source.session.samplings
         await user.press("down")
         await user.sees("· live", "▸ +reduce")
-        await user.until(lambda: feed.session.samplings > samplings)
+        await user.until(lambda: source.session.samplings > samplings)
 
 
 @pytest.mark.parametrize(
@@ -91,11 +91,11 @@ async def test_an_unattended_screen_pauses_until_any_key(monkeypatch):
     ],
 )
 async def test_a_crowded_or_throttled_gpu_is_warned_of(health, warning):
-    feed = gpu(run())
-    async with watching(feed) as user:
-        feed.session.health = health
+    source = gpu(run())
+    async with watching(source) as user:
+        source.session.health = health
         await user.sees("Times may be off", warning)
-        feed.session.health = Health()
+        source.session.health = Health()
         await user.sees_no("Times may be off")
 
 
@@ -110,12 +110,12 @@ async def test_a_fault_shows_its_cause_beside_the_results_so_far():
 
 
 async def test_cancelling_keeps_the_results_and_a_run_can_follow():
-    feed = gpu(run(), targets=("heat.py", "wave.py"))
-    async with watching(feed) as user:
+    source = gpu(run(), targets=("heat.py", "wave.py"))
+    async with watching(source) as user:
         await user.sees("» running wave.py")
         await user.press("x", "x")
         await user.sees("Cancelled", "relax .* 134 µs", "Not run yet")
-        feed.session.outcomes.put_nowait(run(kernel("smear"), id="w", target="wave.py", name="wave.py"))
+        source.session.outcomes.put_nowait(run(kernel("smear"), id="w", target="wave.py", name="wave.py"))
         await user.press("end", "r")
         await user.sees("▸ +smear")
 
@@ -135,9 +135,9 @@ async def test_a_device_that_cannot_start_says_why_and_offers_the_recordings():
     async def start(*_):
         raise WorkbenchError("the CUDA libraries are missing: pip install 'gpuwb[cu13]'")
 
-    feed = gpu()
-    feed.session.start = start
-    async with watching(feed) as user:
+    source = gpu()
+    source.session.start = start
+    async with watching(source) as user:
         await user.sees("cannot start", r"pip install 'gpuwb\[cu13\]'", "d device")
         await user.press("d")
         await user.sees("H100.*recorded")
@@ -171,4 +171,4 @@ async def test_the_output_file_is_saved_as_each_target_ends(tmp_path):
 )
 def test_d_offers_what_the_machine_has(monkeypatch, driver, recorded, target, names):
     monkeypatch.setattr(app, "driver_present", lambda: driver)
-    assert [feed.name for feed in choose_feeds(recorded, [target], {}, (), Settings())] == names
+    assert [source.name for source in choose_feeds(recorded, [target], {}, (), Settings())] == names

@@ -84,18 +84,18 @@ async def test_hundreds_of_streams_and_thousands_of_rows_scroll():
 
 async def test_it_grows_while_the_program_runs_and_judges_it_only_at_the_end():
     chunks = launches(30, 5000, 30_000), launches(30, 5000, 30_000, start_ns=900_000, streams=2)
-    feed = gpu()
-    async with watching(feed) as user:
+    source = gpu()
+    async with watching(source) as user:
         await user.press(PROGRAM)
         await user.sees("Running…")
-        feed.session.put(run(kernels=(), timeline=Timeline(), unfinished=True))
+        source.session.put(run(kernels=(), timeline=Timeline(), unfinished=True))
         await user.sees("Nothing was traced yet")
-        feed.session.put(traced_run(chunks[0], ended=False))
+        source.session.put(traced_run(chunks[0], ended=False))
         await user.sees("relax +30 ", "150 µs so far", "judged only")
-        feed.session.put(traced_run(*chunks, ended=False))
+        source.session.put(traced_run(*chunks, ended=False))
         await user.sees("relax +60 ", "stream 1 ", "1.78 ms from")
         assert not re.search("idle|≤|Bound by", user.screen)
-        await feed.session.outcomes.put(traced_run(*chunks, exit_status=0))
+        await source.session.outcomes.put(traced_run(*chunks, exit_status=0))
         await user.sees("idle +1.4", "≤17%", "Bound by launches", "Streams never overlap")
 
 

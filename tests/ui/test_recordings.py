@@ -4,6 +4,7 @@ import re
 
 import pytest
 from msgspec.structs import replace
+from textual.events import MouseScrollUp
 
 from tests.profiles import DEVICE, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, watching
@@ -40,9 +41,9 @@ async def test_recorded_times_play_until_paused():
         await user.until(lambda: user.screen != before)
         await user.press("p")
         await user.sees("Time per launch · paused", "p resume")
-        playhead = user.app.feed.playhead
+        playhead = user.app.source.playhead
         user.app._tick()
-        assert user.app.feed.playhead == playhead
+        assert user.app.source.playhead == playhead
 
 
 async def test_the_panels_follow_the_cursor():
@@ -142,7 +143,7 @@ async def test_every_panel_explains_itself(shown, page):
         assert len(panels) >= 2
         for panel in panels:
             await user.press("question_mark")
-            await user.sees(re.escape(f"{panel.topic.title} · explained"), re.escape(panel.topic.explanation[:30]))
+            await user.sees(re.escape(f"{panel.spec.title} · explained"), re.escape(panel.spec.explanation[:30]))
             await user.press("escape", "tab")
 
 
@@ -168,14 +169,32 @@ async def test_names_are_never_markup_or_escape_codes():
 
 
 @pytest.mark.parametrize("shown", [recording("black-scholes"), replace(profile(), runs=())], ids=["kernels", "empty"])
-async def test_no_key_breaks_a_tiny_screen(shown):
-    async with watching(shown) as user:
-        for size in (20, 6), (3, 2):
-            await user.pilot.resize_terminal(*size)
-            await user.press(*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd")
-            await user.press(*"3jaj4jt5j1")
-        await user.pilot.resize_terminal(*SMALL)
-        await user.sees("Kernels", "q quit")
+async def test_keys_do_the_same_on_a_tiny_screen_as_on_a_usual_one(shown):
+    keys = [*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd3jaj4jt5j1"]
+    keys = ["space" if key == " " else key for key in keys]
+
+    async def choices_made(size):
+        async with watching(shown, size=size) as user:
+            await user.press(*keys)
+            await user.pilot.resize_terminal(*SMALL)
+            await user.sees("┏ Kernels", "q quit")
+            view = user.app.view
+            return view.selected.key, view.marks, view.weight, len(user.app.screen_stack)
+
+    usual = await choices_made(SMALL)
+    assert bool(usual[1]) == bool(shown.runs)
+    assert [await choices_made(size) for size in ((20, 6), (3, 2))] == [usual, usual]
+
+
+async def test_a_click_or_the_wheel_selects_a_kernel():
+    async with watching(three_kernels()) as user:
+        await user.sees("▸ +first", "third")
+        row = next(number for number, line in enumerate(user.screen.splitlines()) if "third" in line)
+        await user.pilot.click(offset=(8, row))
+        await user.sees("▸ +third")
+        panel = user.app.query_one("#kernels")
+        panel.post_message(MouseScrollUp(panel, 8, 2, 0, 0, 0, False, False, False))
+        await user.sees("▸ +second")
 
 
 async def test_saving_asks_before_it_replaces_a_profile(tmp_path, monkeypatch):

@@ -16,12 +16,12 @@ def clocked(first=None):
     """A GPU that answers every request with the same readings."""
 
     async def time_region(run_id, kernel_id, lines):
-        feed.session.asked.append(lines)
-        feed.session.put(run(kernel(regions=(replace(REGION, lines=lines),))))
+        source.session.asked.append(lines)
+        source.session.put(run(kernel(regions=(replace(REGION, lines=lines),))))
 
-    feed = gpu(first or run(kernel()))
-    feed.session.time_region = time_region
-    return feed
+    source = gpu(first or run(kernel()))
+    source.session.time_region = time_region
+    return source
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
@@ -33,21 +33,21 @@ async def test_the_shipped_recording_shows_its_region_and_cannot_time_another(si
         )
         await user.sees(r"ready +\d+ .* cycles +\d+ ns", r"took \d\.\d\d×")
         await user.press("shift+tab", "enter")
-        await user.sees("▶ clock: start", "Machine code, by Python line")
+        await user.sees("▶ clock: start", "SASS, by Python line")
         await user.press("escape", "v", "enter")
         await user.sees("A recording keeps no launch to time", r"--region black_scholes.py:\d+ ")
 
 
 @pytest.mark.parametrize("keys", [("v", "down"), ("shift+down",), ("down", "v", "up")])
 async def test_selected_lines_are_timed(keys):
-    feed = clocked()
-    async with watching(feed) as user:
+    source = clocked()
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("3", *keys)
         await user.sees("selecting heat.py:7-8", "•", "enter time these lines")
         await user.press("enter")
         await user.sees("╭ lines 7-8: issue 20, ready 600 cycles", "Clocks · heat.py:7-8", "1.25×")
-    assert feed.session.asked[-1] == Lines("heat.py", 7, 8)
+    assert source.session.asked[-1] == Lines("heat.py", 7, 8)
 
 
 async def test_a_selection_stays_in_its_file_and_escape_only_cancels_it():
@@ -85,21 +85,21 @@ async def test_n_goes_through_nested_and_refused_regions_and_a_gives_the_line_ba
     ],
 )
 async def test_lines_that_cannot_be_timed_get_the_reason(first, reason):
-    feed = clocked(first)
-    async with watching(feed) as user:
+    source = clocked(first)
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("3", "v", "enter")
         await user.sees(reason)
-    assert len(feed.session.asked) == 1
+    assert len(source.session.asked) == 1
 
 
 async def test_a_fault_while_timing_and_a_bad_marker_are_explained():
     async def fault(*_):
         raise WorkbenchError("the GPU faulted")
 
-    feed = gpu(run(kernel(missing={"regions": "the marker on line 9 of heat.py ends no region"})))
-    feed.session.time_region = fault
-    async with watching(feed) as user:
+    source = gpu(run(kernel(missing={"regions": "the marker on line 9 of heat.py ends no region"})))
+    source.session.time_region = fault
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("3", "v", "enter")
         await user.sees("heat.py:7 could not be timed: the GPU faulted", "clocks: the marker on line 9")

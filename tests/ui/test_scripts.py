@@ -19,14 +19,14 @@ def traced(name="relax", calls=6, mean_ns=140_000, **changes):
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 async def test_the_table_and_the_output_fill_while_it_runs_and_the_output_stays(size):
-    feed = gpu()
-    async with watching(feed, size=size) as user:
+    source = gpu()
+    async with watching(source, size=size) as user:
         await user.sees("Output · heat.py · running", "Nothing has been printed")
-        feed.session.output("[bold]a[i] \x1b[31mred\x1b[2J\x07\n 10%\r 90%")
-        feed.session.put(run(traced(calls=40), unfinished=True))
+        source.session.output("[bold]a[i] \x1b[31mred\x1b[2J\x07\n 10%\r 90%")
+        source.session.put(run(traced(calls=40), unfinished=True))
         await user.sees(r"\[bold\]a\[i\] red\\x07", " 90%", "relax +40 +5.60 ms +140 µs +100%")
         assert " 10%" not in user.screen
-        feed.session.outcomes.put_nowait(run(steady(sampled=SampledCall(2, 0.98, 5)), exit_status=0))
+        source.session.outcomes.put_nowait(run(steady(sampled=SampledCall(2, 0.98, 5)), exit_status=0))
         await user.sees("Output · heat.py · exit status 0", " 90%", "traced +replay", "140 µs +134 µs", "µs┤")
         await user.sees("call 2 of 6 replayed")
         await user.press("2")
@@ -34,31 +34,31 @@ async def test_the_table_and_the_output_fill_while_it_runs_and_the_output_stays(
 
 
 async def test_the_output_follows_its_end_until_it_is_scrolled():
-    feed = gpu()
-    async with watching(feed) as user:
+    source = gpu()
+    async with watching(source) as user:
         await user.sees("running")
-        feed.session.output("".join(f"step {number}.\n" for number in range(100)))
+        source.session.output("".join(f"step {number}.\n" for number in range(100)))
         await user.sees("step 99")
         await user.press("tab", "home")
-        feed.session.output("step 100.\n")
+        source.session.output("step 100.\n")
         await user.until(lambda: len(user.app.view.status.output["heat.py"]) == 101)
         await user.sees(r"step 0\.")
         await user.press("end")
-        feed.session.output("step 101.\n")
+        source.session.output("step 101.\n")
         await user.sees("step 101")
 
 
 async def test_x_stops_the_program_once_and_its_analysis_follows():
-    feed = gpu()
-    async with watching(feed) as user:
+    source = gpu()
+    async with watching(source) as user:
         await user.sees("x stop")
         await user.press("x")
         await user.sees("» stopping heat.py", "x cancel")
-        feed.session.outcomes.put_nowait(run(steady(), stopped="it was stopped on request\n  File heat.py, line 9"))
+        source.session.outcomes.put_nowait(run(steady(), stopped="it was stopped on request\n  File heat.py, line 9"))
         await user.sees("■ it was stopped on request", "134 µs", "heat.py +stopped")
         await user.press("o")
         await user.sees("File heat.py, line 9")
-    assert (feed.session.stops, outcome(user.app)) == (1, (0, []))
+    assert (source.session.stops, outcome(user.app)) == (1, (0, []))
 
 
 @pytest.mark.parametrize(
@@ -74,15 +74,15 @@ async def test_a_saved_run_without_kernels_explains_itself_on_the_first_screen(e
 
 
 async def test_a_rerun_clears_the_output_and_gives_each_change():
-    feed = gpu(run(steady(), steady("reduce"), exit_status=0))
-    async with watching(feed) as user:
+    source = gpu(run(steady(), steady("reduce"), exit_status=0))
+    async with watching(source) as user:
         await user.sees("exit status 0")
-        feed.session.output("first time\n")
+        source.session.output("first time\n")
         await user.sees("first time")
         await user.press("r")
         await user.sees("Output · heat.py · running", "Nothing has been printed")
         halved = steady(time_ns=67_000, id="other", shape=Shape((512, 1, 1), (128, 1, 1)))
-        feed.session.outcomes.put_nowait(run(halved, steady("reduce", 135_000), kernel("scan")))
+        source.session.outcomes.put_nowait(run(halved, steady("reduce", 135_000), kernel("scan")))
         await user.sees(
             "relax .*▼ 0.50×", "reduce .*in noise", "scan .*new", "previous run: relax time ▼ 0.50×; 1 with no change"
         )

@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 import signal
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -12,6 +14,7 @@ from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Bench, Termina
 from tests.sshd import is_alive
 from tests.ui.tmux import wait
 from workbench.model.file import load
+from workbench.ui.workbench import TICK_S
 
 BOLD_DIM_UNDERLINE_REVERSE_DEFAULT = {0, 1, 2, 4, 7, 39, 49}
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = range(31, 37)
@@ -87,22 +90,33 @@ def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_pa
 
 
 def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, clockwork):
-    """A page's first drawing is no part of that, so each waits for a stretch that is longer than an update's."""
+    """Each page is opened while paused, since its first drawing is no part of that. No measurement is retried."""
+    rates = {}
     with Terminal(Bench(clockwork=clockwork).live, ssh=login("known", "-t")) as terminal:
         terminal.wait_for(ALL_SHOWN)
+        terminal.press("p")
         for size in SIZES:
             terminal.resize(size)
-            for state, most in ("live", 30_000), ("paused", 0):
-                for page in EACH_PAGE:
-                    terminal.press(page)
-                    terminal.wait_for(rf"\A.*· {state} .* {page} [A-Z]")
-                    terminal.settle(0.06)
-                    wait(lambda most=most: terminal.watch(0.35) <= most, lambda: terminal.text)
+            for page in EACH_PAGE:
+                terminal.press(page)
+                terminal.wait_for(rf"\A.*· paused .* {page} [A-Z]")
+                terminal.settle()
                 terminal.press("p")
+                terminal.wait_for(r"\A.*· live ")
+                terminal.settle(0.02)
+                live = terminal.watch(4 * TICK_S)
+                terminal.press("p")
+                terminal.wait_for(r"\A.*· paused ")
+                terminal.settle()
+                rates[size, page] = live, terminal.watch(1.2 * TICK_S)
+    assert {where: (live, paused) for where, (live, paused) in rates.items() if live > 30_000 or paused} == {}
+    assert rates[SIZES[0], "1"][0] > 0
 
 
 def test_an_hour_of_live_timing_does_not_grow_memory(clockwork, tmp_path):
     (tmp_path / "clear.py").write_text(ONE_WARP)
     sizes = hour_of_timing(["run", str(tmp_path / "clear.py"), "--python", clockwork], tmp_path, draw_every=8)
-    _, _, first, *_, last = sizes  # Textual's caches take some 700 drawings to fill
-    assert [after - before < 1e6 for before, after in zip(first, last, strict=True)] == [True, True], (first, last)
+    # A leak shows in every ten minutes. The allocator may take a block of any size, but only now and then.
+    for resident in zip(*sizes, strict=True):  # the front end's, and then the worker's
+        warm = resident[2:]  # Textual's caches take some 700 drawings to fill
+        assert median(after - before for before, after in pairwise(warm)) < 300_000, resident

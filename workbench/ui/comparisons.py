@@ -1,7 +1,7 @@
-"""What the Compare page compares: the marks, or else the command's operands, or else the selected target's variants."""
+"""The Compare page's state: what it compares, and the pair under its cursor."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from workbench.analysis.compare.comparison import Comparison, of_operands, of_sides, recorded, variants
 from workbench.analysis.compare.matching import grouped
@@ -11,52 +11,77 @@ from workbench.model.profile import ResultRef
 from workbench.ui.kernel_list import Entry
 from workbench.ui.view import View
 
-_last: list[tuple[object, Comparison]] = []  # every panel asks, at every key
+PairKey = tuple[ResultRef, ResultRef]
+
+_cache: list[tuple[object, Comparison]] = []  # the last comparison and its inputs: every panel asks, at every key
+
+
+@dataclass(frozen=True)
+class CompareState:
+    """What the user has chosen on the Compare page."""
+
+    pair: PairKey | None = None
+    kernel_id: str | None = None  # within a pair of runs, a kernel of the second
+    detail_index: int = 0  # which of the lower panels a small screen shows
 
 
 def comparison_of(view: View) -> Comparison:
-    profile, marked = view.listing.profile, view.rivals
-    asked = [entry.key for entry in marked] or view.status.compare_inputs or view.selected.target
-    if not (_last and _last[0][1].profile is profile and _last[0][0] == asked):
-        _last[:] = [(asked, of_sides(profile, _sides(marked)) if marked else _unmarked(view))]
-    return _last[0][1]
+    """Compare the marked kernels, or else the command's operands, or else the selected target's variants."""
+    profile, marked = view.listing.profile, view.to_compare
+    inputs = [entry.key for entry in marked] or view.status.compare_inputs or view.selected.target
+    for cached_inputs, comparison in _cache:
+        if comparison.profile is profile and cached_inputs == inputs:
+            return comparison
+    comparison = of_sides(profile, _marked_sides(marked)) if marked else _compare_unmarked(view)
+    _cache[:] = [(inputs, comparison)]
+    return comparison
 
 
-def _sides(marked: Sequence[Entry]) -> list[Side]:
-    """Marks that cover the whole of each of their runs stand for those runs."""
+def _marked_sides(marked: Sequence[Entry]) -> list[Side]:
+    """Return a side for each marked kernel, or for each run if the marks cover several runs whole."""
     sides = [Side(entry.run, entry.kernel) for entry in marked if entry.run]
-    runs = grouped(sides, lambda side: side.run.id).values()
-    whole = len(runs) > 1 and all(len(group) == len(group[0].run.kernels) for group in runs)
-    return [Side(group[0].run) for group in runs] if whole else sides
+    by_run = grouped(sides, lambda side: side.run.id).values()
+    if len(by_run) > 1 and all(len(group) == len(group[0].run.kernels) for group in by_run):
+        return [Side(group[0].run) for group in by_run]
+    return sides
 
 
-def _unmarked(view: View) -> Comparison:
+def _compare_unmarked(view: View) -> Comparison:
+    """Compare the command's operands; or else the target's variants, and all that was timed interleaved with it."""
     profile, target = view.listing.profile, view.selected.target
     if view.status.compare_inputs:
         return of_operands(profile, view.status.compare_inputs.operands)
     comparison = variants(profile, view.listing.runs.get(target, ()))
-    known = set(map(key_of, comparison.pairs))
-    raced = [pair for pair in recorded(profile).pairs if target in (side.run.target for side in pair.sides)]
-    return replace(comparison, pairs=[*comparison.pairs, *(pair for pair in raced if key_of(pair) not in known)])
+    listed = set(map(pair_key, comparison.pairs))
+    interleaved = [
+        pair
+        for pair in recorded(profile).pairs
+        if pair_key(pair) not in listed and any(side.run.target == target for side in pair.sides)
+    ]
+    return replace(comparison, pairs=[*comparison.pairs, *interleaved])
 
 
-def key_of(pair: Pair) -> tuple[ResultRef, ResultRef]:
+def pair_key(pair: Pair) -> PairKey:
+    """Return what identifies a pair from one update of the profile to the next."""
     return pair.baseline.ref, pair.other.ref
 
 
-def opened(view: View) -> Pair | None:
-    """The pair that holds the cursor. Until the user chooses, that of the selected run, or else the first."""
-    pairs = comparison_of(view).pairs
-    chosen = (pair for pair in pairs if view.pair_cursor and key_of(pair) == view.pair_cursor[0])
-    selected = (pair for pair in pairs if pair.other.run is view.selected.run)
-    return next(chosen, None) or next(selected, None) or next(iter(pairs), None)
+def expanded_pair(view: View) -> Pair | None:
+    """Return the top-level pair that holds the cursor. By default it is the selected run's, or else the first."""
+    pairs, key = comparison_of(view).pairs, view.page_state(CompareState).pair
+    chosen = (pair for pair in pairs if key and pair_key(pair) == key)
+    of_selected_run = (pair for pair in pairs if pair.other.run is view.selected.run)
+    return next(chosen, None) or next(of_selected_run, None) or next(iter(pairs), None)
 
 
-def nested(pair: Pair) -> Sequence[Pair]:
+def nested_pairs(pair: Pair) -> Sequence[Pair]:
+    """Return the pairs of kernels that are listed under a pair of runs."""
     return () if pair.is_one_kernel else pair.kernels
 
 
 def chosen_pair(view: View) -> Pair | None:
-    if not (pair := opened(view)) or not view.pair_cursor or key_of(pair) != view.pair_cursor[0]:
+    """Return the pair under the cursor, be it of runs or of kernels."""
+    pair, state = expanded_pair(view), view.page_state(CompareState)
+    if pair is None or pair_key(pair) != state.pair:
         return pair
-    return next((inner for inner in nested(pair) if inner.other.ref.kernel == view.pair_cursor[1]), pair)
+    return next((inner for inner in nested_pairs(pair) if inner.other.ref.kernel == state.kernel_id), pair)

@@ -10,7 +10,7 @@ from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.program.weighting import time_shares
 from workbench.model.profile import Code, Kernel, Profile, Run
 from workbench.report.names import tags
-from workbench.ui.rerun import RerunComparison
+from workbench.ui.rerun import RerunDisplay
 
 EntryKey = tuple[str, str | None, str | None]  # target, run, kernel
 
@@ -30,6 +30,7 @@ class Entry(Struct, frozen=True, dict=True):
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """Its kernel's findings, the best first."""
         if not (self.run and self.kernel):
             return []
         compared = more_traffic(self.run, self.kernel) if self.imported else ()
@@ -37,10 +38,12 @@ class Entry(Struct, frozen=True, dict=True):
 
     @property
     def imported(self) -> bool:
+        """Whether its run came from another profiler's file."""
         return bool(self.run and self.run.imported_from)
 
     @property
     def target(self) -> str:
+        """The script, sample or file that it belongs to."""
         return self.key[0]
 
     @property
@@ -51,26 +54,30 @@ class Entry(Struct, frozen=True, dict=True):
 
 
 class Listing:
+    """A profile's entries, by run and by key."""
+
     def __init__(self, profile: Profile, targets: Sequence[str] = (), previous: Mapping[str, Run] = {}) -> None:
-        """`previous` has, by id, the runs that were replaced by being made again."""
+        """List a profile. `previous` has, by id, the runs that were replaced by being made again."""
         self.profile = profile
         self.runs: dict[str, list[Run]] = {target: [] for target in targets}
         for run in profile.runs:
             self.runs.setdefault(run.target, []).append(run)
-        mixed = len({(run.device.name, run.device.emulated) for run in profile.runs}) > 1
+        several_devices = len({(run.device.name, run.device.emulated) for run in profile.runs}) > 1
         self.groups: list[list[Entry]] = []  # one for each run, or target without any
         for target, runs in self.runs.items():
-            self.groups += [_entries(run, mixed, profile.code) for run in runs] or [[Entry((target, None, None))]]
+            self.groups += [_list_entries(run, several_devices, profile.code) for run in runs]
+            if not runs:
+                self.groups.append([Entry((target, None, None))])
         self.entries = {entry.key: entry for group in self.groups for entry in group}
         self.reruns = {
-            run.id: RerunComparison(before, run)
+            run.id: RerunDisplay(previous[run.id], run)
             for run in profile.runs
-            if (before := previous.get(run.id, run)) is not run
+            if run.id in previous and previous[run.id] is not run
         }
 
     @cached_property
     def name_widths(self) -> dict[str | None, int]:
-        """For each run, that of its longest name with its tag."""
+        """The width of each run's longest kernel name with its tag, by the run's id."""
         return {
             group[0].key[1]: max([len(entry.kernel.name) + len(entry.tag) if entry.kernel else 0 for entry in group])
             for group in self.groups
@@ -78,11 +85,11 @@ class Listing:
 
     @cached_property
     def metrics(self) -> set[str]:
-        """Those that any kernel has."""
+        """The names of the metrics that any kernel has."""
         return set().union(*(kernel.metrics for run in self.profile.runs for kernel in run.kernels))
 
     def nearest(self, key: EntryKey | None) -> Entry:
-        """The entry of this key, or else the first of its run, of its target or of all: runs come and go."""
+        """Return the entry of this key, or else the first of its run, of its target or of all: runs come and go."""
         if key in self.entries:
             return self.entries[key]
         for length in 2, 1, 0:
@@ -92,8 +99,12 @@ class Listing:
         return Entry(("", None, None))
 
 
-def _entries(run: Run, mixed: bool, code: Mapping[str, Code]) -> list[Entry]:
-    source = f"{'emulated ' * run.device.emulated}{run.device.name.removeprefix('NVIDIA ')}" if mixed else ""
+def _list_entries(run: Run, several_devices: bool, code: Mapping[str, Code]) -> list[Entry]:
+    """Return an entry for each of a run's kernels, or one for the run if it has none."""
+    source = ""
+    if several_devices:
+        name = run.device.name.removeprefix("NVIDIA ")
+        source = f"emulated {name}" if run.device.emulated else name
     entries = [
         Entry((run.target, run.id, kernel.id), run, kernel, share, source, code.get(kernel.code or ""), tag)
         for kernel, share, tag in zip(run.kernels, time_shares(run.kernels), tags(run.kernels), strict=True)

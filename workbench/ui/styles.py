@@ -28,17 +28,23 @@ _CONSOLE = Console()  # only measures text
 
 
 def fit(text: str, width: int) -> str:
-    """Anybody's text, made harmless, and cut or padded to a width."""
+    """Escape a text's control characters, and cut or pad it to a width."""
     text, width = printable(text), max(width, 0)
-    return set_cell_size(text, width) if cell_len(text) <= width or not width else set_cell_size(text, width - 1) + "…"
+    if width and cell_len(text) > width:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, width)
 
 
 def both_ends(name: str, room: int) -> str:
-    """Libraries' kernels often differ only at the end."""
-    return name if len(name) <= room else f"{name[: room - room // 3 - 1]}…{name[len(name) - room // 3 :]}"
+    """Shorten a name by leaving out its middle, since libraries' kernels often differ only at the end."""
+    if len(name) <= room:
+        return name
+    tail = room // 3
+    return f"{name[: room - tail - 1]}…{name[len(name) - tail :]}"
 
 
 def wrap(text: str | Text, width: int, style: str = "") -> list[Text]:
+    """Break a text into lines of at most this width."""
     if isinstance(text, str):
         text = Text(printable(text, lines=True), style)
     lines = list(text.wrap(_CONSOLE, max(width, 2)))
@@ -48,7 +54,7 @@ def wrap(text: str | Text, width: int, style: str = "") -> list[Text]:
 
 
 def spread(left: Text, right: Text, width: int, filler: str = " ", style: str = "") -> Text:
-    """Two texts at the ends of one line. The left is cut short if need be."""
+    """Put two texts at the ends of one line. The left is cut short if need be."""
     room = max(width - right.cell_len, 0)
     if left.cell_len > room:
         left = left.copy()
@@ -57,27 +63,33 @@ def spread(left: Text, right: Text, width: int, filler: str = " ", style: str = 
 
 
 def beside(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
-    """Each column but the last is cut or padded to a width."""
+    """Set columns of lines side by side. Each but the last is cut or padded to a width."""
     rows = zip_longest(*columns, fillvalue=Text())
     return [Text().join([*(spread(part, Text(), width) for part in parts), last]) for *parts, last in rows]
 
 
 def meter(fraction: float, width: int) -> Text:
-    """A bar on a track, so that what is left shows too."""
+    """Draw a bar on a track, so that what is left shows too."""
     filled = bar(fraction, width).rstrip()
     return Text.assemble((filled, ACCENT), ("·" * (width - len(filled)), QUIET))
 
 
 def wrapped(lines: Iterable[Text], width: int) -> list[Text]:
-    return [part for line in lines for part in (wrap(line, width) if line.cell_len > width else [line])]
+    """Wrap those of the lines that are too long."""
+    fitted: list[Text] = []
+    for line in lines:
+        fitted += wrap(line, width) if line.cell_len > width else [line]
+    return fitted
 
 
 def time_limits_ns(samples_ns: Sequence[int], median_ns: float) -> tuple[float, float]:
+    """Return the range of a plot's time axis, which covers the samples and a margin round the median."""
     times_ns = *samples_ns, median_ns * (1 - _LEAST_RANGE), median_ns * (1 + _LEAST_RANGE)
     return min(times_ns), max(times_ns)
 
 
 def sparkline(samples_ns: Sequence[int], median_ns: float) -> str:
+    """Draw each sample as one character, taller for slower."""
     if not samples_ns:
         return ""
     low, high = time_limits_ns(samples_ns, median_ns)

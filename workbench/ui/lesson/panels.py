@@ -26,7 +26,7 @@ from workbench.ui.panels.traffic import TRAFFIC
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
-_OF_ONE: dict[PanelName, PanelSpec] = {
+_ABOUT_ONE_RUN: dict[PanelName, PanelSpec] = {
     "ablation": ABLATION,
     "clocks": CLOCKS,
     "findings": FINDINGS,
@@ -39,7 +39,7 @@ _OF_ONE: dict[PanelName, PanelSpec] = {
     "source": PYTHON,
     "traffic": TRAFFIC,
 }
-_OF_ALL: dict[PanelName, PanelSpec] = {
+_ABOUT_ALL_RUNS: dict[PanelName, PanelSpec] = {
     "ablations": overlays.ABLATIONS,
     "compared": pairs.PAIRS,
     "differences": overlays.DIFFERENCES,
@@ -50,7 +50,7 @@ _WITH_KEYS = ("clocks", "compared", "line", "program")  # their captions name ke
 
 
 class LessonPanels:
-    """A step's runs alone, each named by what sets it apart from the others."""
+    """Makes a step's panels, from its runs alone. Each run is named by what sets it apart from the others."""
 
     def __init__(self, profile: Profile, step: Step, answer: Answer) -> None:
         self._step, self._answer, runs = step, answer, answer.runs.values()
@@ -63,35 +63,37 @@ class LessonPanels:
             run.id: structs.replace(run, name=f"{run.target} {self._names[label]}".strip())
             for label, run in answer.runs.items()
         }
-        interleaved = tuple(race for race in profile.interleaved if all(ref.run in named for ref in race.refs))
+        interleaved = tuple(timing for timing in profile.interleaved if all(ref.run in named for ref in timing.refs))
         self._listing = Listing(structs.replace(profile, runs=tuple(named.values()), interleaved=interleaved))
 
-    def topic(self, exhibit: PanelChoice) -> PanelSpec:
-        topic, names = (_OF_ONE | _OF_ALL)[exhibit.panel], list(self._names.values())
+    def topic(self, choice: PanelChoice) -> PanelSpec:
+        """Return the spec of one of the step's panels, titled with its run and cut to start where the step asks."""
+        spec, names = (_ABOUT_ONE_RUN | _ABOUT_ALL_RUNS)[choice.panel], list(self._names.values())
 
-        def draw(subject: PanelContext) -> Drawing:
-            drawing = topic.draw(subject)
+        def draw(context: PanelContext) -> Drawing:
+            drawing = spec.draw(context)
             lines = (line if isinstance(line, Text) else line() for line in drawing.lines)
-            start = next((row for row, line in enumerate(lines) if exhibit.start in line.plain), 0)
-            if exhibit.panel in ("ablations", "differences", "times") and len(names) == 2 and all(names):
+            start = next((row for row, line in enumerate(lines) if choice.start in line.plain), 0)
+            if choice.panel in ("ablations", "differences", "times") and len(names) == 2 and all(names):
                 drawing = replace(drawing, detail=f"A: {names[0]} · B: {names[1]}")
-            caption = drawing.caption * (exhibit.panel not in _WITH_KEYS)
+            caption = "" if choice.panel in _WITH_KEYS else drawing.caption
             return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)
 
-        name = self._names.get(exhibit.run, names[0]) * (exhibit.panel in _OF_ONE)
-        return replace(topic, title=" · ".join(filter(None, (name, topic.title))), draw=draw)
+        name = self._names.get(choice.run, names[0]) if choice.panel in _ABOUT_ONE_RUN else ""
+        return replace(spec, title=" · ".join(filter(None, (name, spec.title))), draw=draw)
 
-    def view(self, view: View, exhibit: PanelChoice) -> View:
-        return replace(pointed(view, self._step, self._answer, exhibit), listing=self._listing)
+    def view(self, view: View, choice: PanelChoice) -> View:
+        """Return the view that one of the step's panels draws from."""
+        return replace(select_step_kernel(view, self._step, self._answer, choice), listing=self._listing)
 
 
-def pointed(view: View, step: Step, answer: Answer, exhibit: PanelChoice | None = None) -> View:
-    """With the cursor on the step's kernel, and its runs marked if they are to be compared."""
+def select_step_kernel(view: View, step: Step, answer: Answer, choice: PanelChoice | None = None) -> View:
+    """Put the cursor on the step's kernel, and mark its runs if they are to be compared."""
     runs = list(answer.runs.values())
-    run = answer.runs[exhibit.run] if exhibit and exhibit.run else runs[0]
+    run = answer.runs[choice.run] if choice and choice.run else runs[0]
     kernel = chosen_kernel(run, step.kernel)
     marks: tuple[EntryKey, ...] = ()
-    if len(runs) > 1 and not (exhibit and exhibit.panel in _OF_ONE):
+    if len(runs) > 1 and not (choice and choice.panel in _ABOUT_ONE_RUN):
         marks = tuple((each.target, each.id, kernel.id) for each in runs for kernel in each.kernels)
-    weight = exhibit.weight if exhibit else None
+    weight = choice.weight if choice else None
     return replace(view, cursor=(run.target, run.id, kernel.id if kernel else None), marks=marks, chosen_weight=weight)

@@ -1,4 +1,4 @@
-"""A lesson's words, for the screen and for a handout."""
+"""A lesson's words, for the screen and for a printed lesson."""
 
 import re
 from collections.abc import Sequence
@@ -16,31 +16,35 @@ _BEFORE_UNIT = re.compile(r"(?<=[0-9]) (?=([nµm]?s|[kMGT]?B)\b)")
 _TIE = "‿"  # keeps a number with its unit while lines are broken
 
 
-def _hanging(mark: str, lines: Sequence[Text]) -> list[Text]:
+def _hang_from(mark: str, lines: Sequence[Text]) -> list[Text]:
+    """Indent lines, with a mark before the first."""
     return [Text.assemble((("" if row else mark).ljust(4), f"bold {ACCENT}"), line) for row, line in enumerate(lines)]
 
 
 def menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> list[Text]:
+    """Format the numbered list of lessons."""
     lines = []
-    for place, lesson in enumerate(lessons):
-        title = wrap(lesson.title, width - 4, "bold reverse" if place == chosen else "bold")
+    for index, lesson in enumerate(lessons):
+        title = wrap(lesson.title, width - 4, "bold reverse" if index == chosen else "bold")
         entry = [*title, *wrap(lesson.about, min(width, PROSE_WIDTH) - 4)]
-        lines += [*_hanging(f"{'▸' if place == chosen else ' '}{place + 1}", entry), Text()]
+        lines += [*_hang_from(f"{'▸' if index == chosen else ' '}{index + 1}", entry), Text()]
     return lines[:-1]
 
 
 def question(step: Step, values: ParameterValues, width: int) -> list[Text]:
+    """Format a step's introduction, code, question and choices."""
     width = min(width, PROSE_WIDTH)
     lines = [*wrap(asked(step, values, step.say), width), Text()]
     if code := printable(step.code, lines=True).strip("\n"):
         lines += [*(Text("    ") + highlighted(line) for line in code.split("\n")), Text()]
     lines += [*wrap(asked(step, values, step.ask), width, "bold"), Text()]
     for letter, choice in zip(LETTERS, step.choices, strict=False):
-        lines += _hanging(f" {letter}", wrap(asked(step, values, choice.text), width - 4))
+        lines += _hang_from(f" {letter}", wrap(asked(step, values, choice.text), width - 4))
     return lines
 
 
 def explained(step: Step, values: ParameterValues, answer: Answer, guess: int | None, width: int) -> list[Text]:
+    """Format the right choice, whether it was the one predicted, and the explanation."""
     if answer.choice is None:
         heading = Text("No answer", WARNING)
     else:
@@ -57,4 +61,5 @@ def explained(step: Step, values: ParameterValues, answer: Answer, guess: int | 
 
 
 def parameters(values: ParameterValues) -> str:
+    """Format a step's parameter values on one line."""
     return ", ".join(f"{name} = {format_setting(value)}" for name, value in values.items())

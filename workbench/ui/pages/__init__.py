@@ -20,5 +20,6 @@ PAGES = {
 
 
 def page_class(name: str) -> "type[Page]":
+    """Import a page's module and return its class."""
     found: type[Page] = getattr(importlib.import_module(f"{__name__}.{name}"), PAGES[name])
     return found

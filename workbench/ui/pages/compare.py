@@ -1,12 +1,13 @@
 """Kernels or runs against a baseline."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from workbench.ui.comparisons import comparison_of
+from workbench.ui.comparisons import CompareState, comparison_of
 from workbench.ui.pages.page import Page
 from workbench.ui.panels.overlays import ABLATIONS, DIFFERENCES, SOURCE, SWEEPS, TIMES
 from workbench.ui.panels.pairs import PAIRS, VERDICT
@@ -18,6 +19,8 @@ _DETAILS = {"times": "#times, #differences", "ablations": "#ablations", "source"
 
 
 class ComparePage(Page):
+    """The list of pairs, and the verdict on one of them with its evidence."""
+
     SCOPED_CSS = False
     DEFAULT_CSS = """
     #compare { layout: grid; grid-size: 5 3; grid-rows: 1fr 6 9; }
@@ -36,11 +39,11 @@ class ComparePage(Page):
     }
     .wide.tall #compare.swept #changes, .wide.tall #compare.swept #sweeps { column-span: 10; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [("left,h", "detail(-1)"), ("right,l", "detail(1)")]
-
-    _detail = 0
+    BINDINGS: ClassVar[list[BindingType]] = [("left,h", "other_detail(-1)"), ("right,l", "other_detail(1)")]
+    ZOOM_NAMES_KERNEL = False
 
     def compose(self) -> ComposeResult:
+        """Put the list and the verdict above the details."""
         yield Panel(PAIRS, id="pairs")
         yield Panel(VERDICT, id="verdict")
         yield Panel(TIMES, id="times")
@@ -49,25 +52,29 @@ class ComparePage(Page):
         yield Panel(SOURCE, id="changes")
         yield Panel(SWEEPS, id="sweeps")
 
-    def _details(self, view: View) -> list[str]:
+    def _detail_names(self, view: View) -> list[str]:
         return [name for name in _DETAILS if name != "sweep" or comparison_of(view).sweeps]
 
     def show(self, view: View) -> None:
-        names, any_pairs = self._details(view), bool(comparison_of(view).pairs)
+        """Draw the panels that there is room for, or only the list if it is empty."""
+        names, any_pairs = self._detail_names(view), bool(comparison_of(view).pairs)
         self.set_class("sweep" in names, "swept").set_class(not any_pairs, "alone")
-        shown = names if view.roomy else [names[self._detail % len(names)]]
+        shown = names if view.roomy else [names[view.page_state(CompareState).detail_index % len(names)]]
         for name, selector in _DETAILS.items():
             self.reveal(selector, any_pairs and name in shown)
         self.reveal("#verdict", any_pairs)
         super().show(view)
 
-    async def action_detail(self, step: int) -> None:
-        self._detail += step
-        await self.app.run_action("move(0)")  # which draws the hints again too
+    def action_other_detail(self, step: int) -> None:
+        """On a small screen, show the next or the previous of the lower panels."""
+        state = self.view.page_state(CompareState)
+        self.set_state(replace(state, detail_index=state.detail_index + step))
 
     def hints(self, view: View) -> Mapping[str, str]:
+        """Return the keys, naming the panel that → brings up."""
         if not comparison_of(view).pairs:
             return {"esc": "back"}
-        names = self._details(view)
-        details = {} if view.roomy else {"←→": names[(self._detail + 1) % len(names)]}
+        names = self._detail_names(view)
+        following = names[(view.page_state(CompareState).detail_index + 1) % len(names)]
+        details = {} if view.roomy else {"←→": following}
         return {"↑↓": "pair", **details, "tab": "panel", "enter": "zoom", "esc": "back"}

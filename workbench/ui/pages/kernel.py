@@ -1,6 +1,7 @@
 """One kernel in full, or two side by side."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -19,6 +20,8 @@ from workbench.ui.widgets.panel import Panel
 
 
 class KernelPage(DetailPage):
+    """A kernel's times, limit, occupancy and metrics."""
+
     SCOPED_CSS = False
     # Two columns of panels; or, when comparing, a column for each kernel, which scrolls.
     DEFAULT_CSS = """
@@ -35,25 +38,40 @@ class KernelPage(DetailPage):
     """
 
     def compose(self) -> ComposeResult:
+        """Make each panel twice. The second shows only when two kernels are side by side."""
         yield KernelHeader()
         with Container():
-            for topic, emulated, imported in (
+            for spec, emulated, imported in (
                 (DISTRIBUTION, TRAFFIC, TIMES),
                 (ABLATION_WITH_LINES, BOUNDS, LIMIT),
                 (OCCUPANCY, None, None),
                 (FIGURES, None, None),
             ):
                 for side in 0, 1:
-                    yield Panel(topic, emulated=emulated, imported=imported, side=side)
+                    yield Panel(spec, emulated=emulated, imported=imported, side=side)
+
+    def enter(self, view: View) -> View:
+        """Show two kernels side by side if exactly two are marked and the cursor is on one."""
+        return replace(view, comparing=len(view.marked) == 2 and view.selected.key in view.marks)
+
+    def leave(self, view: View) -> View:
+        """Go back to showing one kernel."""
+        return replace(view, comparing=False)
 
     def show(self, view: View) -> None:
-        untimed = view.emulated or view.selected.imported
-        layout = "comparing" if len(view.shown) > 1 else "untimed" if untimed else "timed"
+        """Choose a layout, and draw the panels."""
+        if len(view.shown) > 1:
+            layout = "comparing"
+        elif view.emulated or view.selected.imported:
+            layout = "untimed"
+        else:
+            layout = "timed"
         if not self.has_class(layout):
             self.set_classes(layout)
         super().show(view)
 
     def hints(self, view: View) -> Mapping[str, str]:
+        """Return the keys for one kernel, or for two."""
         if view.comparing:
             return {"esc": "back", "tab": "more panels", "enter": "zoom", "↑↓": "scroll"}
         return super().hints(view)

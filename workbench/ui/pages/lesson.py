@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePath
 from typing import ClassVar
 
 from rich.text import Text
+from textual.actions import SkipAction
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from workbench.learn.answer import Answer
+from workbench.learn.answer import Answer, answer
 from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Lesson, PanelChoice, ParameterValues, Step
+from workbench.learn.running import perform
+from workbench.model.profile import DeviceInfo, Profile, Run
+from workbench.ui import requests
 from workbench.ui.lesson import text
-from workbench.ui.lesson.panels import LessonPanels
+from workbench.ui.lesson.panels import LessonPanels, select_step_kernel
 from workbench.ui.pages.page import Page
+from workbench.ui.sources import LiveSource
 from workbench.ui.styles import wrap
-from workbench.ui.view import View
+from workbench.ui.view import View, step_along
 from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec
 
 RUNNING = "Running the experiment…"
@@ -35,151 +42,313 @@ _KEYS = (
 
 @dataclass(frozen=True)
 class LessonPosition:
-    """Where the class has got to."""
+    """The lesson page's state: where the class has got to."""
 
     lesson: Lesson
     number: int | None = None  # of the step, from 0. None in the list of lessons
     values: ParameterValues = field(default_factory=dict)
-    revealed: bool = False
-    guess: int | None = None
-    turn: int = 0  # among the panels that a small screen shows one at a time
+    revealed: bool = False  # whether the result is on show
+    guess: int | None = None  # the index of the choice that was predicted
+    group_index: int = 0  # among the panels that a small screen shows one at a time
 
     @property
     def step(self) -> Step:
+        """The current step, or in the list of lessons the first."""
         return self.lesson.steps[self.number or 0]
 
 
 class _Slot(Panel):
-    """A panel whose topic changes."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.go_on")]
+    """A panel whose spec changes from step to step."""
 
     def __init__(self, id: str | None = None) -> None:
-        self.held = PanelSpec("", lambda _: Drawing(()))
-        super().__init__(self.held, id=id)
+        self.current_spec = PanelSpec("", lambda _: Drawing(()))
+        super().__init__(self.current_spec, id=id)
 
     @property
-    def topic(self) -> PanelSpec:
-        return self.held
+    def spec(self) -> PanelSpec:
+        return self.current_spec
 
 
 class LessonPage(Page):
-    DEFAULT_CSS = "#exhibits { height: 1fr; }"
+    """Asks for a prediction, runs the step's experiment, and shows its panels and its answer."""
+
+    DEFAULT_CSS = "#step-panels { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        *((letter, f"app.predict({place})") for place, letter in enumerate(LETTERS)),
-        *((str(number), f"app.open_lesson({number - 1})") for number in range(1, 10)),
-        ("space", "app.go_on"),
-        ("right,l,n", "app.turn_to(1)"),
-        ("left,h", "app.turn_to(-1)"),
-        ("down,j", "app.browse(1)"),
-        ("up,k", "app.browse(-1)"),
-        ("plus,equals_sign", "app.vary(1)"),
-        ("minus", "app.vary(-1)"),
-        ("e", "app.type_values"),
-        ("r", "app.repeat"),
-        ("v", "app.other_panels"),
-        ("escape", "app.list_lessons"),
+        *((letter, f"predict({index})") for index, letter in enumerate(LETTERS)),
+        *((str(number), f"open_lesson({number - 1})") for number in range(1, 10)),
+        Binding("enter", "go_on", priority=True),
+        ("space", "go_on"),
+        ("right,l,n", "other_step(1)"),
+        ("left,h", "other_step(-1)"),
+        ("down,j", "other_lesson(1)"),
+        ("up,k", "other_lesson(-1)"),
+        ("plus,equals_sign", "other_values(1)"),
+        ("minus", "other_values(-1)"),
+        ("e", "type_values"),
+        ("r", "repeat"),
+        ("v", "other_panels"),
+        ("escape", "list_lessons"),
     ]
 
-    def __init__(self, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, lessons: Sequence[Lesson], given: Mapping[str, str]) -> None:
         super().__init__(id="lesson")
-        self._lessons = lessons
-        self._question, self._compared, self._answer = _Slot("question"), _Slot("compared"), _Slot("answer")
-        self._row = Horizontal(*(_Slot() for _ in range(MOST_EXHIBITS)), id="exhibits")
-        self._arranged: object = None
-        self._exhibits: dict[_Slot, PanelChoice] = {}
-        self._stage: LessonPanels | None = None
-        self.place = LessonPosition(lessons[0])
+        self.lessons, self._given = lessons, given
+        self.position = LessonPosition(lessons[0])
         self.answer: Answer | str = ""  # or why there is none yet
+        self.refusal: str | None = None  # why the last experiment could not be made
+        self._predicted_right: dict[int, bool] = {}  # by step, for its first prediction
+        self._answered: tuple[object, Profile | None] = (None, None)  # what the answer was worked out from
+        self._arranged: object = None  # what the layout was worked out from
+        self._question, self._compared, self._explanation = _Slot("question"), _Slot("compared"), _Slot("answer")
+        self._row_slots = [_Slot() for _ in range(MOST_EXHIBITS)]
+        self._row = Horizontal(*self._row_slots, id="step-panels")
+        self._choices: dict[_Slot, PanelChoice] = {}  # the step's panels that are on show
+        self._panels: LessonPanels | None = None
+
+    # The answer
+
+    def update_answer(self, view: View) -> View:
+        """Work out the step's answer if anything has changed. Return the view, with a new answer's kernel selected."""
+        position, source = self.position, self.workbench.source
+        if position.number is None:
+            self.answer, self._answered = "", (None, None)
+            return view
+        # Earlier runs must not pass for the result of an experiment that could not be made.
+        obstacle = RUNNING if isinstance(source, LiveSource) and source.busy else source.failure or self.refusal
+        inputs = position.lesson, position.number, position.values, obstacle
+        last_inputs, last_profile = self._answered
+        if inputs != last_inputs or source.profile is not last_profile:
+            self._answered = inputs, source.profile
+            found = None if obstacle else answer(position.step, position.values, source.profile)
+            self.answer = found or obstacle or self._explain_missing_runs()
+            if found and self.workbench.page is self:
+                view = select_step_kernel(View(view.listing), position.step, found)
+        if position.guess is not None and isinstance(self.answer, Answer) and self.answer.choice is not None:
+            self._predicted_right.setdefault(position.number, position.guess == self.answer.choice)
+        return view
+
+    def _explain_missing_runs(self) -> str:
+        if isinstance(self.workbench.source, LiveSource):
+            return "The experiment was not finished. r runs it."
+        return self.position.step.unrecorded(self.position.lesson, self.position.values)
+
+    # Drawing
+
+    @property
+    def title_label(self) -> str:
+        """How far through the lesson the class is."""
+        number, steps = self.position.number, self.position.lesson.steps
+        return " Learn " if number is None else f" Step {number + 1} of {len(steps)} "
 
     def compose(self) -> ComposeResult:
-        yield from (self._question, self._compared, self._row, self._answer)
+        """Put the experiment's panels between the question and the answer."""
+        yield from (self._question, self._compared, self._row, self._explanation)
 
     def show(self, view: View) -> None:
-        if self._arranged != (state := (self.place, self.answer, view.roomy, self.app.size)):
-            self._arranged = state
-            self._arrange(view)
-        for slot in self._question, self._answer:
+        """Draw the step, first laying it out again if it has changed."""
+        inputs = self.position, self.answer, view.roomy, self.app.size
+        if inputs != self._arranged:
+            self._arranged = inputs
+            self._arrange_panels(view)
+            self._arrange_text(view)
+            if self.display:
+                self.focus_main_panel()
+        for slot in self._question, self._explanation:
             slot.show(view)
-        for slot, exhibit in self._exhibits.items():
-            assert self._stage
-            slot.show(self._stage.view(view, exhibit))
+        for slot, choice in self._choices.items():
+            assert self._panels
+            slot.show(self._panels.view(view, choice))
 
-    def _groups(self, view: View) -> list[list[PanelChoice]]:
-        """What is on show together. A small screen has room for one panel, or for the same panel of two runs."""
+    def _group_panels(self, view: View) -> list[list[PanelChoice]]:
+        """Group the panels that show together. A small screen has room for one, or for the same panel of two runs."""
         groups: list[list[PanelChoice]] = []
-        for exhibit in (each for each in self.place.step.show if each.panel != "compared"):
+        for choice in self.position.step.show:
+            if choice.panel == "compared":  # it has a row of its own
+                continue
             last = groups[-1] if groups else []
-            twin = len(last) == 1 and last[0].panel == exhibit.panel and last[0].run != exhibit.run
-            if last and (view.roomy or twin):
-                last.append(exhibit)
+            is_twin = len(last) == 1 and last[0].panel == choice.panel and last[0].run != choice.run
+            if last and (view.roomy or is_twin):
+                last.append(choice)
             else:
-                groups.append([exhibit])
+                groups.append([choice])
         return groups or [[]]
 
-    def _arrange(self, view: View) -> None:
-        place, answer, (width, height) = self.place, self.answer, self.app.size
-        step, values = place.step, place.values
-        slots, groups, self._exhibits = list(self._row.query(_Slot)), self._groups(view), {}
-        if place.revealed and isinstance(answer, Answer) and answer.ran:
-            self._exhibits |= ((self._compared, exhibit) for exhibit in step.show if exhibit.panel == "compared")
-            self._exhibits |= zip(slots, groups[place.turn % len(groups)], strict=False)
-            self._stage = LessonPanels(view.listing.profile, step, answer)
-            for slot, exhibit in self._exhibits.items():
-                topic = self._stage.topic(exhibit)
-                slot.held = replace(topic, explanation=topic.explanation + _KEYS)
-            rows = len(answer.runs) + max(len(run.kernels) * (len(run.kernels) > 1) for run in answer.runs.values())
-            self._compared.styles.height = min(rows + 3, height // 3) if groups[0] else "1fr"
-        for slot in self._compared, *slots:
-            slot.display = slot in self._exhibits
+    def _arrange_panels(self, view: View) -> None:
+        """Put the experiment's panels in their slots once the result is on show, and hide the other slots."""
+        position, found, groups = self.position, self.answer, self._group_panels(view)
+        self._choices = {}
+        if position.revealed and isinstance(found, Answer) and found.ran:
+            for choice in position.step.show:
+                if choice.panel == "compared":
+                    self._choices[self._compared] = choice
+            self._choices.update(zip(self._row_slots, groups[position.group_index % len(groups)], strict=False))
+            self._panels = LessonPanels(view.listing.profile, position.step, found)
+            for slot, choice in self._choices.items():
+                spec = self._panels.topic(choice)
+                slot.current_spec = replace(spec, explanation=spec.explanation + _KEYS)
+            most_kernels = max(len(run.kernels) for run in found.runs.values())
+            rows = len(found.runs) + (most_kernels if most_kernels > 1 else 0)
+            self._compared.styles.height = min(rows + 3, self.app.size.height // 3) if groups[0] else "1fr"
+        for slot in self._compared, *self._row_slots:
+            slot.display = slot in self._choices
             if not slot.display:  # or the next step would show these figures for a frame
                 slot.paint(())
+        self._row.display = self._row_slots[0].display
 
-        def words(title: str, lines: Callable[[int], list[Text]], detail: str = "", caption: str = "") -> PanelSpec:
-            def draw(subject: PanelContext) -> Drawing:
-                return Drawing(lines(subject.width), detail, caption)
+    def _arrange_text(self, view: View) -> None:
+        """Fill the question and the answer, and give each the rows that it needs."""
+        position, found, (width, height) = self.position, self.answer, self.app.size
+        step, values = position.step, position.values
+        in_step = position.number is not None
+        caption = text.parameters(values) if in_step else ""
 
-            return PanelSpec(title, draw, _ABOUT + _KEYS, follows=lambda _: place)
+        def text_spec(title: str, wrap_lines: Callable[[int], list[Text]], detail: str = "") -> PanelSpec:
+            def draw(context: PanelContext) -> Drawing:
+                return Drawing(wrap_lines(context.width), detail, caption)
 
-        def said(room: int) -> list[Text]:
-            if isinstance(answer, str):
-                return wrap(answer, room)
-            return text.explained(step, values, answer, place.guess, room)
+            return PanelSpec(title, draw, _ABOUT + _KEYS, follows=lambda _: position)
 
-        def asking(room: int) -> list[Text]:
-            if place.number is None:
-                return [Text(), *text.menu(self._lessons, room, self._lessons.index(place.lesson))]
-            return [Text(), *text.question(step, values, room), Text()]
+        def wrap_answer(room: int) -> list[Text]:
+            if isinstance(found, str):
+                return wrap(found, room)
+            return text.explained(step, values, found, position.guess, room)
 
-        caption = text.parameters(values) if place.number is not None else ""
-        titles = ("Lessons", "") if place.number is None else (place.lesson.title, step.title)
-        self._question.held = words(titles[0], asking, titles[1], caption)
-        self._answer.held = words(step.title, said, caption=caption)
-        self._question.display = not self._exhibits or view.roomy
-        no_result = answer != RUNNING and not (isinstance(answer, Answer) and answer.ran)  # said before any prediction
-        self._row.display = slots[0].display
-        self._answer.display = place.revealed or (no_result and place.number is not None)
-        self._question.styles.height = min(len(asking(width - 4)) + 2, height // 2) if self._exhibits else "1fr"
-        self._answer.styles.height = min(len(said(width - 4)) + 2, height // 2)
-        if self.display:
-            self.refocus()
+        def wrap_question(room: int) -> list[Text]:
+            if in_step:
+                return [Text(), *text.question(step, values, room), Text()]
+            return [Text(), *text.menu(self.lessons, room, self.lessons.index(position.lesson))]
 
-    def refocus(self) -> None:
-        slots = self._row.query(_Slot).first(), self._compared
-        self.screen.set_focus(next((slot for slot in slots if slot in self._exhibits), self._question))
+        title, detail = (position.lesson.title, step.title) if in_step else ("Lessons", "")
+        self._question.current_spec = text_spec(title, wrap_question, detail)
+        self._question.display = not self._choices or view.roomy
+        self._question.styles.height = min(len(wrap_question(width - 4)) + 2, height // 2) if self._choices else "1fr"
+        no_result = found != RUNNING and not (isinstance(found, Answer) and found.ran)  # said before any prediction
+        self._explanation.current_spec = text_spec(step.title, wrap_answer)
+        self._explanation.display = position.revealed or (no_result and in_step)
+        self._explanation.styles.height = min(len(wrap_answer(width - 4)) + 2, height // 2)
+
+    def focus_main_panel(self) -> None:
+        """Focus the experiment's first panel, or the question if none is on show."""
+        on_show = [slot for slot in (self._row_slots[0], self._compared) if slot in self._choices]
+        self.screen.set_focus(on_show[0] if on_show else self._question)
 
     def hints(self, view: View) -> Mapping[str, str]:
-        place, last = self.place, {"?": "explain", "q": "quit"}
-        if place.number is None:
+        """Return all the keys for the key bar, since a lesson uses most of the global ones otherwise."""
+        position, last = self.position, {"?": "explain", "q": "quit"}
+        if position.number is None:
             return {"↑↓": "choose", "enter": "start", **last}
-        varied = {"+-": ", ".join(place.step.vary), "e": "edit"} if place.step.vary else {}
+        varied = {"+-": ", ".join(position.step.vary), "e": "edit"} if position.step.vary else {}
         if view.status.progress:
             varied = {"x": "stop" if view.status.stoppable else "cancel", **varied}
-        if not place.revealed:
-            letters = f"a-{LETTERS[len(place.step.choices) - 1]}"
+        if not position.revealed:
+            letters = f"a-{LETTERS[len(position.step.choices) - 1]}"
             return {letters: "predict", "enter": "just show", **varied, "←→": "step", **last}
         if self.answer == RUNNING:
             return {**varied, "←→": "step", **last}
-        more = {"v": "more"} if self._exhibits and len(self._groups(view)) > 1 else {}
+        more = {"v": "more"} if self._choices and len(self._group_panels(view)) > 1 else {}
         again = {} if view.status.recording else {"r": "again"}
         return {"enter": "next", **more, **varied, "1-8": "workbench", **again, "←→": "step", **last}
+
+    # Keys
+
+    def _move_to(self, position: LessonPosition) -> None:
+        self.position = position
+        self.workbench.show(self.view)
+
+    def _run_step(self, position: LessonPosition, again: bool = False) -> None:
+        """Move to a position, and on a live source start its experiment."""
+        source = self.workbench.source
+        if isinstance(source, LiveSource) and position.number is not None:
+            task = partial(perform, lesson=position.lesson, step=position.step, values=position.values, again=again)
+            requests.queue_lesson_step(source, PurePath(position.step.target).name, task)
+        self._move_to(position)
+
+    def _start_step(self, lesson: Lesson, number: int) -> None:
+        """Ask a step's question. Its experiment starts at once, to be ready when the class has made up its mind."""
+        self._run_step(LessonPosition(lesson, number, lesson.steps[number].values(self._given)))
+
+    def _try_values(self, values: ParameterValues) -> None:
+        if values != self.position.values:
+            self._run_step(replace(self.position, values=values, guess=None))
+
+    def action_open_lesson(self, index: int) -> None:
+        """In the list of lessons, start one."""
+        if self.position.number is not None:
+            raise SkipAction  # the digit opens one of the workbench's pages instead
+        if index < len(self.lessons):
+            self._predicted_right.clear()
+            self._start_step(self.lessons[index], 0)
+
+    def action_other_lesson(self, step: int) -> None:
+        """In the list of lessons, move the cursor."""
+        if self.position.number is None:
+            self._move_to(LessonPosition(step_along(self.lessons, self.position.lesson, step)))
+
+    def action_list_lessons(self) -> None:
+        """Go back to the list of lessons, if there are several."""
+        if len(self.lessons) > 1:
+            self._move_to(LessonPosition(self.position.lesson))
+
+    def action_predict(self, choice: int) -> None:
+        """Take a prediction, and show the result."""
+        position = self.position
+        if position.number is not None and not position.revealed and choice < len(position.step.choices):
+            self._move_to(replace(position, revealed=True, guess=choice))
+
+    def action_go_on(self) -> None:
+        """Start the chosen lesson, or show the result, or go to the next step."""
+        if self.position.number is None:
+            self.action_open_lesson(self.lessons.index(self.position.lesson))
+        elif not self.position.revealed:
+            self._move_to(replace(self.position, revealed=True))
+        elif self.answer != RUNNING:  # an impatient key must not skip the result
+            self.action_other_step(1)
+
+    def action_other_step(self, step: int) -> None:
+        """Go to the next or the previous step. After the last, give the score and offer the next lesson."""
+        position = self.position
+        if position.number is None:
+            return
+        number = max(position.number + step, 0)
+        if number < len(position.lesson.steps):
+            self._start_step(position.lesson, number)
+            return
+        message = "That was the lesson's last step."
+        if self._predicted_right:
+            message += f" You predicted {sum(self._predicted_right.values())} of {len(self._predicted_right)}."
+        self.action_list_lessons()
+        self.action_other_lesson(1)
+        self.workbench.say(message)
+
+    def action_other_panels(self) -> None:
+        """On a small screen, show the step's next panel."""
+        self._move_to(replace(self.position, group_index=self.position.group_index + 1))
+
+    def action_other_values(self, step: int) -> None:
+        """Try the next or the previous of the parameter values that the step lists."""
+        if self.position.number is None:
+            return
+        grid, values = self.position.step.grid, dict(self.position.values)
+        index = (grid.index(values) + step) % len(grid) if values in grid else 0
+        self._try_values(grid[index])
+
+    def action_repeat(self) -> None:
+        """Make the step's experiment again."""
+        if isinstance(self.workbench.source, LiveSource):
+            self._run_step(self.position, again=True)
+        else:
+            self.workbench.say("This is a recording. On a GPU, r runs the experiment again.")
+
+    async def action_type_values(self) -> None:
+        """Ask for any values of the step's parameters, and try them."""
+        from workbench.ui.widgets.dialogs import EditDialog
+
+        step, values = self.position.step, self.position.values
+
+        def try_typed(texts: dict[str, list[str]] | None) -> None:
+            if texts and self.position.step is step:  # keys typed before the dialog opened may have left the step
+                self._try_values(step.values({name: typed for name, [typed] in texts.items()}))
+
+        if self.position.number is not None and step.vary:
+            run = Run("", PurePath(step.target).name, "", DeviceInfo(), params=dict(values), choices=dict(step.vary))
+            await self.app.push_screen(EditDialog(run), try_typed)

@@ -12,6 +12,8 @@ from workbench.ui.widgets.panel import Panel
 
 
 class LimitsPage(DetailPage):
+    """The roofline, the shares of the device's peaks, and the instruction mix."""
+
     SCOPED_CSS = False
     DEFAULT_CSS = """
     #limits Container { layout: grid; grid-size: 2 2; grid-columns: 1fr 36; grid-rows: 1fr 10; }
@@ -21,6 +23,7 @@ class LimitsPage(DetailPage):
     """
 
     def compose(self) -> ComposeResult:
+        """Put the roofline beside the other two panels."""
         yield KernelHeader()
         with Container():
             yield Panel(ROOFLINE, id="roofline")

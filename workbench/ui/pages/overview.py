@@ -9,12 +9,13 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 
 from workbench.model.recordings import RECORDED
+from workbench.ui.pages.overview_state import listed_groups, with_fold
 from workbench.ui.pages.page import Page
 from workbench.ui.panels.ablation import ABLATION
 from workbench.ui.panels.bounds import BOUNDS
 from workbench.ui.panels.findings import TOP_FINDING
 from workbench.ui.panels.imported_figures import LIMIT, NOTES
-from workbench.ui.panels.kernels import KernelListLayout, KernelsPanel
+from workbench.ui.panels.kernels import KernelListRows, KernelsPanel
 from workbench.ui.panels.live_plot import LIVE_PLOT
 from workbench.ui.panels.output import OUTPUT
 from workbench.ui.panels.program import PROGRAM
@@ -29,6 +30,8 @@ _FRAME_ROWS = 3  # the borders, and a heading or a line of output
 
 
 class Overview(Page):
+    """The list of kernels, with the selected one's main figures or the program's output."""
+
     SCOPED_CSS = False
     # The list is above the other panels, or beside them on a large screen. The output takes the room that the list
     # leaves; and the whole screen below it, while there are no figures for the other panels.
@@ -46,26 +49,27 @@ class Overview(Page):
         #lists { column-span: 1; row-span: 3; }
         #ablation { row-span: 1; }
     }
-    #overview.printing #kernels { max-height: 70%; }
-    #overview.listening, .wide.tall #overview.listening { layout: vertical; }
-    #overview.listening #kernels { max-height: 60%; }
+    #overview.with-output #kernels { max-height: 70%; }
+    #overview.output-only, .wide.tall #overview.output-only { layout: vertical; }
+    #overview.output-only #kernels { max-height: 60%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        ("up,k", "app.move(-1)"),
-        ("down,j", "app.move(1)"),
-        ("pageup", "app.move(-10)"),
-        ("pagedown", "app.move(10)"),
-        ("home", "app.move(-1000000)"),
-        ("end", "app.move(1000000)"),
-        ("left,h", "app.fold(True)"),
-        ("right,l", "app.fold(False)"),
+        ("up,k", "move_cursor(-1)"),
+        ("down,j", "move_cursor(1)"),
+        ("pageup", "move_cursor(-10)"),
+        ("pagedown", "move_cursor(10)"),
+        ("home", "move_cursor(-1000000)"),
+        ("end", "move_cursor(1000000)"),
+        ("left,h", "fold(True)"),
+        ("right,l", "fold(False)"),
     ]
 
     _list_height: int | None = None
 
     def compose(self) -> ComposeResult:
+        """Put the list and the output before the selected kernel's panels."""
         with Vertical(id="lists"):
-            yield KernelsPanel(id="kernels")
+            yield KernelsPanel(self.action_move_cursor)
             yield Panel(OUTPUT, id="output")
         yield Panel(LIVE_PLOT, emulated=TRAFFIC, imported=NOTES, id="plot")
         yield Panel(ABLATION, emulated=BOUNDS, imported=LIMIT, id="ablation")
@@ -73,21 +77,34 @@ class Overview(Page):
         yield Panel(TOP_FINDING, id="top-finding")
 
     def show(self, view: View) -> None:
-        entry, rows = view.selected, KernelListLayout(view, self.app.size.width - 4).count + _FRAME_ROWS
-        own = bool(entry.target) and entry.target not in RECORDED and not view.status.failure
-        listening = own and (entry.kernel is None or view.running(entry))
-        spare = self.screen.has_class("tall") or rows <= _LIST_ROWS - _FRAME_ROWS
-        printing = listening or (own and spare and not view.status.recording)
-        self.set_class(listening, "listening").set_class(printing, "printing")
-        if (height := rows if printing else None) != self._list_height:  # setting it repaints, even with no change
+        """Draw the panels, giving the program's output any room that the figures leave."""
+        entry = view.selected
+        rows = len(KernelListRows(view, self.app.size.width - 4)) + _FRAME_ROWS
+        users_own = bool(entry.target) and entry.target not in RECORDED and not view.status.failure
+        output_only = users_own and (entry.kernel is None or view.running(entry))
+        has_spare_rows = self.screen.has_class("tall") or rows <= _LIST_ROWS - _FRAME_ROWS
+        with_output = output_only or (users_own and has_spare_rows and not view.status.recording)
+        self.set_class(output_only, "output-only").set_class(with_output, "with-output")
+        height = rows if with_output else None
+        if height != self._list_height:  # setting it repaints, even with no change
             self.query_one(KernelsPanel).styles.height = self._list_height = height
-        self.reveal("#output", printing)
-        self.reveal("#plot, #ablation, #program", not listening)
-        self.reveal("#top-finding", view.roomy and not listening)
+        self.reveal("#output", with_output)
+        self.reveal("#plot, #ablation, #program", not output_only)
+        self.reveal("#top-finding", view.roomy and not output_only)
         super().show(view)
 
     def hints(self, view: View) -> Mapping[str, str]:
+        """Return the keys, with c first once there are two kernels to compare."""
         compare = {"c": "compare"} if view.pair else {}
         variants = {"c": "compare"} if len(view.listing.runs.get(view.selected.target, ())) > 1 else {}
         unmark = {"u": "unmark"} if view.marked else {}
         return {**compare, "space": "mark", "enter": "open", **unmark, **variants, "w": "weight", "tab": "panel"}
+
+    def action_move_cursor(self, step: int) -> None:
+        """Select another of the listed kernels, whichever panel has the focus."""
+        keys = [entry.key for group in listed_groups(self.view) for entry in group]
+        self.workbench.show(self.view.with_cursor_moved(step, keys))
+
+    def action_fold(self, folded: bool) -> None:
+        """Hide or list the selected target's other runs."""
+        self.workbench.show(with_fold(self.view, folded))

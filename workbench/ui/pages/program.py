@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -18,11 +19,13 @@ from workbench.ui.panels.whole_run import EventLoader
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Panel
 
-_LEAST_SUMMARY = 7  # rows
-_AT_ONCE = 20_000  # events that can be read between two frames
+_LEAST_SUMMARY_ROWS = 7
+_EVENTS_PER_FRAME = 20_000  # so many can be read between two frames
 
 
 class ProgramPage(Page):
+    """The selected run's timeline, calls, wall time and findings."""
+
     DEFAULT_CSS = """
     #summary { layout: horizontal; height: 1fr; }
     """
@@ -33,55 +36,60 @@ class ProgramPage(Page):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._reader, self._busy = EventLoader(), False
-        self._timeline, self._calls = TimelinePanel(self._reader), CallsPanel(self._reader)
+        self._loader, self._loading = EventLoader(), False
+        self._timeline, self._calls = TimelinePanel(self._loader, self._toggle_enlarged), CallsPanel(self._loader)
         self._summary = Container(id="summary")
 
     def compose(self) -> ComposeResult:
+        """Put the timeline above the calls, and those above the summary."""
         yield self._timeline
         yield self._calls
         with self._summary:
-            yield Panel(wall_time(self._reader), id="wall")
-            yield Panel(findings_for_program(self._reader))
+            yield Panel(wall_time(self._loader), id="wall")
+            yield Panel(findings_for_program(self._loader))
 
     def hints(self, view: View) -> Mapping[str, str]:
+        """Return the keys, with the timeline's if the run has one."""
         runs = {"<>": "run"} if len(view.listing.groups) > 1 else {}
         if not (view.selected.run and view.selected.run.timeline):
             return {"tab": "panel", **runs, "esc": "back"}
         return {"+-": "zoom", "←→": "move", "n b": "next, back", "f": "fit", **runs, "tab": "panel", "enter": "enlarge"}
 
     def show(self, view: View) -> None:
+        """Draw the panels, and start loading the run's events if they are new."""
         run = view.selected.run
-        if run and run.timeline and not self._busy and self._reader.lacks(run):
-            if run.timeline.events < _AT_ONCE and self._reader.has_read:  # the first time, it imports NumPy
-                self._reader.read(run)
+        if run and run.timeline and not self._loading and self._loader.lacks(run):
+            if run.timeline.events < _EVENTS_PER_FRAME and self._loader.has_read:  # the first time, it imports NumPy
+                self._loader.read(run)
             else:
-                self._busy = True
-                self.run_worker(self._read(run))
+                self._loading = True
+                self.run_worker(self._load_in_background(run))
         super().show(view)
         self.on_resize()
 
     def on_resize(self) -> None:
-        """The calls and the timeline take the rows that they want, if there is room. The summary has the rest."""
+        """Give the calls and the timeline the rows that they want, if there is room, and the summary the rest."""
         height, run = self.size.height, self.view.selected.run
-        calls = min(3 + max(len(run.kernels) if run else 0, 1), height // (3 if run and run.timeline else 2))
-        timeline = min(self._timeline.rows_wanted(), height - calls - max(_LEAST_SUMMARY, height // 4))
+        kernel_rows = max(len(run.kernels), 1) if run else 1
+        most_calls = height // 3 if run and run.timeline else height // 2
+        calls = min(3 + kernel_rows, most_calls)
+        timeline = min(self._timeline.rows_wanted(), height - calls - max(_LEAST_SUMMARY_ROWS, height // 4))
         self._calls.styles.height = calls
         self._timeline.styles.height = max(timeline, 3) if self._calls.display else "1fr"
 
-    def on_timeline_enlarged(self) -> None:
-        """The timeline grows in place, to keep its keys."""
+    def _toggle_enlarged(self) -> None:
+        """Give the timeline the whole page, or take that back. It grows in place, to keep its keys."""
         self._calls.display = self._summary.display = not self._calls.display
         self.on_resize()
 
-    async def _read(self, run: Run) -> None:
-        await asyncio.to_thread(self._reader.read, run)
-        self._busy = False
-        self.show(self.view)
+    async def _load_in_background(self, run: Run) -> None:
+        await asyncio.to_thread(self._loader.read, run)
+        self._loading = False
+        self.workbench.show(self.view)
 
-    async def action_other_run(self, step: int) -> None:
-        listing, key = self.view.listing, self.view.selected.key
-        firsts, keys = [group[0].key for group in listing.groups], list(listing.entries)
-        if firsts:
-            wanted = firsts[([first[:2] for first in firsts].index(key[:2]) + step) % len(firsts)]
-            await self.app.run_action(f"step({keys.index(wanted) - keys.index(key)})")
+    def action_other_run(self, step: int) -> None:
+        """Select the first kernel of the next or the previous run."""
+        first_keys = [group[0].key for group in self.view.listing.groups]
+        if first_keys:
+            index = [key[:2] for key in first_keys].index(self.view.selected.key[:2])
+            self.workbench.show(replace(self.view, cursor=first_keys[(index + step) % len(first_keys)]))

@@ -1,23 +1,30 @@
 """A kernel's Python, and what the selected line does and became."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from workbench.model.profile import Lines
+from workbench.report.components.region import region_name
 from workbench.ui.pages.page import DetailPage
+from workbench.ui.pages.source_state import source_cursors, without_selection
 from workbench.ui.panels.clocks import CLOCKS
 from workbench.ui.panels.line import LINE
-from workbench.ui.panels.ptx_and_sass import MACHINE_CODE, PTX
+from workbench.ui.panels.ptx_and_sass import PTX, SASS
 from workbench.ui.panels.source import PYTHON
+from workbench.ui.sources import LiveSource
 from workbench.ui.view import View
 from workbench.ui.widgets.kernel_header import KernelHeader
 from workbench.ui.widgets.panel import Panel
 
 
 class SourcePage(DetailPage):
+    """The selected kernel's Python, with one line's PTX, SASS, memory access and cycles."""
+
     SCOPED_CSS = False
     # The Python is above the line's code and picture. On a wide screen, the code is beside both. The clocks are below
     # all those on a large screen, and otherwise take the place of the code and picture.
@@ -35,37 +42,106 @@ class SourcePage(DetailPage):
     .wide.tall #source.clocked Container { grid-size: 2 3; grid-rows: 3fr 2fr 15; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        ("a", "app.next_site"),
-        ("n", "app.next_region"),
-        ("v", "app.select"),
-        ("shift+up", "app.select(-1)"),
-        ("shift+down", "app.select(1)"),
-        Binding("enter", "app.time_selection", priority=True),
-        ("escape", "app.unselect"),
+        ("a", "next_site"),
+        ("n", "next_region"),
+        ("v", "toggle_selection"),
+        ("shift+up", "extend_selection(-1)"),
+        ("shift+down", "extend_selection(1)"),
+        Binding("enter", "time_selection", priority=True),
+        ("escape", "unselect"),
     ]
 
     def compose(self) -> ComposeResult:
+        """Put the Python before the panels about its current line."""
         yield KernelHeader()
         with Container():
             yield Panel(PYTHON, id="python")
             yield Panel(PTX, id="ptx")
             yield Panel(LINE, id="line")
-            yield Panel(MACHINE_CODE, id="machine")
+            yield Panel(SASS, id="sass")
             yield Panel(CLOCKS, id="clocks")
 
     def show(self, view: View) -> None:
-        clocked = bool(view.regions) if view.roomy else view.showing_clocks
+        """Draw the panels. A small screen has room for the line's code or for its region's clocks."""
+        cursors = source_cursors(view)
+        clocked = bool(cursors.regions) if view.roomy else cursors.showing_clocks
         self.set_class(clocked, "clocked").set_class(view.selected.imported, "alone")
         self.reveal("#clocks", clocked)
-        self.reveal("#ptx, #line, #machine", (view.roomy or not clocked) and not view.selected.imported)
+        self.reveal("#ptx, #line, #sass", (view.roomy or not clocked) and not view.selected.imported)
         super().show(view)
 
     def hints(self, view: View) -> Mapping[str, str]:
+        """Return the keys for moving about, or for finishing a selection."""
         if view.selected.imported:
             return super().hints(view)
-        if view.selection:
+        cursors = source_cursors(view)
+        if cursors.selection:
             return {"enter": "time these lines", "esc": "cancel", "↑↓": "extend"}
-        unseen = sum(not region.refusal for region in view.regions) > (view.roomy or view.showing_clocks)
-        first = {"n": "next region"} if unseen else {"a": "next access"}
+        timed_regions = sum(not region.refusal for region in cursors.regions)
+        regions_in_sight = 1 if view.roomy or cursors.showing_clocks else 0
+        first = {"n": "next region"} if timed_regions > regions_in_sight else {"a": "next access"}
         second = {"↑↓": "line"} if view.status.recording or view.emulated else {"v": "time lines"}
         return {**first, **second, "a": "next access", "tab": "panel", **super().hints(view), "↑↓": "line"}
+
+    def zoom_keys(self) -> Mapping[str, Callable[[], None]]:
+        """Keep the keys for the next access and the next region."""
+        return {"a": self.action_next_site, "n": self.action_next_region}
+
+    def leave(self, view: View) -> View:
+        """Stop selecting lines."""
+        return without_selection(view)
+
+    def action_next_site(self) -> None:
+        """Go to the next memory access."""
+        self.set_state(source_cursors(self.view).go_to_next_site())
+
+    def action_next_region(self) -> None:
+        """Go to the next timed region."""
+        cursors = source_cursors(self.view)
+        if cursors.regions:
+            self.set_state(cursors.go_to_next_region())
+        else:
+            self.workbench.say(
+                "No lines of this kernel have been timed. v starts selecting some, and enter times them."
+            )
+
+    def action_toggle_selection(self) -> None:
+        """Start selecting lines, or stop."""
+        cursors = source_cursors(self.view)
+        if cursors.line:
+            self.set_state(cursors.toggle_selection())
+            self.focus_main_panel()
+
+    def action_extend_selection(self, step: int) -> None:
+        """Select the line above or below as well."""
+        cursors = source_cursors(self.view)
+        if cursors.line:
+            self.set_state(cursors.extend_selection(step))
+            self.focus_main_panel()
+
+    def action_unselect(self) -> None:
+        """Stop selecting lines."""
+        if not source_cursors(self.view).selection:
+            raise SkipAction  # esc leaves the page instead
+        self.workbench.show(without_selection(self.view))
+
+    def action_time_selection(self) -> None:
+        """Put clocks round the selected lines, or say why that cannot be done."""
+        cursors, source = source_cursors(self.view), self.workbench.source
+        lines = cursors.selection
+        if not lines:
+            raise SkipAction  # enter enlarges the panel instead
+        if not isinstance(source, LiveSource):
+            self._refuse_to_time(lines, "A recording keeps no launch to time")
+        elif self.view.emulated:
+            self._refuse_to_time(lines, "The emulator has no clock")
+        elif replayable := self.workbench.require_replayable_kernel(source):
+            run, kernel = replayable
+            self.set_state(cursors.go_to_region(lines))
+            self.workbench.start_measurement(source.time_region(run, kernel, lines))
+
+    def _refuse_to_time(self, lines: Lines, reason: str) -> None:
+        self.workbench.show(without_selection(self.view))
+        self.workbench.say(
+            f"{reason}. On a GPU, select these lines or pass --region {region_name(lines)} to gpuwb run."
+        )

@@ -30,40 +30,41 @@ gains of kernels that overlap do not add. A real fix gains less.
 running time: {WALL_TERMS["running time"]}"""
 
 
-def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
-    run, rows, entry = reading.run, reading.rows, subject.entry
+def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
+    run, rows, entry = loaded.run, loaded.rows, context.entry
     if not entry.kernel:
-        return Drawing(wrap(no_kernel(subject.view, entry)[0], subject.width, QUIET))
+        return Drawing(wrap(no_kernel(context.view, entry)[0], context.width, QUIET))
     timed, chosen = any(rows.shares), rows.places[entry.kernel.id]
     widths = dict(_WIDTHS) if timed else {"calls": _WIDTHS["calls"]}
     if entry.imported:
         widths.pop("replay", None)
     for heading in "total", "replay", "min":
-        if sum(widths.values()) + _GUTTER + _LEAST_NAME > subject.width:
+        if sum(widths.values()) + _GUTTER + _LEAST_NAME > context.width:
             widths.pop(heading, None)
-    room = subject.width - _GUTTER - sum(widths.values())
+    room = context.width - _GUTTER - sum(widths.values())
     name_width = min(room, _MOST_NAME, max(rows.longest_name, len("kernel")) + 1)
     bar_width = _BAR if timed and room - name_width > _BAR else 0
     finding_width = room - name_width - bar_width - 2
 
-    def figures(cells: dict[str, str], shared: Text) -> Text:
+    def format_figures(cells: dict[str, str], share_bar: Text) -> Text:
         line = Text()
         for heading, width in widths.items():
-            line.append(cells[heading].rjust(width), "bold" * (heading == "gain"))
-            line.append_text(shared if heading == "share" and bar_width else Text())
+            line.append(cells[heading].rjust(width), "bold" if heading == "gain" else "")
+            if heading == "share" and bar_width:
+                line.append_text(share_bar)
         return line
 
-    def line(index: int) -> Text:
+    def format_row(index: int) -> Text:
         kernel, (symbol, style), share = run.kernels[index], rows.symbol(index), rows.shares[index]
-        cells = traced_cells(kernel, share, reading.gains.get(kernel.id))
+        cells = traced_cells(kernel, share, loaded.gains.get(kernel.id))
         row = Text.assemble(
             "▸ " if index == chosen else "  ",
             (f"{symbol} ", style),
-            (fit(both_ends(rows.name(index), name_width), name_width), "bold reverse" * (index == chosen)),
-            figures(cells, Text(f" {bar(share or 0, _BAR - 1)}", style)),
+            (fit(both_ends(rows.name(index), name_width), name_width), "bold reverse" if index == chosen else ""),
+            format_figures(cells, Text(f" {bar(share or 0, _BAR - 1)}", style)),
         )
         if finding_width >= _LEAST_FINDING:
-            found = subject.view.listing.entries[run.target, run.id, kernel.id].findings
+            found = context.view.listing.entries[run.target, run.id, kernel.id].findings
             row.append("  " + fit(next((each.title for each in found if each.matters), ABSENT), finding_width), QUIET)
         return row
 
@@ -71,14 +72,16 @@ def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
         return replace(view, cursor=(run.target, run.id, run.kernels[rows.order[rank]].id))
 
     headings = Text(" " * _GUTTER + fit("kernel", name_width), QUIET)
-    headings += figures({name: name for name in widths}, Text(" " * _BAR))
-    headings += "  top finding" * (finding_width >= _LEAST_FINDING)
-    captions = ["gain: at most, of the running time"] * bool(reading.gains)
-    captions += [SHARED_TIME if subject.width > 120 else "overlap is shared equally"] * rows.time_is_shared
+    headings += format_figures({name: name for name in widths}, Text(" " * _BAR))
+    if finding_width >= _LEAST_FINDING:
+        headings += "  top finding"
+    captions = ["gain: at most, of the running time"] if loaded.gains else []
+    if rows.time_is_shared:
+        captions.append(SHARED_TIME if context.width > 120 else "overlap is shared equally")
     rank = rows.order.index(chosen)
     return Drawing(
-        [partial(line, index) for index in rows.order],
-        f"{rank + 1:,} of {len(rows.order):,}" * (len(rows.order) >= subject.height),
+        [partial(format_row, index) for index in rows.order],
+        f"{rank + 1:,} of {len(rows.order):,}" if len(rows.order) >= context.height else "",
         " · ".join(captions),
         headings,
         items=range(len(rows.order)),
@@ -88,14 +91,16 @@ def _draw(subject: PanelContext, reading: LoadedRun) -> Drawing:
 
 
 class CallsPanel(Panel):
+    """The selected run's kernels, largest first. Its cursor is the selection."""
+
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.page('kernel')")]
 
-    def __init__(self, reader: EventLoader) -> None:
-        topic = PanelSpec(
+    def __init__(self, loader: EventLoader) -> None:
+        spec = PanelSpec(
             "Calls",
-            reader.drawing(_draw),
+            loader.drawing(_draw),
             _EXPLANATION,
             ("min_time_ns", "mean_time_ns", "max_time_ns", "total_time_ns", "busy_time_ns"),
-            inputs=lambda view, entry: reader.inputs(entry.run),
+            inputs=lambda view, entry: loader.inputs(entry.run),
         )
-        super().__init__(topic, id="calls")
+        super().__init__(spec, id="calls")

@@ -2,31 +2,44 @@
 
 from rich.text import Text
 
-from workbench.model.profile import Kernel
+from workbench.model.profile import Kernel, Lines
 from workbench.report.components.region import REGION_TERMS, region_code, region_figures, region_name
+from workbench.ui.pages.source_state import source_cursors
 from workbench.ui.styles import QUIET, beside, wrap
+from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
 
 _FIGURES_WIDTH, _BESIDE_FROM = 78, 140  # columns
 _WITHOUT_HISTOGRAMS = 7  # lines
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    view, regions = subject.view, subject.view.regions
-    if not (region := view.region or next(iter(regions), None)):
-        return Drawing(wrap("v starts selecting lines, and enter times them.", subject.width, QUIET))
-    wide = subject.width >= _BESIDE_FROM
-    rows = min(max((subject.height - _WITHOUT_HISTOGRAMS - 3 * bool(region.turns)) // 2, 1), 4)
-    lines = region_figures(region, _FIGURES_WIDTH if wide else subject.width, rows)
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    cursors = source_cursors(context.view)
+    regions = cursors.regions
+    if not regions:
+        return Drawing(wrap("v starts selecting lines, and enter times them.", context.width, QUIET))
+    region = cursors.region or regions[0]
+    wide = context.width >= _BESIDE_FROM
+    text_rows = _WITHOUT_HISTOGRAMS + 3 if region.turns else _WITHOUT_HISTOGRAMS
+    histogram_rows = min(max((context.height - text_rows) // 2, 1), 4)
+    lines = region_figures(region, _FIGURES_WIDTH if wide else context.width, histogram_rows)
     if code := region_code(region):
-        code.insert(0, Text("Machine code, by Python line", "bold"))
+        code.insert(0, Text("SASS, by Python line", "bold"))
     if wide:
         lines = beside((lines, code), _FIGURES_WIDTH + 4)
     elif code:
         lines += [Text(), *code]
-    caption = [f"region {regions.index(region) + 1} of {len(regions)} · n next"] * (len(regions) > 1)
-    caption += ["a shows the line"] * (not view.roomy)
+    caption = []
+    if len(regions) > 1:
+        caption.append(f"region {regions.index(region) + 1} of {len(regions)} · n next")
+    if not context.view.roomy:
+        caption.append("a shows the line")
     return Drawing(lines, region_name(region.lines), " · ".join(caption))
+
+
+def _current_lines(view: View) -> Lines | None:
+    region = source_cursors(view).region
+    return region.lines if region else None
 
 
 CLOCKS = PanelSpec(
@@ -40,8 +53,8 @@ CLOCKS = PanelSpec(
     "Each warp gives one figure, that of its slowest lane. The histograms count the warps that took each number of "
     "cycles, on one axis. Warps overlap, so their cycles do not add up to the kernel's time.\n\n"
     "The clocks keep the region from overlapping with the code round it, which slows the kernel by the factor given. "
-    "The machine code shows what they really enclose: ▶ is a clock, dim instructions are mostly the clocks' own, and ! "
+    "The SASS shows what they really enclose: ▶ is a clock, dim instructions are mostly the clocks' own, and ! "
     "marks one that the compiler moved across a clock.",
-    inputs=lambda view, entry: (view.regions, view.region, view.roomy),
-    follows=lambda view: view.region and view.region.lines,
+    inputs=lambda view, entry: (source_cursors(view).regions, _current_lines(view), view.roomy),
+    follows=_current_lines,
 )

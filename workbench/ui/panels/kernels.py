@@ -2,128 +2,173 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import ClassVar
+from typing import ClassVar, overload
 
 from rich.cells import cell_len
 from rich.text import Text
-from textual import events
+from textual.actions import SkipAction
 from textual.binding import BindingType
-from textual.message import Message
 
 from workbench.report.facts import BUSY
 from workbench.report.formatting import format_params, format_shape, printable
-from workbench.ui.kernel_columns import chosen_columns
-from workbench.ui.kernel_list import IN_ORDER, Entry, EntryKey
-from workbench.ui.panels.output import ending
+from workbench.ui.kernel_columns import choose_columns
+from workbench.ui.kernel_list import IN_ORDER, Entry
+from workbench.ui.pages.overview_state import is_folded, listed_groups
+from workbench.ui.panels.output import describe_ending
 from workbench.ui.panels.replay import is_typical, replay_remark
 from workbench.ui.styles import ERROR, QUIET, WARNING, both_ends, fit, spread, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, no_kernel
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelLine, PanelSpec, no_kernel
 
 _GUTTER = 3  # the cursor, the mark and a space
 _RUN_COLUMN_FROM = 96  # the panel's width from which a run's name goes beside its kernels, rather than above them
 _LEAST_BESIDE_TAG = 8  # columns of a name
 
 
-@dataclass(frozen=True)
-class KernelListRow:
-    key: EntryKey | None  # what a click selects
-    line: Callable[[], Text]
-
-
-class KernelListLayout:
-    """The rows for one view at one width. Only those in sight are made."""
+class KernelListRows(Sequence[PanelLine]):
+    """The list's rows for one view at one width. There may be thousands, so only those in sight are made."""
 
     def __init__(self, view: View, width: int) -> None:
-        self.view, self.width = view, width
-        variants = {group[0].variant for group in view.listed}
-        beside = width >= _RUN_COLUMN_FROM and any(variants)
-        self.run_width = min(max(map(cell_len, {*variants, "defaults"})) + 2, width // 3) if beside else 0
-        self.columns, self.name_width = chosen_columns(view, width - _GUTTER - self.run_width)
+        self._view, self._width = view, width
+        groups = listed_groups(view)
+        variants = {group[0].variant for group in groups}
+        self._run_width = 0
+        if width >= _RUN_COLUMN_FROM and any(variants):
+            self._run_width = min(max(map(cell_len, {*variants, "defaults"})) + 2, width // 3)
+        self._columns, self._name_width = choose_columns(view, width - _GUTTER - self._run_width)
 
-        self._blocks: list[Sequence[KernelListRow | Entry]] = []
-        self.cursor = self.place = 0  # the selected entry's position among the rows, and among the entries
-        for number, group in enumerate(view.listed):
-            first = group[0]
-            new_target = not number or first.target != view.listed[number - 1][0].target
-            if new_target and number and view.roomy:
-                self._blocks.append([KernelListRow(None, Text)])
-            if new_target or not self.run_width:
-                self._blocks.append([KernelListRow(first.key, partial(self._title, first, new_target))])
-            if first.run is view.selected.run and first.target == view.selected.target:
-                within = next(index for index, entry in enumerate(group) if entry is view.selected)
-                self.cursor = sum(map(len, self._blocks)) + within
-                self.place = sum(map(len, view.listed[:number])) + within
-            self._blocks.append(group)
-            if first.run and first.kernel and (first.run.error or first.run.stopped):
-                self._blocks.append(
-                    [KernelListRow(group[-1].key, partial(self._absence, first, " " * (_GUTTER + self.run_width)))]
-                )
-        *self._starts, self.count = accumulate(map(len, self._blocks), initial=0)
+        self.entries: list[Entry] = []
+        self.items: list[int | None] = []  # for each row, the index in `entries` of what a click selects
+        self._blocks: list[Sequence[PanelLine | Entry]] = []  # each is a run's entries, or one other row
+        for group in groups:
+            self._add_run(group)
+        self._block_starts = list(accumulate(map(len, self._blocks), initial=0))
 
-    def heading(self) -> Text:
-        cells = "".join(f" {column.heading:{column.align}{column.width}}" for column in self.columns)
-        return Text(" " * _GUTTER + fit("run", self.run_width) + fit("kernel", self.name_width) + cells, QUIET)
+    def _add_run(self, group: Sequence[Entry]) -> None:
+        """Add a run's entries, with any title above them and any failure below."""
+        first, start = group[0], len(self.entries)
+        new_target = not self.entries or first.target != self.entries[-1].target
+        if new_target and self.entries and self._view.roomy:
+            self._add_row(Text(), None)
+        if new_target or not self._run_width:
+            self._add_row(partial(self._format_title, first, new_target), start)
+        self._blocks.append(group)
+        self.entries += group
+        self.items += range(start, len(self.entries))
+        if first.run and first.kernel and (first.run.error or first.run.stopped):
+            indent = " " * (_GUTTER + self._run_width)
+            self._add_row(partial(self._format_absence, first, indent), len(self.entries) - 1)
 
-    def row(self, position: int) -> KernelListRow:
-        block = bisect_right(self._starts, position) - 1
-        item = self._blocks[block][within := position - self._starts[block]]
-        return (
-            item if isinstance(item, KernelListRow) else KernelListRow(item.key, partial(self._entry, item, not within))
-        )
+    def _add_row(self, line: PanelLine, item: int | None) -> None:
+        self._blocks.append([line])
+        self.items.append(item)
 
-    def _title(self, entry: Entry, first: bool) -> Text:
-        runs = self.view.listing.runs[entry.target]
-        variant = "" if self.run_width else entry.variant
-        left = Text.assemble((printable(entry.target), "bold" if first else QUIET), " ", (printable(variant), "bold"))
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @overload
+    def __getitem__(self, index: int) -> PanelLine: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[PanelLine]: ...
+    def __getitem__(self, index: int | slice) -> PanelLine | list[PanelLine]:
+        positions = range(len(self))
+        if isinstance(index, slice):
+            return [self._make_row(position) for position in positions[index]]
+        return self._make_row(positions[index])
+
+    def _make_row(self, position: int) -> PanelLine:
+        block = bisect_right(self._block_starts, position) - 1
+        offset = position - self._block_starts[block]
+        row = self._blocks[block][offset]
+        return partial(self._format_entry, row, offset == 0) if isinstance(row, Entry) else row
+
+    def format_heading(self) -> Text:
+        """Format the columns' headings."""
+        cells = "".join(f" {column.heading:{column.align}{column.width}}" for column in self._columns)
+        return Text(" " * _GUTTER + fit("run", self._run_width) + fit("kernel", self._name_width) + cells, QUIET)
+
+    def _format_title(self, entry: Entry, new_target: bool) -> Text:
+        """Format the row above a run: its name, and how it ended or how many runs its target has."""
+        runs = self._view.listing.runs[entry.target]
+        variant = "" if self._run_width else entry.variant
+        target = printable(entry.target), "bold" if new_target else QUIET
         if len(runs) < 2:
-            return spread(left, Text(ending(self.view, entry), QUIET), self.width)
-        count = f"{len(runs)} runs" + " · → shows all" * self.view.folded(entry.target)
-        return spread(left, Text(count * first, QUIET), self.width)
+            remark = describe_ending(self._view, entry)
+        elif not new_target:
+            remark = ""
+        elif is_folded(self._view, entry.target):
+            remark = f"{len(runs)} runs · → shows all"
+        else:
+            remark = f"{len(runs)} runs"
+        return spread(Text.assemble(target, " ", (printable(variant), "bold")), Text(remark, QUIET), self._width)
 
-    def _entry(self, entry: Entry, new_run: bool) -> Text:
-        selected, kernel = entry is self.view.selected, entry.kernel
-        variant = (entry.variant or "defaults") if new_run and entry.run else ""
-        start = f"{'▸' if selected else ' '}{'●' if entry.key in self.view.marks else ' '} "
-        start += fit(variant, self.run_width - 1) + " " * bool(self.run_width)
+    def _format_entry(self, entry: Entry, new_run: bool) -> Text:
+        """Format a kernel's row, or the row that says why a run has no kernel."""
+        selected, kernel = entry is self._view.selected, entry.kernel
+        start = f"{'▸' if selected else ' '}{'●' if entry.key in self._view.marks else ' '} "
+        if self._run_width:
+            variant = (entry.variant or "defaults") if new_run and entry.run else ""
+            start += fit(variant, self._run_width - 1) + " "
         if kernel is None:
-            line, end = self._absence(entry, start), _GUTTER - 1
+            line, highlight_end = self._format_absence(entry, start), _GUTTER - 1
         else:
             # A long name gives way to its tag, which is what tells the row apart.
-            room = max(self.name_width - len(entry.tag), _LEAST_BESIDE_TAG)
+            room = max(self._name_width - len(entry.tag), _LEAST_BESIDE_TAG)
             name = fit(both_ends(kernel.name, room) if entry.imported else kernel.name, room).rstrip()
-            line = Text(start + fit(name + entry.tag, self.name_width))
-            end = len(line)
+            line = Text(start + fit(name + entry.tag, self._name_width))
+            highlight_end = len(line)
             if entry.tag and not selected:
                 line.stylize(QUIET, len(start + name))
-            for column in self.columns:
-                text, style = column.cell(self.view, entry, kernel)
+            for column in self._columns:
+                text, style = column.cell(self._view, entry, kernel)
                 line.append(f" {text:{column.align}{column.width}}", style)
         if selected:
-            line.stylize("bold reverse", 0, end)
+            line.stylize("bold reverse", 0, highlight_end)
         return line
 
-    def _absence(self, entry: Entry, start: str) -> Text:
+    def _format_absence(self, entry: Entry, start: str) -> Text:
+        """Say why a run has no kernels, or no more of them."""
         if entry.run and entry.run.stopped and not entry.run.error:
             return Text.assemble(start, (printable(f"■ {entry.run.stopped.splitlines()[0]}"), WARNING))
-        text, failed = no_kernel(self.view, entry)
-        return Text.assemble(start, (printable("✗ " * failed + text), ERROR if failed else QUIET))
+        text, failed = no_kernel(self._view, entry)
+        if failed:
+            return Text.assemble(start, (printable(f"✗ {text}"), ERROR))
+        return Text.assemble(start, (printable(text), QUIET))
 
 
-def _caption(entry: Entry) -> str:
-    """A study's parameters take the place of a replay that there is nothing to remark on."""
+def _format_caption(entry: Entry) -> str:
+    """Describe the selected kernel's launch. A study's parameters take the place of an unremarkable replay."""
     kernel, run = entry.kernel, entry.run
-    parts = [format_params(run.params)] if run and run.params else []
+    params = format_params(run.params) if run and run.params else ""
+    parts = []
     if run and kernel:
-        parts[:0] = (
-            format_shape(kernel.shape) * bool(kernel.shape),
-            replay_remark(kernel) * (not (parts and is_typical(kernel))),
-        )
-        parts.insert(0, "o shows the error" * bool(run.error))
-    return " · ".join(filter(None, parts))
+        if run.error:
+            parts.append("o shows the error")
+        if kernel.shape:
+            parts.append(format_shape(kernel.shape))
+        if not (params and is_typical(kernel)):
+            parts.append(replay_remark(kernel))
+    return " · ".join(filter(None, (*parts, params)))
+
+
+def _draw(context: PanelContext) -> Drawing:
+    view = context.view
+    if view.status.failure and not view.listing.profile.runs:
+        return Drawing(wrap(view.status.failure, context.width), "cannot start", "d another device")
+    rows = KernelListRows(view, context.width)
+    chosen = next((index for index, entry in enumerate(rows.entries) if entry is view.selected), 0)
+    details = ["counted on the emulator, which has no times"] if view.emulated else []
+    if len(rows) > max(context.height - 1, 1):
+        details.append(f"{chosen + 1:,} of {len(rows.entries):,}")
+
+    def choose(current: View, item: int) -> View:
+        return replace(current, cursor=rows.entries[item].key)
+
+    caption = _format_caption(context.entry)
+    return Drawing(rows, " · ".join(details), caption, rows.format_heading(), rows.items, chosen, choose)
 
 
 _ROWS = f"""\
@@ -136,8 +181,8 @@ parameters, and the call that was replayed or why none was.
 _TIMED = """\
 traced, in all: the GPU time of a call as the program ran it, on average; and of all its calls.
 time, replay: the median time of one captured call, launched again and again by itself.
-change: after r, a call's time over what it was. Same is within 3%, in noise is too close to call, and for unclear \
-the Kernel page says why. ~ marks a change in traced time.
+change: after r, a call's time over what it was. It is judged as gpuwb compare would: same is within 3%, and in \
+noise is too close to call. ~ marks a change in traced time.
 ±: half the interquartile range of the times, as a share of their median.
 recent: the last few times, scaled to at least 2% either side of the median.
 share: the kernel's part of its run's traced GPU time.
@@ -149,55 +194,32 @@ share: the kernel's part of its run's GPU time.
 Only the columns that the file has figures for are shown. The Kernel page has the rest."""
 _COUNTED = """\
 Δ sectors, Δ instr: after r, a call's load and store sectors, and its instructions, over what they were. Within 1% is \
-given as same."""
+given as same, and for unclear the Kernel page says why."""
 
 
 class KernelsPanel(Panel):
-    """Scrolls itself, to keep the headings still and the cursor in sight."""
+    """The list of kernels. Its cursor is the selection, which the Overview moves whichever panel has the focus."""
 
     BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.page('kernel')")]
 
-    @dataclass
-    class Clicked(Message):
-        key: EntryKey
-
-    def __init__(self, id: str) -> None:
+    def __init__(self, move_cursor: Callable[[int], None]) -> None:
         timed = ("time_ns", "bytes_per_s", "peak_bandwidth_share", "gld_efficiency", "theoretical_occupancy")
         counted = ("gld_transactions", "gld_efficiency", "gst_efficiency", "theoretical_occupancy")
+        imported = (*counted, "achieved_occupancy", *BUSY)
         super().__init__(
-            PanelSpec("Kernels", self._list, _ROWS + _TIMED, timed),
-            emulated=PanelSpec("Kernels", self._list, _ROWS + _COUNTED, counted),
-            imported=PanelSpec("Kernels", self._list, _ROWS + _IMPORTED, (*counted, "achieved_occupancy", *BUSY)),
-            id=id,
+            PanelSpec("Kernels", _draw, _ROWS + _TIMED, timed, lists_kernels=True),
+            emulated=PanelSpec("Kernels", _draw, _ROWS + _COUNTED, counted, lists_kernels=True),
+            imported=PanelSpec("Kernels", _draw, _ROWS + _IMPORTED, imported, lists_kernels=True),
+            id="kernels",
         )
-        self._first = 0
-        self._rows: list[KernelListRow] = []
+        self._move_cursor = move_cursor
 
-    def _list(self, subject: PanelContext) -> Drawing:
-        view = subject.view
-        if view.status.failure and not view.listing.profile.runs:
-            self._rows = []
-            return Drawing(wrap(view.status.failure, subject.width), "cannot start", "d another device")
-        table, height = KernelListLayout(view, subject.width), max(subject.height - 1, 1)
-        cursor, margin = table.cursor, min(2, (height - 1) // 2)
-        self._first = min(max(self._first, cursor + margin + 1 - height), cursor - margin, table.count - height)
-        self._first = max(self._first, 0)
-        self._rows = [table.row(position) for position in range(self._first, min(self._first + height, table.count))]
+    def action_slide(self, step: int, pages: bool = False) -> None:
+        """Leave the key to the page, unless the panel shows why the device cannot start."""
+        if not self.view.status.failure or self.view.listing.profile.runs:
+            raise SkipAction
+        super().action_slide(step, pages)
 
-        details = ["counted on the emulator, which has no times"] if view.emulated else []
-        if table.count > height:
-            details.append(f"{table.place + 1:,} of {sum(map(len, view.listed)):,}")
-        return Drawing(
-            [table.heading(), *(row.line for row in self._rows)], " · ".join(details), _caption(subject.entry)
-        )
-
-    async def on_click(self, event: events.Click) -> None:
-        index = event.y - 2  # below the border and the headings
-        if 0 <= index < len(self._rows) and (key := self._rows[index].key):
-            self.post_message(self.Clicked(key))
-
-    async def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:  # type: ignore[override]
-        await self.app.run_action("move(1)")
-
-    async def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:  # type: ignore[override]
-        await self.app.run_action("move(-1)")
+    def turn_wheel(self, direction: int, x: int) -> None:
+        """Move the cursor, rather than scroll."""
+        self._move_cursor(direction)

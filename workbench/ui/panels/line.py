@@ -5,46 +5,59 @@ from rich.text import Text
 from workbench.model.formatting import format_figure, format_value
 from workbench.model.profile import Figure, Kernel, Site
 from workbench.report.components.warp import picture, sentence, site_name, totals
+from workbench.ui.pages.source_state import source_cursors
 from workbench.ui.panels.findings import described
 from workbench.ui.panels.shares import mix_bars
 from workbench.ui.styles import PROSE_WIDTH, QUIET, wrap, wrapped
+from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 _ROOMY = 14  # lines
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    view, width = subject.view, min(subject.width, PROSE_WIDTH)
-    if not view.line or not kernel.lines:
-        return Drawing(absent(subject, kernel, "counting"))
-    costs = next((cost.metrics for cost in kernel.lines if cost.line == view.line), {})
-    parts = [_warp(subject, kernel, view.site)] if view.site else []
-    parts += (described(finding, width) for finding in view.findings if finding.line == view.line)
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    view, width = context.view, min(context.width, PROSE_WIDTH)
+    cursors = source_cursors(view)
+    if not cursors.line or not kernel.lines:
+        return Drawing(absent(context, kernel, "counting"))
+    costs = next((cost.metrics for cost in kernel.lines if cost.line == cursors.line), {})
+    parts = [_draw_warp(context, kernel, cursors.site)] if cursors.site else []
+    parts += (described(finding, width) for finding in view.findings if finding.line == cursors.line)
     if divergent := costs.get("divergent_branches"):
         counts = (format_value(count, "count") for count in (divergent, costs.get("branches", divergent)))
         parts.append(wrap(f"Lanes went both ways at {' of '.join(counts)} branches.", width, "yellow"))
-    if (count := costs.get("inst_executed")) and kernel.shape:
+    count = costs.get("inst_executed")
+    if count and kernel.shape:
         each = format_figure(Figure(count / kernel.shape.warps, "estimated"), "number")
         active = format_figure(Figure(costs.get("warp_execution_efficiency", 0), "estimated"), "ratio")
-        said = wrap(f"{each} instructions a warp, {active} of lanes active", width, "bold")
-        parts.append([*said, *mix_bars(costs, width)])
-    elif "inst_executed" not in kernel.metrics:
-        parts.append(absent(subject, kernel, "disassembly"))
+        heading = wrap(f"{each} instructions a warp, {active} of lanes active", width, "bold")
+        parts.append([*heading, *mix_bars(costs, width)])
+    elif kernel.status("disassembly") != "done":
+        parts.append(absent(context, kernel, "disassembly"))
     else:
         parts.append(wrap("No instruction of this line ran.", width, QUIET))
-    lines = [line for part in parts for line in (Text(), *part)][1:]
-    if not view.site:
-        return Drawing(lines, str(view.line.number), "no access here · a goes to one" if view.sites else "")
-    on_line = [site for site in view.sites if site.line == view.line]
-    caption = f"access {on_line.index(view.site) + 1} of {len(on_line)} · a next" if len(on_line) > 1 else ""
-    return Drawing(lines, f"{view.line.number} · {site_name(view.site)}", caption)
+    lines = list(parts[0])
+    for part in parts[1:]:
+        lines += [Text(), *part]
+    if not cursors.site:
+        return Drawing(lines, str(cursors.line.number), "no access here · a goes to one" if cursors.sites else "")
+    on_line = cursors.sites_on_line
+    caption = f"access {on_line.index(cursors.site) + 1} of {len(on_line)} · a next" if len(on_line) > 1 else ""
+    return Drawing(lines, f"{cursors.line.number} · {site_name(cursors.site)}", caption)
 
 
-def _warp(subject: PanelContext, kernel: Kernel, site: Site) -> list[Text]:
-    width, gap = subject.width, [Text()] * (subject.height >= _ROOMY)
-    said = [*wrap(sentence(site), width), *gap]
-    drawn = picture(site, width, subject.height - len(said) - 2 * len(gap))
-    return [*said, *wrapped([*drawn, totals(site, kernel)], width)]
+def _draw_warp(context: PanelContext, kernel: Kernel, site: Site) -> list[Text]:
+    """Describe and draw one warp's request at a memory access."""
+    width = context.width
+    gap = [Text()] if context.height >= _ROOMY else []
+    summary = [*wrap(sentence(site), width), *gap]
+    diagram = picture(site, width, context.height - len(summary) - 2 * len(gap))
+    return [*summary, *wrapped([*diagram, totals(site, kernel)], width)]
+
+
+def _line_and_site(view: View) -> object:
+    cursors = source_cursors(view)
+    return cursors.line, cursors.site
 
 
 LINE = PanelSpec(
@@ -55,9 +68,9 @@ LINE = PanelSpec(
     "Global memory moves in sectors of 32 bytes, each drawn in brackets. A whole sector moves even if one byte of it "
     "is wanted, so the dots are waste, unless a later request finds them in the cache. Gaps are not to scale.\n\n"
     "Shared memory has 32 banks, a column each, and consecutive 4-byte words lie in consecutive banks. A bank serves "
-    "one word in a pass, so a stack of different words is a conflict. Lanes that want the same word share it for "
-    "free. Accesses of 8 or 16 bytes are served part of a warp at a time.\n\n"
-    "Below are the line's findings, and the kinds of machine instruction that it executed.",
-    inputs=lambda view, entry: (entry.kernel, view.line, view.site),
-    follows=lambda view: (view.line, view.site),
+    "one word in a wavefront, so a stack of different words is a bank conflict. Lanes that want the same word share "
+    "it for free. Accesses of 8 or 16 bytes are served part of a warp at a time.\n\n"
+    "Below are the line's findings, and the kinds of SASS instruction that it executed.",
+    inputs=lambda view, entry: (entry.kernel, _line_and_site(view)),
+    follows=_line_and_site,
 )

@@ -1,28 +1,40 @@
 """The selected kernel's newest times."""
 
+from collections.abc import Sequence
+
 from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
 from workbench.report.components.plot import Series, line_plot, unframed
 from workbench.ui.styles import time_limits_ns
+from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    view, timing = subject.view, kernel.timing
+def recent_times_ns(view: View, kernel: Kernel, count: int) -> Sequence[int]:
+    """Return a kernel's newest times. A recording's go round in a loop."""
+    samples_ns = kernel.timing.samples_ns if kernel.timing else ()
+    if not samples_ns:
+        return ()
+    start = (view.status.playhead or 0) % len(samples_ns)
+    return (samples_ns[start:] + samples_ns[:start])[-count:]
+
+
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    view, timing = context.view, kernel.timing
     if timing is None or not timing.samples_ns:
-        return Drawing(absent(subject, kernel, "replay"))
-    samples_ns = view.recent_ns(kernel, subject.width)
+        return Drawing(absent(context, kernel, "replay"))
+    samples_ns = recent_times_ns(view, kernel, context.width)
     plot = line_plot(
         [Series(samples_ns)],
-        subject.width + 1,
-        subject.height + 2,
+        context.width + 1,
+        context.height + 2,
         x_format=None,
         y_format=lambda time_ns: format_value(time_ns, "ns"),
         y_limits=time_limits_ns(samples_ns, timing.median_ns),
     )
     if view.status.recording:
         state, caption = "playback", f"{len(timing.samples_ns)} recorded launches, in a loop"
-    elif subject.entry.key[1] in view.status.live:
+    elif context.entry.key[1] in view.status.live:
         state, caption = "live", f"last {len(samples_ns)} launches, {kernel.cache} cache"
     else:
         state, caption = "not live", "" if view.status.progress else "r times it afresh"

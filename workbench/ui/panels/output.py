@@ -15,51 +15,61 @@ from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
 
-def ending(view: View, entry: Entry) -> str:
-    """How the program ended, in a few words."""
+def describe_ending(view: View, entry: Entry) -> str:
+    """Say how the program ended, in a few words."""
     status = view.status
-    if not (run := _ended(view, entry)):
-        return ("running" if status.executing else "starting") * (entry.target in status.waiting[:1])
+    run = _ended_run(view, entry)
+    if run is None:
+        if entry.target != status.current_target:
+            return ""
+        return "running" if status.executing else "starting"
     if run.exit_status is not None:
-        return "stopped · " * bool(run.stopped) + f"exit status {run.exit_status}"
-    if run.error or run.stopped:
-        return "failed" if run.error else "stopped"
-    return "unfinished" * (run.unfinished and status.recording)
+        return f"stopped · exit status {run.exit_status}" if run.stopped else f"exit status {run.exit_status}"
+    if run.error:
+        return "failed"
+    if run.stopped:
+        return "stopped"
+    return "unfinished" if run.unfinished and status.recording else ""
 
 
-def _ended(view: View, entry: Entry) -> Run | None:
-    """Its run, unless that is still going, or is about to be replaced."""
+def _ended_run(view: View, entry: Entry) -> Run | None:
+    """Return the entry's run, unless that is still going or is about to be replaced."""
     status, run = view.status, entry.run
-    if run is None or entry.target not in status.waiting[:1]:
+    if run is None or entry.target != status.current_target:
         return run
     if run.unfinished:
         return None if status.executing else run
     return run if run.params else None  # a study's job makes several runs
 
 
-def _draw(subject: PanelContext) -> Drawing:
-    status, entry, width = subject.view.status, subject.entry, max(subject.width, 2)
-    printed, run = status.output.get(entry.target, ()), _ended(subject.view, entry)
-    lines = _verbatim(printed, width)
+def _draw(context: PanelContext) -> Drawing:
+    status, entry, width = context.view.status, context.entry, max(context.width, 2)
+    printed, run = status.output.get(entry.target, ()), _ended_run(context.view, entry)
+    lines = _break_lines(printed, width)
     if not lines:
         lines += wrap("A recording keeps no output." if status.recording else "Nothing has been printed.", width, QUIET)
-    shown = any("Traceback (most recent" in line for line in printed)
-    endings = [("✗", text, ERROR) for text in (status.failure, status.refusals.get(entry.target), run and run.error)]
-    for mark, text, style in (*endings, ("■", run and run.stopped, WARNING)):
-        if text:
-            cause, *frames = text.splitlines()
-            lines += [*wrap(f"{mark} {cause}", width, style), *_verbatim(() if shown else frames, width)]
+    traceback_printed = any("Traceback (most recent" in line for line in printed)
+    errors = status.failure, status.refusals.get(entry.target), run.error if run else None
+    endings = [("✗", error, ERROR) for error in errors if error]
+    if run and run.stopped:
+        endings.append(("■", run.stopped, WARNING))
+    for mark, text, style in endings:
+        cause, *frames = text.splitlines()
+        lines += wrap(f"{mark} {cause}", width, style)
+        if not traceback_printed:
+            lines += _break_lines(frames, width)
     for note in run.notes if run else ():
         lines += wrap(note, width, "yellow")
-    return Drawing(lines, " · ".join(filter(None, (entry.target, ending(subject.view, entry)))))
+    return Drawing(lines, " · ".join(filter(None, (entry.target, describe_ending(context.view, entry)))))
 
 
-def _verbatim(lines: Sequence[str], width: int) -> list[PanelLine]:
-    return [part for line in lines for part in _chopped(line, width)]
+def _break_lines(lines: Sequence[str], width: int) -> list[PanelLine]:
+    return [part for line in lines for part in _break_line(line, width)]
 
 
 @lru_cache(2 * MOST_LINES)
-def _chopped(line: str, width: int) -> list[PanelLine]:
+def _break_line(line: str, width: int) -> list[PanelLine]:
+    """Break a line at the panel's edge, as a terminal would."""
     line = printable(line, lines=True)
     parts = [line[at : at + width] for at in range(0, len(line), width)] if line.isascii() else chop_cells(line, width)
     return [partial(Text, part) for part in parts or [""]]
@@ -74,10 +84,14 @@ OUTPUT = PanelSpec(
     "✗: why it failed. What it had launched is kept.\n"
     "■: why it was stopped. x stops a program, and what it had launched is then analysed.\n\n"
     "o shows this on the whole screen, from any page.",
-    inputs=lambda view, entry: (view.status.output.get(entry.target), ending(view, entry), _told(entry.run)),
+    inputs=lambda view, entry: (
+        view.status.output.get(entry.target),
+        describe_ending(view, entry),
+        _run_messages(entry.run),
+    ),
     tail=True,
 )
 
 
-def _told(run: Run | None) -> object:
+def _run_messages(run: Run | None) -> object:
     return run and (run.error, run.stopped, run.notes)

@@ -10,75 +10,98 @@ from workbench.model.profile import Line as SourceLine
 from workbench.report.components.region import region_headline, region_name
 from workbench.report.components.source import MARGIN_TERMS, Margin
 from workbench.report.formatting import printable
+from workbench.ui.kernel_list import Entry
+from workbench.ui.pages.source_state import SourceCursors, contains, source_cursors, with_line
 from workbench.ui.styles import ACCENT, WARNING
-from workbench.ui.view import View, holds
+from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, absent
 
 _LEAST_SOURCE = 30  # columns
 
 
-def _draw(subject: PanelContext, kernel: Kernel) -> Drawing:
-    view = subject.view
-    if not view.line:
-        return Drawing(absent(subject, kernel, "counting"))
-    selection, gutter = view.selection, 2 + bool(view.regions)
-    margin = Margin(kernel, subject.entry.code, subject.width - gutter, _LEAST_SOURCE)
-    flagged, breaks = {finding.line for finding in view.findings if finding.matters}, margin.breaks()
+def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
+    cursors = source_cursors(context.view)
+    if not cursors.line:
+        return Drawing(absent(context, kernel, "counting"))
+    selection = cursors.selection
+    gutter = 3 if cursors.regions else 2
+    margin = Margin(kernel, context.entry.code, context.width - gutter, _LEAST_SOURCE)
+    flagged = {finding.line for finding in context.view.findings if finding.matters}
+    breaks = margin.breaks()
 
-    def start(line: SourceLine, cursor: str = " ") -> Text:
-        return Text.assemble(cursor, ("!" if line in flagged else " ", WARNING), _bracket(view, line))
+    def format_gutter(line: SourceLine, cursor: str = " ") -> Text:
+        return Text.assemble(cursor, ("!" if line in flagged else " ", WARNING), _format_bracket(cursors, line))
 
-    def row(line: SourceLine) -> Text:
-        chosen = selection and holds(selection, line)
-        return start(line, "•" if chosen else " ") + margin.rows(line, "reverse" if chosen else "", wrap=False)[0]
+    def format_row(line: SourceLine) -> Text:
+        chosen = selection and contains(selection, line)
+        return (
+            format_gutter(line, "•" if chosen else " ") + margin.rows(line, "reverse" if chosen else "", wrap=False)[0]
+        )
 
     titles: dict[SourceLine | None, list[Text]] = {}
-    for region in view.regions:
-        opening = next((line for line in view.lines if holds(region.lines, line)), None)
-        titles.setdefault(opening, []).append(_title(region, region is view.region))
+    for region in cursors.regions:
+        opening = cursors.first_line_in(region.lines)
+        titles.setdefault(opening, []).append(_format_region_title(region, region is cursors.region))
 
     lines: list[PanelLine] = []
     items: list[int | None] = []
-    for index, line in enumerate(view.lines):
+    for index, line in enumerate(cursors.lines):
         if line in breaks:
             lines.append(Text(" " * gutter) + breaks[line])
             items.append(None)
         lines += titles.get(line, ())
-        if line == view.line:  # it alone is given whole
+        if line == cursors.line:  # it alone is given whole
             first, *rest = margin.rows(line, "bold reverse")
-            lines += [start(line, "▸") + first, *(Text("  ") + _bracket(view, line) + more for more in rest)]
+            lines += [
+                format_gutter(line, "▸") + first,
+                *(Text("  ") + _format_bracket(cursors, line) + more for more in rest),
+            ]
         else:
-            lines.append(partial(row, line))
+            lines.append(partial(format_row, line))
         items += [index] * (len(lines) - len(items))
-    lacking = next((name for name in ("gld_requests", "inst_executed") if name not in kernel.metrics), None)
-    caption = "~ estimated" + " · ! has a finding" * any(flagged)
-    if lacking:
-        what, experiment = ("costs", "counting") if lacking == "gld_requests" else ("instructions", "disassembly")
-        caption = f"{what}: {' '.join(line.plain for line in absent(subject, kernel, experiment))}"
-    if reason := kernel.missing.get("regions"):
-        caption = f"clocks: {reason}"
-    detail = f"selecting {region_name(selection)}" if selection else f"{view.line.file}:{view.line.number}"
+    caption = _format_caption(context, kernel, has_findings=any(flagged))
+    detail = f"selecting {region_name(selection)}" if selection else f"{cursors.line.file}:{cursors.line.number}"
     heading = Text(" " * gutter) + margin.heading()
 
     def choose(current: View, item: int) -> View:
-        return replace(current, line_cursor=view.lines[item])
+        return with_line(current, cursors.lines[item])
 
-    return Drawing(lines, detail, caption, heading, items, view.lines.index(view.line), choose)
+    return Drawing(lines, detail, caption, heading, items, cursors.lines.index(cursors.line), choose)
 
 
-def _title(region: Region, chosen: bool) -> Text:
+def _format_caption(context: PanelContext, kernel: Kernel, has_findings: bool) -> str:
+    """Say why some of the margin's figures are absent, or else explain its signs."""
+    if reason := kernel.missing.get("regions"):
+        return f"clocks: {reason}"
+    for figures, experiment in ("costs", "counting"), ("instructions", "disassembly"):
+        if kernel.imported or kernel.status(experiment) != "done":
+            return f"{figures}: {' '.join(line.plain for line in absent(context, kernel, experiment))}"
+    return "~ estimated · ! has a finding" if has_findings else "~ estimated"
+
+
+def _format_region_title(region: Region, chosen: bool) -> Text:
+    """Format the line above a timed region: its name and its cycles."""
     lines, style = region.lines, "yellow" if region.refusal else ACCENT
     name = lines.name or (f"line {lines.first}" if lines.first == lines.last else f"lines {lines.first}-{lines.last}")
-    said = region_headline(region) + (f", as {region.refusal}" if region.refusal else "")
-    words = Text.assemble("  ", (printable(f"╭ {name}: {said}"), f"bold {style}" if chosen else style))
-    return words.append(" ! see the warning" * bool(region.warnings), WARNING)
+    headline = region_headline(region) + (f", as {region.refusal}" if region.refusal else "")
+    title = Text.assemble("  ", (printable(f"╭ {name}: {headline}"), f"bold {style}" if chosen else style))
+    if region.warnings:
+        title.append(" ! see the warning", WARNING)
+    return title
 
 
-def _bracket(view: View, line: SourceLine) -> Text:
-    """It is heavy beside the region that the Clocks panel shows."""
-    if view.region and holds(view.region.lines, line):
+def _format_bracket(cursors: SourceCursors, line: SourceLine) -> Text:
+    """Draw the bar beside a timed line. It is heavy beside the region that the Clocks panel shows."""
+    if cursors.region and contains(cursors.region.lines, line):
         return Text("┃", ACCENT)
-    return Text("│" if any(holds(region.lines, line) for region in view.regions) else " " * bool(view.regions), ACCENT)
+    if any(contains(region.lines, line) for region in cursors.regions):
+        return Text("│", ACCENT)
+    return Text(" " if cursors.regions else "", ACCENT)
+
+
+def _inputs(view: View, entry: Entry) -> object:
+    cursors = source_cursors(view)
+    return entry.kernel, cursors.line, cursors.selection, cursors.region
 
 
 PYTHON = PanelSpec(
@@ -93,14 +116,15 @@ PYTHON = PanelSpec(
     "! marks a line that the Advice page has a finding about.\n\n"
     "v starts selecting lines, as do shift with ↑ and ↓, and enter then puts clocks round them. A bar in the margin "
     "marks a region that has been timed, under its median warp's cycles. n goes to the next region.",
-    inputs=lambda view, entry: (entry.kernel, view.line, view.selection, view.region),
+    inputs=_inputs,
 )
 
 
-def _at_finding(subject: PanelContext) -> Drawing:
-    finding = subject.view.finding
-    view = replace(subject.view, line_cursor=finding.line if finding else None)
-    return replace(PYTHON.draw(replace(subject, view=view)), choose=None)
+def _draw_at_finding(context: PanelContext) -> Drawing:
+    """Draw the source round the selected finding's line, with a cursor that keys cannot move."""
+    finding = context.view.finding
+    view = with_line(context.view, finding.line if finding else None)
+    return replace(PYTHON.draw(replace(context, view=view)), choose=None)
 
 
-PYTHON_AT_FINDING = replace(PYTHON, draw=_at_finding, inputs=lambda view, entry: (entry.kernel, view.finding))
+PYTHON_AT_FINDING = replace(PYTHON, draw=_draw_at_finding, inputs=lambda view, entry: (entry.kernel, view.finding))

@@ -1,12 +1,12 @@
 """A run's kernels and copies by stream, to zoom into and move along."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.binding import BindingType
-from textual.message import Message
 
 from workbench.model.formatting import format_value
 from workbench.report.components.wall_time import GUTTER, no_timeline
@@ -24,7 +24,7 @@ _RULERS = 2  # rows: the axis, and the place in the run
 _MOST_BAR_ROWS = 4
 
 _EXPLANATION = """\
-What the GPU did, with a lane for each stream, and above them what kept the host busy. Streams are numbered in the \
+What the GPU did, with a row for each stream, and above them what kept the host busy. Streams are numbered in the \
 order first seen. It starts on the stretch from the first kernel to the last, and the bottom row shows where that lies \
 in the run. The bottom border describes what is under the cursor (▼).
 
@@ -43,7 +43,7 @@ and then the whole run. ↑ and ↓ scroll the streams, and enter enlarges the p
 
 
 class TimelinePanel(Panel):
-    """Scrolls its own streams, to keep the rulers still."""
+    """A run's events by stream. It scrolls the streams itself, to keep the rulers still."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         ("plus,equals_sign", f"zoom({_ZOOM})"),
@@ -64,28 +64,31 @@ class TimelinePanel(Panel):
         ("enter", "enlarge"),
     ]
 
-    class Enlarged(Message):
-        """Or made small again."""
-
-    def __init__(self, reader: EventLoader) -> None:
-        self._reader = reader
-        self._chosen: dict[object, Window] = {}  # by run. Without one, the window follows a run that grows
-        self._first = 0  # of the streams on show
-        topic = PanelSpec(
+    def __init__(self, loader: EventLoader, toggle_enlarged: Callable[[], None]) -> None:
+        self._loader, self._toggle_enlarged = loader, toggle_enlarged
+        self._windows: dict[object, Window] = {}  # by run. Without one, the window follows a run that grows
+        self._first_stream = 0  # of the streams on show
+        spec = PanelSpec(
             "Timeline",
-            reader.drawing(self._picture),
+            loader.drawing(self._draw_timeline),
             _EXPLANATION,
-            inputs=lambda view, entry: (self._shown, self._first, self._window(), entry.run and entry.run.timeline),
+            inputs=lambda view, entry: (
+                self._loaded,
+                self._first_stream,
+                self._window(),
+                entry.run and entry.run.timeline,
+            ),
         )
-        super().__init__(topic, id="timeline")
+        super().__init__(spec, id="timeline")
 
     @property
-    def _shown(self) -> LoadedRun | None:
-        return self._reader.reading(run) if (run := self.view.selected.run) else None
+    def _loaded(self) -> LoadedRun | None:
+        run = self.view.selected.run
+        return self._loader.loaded_run(run) if run else None
 
     @property
-    def _lanes(self) -> "Tracks | None":
-        return self._shown.lanes if self._shown else None
+    def _tracks(self) -> "Tracks | None":
+        return self._loaded.tracks if self._loaded else None
 
     @property
     def _wall_ns(self) -> int:
@@ -94,119 +97,143 @@ class TimelinePanel(Panel):
 
     @property
     def _run_key(self) -> object:
-        return (run := self.view.selected.run) and (run.id, run.date)
+        run = self.view.selected.run
+        return (run.id, run.date) if run else None
 
-    def _fitted(self) -> Window:
-        span_ns = self._lanes.kernels_span_ns if self._lanes else None
+    def _fit_kernels(self) -> Window:
+        """Return the window from the first kernel to the last."""
+        span_ns = self._tracks.kernels_span_ns if self._tracks else None
         return Window.around(*(span_ns or (0, self._wall_ns)), self._wall_ns)
 
     def _window(self) -> Window:
-        return (self._chosen.get(self._run_key) or self._fitted()).within(self._wall_ns)
+        return (self._windows.get(self._run_key) or self._fit_kernels()).clamp_to(self._wall_ns)
 
     def _look_at(self, window: Window) -> None:
-        if self._lanes:
-            self._chosen[self._run_key] = window.within(self._wall_ns)
+        if self._tracks:
+            self._windows[self._run_key] = window.clamp_to(self._wall_ns)
             self.redraw()
 
     def rows_wanted(self) -> int:
-        """With its frame, and room for bars."""
-        return 2 + _RULERS + 2 + (1 + _MOST_BAR_ROWS) * len(self._lanes.streams) if self._lanes else 3
+        """Return the height that would fit the frame, the rulers and every stream with its bars."""
+        return 2 + _RULERS + 2 + (1 + _MOST_BAR_ROWS) * len(self._tracks.streams) if self._tracks else 3
 
-    def _nearest(self, time_ns: int) -> "TrackEvent | None":
-        """The GPU's work comes before the host's, which may last far longer."""
-        if not self._lanes:
+    def _nearest_event(self, time_ns: int) -> "TrackEvent | None":
+        """Find the event nearest a time. The GPU's work comes before the host's, which may last far longer."""
+        if not self._tracks:
             return None
         from workbench.analysis.program.tracks import ALL
         from workbench.model.timeline import HOST
 
-        near = filter(None, (self._lanes.nearest(lane, time_ns) for lane in (ALL, HOST)))
+        near = filter(None, (self._tracks.nearest(track, time_ns) for track in (ALL, HOST)))
         return min(near, key=lambda event: max(event.distance_ns(time_ns), self._column_ns), default=None)
 
     @property
     def _column_ns(self) -> float:
         return self._window().width_ns / max(self.size.width - 4 - GUTTER, 1)
 
-    def _picture(self, subject: PanelContext, reading: LoadedRun) -> Drawing:
-        run, lanes, width = reading.run, reading.lanes, subject.width
+    def _draw_timeline(self, context: PanelContext, loaded: LoadedRun) -> Drawing:
+        run, tracks, width = loaded.run, loaded.tracks, context.width
         if not run.timeline:
             return Drawing(wrap(f"There is none: {no_timeline(run)}.", width, QUIET), run.name)
-        if not lanes or not run.timeline.events:
-            return Drawing([Text("Nothing was traced yet." if lanes else "Reading the trace…", QUIET)], run.name)
+        if not tracks or not run.timeline.events:
+            return Drawing([Text("Nothing was traced yet." if tracks else "Reading the trace…", QUIET)], run.name)
         from workbench.report.components.timeline import Picture, top_lanes
 
-        window, room = self._window(), max(subject.height - _RULERS, 1)
-        picture = Picture(lanes, reading.rows, window.left_ns, window.right_ns, width, window.cursor_ns)
-        top = top_lanes(lanes, room)
-        count = min(max(room - len(top), 1), len(lanes.streams))
-        self._first = min(max(self._first, 0), len(lanes.streams) - count)
+        window, room = self._window(), max(context.height - _RULERS, 1)
+        picture = Picture(tracks, loaded.rows, window.left_ns, window.right_ns, width, window.cursor_ns)
+        top = top_lanes(tracks, room)
+        count = min(max(room - len(top), 1), len(tracks.streams))
+        self._first_stream = min(max(self._first_stream, 0), len(tracks.streams) - count)
         bar_rows = min(max((room - len(top) - 1) // max(count, 1) - 1, 0), _MOST_BAR_ROWS)
-        lines = [line for lane in top for line in picture.lane(lane)]
-        lines += [line for lane in lanes.streams[self._first :][:count] for line in picture.lane(lane, bar_rows)]
-        lines += [Text()] * (room - len(lines) - len(legend := picture.legend())) + legend
+        lines = [line for track in top for line in picture.lane(track)]
+        lines += [
+            line for track in tracks.streams[self._first_stream :][:count] for line in picture.lane(track, bar_rows)
+        ]
+        legend = picture.legend()
+        lines += [Text()] * (room - len(lines) - len(legend)) + legend
 
         details = [run.name, picture.caption()]
-        if count < len(lanes.streams):
+        if count < len(tracks.streams):
             details.append("↑↓ more streams")
-        event = self._nearest(window.cursor_ns)
+        event = self._nearest_event(window.cursor_ns)
         under = event and event.distance_ns(window.cursor_ns) <= self._column_ns
         caption = picture.described(event) if event and under else "nothing ran here"
-        lines = [picture.axis(), *lines[:room], _place_in_run(window, self._wall_ns, width)]
+        lines = [picture.axis(), *lines[:room], _draw_position_in_run(window, self._wall_ns, width)]
         return Drawing(lines, " · ".join(details), f"▼ {caption}")
 
     def action_zoom(self, factor: float) -> None:
-        """Zooming in takes the cursor to the nearest event, if that is in its column or would go out of sight."""
+        """Zoom round the cursor.
+
+        Zooming in takes the cursor to the nearest event, if that is in its column or would go out of sight.
+        """
         window = self._window()
-        if factor > 1 and (event := self._nearest(window.cursor_ns)):
-            closer = window.zoomed(factor)
-            depth_ns = int(min(event.duration_ns / 2, self._column_ns)) * (event.distance_ns(window.cursor_ns) > 0)
+        if factor > 1 and (event := self._nearest_event(window.cursor_ns)):
+            closer = window.zoom(factor)
+            outside = event.distance_ns(window.cursor_ns) > 0
+            depth_ns = int(min(event.duration_ns / 2, self._column_ns)) if outside else 0
             inside_ns = min(max(window.cursor_ns, event.start_ns + depth_ns), event.end_ns - depth_ns)
             if event.distance_ns(window.cursor_ns) <= self._column_ns:
                 window = replace(window, cursor_ns=inside_ns)
-            elif not closer.holds(inside_ns):
-                window = window.centred(inside_ns)
-        self._look_at(window.zoomed(factor).at(window.cursor_ns))
+            elif not closer.contains(inside_ns):
+                window = window.centre_on(inside_ns)
+        self._look_at(window.zoom(factor).move_cursor(window.cursor_ns))
 
     def action_move(self, steps: int) -> None:
+        """Move the cursor left or right."""
         window = self._window()
-        self._look_at(window.at(window.cursor_ns + round(steps * _STEP * window.width_ns)))
+        self._look_at(window.move_cursor(window.cursor_ns + round(steps * _STEP * window.width_ns)))
 
     def action_pan(self, widths: int) -> None:
-        self._look_at(self._window().panned(widths))
+        """Move by whole screenfuls."""
+        self._look_at(self._window().pan(widths))
 
     def action_step(self, later: bool, from_ns: int | None = None) -> None:
+        """Go to the next or the previous kernel or copy, from the cursor or from a given time."""
         window = self._window()
-        if self._lanes and (event := self._lanes.neighbour(window.cursor_ns if from_ns is None else from_ns, later)):
-            self._look_at((window.at if window.holds(event.start_ns) else window.centred)(event.start_ns))
+        if from_ns is None:
+            from_ns = window.cursor_ns
+        event = self._tracks.neighbour(from_ns, later) if self._tracks else None
+        if event and window.contains(event.start_ns):
+            self._look_at(window.move_cursor(event.start_ns))
+        elif event:
+            self._look_at(window.centre_on(event.start_ns))
 
     def action_fit(self) -> None:
-        if self._chosen.pop(self._run_key, None):
+        """Show all the kernels, or if they are all on show the whole run."""
+        if self._windows.pop(self._run_key, None):
             self.redraw()
         else:
             self._look_at(Window(0, 2**62, self._window().cursor_ns))
 
     def action_streams(self, step: int) -> None:
-        self._first += step
+        """Scroll the streams."""
+        self._first_stream += step
         self.redraw()
 
     def action_enlarge(self) -> None:
-        self.post_message(self.Enlarged())
+        """Take the whole page, or give it back."""
+        self._toggle_enlarged()
 
     def _point_at(self, x: int) -> Window:
+        """Return the window with its cursor at a column of the panel."""
         window = self._window()
         return replace(window, cursor_ns=window.left_ns + int((max(x - 2 - GUTTER, 0) + 0.5) * self._column_ns))
 
     async def on_click(self, event: events.Click) -> None:
+        """Put the cursor where the click was."""
         self._look_at(self._point_at(event.x))
 
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self._look_at(self._point_at(event.x))
-        self.action_zoom(_ZOOM)
+    def turn_wheel(self, direction: int, x: int) -> None:
+        """Zoom in on the pointer, or zoom out."""
+        if direction < 0:
+            self._look_at(self._point_at(x))
+            self.action_zoom(_ZOOM)
+        else:
+            self.action_zoom(1 / _ZOOM)
 
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
-        self.action_zoom(1 / _ZOOM)
 
-
-def _place_in_run(window: Window, wall_ns: int, width: int) -> Text:
+def _draw_position_in_run(window: Window, wall_ns: int, width: int) -> Text:
+    """Draw the bottom ruler, which shows where the window lies in the run."""
     end = f" {format_value(wall_ns, 'ns')}"
     count, wall_ns = max(width - GUTTER - len(end), 1), max(wall_ns, window.right_ns)
     first = window.left_ns * count // wall_ns

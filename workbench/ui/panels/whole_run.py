@@ -19,65 +19,82 @@ if TYPE_CHECKING:
 class LoadedRun:
     """A run, with its events if they have been read."""
 
-    def __init__(self, run: Run, lanes: "Tracks | None", whole: bool) -> None:
-        self.run, self.lanes = run, lanes
+    def __init__(self, run: Run, tracks: "Tracks | None", whole: bool) -> None:
+        self.run, self.tracks = run, tracks
         self.whole = whole  # whether its gains and findings can be had without waiting
 
     @cached_property
     def rows(self) -> RankedKernels:
+        """Its kernels, largest first."""
         return RankedKernels(self.run)
 
     @cached_property
     def gains(self) -> dict[str, Gain]:
+        """The most that the program could gain from each kernel, by the kernel's id."""
         return best_gains(self.run) if self.whole else {}
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """Its whole-program findings."""
         return program_findings(self.run) if self.whole else []
 
 
 class EventLoader:
-    """Millions of events take seconds to read, so `read` is for another thread."""
+    """Reads a run's trace for the Program page's panels.
+
+    Millions of events take seconds, so `read` may be called in another thread.
+    """
 
     def __init__(self) -> None:
-        self._read: tuple[Run, Tracks] | None = None
-        self._reading: LoadedRun | None = None
+        self._loaded_events: tuple[Run, Tracks] | None = None
+        self._loaded_run: LoadedRun | None = None
 
     @property
     def has_read(self) -> bool:
-        return self._read is not None
+        """Whether any trace has been read, so that NumPy has been imported."""
+        return self._loaded_events is not None
 
     def lacks(self, run: Run) -> bool:
+        """Say whether a run has events that are still to be read."""
         if not run.timeline:
             return False
-        return not self._read or self._read[1].chunks != run.timeline.chunks or ended(self._read[0]) != ended(run)
+        if self._loaded_events is None:
+            return True
+        last_run, tracks = self._loaded_events
+        return tracks.chunks != run.timeline.chunks or ended(last_run) != ended(run)
 
     def read(self, run: Run) -> None:
+        """Read a run's events, reusing those that were read before it grew."""
         from workbench.analysis.program.tracks import Tracks
 
         assert run.timeline
         digest_of(run)  # which is remembered
-        self._read = run, Tracks(run.timeline.chunks, self._read[1] if self._read else None)
+        self._loaded_events = run, Tracks(run.timeline.chunks, self._loaded_events[1] if self._loaded_events else None)
 
-    def reading(self, run: Run) -> LoadedRun:
-        """A run that has grown keeps its earlier events until the new ones have been read."""
-        lanes, chunks = self._read[1] if self._read else None, run.timeline.chunks if run.timeline else None
-        if lanes and (chunks is None or chunks[: len(lanes.chunks)] != lanes.chunks):
-            lanes = None
-        known = self._reading
-        if not (known and known.run is run and known.lanes is lanes):
-            known = self._reading = LoadedRun(run, lanes, not (ended(run) and self.lacks(run)))
-        return known
+    def loaded_run(self, run: Run) -> LoadedRun:
+        """Return a run with its events.
+
+        One that has grown keeps its earlier events until the new ones have been read.
+        """
+        tracks = self._loaded_events[1] if self._loaded_events else None
+        chunks = run.timeline.chunks if run.timeline else None
+        if tracks and (chunks is None or chunks[: len(tracks.chunks)] != tracks.chunks):
+            tracks = None
+        loaded = self._loaded_run
+        if not (loaded and loaded.run is run and loaded.tracks is tracks):
+            loaded = self._loaded_run = LoadedRun(run, tracks, not (ended(run) and self.lacks(run)))
+        return loaded
 
     def drawing(self, draw: Callable[[PanelContext, LoadedRun], Drawing]) -> Callable[[PanelContext], Drawing]:
-        """Where the entry has no run, say why instead."""
+        """Wrap a function that draws a run, so that it says why if the entry has none."""
 
-        def drawn(subject: PanelContext) -> Drawing:
-            if subject.entry.run:
-                return draw(subject, self.reading(subject.entry.run))
-            return Drawing(wrap(no_kernel(subject.view, subject.entry)[0], subject.width, QUIET))
+        def draw_or_explain(context: PanelContext) -> Drawing:
+            if context.entry.run:
+                return draw(context, self.loaded_run(context.entry.run))
+            return Drawing(wrap(no_kernel(context.view, context.entry)[0], context.width, QUIET))
 
-        return drawn
+        return draw_or_explain
 
     def inputs(self, run: Run | None) -> object:
-        return run and self.reading(run)
+        """Return a value that changes when a run does, or when more of its events have been read."""
+        return self.loaded_run(run) if run else None

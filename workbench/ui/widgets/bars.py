@@ -18,37 +18,48 @@ _TABS = {name: f" {number} {name.capitalize()} " for number, name in enumerate(P
 
 
 class TitleBar(Canvas):
-    page = ""
+    """The device and its state on the left, and the pages' tabs on the right."""
+
+    page = ""  # the name of the current one
+    label = ""  # replaces the tabs
 
     @property
     def _names_fit(self) -> bool:
         return sum(map(len, _TABS.values())) + _DEVICE_WIDTH <= self.size.width
 
     def _tabs(self) -> dict[str, str]:
-        """Where names would crowd out the device, only the current page has one."""
+        """Return each page's tab. Where names would crowd out the device, only the current page has one."""
+        if self.label:
+            return {self.page: self.label}
         if self._names_fit:
             return _TABS
         current = list(PAGES).index(self.page) + 1 if self.page else 0
-        return {
-            name: tab if number == current else f"{number} " if number < current else f" {number}"
-            for number, (name, tab) in enumerate(_TABS.items(), 1)
-        }
+        tabs = {}
+        for number, name in enumerate(PAGES, 1):
+            if number == current:
+                tabs[name] = _TABS[name]
+            else:
+                tabs[name] = f"{number} " if number < current else f" {number}"
+        return tabs
 
     def redraw(self) -> None:
+        """Paint the bar, shortening the device's name if need be."""
         tabs = Text.assemble(
             *((tab, "bold reverse" if name == self.page else QUIET) for name, tab in self._tabs().items())
         )
-        word, style = _state(self.view)
-        state = Text.assemble(word and " · ", (word, style), " ")
-        device = Text.assemble((" gpuwb", f"bold {ACCENT}"), _device(self.view))
+        word, style = _describe_state(self.view)
+        state = Text.assemble(" · " if word else "", (word, style), " ")
+        device = Text.assemble((" gpuwb", f"bold {ACCENT}"), _describe_device(self.view))
         room = max(self.size.width - tabs.cell_len - state.cell_len, 1)
         # The device matters more than the program's name, which must not come and go with the page.
-        if device.cell_len > room - (0 if self._names_fit else max(map(len, PAGES)) - len(self.page)):
-            device = Text(_device(self.view).removeprefix(" ·"))
+        reserved = 0 if self._names_fit else max(map(len, PAGES)) - len(self.page)
+        if device.cell_len > room - reserved:
+            device = Text(_describe_device(self.view).removeprefix(" ·"))
         device.truncate(room, overflow="ellipsis")
         self.paint([spread(device + state, tabs, self.size.width)])
 
     async def on_click(self, event: events.Click) -> None:
+        """Go to the page whose tab was clicked."""
         left = self.size.width
         for name, tab in reversed(self._tabs().items()):
             left -= len(tab)
@@ -57,7 +68,7 @@ class TitleBar(Canvas):
                 return
 
 
-def _device(view: View) -> str:
+def _describe_device(view: View) -> str:
     status = view.status
     if status.recording:
         return f" · {device_label(view.selected.run, recording=True)}" if view.selected.run else ""
@@ -69,7 +80,8 @@ def _device(view: View) -> str:
     return f" · {name} · {status.health.clock_mhz or status.device.clock_mhz} MHz"
 
 
-def _state(view: View) -> tuple[str, str]:
+def _describe_state(view: View) -> tuple[str, str]:
+    """Return a word for what the source is doing, and its style."""
     status = view.status
     if status.failure:
         return "cannot start", WARNING
@@ -88,12 +100,13 @@ class NewsBar(Canvas):
     message = ""
 
     def redraw(self) -> None:
+        """Paint the bar, and make it as tall as its lines."""
         status, width = self.view.status, self.app.size.width - 2
         most = min(_MESSAGE_LINES, max(self.app.size.height // 6, 1))
         lines = wrap(self.message, width)[:most] if self.message else []
         if self.view.pause and not lines:
             lines.append(Text(self.view.pause, WARNING))
-        elif warning := _warning(self.view):
+        elif warning := _describe_interference(self.view):
             lines += wrap(warning, width, WARNING)
         if progress := status.progress:
             done = "" if progress.fraction is None else meter(progress.fraction, _PROGRESS_WIDTH)
@@ -106,7 +119,7 @@ class NewsBar(Canvas):
         self.paint([Text.assemble(" ", line) for line in lines])
 
 
-def _warning(view: View) -> str:
+def _describe_interference(view: View) -> str:
     health, causes = view.status.health, []
     if count := health.other_processes:
         causes.append("1 other process uses the GPU" if count == 1 else f"{count} other processes use the GPU")
@@ -116,7 +129,7 @@ def _warning(view: View) -> str:
 
 
 def key_hints(view: View, of_page: Mapping[str, str], other_devices: bool) -> dict[str, str]:
-    """The most useful first, since a narrow screen drops the last."""
+    """Merge a page's keys with the global ones. The most useful come first, since a narrow screen drops the last."""
     rest, run = dict(of_page), view.selected.run
     first = {key: rest.pop(key) for key in list(rest)[:2]}
     if view.status.progress:
@@ -133,10 +146,12 @@ def key_hints(view: View, of_page: Mapping[str, str], other_devices: bool) -> di
 
 
 class KeyBar(Canvas):
+    """The bottom line, which lists keys."""
+
     hints: Mapping[str, str] = {}
 
     def redraw(self) -> None:
-        """As many hints as fit, and always the last two."""
+        """Paint as many hints as fit, and always the last two."""
         hints = [Text.assemble(" ", (key, f"bold {ACCENT}"), f" {action} ") for key, action in self.hints.items()]
         while len(hints) > 2 and sum(hint.cell_len for hint in hints) > self.size.width:
             del hints[-3]

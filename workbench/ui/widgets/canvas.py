@@ -15,6 +15,8 @@ from workbench.ui.view import View
 
 
 class Canvas(Widget):
+    """The base of every panel and bar. A subclass implements `redraw`."""
+
     ALLOW_SELECT = False
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
@@ -24,6 +26,7 @@ class Canvas(Widget):
         self._strips: dict[int, Strip] = {}
 
     def show(self, view: View) -> None:
+        """Draw a view."""
         self.view = view
         self.redraw()
 
@@ -31,20 +34,25 @@ class Canvas(Widget):
         """Call `paint` with the lines for `self.view`."""
 
     def on_resize(self) -> None:
+        """Draw the same view at the new size."""
         self.redraw()
 
     def paint(self, lines: Sequence[Text]) -> None:
+        """Replace the lines, and refresh those that differ."""
         width, changed = self.size.width, []
         for y, (old, new) in enumerate(zip_longest(self._lines, lines)):
             if old != new:
                 self._strips.pop(y, None)
-                changed.append(Region(0, y, _reach(old, new) or width, 1))
+                changed.append(Region(0, y, _changed_width(old, new) or width, 1))
         self._lines = lines
         if changed:
             self.refresh(*changed)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """It has no border or padding, so Textual's own styling would only double the time that a page takes."""
+        """Give Textual the lines as they are.
+
+        With no border or padding, its own styling would only double the time that a page takes.
+        """
         return [self._strip(y).crop_extend(crop.x, crop.right, Style()) for y in crop.line_range]
 
     def _strip(self, y: int) -> Strip:
@@ -57,8 +65,11 @@ class Canvas(Widget):
         return self._strips[y]
 
 
-def _reach(old: Text | None, new: Text | None) -> int | None:
-    """The column from which two lines are alike again, if they line up. Textual always sends a line from its start."""
+def _changed_width(old: Text | None, new: Text | None) -> int | None:
+    """Return the column from which two lines are alike again, or None if they do not line up.
+
+    Textual always sends a line from its start.
+    """
     if not (old and new and len(old) == len(new) and old.cell_len == new.cell_len):
         return None
     alike = len(commonprefix([old.plain[::-1], new.plain[::-1]]))  # noqa: RUF071 (these are not paths)

@@ -31,6 +31,8 @@ class _Field(Input):
 
 
 class Dialog(ModalScreen[DialogResult]):
+    """A box of text fields over the page. It closes with its answer, or with None on esc."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         ("escape", "dismiss"),
         ("down,tab", "move(1)"),
@@ -38,9 +40,11 @@ class Dialog(ModalScreen[DialogResult]):
     ]
 
     def on_mount(self) -> None:
+        """Focus the first field."""
         self._focus_field(self.query(Input).first())
 
     def action_move(self, step: int) -> None:
+        """Focus the next or the previous field."""
         fields = list(self.query(Input))
         current = next((index for index, field in enumerate(fields) if field is self.focused), 0)
         self._focus_field(fields[(current + step) % len(fields)])
@@ -54,38 +58,43 @@ class Dialog(ModalScreen[DialogResult]):
         """Close with the answer, or else warn of what is wrong with it."""
         raise NotImplementedError
 
-    def box(self, title: str, keys: str) -> VerticalScroll:
+    def make_box(self, title: str, keys: str) -> VerticalScroll:
+        """Make the dialog's frame, with its keys in the bottom border."""
         box = VerticalScroll(can_focus=False)
         box.border_title, box.border_subtitle = Text(printable(title)), Text(keys)
         return box
 
-    def field(self, text: str, if_empty: str = "") -> Input:
+    def make_field(self, text: str, if_empty: str = "") -> Input:
+        """Make a text field that submits the dialog on enter."""
         field = _Field(text, if_empty, compact=True, select_on_focus=False)
         field.cursor_blink = False  # blinking would be sent for as long as the dialog is open
         return field
 
     def warn(self, text: str) -> None:
+        """Show what is wrong with the answer."""
         self.query_one("#warning", Static).update(Text(printable(text), WARNING))
 
 
 class EditDialog(Dialog[dict[str, list[str]]]):
-    """Gives every parameter's value, as typed."""
+    """Asks for a run's parameters, and gives every value as typed."""
 
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._run = run
 
     def compose(self) -> ComposeResult:
-        with self.box(f"Parameters of {self._run.target}", "enter run · ↑↓ move · esc cancel"):
+        """Make a row for each parameter, with the values that the study lists."""
+        with self.make_box(f"Parameters of {self._run.target}", "enter run · ↑↓ move · esc cancel"):
             for name, value in self._run.params.items():
                 with Horizontal():
                     yield Static(Text(printable(name)), classes="name")
-                    yield self.field(typed(value))
+                    yield self.make_field(typed(value))
                     choices = ", ".join(map(typed, self._run.choices.get(name, ())))
-                    yield Static(Text(printable(choices and f"listed: {choices}"), QUIET), classes="choices")
+                    yield Static(Text(printable(f"listed: {choices}" if choices else ""), QUIET), classes="choices")
             yield Static(id="warning")
 
     def submit(self) -> None:
+        """Close if every value can be read as its parameter's type."""
         values = dict(zip(self._run.params, (field.value for field in self.query(Input)), strict=True))
         try:
             for name, text in values.items():
@@ -97,23 +106,25 @@ class EditDialog(Dialog[dict[str, list[str]]]):
 
 
 class TuneDialog(Dialog[tuple[dict[str, list[str]], float | None]]):
-    """Gives every parameter's values, as typed, and the budget in seconds."""
+    """Asks what to search, and gives every parameter's values as typed, and the budget in seconds."""
 
     def __init__(self, target: str, values: Choices, listed: Choices, budget_s: float | None) -> None:
         super().__init__()
         self._target, self._values, self._listed, self._budget_s = target, values, listed, budget_s
 
     def compose(self) -> ComposeResult:
+        """Make a row for each parameter, and one for the budget."""
         fields = [(name, ", ".join(map(typed, values))) for name, values in self._values.items()]
-        with self.box(f"Search {self._target}", "enter search · ↑↓ move · esc cancel"):
+        with self.make_box(f"Search {self._target}", "enter search · ↑↓ move · esc cancel"):
             for name, text in (*fields, ("budget, seconds", f"{self._budget_s:g}" if self._budget_s else "")):
                 with Horizontal(classes="values"):
                     yield Static(Text(printable(name)), classes="name")
-                    yield self.field(text, "optional" * (name not in self._values))
+                    yield self.make_field(text, "" if name in self._values else "optional")
             yield Static(Text("Put commas between values. Each option's first is the starting point.", QUIET))
             yield Static(id="warning")
 
     def submit(self) -> None:
+        """Close if every value and the budget can be read."""
         *texts, budget = (field.value.strip() for field in self.query(Input))
         overrides = {name: [*map(str.strip, text.split(","))] for name, text in zip(self._values, texts, strict=True)}
         try:
@@ -131,11 +142,14 @@ class TuneDialog(Dialog[tuple[dict[str, list[str]], float | None]]):
 
 
 class TryDialog(Dialog[Change]):
+    """Asks which what-if to try on a kernel."""
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._kernel = kernel
 
     def compose(self) -> ComposeResult:
+        """Make one field, above the changes that it accepts."""
         now = f"; it has {self._kernel.resources.registers} now" if self._kernel.resources else ""
         changes = {
             "registers=N": f"allow each thread at most N registers{now}",
@@ -143,13 +157,14 @@ class TryDialog(Dialog[Change]):
             "prefer=shared": "give it to shared memory",
             "auto": "try all that look worth it",
         }
-        with self.box(f"Try a change on {self._kernel.name}", "enter try · esc cancel"):
-            yield self.field("auto")
+        with self.make_box(f"Try a change on {self._kernel.name}", "enter try · esc cancel"):
+            yield self.make_field("auto")
             yield Static(id="warning")
             for typing, meaning in changes.items():
                 yield Static(Text.assemble((typing.ljust(16), "bold"), (meaning, QUIET)))
 
     def submit(self) -> None:
+        """Close if the text names a change."""
         try:
             self.dismiss(read_change(self.query_one(Input).value))
         except WorkbenchError as error:
@@ -157,7 +172,7 @@ class TryDialog(Dialog[Change]):
 
 
 class SaveDialog(Dialog[Path]):
-    """Saves, and gives the path. It stays open until that works."""
+    """Asks for a file's name, saves the profile and gives the path. It stays open until that works."""
 
     def __init__(self, profile: Profile, work_left: bool) -> None:
         super().__init__()
@@ -166,10 +181,11 @@ class SaveDialog(Dialog[Path]):
         self._confirmed: Path | None = None
 
     def compose(self) -> ComposeResult:
+        """Make one field, which suggests the target's name."""
         targets = {run.target for run in self._profile.runs} | {search.target for search in self._profile.searches}
         stem = Path(targets.pop().partition(":")[0]).stem if len(targets) == 1 else "profile"
-        with self.box("Save as", "enter save · esc cancel"):
-            yield self.field(f"{printable(stem)}.gpuwb")
+        with self.make_box("Save as", "enter save · esc cancel"):
+            yield self.make_field(f"{printable(stem)}.gpuwb")
             yield Static(id="warning")
 
     def on_input_changed(self, event: Input.Changed) -> None:
@@ -179,6 +195,7 @@ class SaveDialog(Dialog[Path]):
             self.warn("")
 
     def submit(self) -> None:
+        """Save and close. Replacing a file takes a second enter."""
         self._submitted = self.query_one(Input).value
         if "\0" in self._submitted:  # it can be pasted
             self.warn("A file's name cannot have a null character.")

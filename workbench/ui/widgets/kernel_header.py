@@ -10,21 +10,23 @@ from workbench.ui.widgets.canvas import Canvas
 
 
 class KernelHeader(Canvas):
-    DEFAULT_CSS = "Nameplate { height: 1; }"
+    """A kernel's name, run, launch shape and number of calls."""
+
+    DEFAULT_CSS = "KernelHeader { height: 1; }"
 
     def redraw(self) -> None:
+        """Give each kernel on show an equal part of the line."""
         width = self.size.width // len(self.view.shown)
-        self.paint([Text().join(spread(self._plate(entry), Text(), width) for entry in self.view.shown)])
+        self.paint([Text().join(spread(self._describe(entry), Text(), width) for entry in self.view.shown)])
 
-    def _plate(self, entry: Entry) -> Text:
-        """Two kernels of one target leave it out, to make room for what sets them apart."""
+    def _describe(self, entry: Entry) -> Text:
+        """Describe one entry. Two kernels of one target leave it out, to make room for what sets them apart."""
         one_target = len(self.view.shown) > len({other.target for other in self.view.shown})
         run = printable((entry.variant or "defaults") if one_target else f"{entry.target} {entry.variant}".strip())
         if (kernel := entry.kernel) is None:
             return Text(f" {run}")
-        calls = f"{format_value(kernel.calls, 'count')} call{'s' * (kernel.calls != 1)}"
-        name = "● " * (entry.key in self.view.marks) + printable(
-            kernel.name + entry.tag.replace(f" {format_shape(kernel.shape)}", "")
-        )
-        shape = f" · {format_shape(kernel.shape)}" * bool(kernel.shape)
-        return Text.assemble((f" {name}", "bold"), f" · {run}", (f"{shape} · {calls}", QUIET))
+        mark = "● " if entry.key in self.view.marks else ""
+        name = printable(kernel.name + entry.tag.replace(f" {format_shape(kernel.shape)}", ""))
+        shape = f" · {format_shape(kernel.shape)}" if kernel.shape else ""
+        calls = "1 call" if kernel.calls == 1 else f"{format_value(kernel.calls, 'count')} calls"
+        return Text.assemble((f" {mark}{name}", "bold"), f" · {run}", (f"{shape} · {calls}", QUIET))

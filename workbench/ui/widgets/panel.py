@@ -1,4 +1,4 @@
-"""A framed, scrollable panel, and the topics that it can show."""
+"""A framed, scrollable panel, and the description of what it shows."""
 
 import asyncio
 import importlib
@@ -23,7 +23,7 @@ from workbench.ui.view import View
 from workbench.ui.widgets.canvas import Canvas
 
 if TYPE_CHECKING:
-    from workbench.ui.shell import Shell
+    from workbench.ui.workbench import Workbench
 
 PanelLine = Text | Callable[[], Text]  # a long list makes its lines only as they come into sight
 
@@ -35,6 +35,8 @@ _DRAWING_SHARE = 0.03  # of the time, at most, that goes on keeping up with so m
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
+    """A panel's contents: its lines, and the words in its borders."""
+
     lines: Sequence[PanelLine]
     detail: str = ""  # follows the title
     caption: str = ""  # in the bottom border
@@ -48,7 +50,7 @@ class Drawing:
 
 @dataclass(frozen=True)
 class PanelContext:
-    """What a topic is asked to draw, and the room it has."""
+    """What a panel is asked to draw, and the room that it has."""
 
     view: View
     entry: Entry
@@ -58,6 +60,8 @@ class PanelContext:
 
 @dataclass(frozen=True)
 class PanelSpec:
+    """One kind of panel: its title, its help, and the function that draws it from a view."""
+
     title: str
     draw: Callable[[PanelContext], Drawing]
     explanation: str = ""
@@ -65,57 +69,67 @@ class PanelSpec:
     inputs: Callable[[View, Entry], object] = lambda view, entry: view  # it is drawn again when this changes
     plots: bool = False  # plots are drawn after the rest of the screen has answered a key
     whole: bool = False  # it covers `View.program`. With many kernels it is drawn in another thread, and seldom
+    lists_kernels: bool = False  # its cursor is the selection, so it keeps its place when that changes
     tail: bool = False  # it starts at its last line, and stays there until it is scrolled up
     follows: Callable[[View], object] = lambda view: None  # it scrolls back to the top when this changes
 
 
 def about_kernel(draw: Callable[[PanelContext, Kernel], Drawing]) -> Callable[[PanelContext], Drawing]:
-    """Where the entry has no kernel, say why instead."""
+    """Wrap a function that draws a kernel, so that it says why if the entry has none."""
 
-    def drawn(subject: PanelContext) -> Drawing:
-        if subject.entry.kernel:
-            return draw(subject, subject.entry.kernel)
-        text, failed = no_kernel(subject.view, subject.entry)
-        return Drawing(wrap(text, subject.width, ERROR if failed else QUIET), caption="o full text" if failed else "")
+    def draw_or_explain(context: PanelContext) -> Drawing:
+        if context.entry.kernel:
+            return draw(context, context.entry.kernel)
+        text, failed = no_kernel(context.view, context.entry)
+        return Drawing(wrap(text, context.width, ERROR if failed else QUIET), caption="o full text" if failed else "")
 
-    return drawn
+    return draw_or_explain
 
 
 def no_kernel(view: View, entry: Entry) -> tuple[str, bool]:
-    """Why an entry has no kernel, and whether that is a failure."""
-    if cause := entry.run.error if entry.run else view.status.refusals.get(entry.target):
+    """Return why an entry has no kernel, and whether that is a failure."""
+    cause = entry.run.error if entry.run else view.status.refusals.get(entry.target)
+    if cause:
         return cause.partition("\n")[0], True
     if entry.target in view.status.waiting:
-        return "Running…" if entry.target == view.status.waiting[0] else "Waiting for its turn…", False
+        return "Running…" if entry.target == view.status.current_target else "Waiting for its turn…", False
     if entry.run:
         return "No kernel was recorded.", False
     return "No kernel to show." if view.status.failure or view.status.recording else "Not run yet: r runs it.", False
 
 
 def no_replay(kernel: Kernel) -> str | None:
-    """Why no call of a kernel was replayed, if none was."""
+    """Return why no call of a kernel was replayed, or None if one was."""
     return None if kernel.sampled or kernel.timings else kernel.missing.get("counting")
 
 
-def absent(subject: PanelContext, kernel: Kernel, experiment: str) -> list[Text]:
-    """Why an experiment has given no figures."""
-    pending = subject.view.arriving(subject.entry, experiment)
-    unknown = "An imported file does not hold this. gpuwb run finds it." if subject.entry.imported else "Not measured."
+def absent(context: PanelContext, kernel: Kernel, experiment: str) -> list[Text]:
+    """Return lines that say why an experiment has given no figures."""
+    pending = context.view.arriving(context.entry, experiment)
+    unknown = "An imported file does not hold this. gpuwb run finds it." if context.entry.imported else "Not measured."
     reason = kernel.missing.get(experiment) or ("Measuring…" if pending else unknown)
-    return wrap(reason[:1].upper() + reason[1:] + "." * reason[-1].isalnum(), subject.width, QUIET)
+    if reason[-1].isalnum():
+        reason += "."
+    return wrap(reason[0].upper() + reason[1:], context.width, QUIET)
 
 
 def figure(view: View, entry: Entry, name: str) -> str:
-    known, metric = entry.kernel.metrics.get(name) if entry.kernel else None, METRICS[name]
-    return PENDING if known is None and view.arriving(entry, metric.experiment) else format_figure(known, metric.unit)
+    """Format a kernel's metric, or give an ellipsis if it is still to come."""
+    metric = METRICS[name]
+    value = entry.kernel.metrics.get(name) if entry.kernel else None
+    if value is None and view.arriving(entry, metric.experiment):
+        return PENDING
+    return format_figure(value, metric.unit)
 
 
 async def load_plotext() -> None:
-    """In another thread, since the first import would hold up the keys."""
+    """Import plotext in another thread, since the first import would hold up the keys."""
     await asyncio.to_thread(importlib.import_module, "plotext")
 
 
 class Panel(Canvas, can_focus=True):
+    """Shows a `PanelSpec` in a frame, scrolls it, and moves its cursor if it has one."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         ("up,k", "slide(-1)"),
         ("down,j", "slide(1)"),
@@ -128,31 +142,37 @@ class Panel(Canvas, can_focus=True):
 
     def __init__(
         self,
-        topic: PanelSpec,
+        spec: PanelSpec,
         *,
         emulated: PanelSpec | None = None,
         imported: PanelSpec | None = None,
         side: int = 0,
         id: str | None = None,
     ) -> None:
-        """`emulated` and `imported` stand in for such runs. `side` is which of two compared kernels it shows."""
+        """Show `spec`, or `emulated` or `imported` for such runs. `side` is which of two kernels it shows."""
         super().__init__(id=id, classes="second" if side else None)
-        self._topics, self.side = (topic, emulated or topic, imported or topic), side
-        self.top = 0
+        self._spec, self._emulated_spec, self._imported_spec = spec, emulated or spec, imported or spec
+        self.side = side
+        self.top = 0  # the first line in sight
         self._drawing = Drawing(())
-        self._drawn: tuple[object, ...] = (None,)
-        self._due, self._at_end = False, True
+        self._drawn: tuple[object, ...] = (None,)  # the inputs of that drawing
+        self._due = False  # a drawing has been scheduled
+        self._at_end = True
         self._asked: object = None  # what the user had chosen when it was last drawn in another thread
-        self._rested_s = 0.0
-        self._followed: tuple[object, ...] = ()
-        self._framed: tuple[object, ...] = ()
+        self._next_draw_s = 0.0  # when it may next be drawn in another thread
+        self._followed: tuple[object, ...] = ()  # where the cursor was when it was last brought into sight
+        self._framed: tuple[object, ...] = ()  # what was last painted
 
     @property
-    def topic(self) -> PanelSpec:
-        return self._topics[2 if self.subject.entry.imported else self.view.emulated]
+    def spec(self) -> PanelSpec:
+        """The spec that suits the selected run."""
+        if self.context.entry.imported:
+            return self._imported_spec
+        return self._emulated_spec if self.view.emulated else self._spec
 
     @property
-    def subject(self) -> PanelContext:
+    def context(self) -> PanelContext:
+        """The entry that this panel shows, and the room inside its frame."""
         shown, (width, height) = self.view.shown, self._frame_size
         return PanelContext(self.view, shown[min(self.side, len(shown) - 1)], width - 4, height - 2)
 
@@ -162,127 +182,166 @@ class Panel(Canvas, can_focus=True):
         return self.size or self.app.size
 
     def redraw(self) -> None:
+        """Draw what has changed: at once, after the next frame for a plot, or in a thread for many kernels."""
         if not self.size:  # hidden, or not yet laid out
             return
-        if self.topic.whole and len(self.view.program) > _MANY_KERNELS:
-            self._draw_aside()
-        elif not self.topic.plots or not self.subject.entry.kernel:
+        if self.spec.whole and len(self.view.program) > _MANY_KERNELS:
+            self._draw_in_thread()
+        elif not self.spec.plots or not self.context.entry.kernel:
             self._draw()
         elif not self._due and self._inputs() != self._drawn:
             self._due = True
             self.call_after_refresh(self._draw_when_due)
-        self._frame()
+        self._paint_frame()
 
     def _inputs(self) -> tuple[object, ...]:
-        view, entry = self.view, self.subject.entry
-        inputs = self.topic.inputs(view, entry) if entry.kernel else view
-        key = entry.key[:2] if self.topic.whole else entry.key
-        return (key, self.topic.follows(view)), self.topic, self.size, view.roomy, view.status.waiting, inputs
+        """Return all that the drawing depends on, starting with its scroll key."""
+        view, entry = self.view, self.context.entry
+        inputs = self.spec.inputs(view, entry) if entry.kernel else view
+        return self._scroll_key(), self.spec, self.size, view.roomy, view.status.waiting, inputs
+
+    def _scroll_key(self) -> object:
+        """Return what the drawing is about. The panel scrolls back to the top when this changes."""
+        if self.spec.lists_kernels:
+            return None
+        key = self.context.entry.key
+        return key[:2] if self.spec.whole else key, self.spec.follows(self.view)
 
     async def _draw_when_due(self) -> None:
         await load_plotext()
         self._due = False
         self._draw()
-        self._frame()
+        self._paint_frame()
 
-    def _draw_aside(self) -> None:
-        inputs, subject = self._inputs(), self.subject
+    def _draw_in_thread(self) -> None:
+        """Draw in another thread, and then rest for long enough to leave the keys most of the time."""
+        inputs, context = self._inputs(), self.context
         asked = inputs[:3], self.view.weight, self.view.marks
         if asked != self._asked or inputs[0] != self._drawn[0]:
             self._drawing, self._drawn = Drawing([Text("Adding up…", QUIET)]), (inputs[0],)
-            self._asked, self._rested_s = asked, 0
+            self._asked, self._next_draw_s = asked, 0
 
         async def draw() -> None:
             started_s = time.monotonic()
-            drawing = await asyncio.to_thread(self.topic.draw, subject)
+            drawing = await asyncio.to_thread(self.spec.draw, context)
             if asked == self._asked and inputs[0] == self._drawn[0]:
                 self._drawn, self._drawing = inputs, drawing
-                self._rested_s = started_s + (time.monotonic() - started_s) / _DRAWING_SHARE
+                self._next_draw_s = started_s + (time.monotonic() - started_s) / _DRAWING_SHARE
             self._due = False
             self.redraw()
 
-        if not self._due and time.monotonic() > self._rested_s and subject.width > 0 and inputs != self._drawn:
+        if not self._due and time.monotonic() > self._next_draw_s and context.width > 0 and inputs != self._drawn:
             self._due = True
             self.run_worker(draw())
 
     def _draw(self) -> None:
-        inputs, subject = self._inputs(), self.subject
-        if inputs != self._drawn and subject.width > 0 and subject.height > 0:
+        """Make a new drawing if its inputs have changed."""
+        inputs, context = self._inputs(), self.context
+        if inputs != self._drawn and context.width > 0 and context.height > 0:
             if inputs[0] != self._drawn[0]:
                 self.top, self._at_end = 0, True
-            self._drawn, self._drawing = inputs, self.topic.draw(subject)
-            if self._followed != (followed := (inputs[0], self.size, self._drawing.chosen, len(self._drawing.items))):
+            self._drawn, self._drawing = inputs, self.spec.draw(context)
+            followed = inputs[0], self.size, self._drawing.chosen, len(self._drawing.items)
+            if followed != self._followed:
                 self._followed = followed
                 self._follow_cursor()
 
     @property
+    def _heading_rows(self) -> int:
+        return 0 if self._drawing.heading is None else 1
+
+    @property
     def _room(self) -> int:
-        return max(self._frame_size.height - 2 - (self._drawing.heading is not None), 0)
+        """The number of lines that fit between the heading and the bottom border."""
+        return max(self._frame_size.height - 2 - self._heading_rows, 0)
 
     def _follow_cursor(self) -> None:
-        if rows := [row for row, item in enumerate(self._drawing.items) if item == self._drawing.chosen]:
-            margin = min(2, max(self._room - len(rows), 0) // 2)
-            self.top = min(max(self.top, rows[-1] + margin + 1 - self._room), rows[0] - margin)
+        """Scroll just far enough to show the chosen item's lines, with a margin."""
+        items, chosen = self._drawing.items, self._drawing.chosen
+        if count := items.count(chosen):
+            first = items.index(chosen)
+            margin = min(2, max(self._room - count, 0) // 2)
+            self.top = min(max(self.top, first + count + margin - self._room), first - margin)
 
-    def _frame(self) -> None:
+    def _paint_frame(self) -> None:
+        """Paint the lines in sight, inside the borders."""
         width, height = self.size.width - 4, self._room
         if width < 1 or self.size.height < 2:
             return
         drawing, hidden = self._drawing, max(len(self._drawing.lines) - height, 0)
-        self.top = hidden if self.topic.tail and self._at_end else min(max(self.top, 0), hidden)
-        if self._framed == (framed := (drawing, self.topic, self.size, self.top, self.has_focus)):
+        self.top = hidden if self.spec.tail and self._at_end else min(max(self.top, 0), hidden)
+        framed = drawing, self.spec, self.size, self.top, self.has_focus
+        if framed == self._framed:
             return
         self._framed = framed
         # The focused panel has a heavier frame, so that it stands out without colour.
         corners, rule, side, style = ("┏┓┗┛", "━", "┃", ACCENT) if self.has_focus else ("╭╮╰╯", "─", "│", QUIET)
-        title = Text.assemble((f" {self.topic.title} ", "bold"), printable(drawing.detail and f"· {drawing.detail} "))
-        caption = Text(printable(drawing.caption and f" {drawing.caption} "), QUIET)
-        more = Text(f" {'↑' * (self.top > 0)}{'↓' * (self.top < hidden)} more " if hidden else "", QUIET)
 
-        lines = [Text.assemble((corners[0], style), spread(title, Text(), width + 2, rule, style), (corners[1], style))]
+        def border(ends: str, left: Text, right: Text) -> Text:
+            return Text.assemble((ends[0], style), spread(left, right, width + 2, rule, style), (ends[1], style))
+
+        detail = printable(f"· {drawing.detail} ") if drawing.detail else ""
+        caption = printable(f" {drawing.caption} ") if drawing.caption else ""
+        more = ""
+        if hidden and not self.spec.lists_kernels:  # that list gives its position in its title
+            up = "↑" if self.top > 0 else ""
+            down = "↓" if self.top < hidden else ""
+            more = f" {up}{down} more "
+
         body = [line if isinstance(line, Text) else line() for line in drawing.lines[self.top : self.top + height]]
-        for line in ([drawing.heading] if drawing.heading else []) + body + [Text()] * (height - len(body)):
-            lines.append(Text.assemble((side, style), " ", spread(line, Text(), width), " ", (side, style)))
-        lines.append(
-            Text.assemble((corners[2], style), spread(caption, more, width + 2, rule, style), (corners[3], style))
-        )
+        body += [Text()] * (height - len(body))
+        if drawing.heading:
+            body.insert(0, drawing.heading)
+        lines = [border(corners[:2], Text.assemble((f" {self.spec.title} ", "bold"), detail), Text())]
+        lines += (Text.assemble((side, style), " ", spread(line, Text(), width), " ", (side, style)) for line in body)
+        lines.append(border(corners[2:], Text(caption, QUIET), Text(more, QUIET)))
         self.paint(lines)
 
     def watch_has_focus(self, _has_focus: bool) -> None:
+        """Paint the frame heavier or lighter."""
         if all(node.display for node in self.ancestors):  # a page that is being left can wait until it returns
-            self._frame()
+            self._paint_frame()
 
     def action_slide(self, step: int, pages: bool = False) -> None:
         """Move the cursor, if there is one. Past the last item, scroll on to the end of its lines."""
-        if not (self.topic.plots or self.topic.whole):
+        if not (self.spec.plots or self.spec.whole):
             self._draw()  # the key may have come with the one that opened the page, before its first frame
-        step *= self._room if pages else 1
+        if pages:
+            step *= self._room
         last = max(filter(None, self._drawing.items), default=0)
         item = min(max(self._drawing.chosen + step, 0), last)
         if self._drawing.choose and item != self._drawing.chosen:
             self._choose(item)
         elif len(self._drawing.lines) > self._room:
-            self._slide(step)
+            self._scroll_lines(step)
         else:
             raise SkipAction  # leave the key to the page
 
     async def on_click(self, event: events.Click) -> None:
-        row, items = event.y - 1 - bool(self._drawing.heading), self._drawing.items[self.top : self.top + self._room]
+        """Put the cursor on the item that was clicked."""
+        row = event.y - 1 - self._heading_rows
+        items = self._drawing.items[self.top : self.top + self._room]
         if 0 <= row < len(items) and (item := items[row]) is not None:
             self._choose(item)
 
     def _choose(self, item: int) -> None:
         if self._drawing.choose:
-            shell = cast("Shell", self.app)
-            shell.show(self._drawing.choose(shell.view, item))
+            app = cast("Workbench", self.app)
+            app.show(self._drawing.choose(app.view, item))
 
-    def _slide(self, lines: int) -> None:
+    def _scroll_lines(self, lines: int) -> None:
         self.top += lines
         self._at_end = self.top >= len(self._drawing.lines) - self._room
-        self._frame()
+        self._paint_frame()
 
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
-        self._slide(_WHEEL_LINES)
+    def turn_wheel(self, direction: int, x: int) -> None:
+        """Scroll down for 1 and up for -1. `x` is the pointer's column."""
+        self._scroll_lines(direction * _WHEEL_LINES)
 
-    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
-        self._slide(-_WHEEL_LINES)
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        """Pass the wheel to `turn_wheel`. Textual would call this handler even if a subclass overrode it."""
+        self.turn_wheel(1, event.x)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        """Pass the wheel to `turn_wheel`."""
+        self.turn_wheel(-1, event.x)

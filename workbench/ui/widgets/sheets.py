@@ -1,6 +1,6 @@
 """Full-screen sheets: a panel enlarged, or its explanation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -45,58 +45,72 @@ _BESIDE_FROM, _GAP = 140, 6  # columns
 
 
 class Sheet(ModalScreen[None]):
+    """One panel on the whole screen, over the page."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter,q,i,o", "dismiss", priority=True),
         ("question_mark", "app.explain"),
-        ("w", "app.weigh"),
+        ("w", "app.next_weight"),
         ("p", "app.pause"),
-        ("a", "app.next_site"),
-        ("n", "app.next_region"),
     ]
 
-    def __init__(self, topic: PanelSpec, view: View, *, named: bool = False) -> None:
-        """`named` is for a topic about one kernel, which is shown for each of two that are compared."""
+    def __init__(
+        self, spec: PanelSpec, view: View, *, named: bool = False, keys: Mapping[str, Callable[[], None]] = {}
+    ) -> None:
+        """Show `spec`. If `named`, show it under the name of the kernel, or of each of two. `keys` are the page's."""
         super().__init__()
-        self._topic, self._view, self._named = topic, view, named
+        self._spec, self._view, self._named, self._page_keys = spec, view, named, keys
+        for key in keys:
+            self._bindings.bind(key, f"page_key({key!r})")
+
+    def action_page_key(self, key: str) -> None:
+        """Do what a key does on the page below."""
+        self._page_keys[key]()
 
     def compose(self) -> ComposeResult:
+        """Put the panel, or one for each kernel, above a key bar."""
         if self._named:
             yield KernelHeader()
         with Horizontal():
             for side in range(len(self._view.shown) if self._named else 1):
-                yield Panel(self._topic, side=side)
+                yield Panel(self._spec, side=side)
         keys = KeyBar()
         keys.hints = {"↑↓": "scroll", "esc": "close"}
         yield keys
 
     def on_mount(self) -> None:
+        """Focus the first panel, and draw."""
         self.set_focus(self.query(Panel).first())
         self.show(self._view)
 
     def show(self, view: View) -> None:
+        """Draw the sheet's panels."""
         self._view = view
         for canvas in self.query(Canvas):
             canvas.show(view)
 
 
-def explanation(topic: PanelSpec) -> PanelSpec:
-    def draw(subject: PanelContext) -> Drawing:
-        wide = subject.width >= _BESIDE_FROM
-        width = min(subject.width // 2 if wide else subject.width, PROSE_WIDTH)
-        lines = [line for paragraph in topic.explanation.split("\n") for line in _paragraph(paragraph, width)]
-        if meanings := [(METRICS[name].label, METRICS[name].meaning) for name in topic.metrics]:
-            lines += [Text(), *_glossary(meanings, width, "bold")]
-        room = subject.width - width - _GAP if wide else width
-        keys = [Text("Keys", "bold"), *_glossary([*KEYS.items()], room, f"bold {ACCENT}")]
+def help_spec(spec: PanelSpec) -> PanelSpec:
+    """Make the panel that explains another, its metrics and the keys."""
+
+    def draw(context: PanelContext) -> Drawing:
+        wide = context.width >= _BESIDE_FROM
+        width = min(context.width // 2 if wide else context.width, PROSE_WIDTH)
+        lines = [line for paragraph in spec.explanation.split("\n") for line in _wrap_paragraph(paragraph, width)]
+        if spec.metrics:
+            meanings = [(METRICS[name].label, METRICS[name].meaning) for name in spec.metrics]
+            lines += [Text(), *_format_glossary(meanings, width, "bold")]
+        room = context.width - width - _GAP if wide else width
+        keys = [Text("Keys", "bold"), *_format_glossary([*KEYS.items()], room, f"bold {ACCENT}")]
         if wide:
             return Drawing(beside((lines, keys), width + _GAP), "explained")
         return Drawing([*lines, Text(), *keys], "explained", "the keys are at the end")
 
-    return PanelSpec(topic.title, draw, inputs=lambda view, entry: None)
+    return PanelSpec(spec.title, draw, inputs=lambda view, entry: None)
 
 
-def _paragraph(words: str, width: int) -> list[Text]:
-    """One that defines a term hangs from it."""
+def _wrap_paragraph(words: str, width: int) -> list[Text]:
+    """Wrap a paragraph, with a hanging indent if it defines a term."""
     prose = Text(words)
     if not prose.highlight_regex(r"^[\w ,±Δ✗■]{1,18}(?=: )", "bold"):
         return wrap(prose, width)
@@ -105,7 +119,8 @@ def _paragraph(words: str, width: int) -> list[Text]:
     return [first, *(Text("  ") + line for line in wrap(rest, width - 2) if rest)]
 
 
-def _glossary(terms: Sequence[tuple[str, str]], width: int, style: str) -> list[Text]:
+def _format_glossary(terms: Sequence[tuple[str, str]], width: int, style: str) -> list[Text]:
+    """Put terms in one column and their meanings in another."""
     indent = max((len(term) for term, _ in terms), default=0) + 2
     return [
         Text.assemble((("" if index else term).ljust(indent), style), line)

@@ -14,10 +14,10 @@ from workbench.ui.sources import RecordedSource
 
 
 @contextlib.asynccontextmanager
-async def attending(*names, feed=None, size=SMALL):
+async def attending(*names, source=None, size=SMALL):
     lessons = [read_lesson(name) for name in names]
-    feed = feed or RecordedSource(lambda: merge(load(lesson.recording, trusted=True) for lesson in lessons))
-    async with LessonApp(lessons, feed, {}).run_test(size=size) as pilot:
+    source = source or RecordedSource(lambda: merge(load(lesson.recording, trusted=True) for lesson in lessons))
+    async with LessonApp(lessons, source, {}).run_test(size=size) as pilot:
         yield User(pilot)
 
 
@@ -67,7 +67,7 @@ def test_every_question_and_explanation_fits_the_screen(name, size):
                 texts = [*step.code.strip("\n").split("\n"), *(choice.text for choice in step.choices)]
                 await user.until(lambda texts=texts: all(text in user.screen for text in texts), texts)
                 await user.press("enter")
-                words = user.app._lesson.answer.explanation.split()
+                words = user.app.lesson_page.answer.explanation.split()
                 await user.until(lambda words=words: all(word in user.screen for word in words), words)
                 await user.press("v", "enter")
 
@@ -77,13 +77,13 @@ def test_every_question_and_explanation_fits_the_screen(name, size):
 @contextlib.asynccontextmanager
 async def attending_live(lesson_file, clockwork):
     settings = Settings("0", python=None if has_gpu() else clockwork)
-    feed = OnDemand("GPU", settings, [str(lesson_file.with_name("strided.py:strided"))], {}, ())
-    feed.forget_queue()
+    source = OnDemand("GPU", settings, [str(lesson_file.with_name("strided.py:strided"))], {}, ())
+    source.forget_queue()
     try:
-        async with attending(str(lesson_file), feed=feed) as user:
+        async with attending(str(lesson_file), source=source) as user:
             yield user
     finally:
-        await feed.close()
+        await source.close()
 
 
 def test_a_live_lesson_runs_any_value_and_survives_a_failure(lesson_file, clockwork):
@@ -100,7 +100,7 @@ def test_a_live_lesson_runs_any_value_and_survives_a_failure(lesson_file, clockw
             await user.sees("It uses 67% of 24 sectors")
             await user.press("right", "enter")
             await user.sees("a: Slower", "▲ slower", "Work takes time")
-            assert len(user.app.feed.profile.runs) == 5 and user.app.feed.profile.interleaved
+            assert len(user.app.source.profile.runs) == 5 and user.app.source.profile.interleaved
 
     asyncio.run(story())
 
@@ -115,7 +115,7 @@ def test_an_edited_study_is_never_judged_by_runs_of_its_old_code(lesson_file, cl
             study.write_text(study.read_text().replace("+= values[i * stride]", "= values[i * stride] * 2"))
             await user.press("right", "enter")
             await user.sees("Work takes time")
-            once, _ = user.app._lesson.answer.runs.values()
+            once, _ = user.app.lesson_page.answer.runs.values()
             assert once.kernels[0].value("gld_transactions") == 8
             study.write_text("import nonesuch")
             await user.press("r")
