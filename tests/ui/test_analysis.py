@@ -6,7 +6,18 @@ from msgspec.structs import replace
 from tests.profiles import detailed_run, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, gpu, watching
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Change, Code, Figure, Line, LineCost, ListedInstruction, Resources, Site, WhatIf
+from workbench.model.profile import (
+    REPLAY_EXPERIMENTS,
+    Change,
+    Code,
+    Figure,
+    Line,
+    LineCost,
+    ListedInstruction,
+    Resources,
+    Site,
+    WhatIf,
+)
 from workbench.model.recordings import recording
 from workbench.ui.pages.source_state import source_cursors
 
@@ -150,7 +161,7 @@ async def test_a_change_that_fails_or_finds_nothing_says_so():
 async def test_figures_still_to_come_are_pending_and_then_absent_with_a_reason():
     source = gpu()
     async with watching(source, size=LARGE) as user:
-        source.session.put(run(kernel()))
+        source.session.put(run(kernel(pending=REPLAY_EXPERIMENTS)))
         await user.press("2")
         await user.sees("Throughput", "IPC +… pending")
         await user.press("3")

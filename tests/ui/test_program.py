@@ -100,9 +100,9 @@ async def test_it_grows_while_the_program_runs_and_judges_it_only_at_the_end():
 
 
 async def test_without_a_timeline_it_says_why_and_keeps_the_calls_and_host_arrays():
-    subject = emulated_run()
-    subject = replace(subject, kernels=(replace(subject.kernels[0], host_calls=6, host_arrays={"a[i]": 256}),))
-    async with watching(profile(subject)) as user:
+    copying = emulated_run()
+    copying = replace(copying, kernels=(replace(copying.kernels[0], host_calls=6, host_arrays={"a[i]": 256}),))
+    async with watching(profile(copying)) as user:
         await user.press(PROGRAM, "plus", "n", "f", "right", "down")
         await user.sees("none: the emulator does not measure time", "relax +6", "copied on every call", r"a\[i\]")
 

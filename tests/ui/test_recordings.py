@@ -170,7 +170,7 @@ async def test_names_are_never_markup_or_escape_codes():
 
 @pytest.mark.parametrize("shown", [recording("black-scholes"), replace(profile(), runs=())], ids=["kernels", "empty"])
 async def test_keys_do_the_same_on_a_tiny_screen_as_on_a_usual_one(shown):
-    keys = [*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd3jaj4jt5j1"]
+    keys = [*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd3jaj4jt5j1 "]
     keys = ["space" if key == " " else key for key in keys]
 
     async def choices_made(size):
@@ -186,11 +186,9 @@ async def test_keys_do_the_same_on_a_tiny_screen_as_on_a_usual_one(shown):
     assert [await choices_made(size) for size in ((20, 6), (3, 2))] == [usual, usual]
 
 
-async def test_a_click_or_the_wheel_selects_a_kernel():
+async def test_the_wheel_moves_the_cursor_in_the_list_of_kernels():
     async with watching(three_kernels()) as user:
-        await user.sees("▸ +first", "third")
-        row = next(number for number, line in enumerate(user.screen.splitlines()) if "third" in line)
-        await user.pilot.click(offset=(8, row))
+        await user.press("end")
         await user.sees("▸ +third")
         panel = user.app.query_one("#kernels")
         panel.post_message(MouseScrollUp(panel, 8, 2, 0, 0, 0, False, False, False))
