@@ -93,7 +93,7 @@ async def test_the_header_and_the_keys_fit_a_small_screen_on_every_page():
             assert re.search(r"1-8 pages.*q quit *\Z", user.screen)
 
 
-async def test_c_times_live_variants_in_turn(live):
+async def test_c_times_live_variants_interleaved(live):
     async with watching(source := live(f"{STUDIES}:small"), size=LARGE) as user:
         await user.until(lambda: not source.busy)
         await user.press("7")
@@ -102,7 +102,7 @@ async def test_c_times_live_variants_in_turn(live):
         await user.sees("Timed in turn", "a=2 b=1 .*▼ faster +identical")
 
 
-async def test_the_commands_operands_are_run_and_raced(live):
+async def test_the_commands_operands_are_run_and_timed_interleaved(live):
     compare_inputs = read_compare_inputs([f"{STUDIES}:small"] * 2, False, None, Scope())
     async with watching(
         live("", FEW | {"a": ["2"]}, compare_inputs=compare_inputs), page="compare", size=LARGE
