@@ -88,7 +88,7 @@ def about_kernel(draw: Callable[[PanelContext, Kernel], Drawing]) -> Callable[[P
 
 def no_kernel(view: View, entry: Entry) -> tuple[str, bool]:
     """Return why an entry has no kernel, and whether that is a failure."""
-    cause = entry.run.error if entry.run else view.status.refusals.get(entry.target)
+    cause = entry.run.cause if entry.run else view.status.refusals.get(entry.target)
     if cause:
         return cause.partition("\n")[0], True
     if entry.target in view.status.waiting:
