@@ -46,8 +46,8 @@ _STUDY_ALONE = """import time, workbench.model.study as s, sample_kernels.{} as 
 next(item for item in vars(m).values() if isinstance(item, s.Study))()
 print(time.monotonic())"""
 # gpuwb with no rest between rounds of live timing. It adds a byte to a file for each, and draws every so many.
-_HURRIED = """import asyncio, sys, textual.app, workbench.cli, workbench.ui.shell, workbench.session.session as s
-s.LIVE_PERIOD_S, s.LIVE_DUTY, s.CROWDED_DUTY, workbench.ui.shell.IDLE_S = 0, 1, 1, 1e9
+_HURRIED = """import asyncio, sys, textual.app, workbench.cli, workbench.ui.workbench, workbench.session.session as s
+s.LIVE_PERIOD_S, s.LIVE_DUTY, s.CROWDED_DUTY, workbench.ui.workbench.IDLE_S = 0, 1, 1, 1e9
 log, every, sample = open(sys.argv[1], "ab", 0), int(sys.argv[2]), s.Session.sample
 async def counted(session, runs):
     await sample(session, runs)
