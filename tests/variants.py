@@ -34,7 +34,7 @@ def study_run(n, tile, *kernels):
 
 
 def raced():
-    """Two problems, each with two tiles. The first problem's runs were timed in turn."""
+    """Two problems, each with two tiles. The first problem's runs were interleaved."""
     fewer = {"gld_transactions": 1e6}
     runs = (
         study_run(1000, 8, kernel(time_ns=100_000, parts=(100_000, 30_000))),

@@ -59,15 +59,6 @@ class KernelProfiler:
         if device.emulated:
             self.mark_missing(NO_TIMER, "trace", *(spec.name for spec in experiments if spec.needs_timer))
 
-    @property
-    def subject(self) -> Replay | None:
-        """Another name for `replay`."""
-        return self.replay
-
-    @subject.setter
-    def subject(self, replay: Replay | None) -> None:
-        self.replay = replay
-
     def update(self, **fields: Any) -> None:
         """Replace some fields of `kernel`."""
         self.kernel = replace(self.kernel, **fields)

@@ -21,15 +21,15 @@ class RetainedRun:
     """A run that has ended, with its launches."""
 
     run: Run
-    rows: list[KernelProfiler]
+    profilers: list[KernelProfiler]
     returned: Outputs | None = None
     tolerance: float | None = None
-    again: Callable[[], int] | None = None  # runs a study once more, and gives its busy time
+    rerun: Callable[[], int] | None = None  # runs a study once more, and gives its busy time
 
     @property
     def replayable(self) -> list[KernelProfiler]:
         """Its kernels that have a replay."""
-        return [profiler for profiler in self.rows if profiler.replay]
+        return [profiler for profiler in self.profilers if profiler.replay]
 
     @property
     def largest(self) -> KernelProfiler | None:
@@ -39,7 +39,7 @@ class RetainedRun:
     @property
     def held_bytes(self) -> int:
         """The device memory that its replays take."""
-        return sum(profiler.replay.launch.held_bytes for profiler in self.rows if profiler.replay)
+        return sum(profiler.replay.launch.held_bytes for profiler in self.profilers if profiler.replay)
 
     @property
     def weighted_replays(self) -> list[WeightedReplay] | None:
@@ -47,7 +47,7 @@ class RetainedRun:
         if not replays_stand_for(self.run):
             return None
         replays = []
-        for profiler in self.rows:
+        for profiler in self.profilers:
             if is_steady(profiler.kernel):
                 if not profiler.replay:
                     return None
@@ -56,7 +56,7 @@ class RetainedRun:
 
     def get_outputs(self) -> Outputs:
         """Return what its study returned, or else what replays of its kernels write."""
-        return self.returned or _replay_outputs(self.rows)
+        return self.returned or _replay_outputs(self.profilers)
 
 
 def choose_cache(profiler: KernelProfiler | None) -> Cache:
@@ -85,7 +85,7 @@ def compare_retained(
             assert profiler.replay
             variants.append(WorkVariant([WeightedReplay(profiler.replay, profiler.traced_ns)], outputs=outputs))
         else:
-            rerun = retained.again if retained.run.busy_ns else None
+            rerun = retained.rerun if retained.run.busy_ns else None
             variants.append(WorkVariant(retained.weighted_replays, rerun, outputs=outputs))
 
     cache = choose_cache(kernels[0] if kernels else runs[0].largest)
@@ -109,12 +109,12 @@ def _choose_outputs(runs: Sequence[RetainedRun], kernels: Sequence[KernelProfile
     returned = [retained.returned for retained in runs if retained.returned]
     solved_one_problem = len(returned) == len(runs) and len({outputs.inputs for outputs in returned}) == 1
     # A run of one kernel has returned that kernel's results.
-    are_whole_runs = not kernels or all(len(retained.rows) == 1 for retained in runs)
+    are_whole_runs = not kernels or all(len(retained.profilers) == 1 for retained in runs)
     if solved_one_problem and are_whole_runs:
         return [retained.get_outputs for retained in runs]
     if kernels:
         return [functools.partial(_replay_outputs, [profiler]) for profiler in kernels]
-    return [functools.partial(_replay_outputs, retained.rows) for retained in runs]
+    return [functools.partial(_replay_outputs, retained.profilers) for retained in runs]
 
 
 def _replay_outputs(profilers: Sequence[KernelProfiler]) -> Outputs:

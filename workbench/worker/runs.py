@@ -107,15 +107,17 @@ class RunMaker:
 
     def _open_recorded(self, runner: "TargetRunner", recorded: "RecordedRun") -> RetainedRun:
         """Make a run that was recorded in this process ready to replay."""
-        run, rows = recorded.run, open_rows(recorded.kernels, recorded.run.device)
-        retained_run = RetainedRun(replace(run, kernels=tuple(row.kernel for row in rows)), rows, recorded.returned)
+        run, profilers = recorded.run, open_rows(recorded.kernels, recorded.run.device)
+        retained_run = RetainedRun(
+            replace(run, kernels=tuple(profiler.kernel for profiler in profilers)), profilers, recorded.returned
+        )
         retained_run.tolerance = runner.study.tolerance
 
         def rerun() -> int:
             return self._record_unreported(runner, _without_results(run), checked=False).run.busy_ns or 0
 
         if not (run.error or run.stopped):
-            retained_run.again = rerun
+            retained_run.rerun = rerun
         return retained_run
 
     def _record_unreported(
@@ -170,19 +172,19 @@ class RunMaker:
     def _take_over(self, process: TargetProcess, received: "ReceivedRun", request: Execute) -> RetainedRun:
         """Load the launches that a process has handed over, and wait for it to exit unless it has more runs to make."""
         target, retained = process.target, self._retained
-        run, rows, lasted_until_exit = received.packed.run, None, not process.is_listening
+        run, profilers, lasted_until_exit = received.packed.run, None, not process.is_listening
         if request.last or received.packed.fault or retained.is_exclusive:
             process.close()
         if not process.is_listening:
-            rows = retained.open_early(received)
-            for row in rows or ():
-                row.prepare()
+            profilers = retained.open_early(received)
+            for profiler in profilers or ():
+                profiler.prepare()
             run = _wait_for_exit(process, received, lasted_until_exit)
-        rows = rows or retained.open(received)
-        run = replace(run, kernels=tuple(row.kernel for row in rows))
-        retained_run = RetainedRun(run, rows, received.returned, received.packed.tolerance)
+        profilers = profilers or retained.open(received)
+        run = replace(run, kernels=tuple(profiler.kernel for profiler in profilers))
+        retained_run = RetainedRun(run, profilers, received.returned, received.packed.tolerance)
         if target.kind == "function" and not (run.error or run.stopped or retained.is_exclusive):
-            retained_run.again = lambda: self._rerun_in_process(target, run)
+            retained_run.rerun = lambda: self._rerun_in_process(target, run)
         return retained_run
 
     def _rerun_in_process(self, target: Target, run: Run) -> int:

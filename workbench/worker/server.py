@@ -98,10 +98,10 @@ class Server:
         with silenced():
             match request:
                 case messages.Sample():
-                    self.experiments.sample({run_id: self.retained.rows(run_id) for run_id in request.run_ids})
+                    self.experiments.sample({run_id: self.retained.profilers(run_id) for run_id in request.run_ids})
                     return messages.SamplesAdded()
                 case messages.Probe():
-                    self.experiments.probe(request, self.retained.rows(request.run_id))
+                    self.experiments.probe(request, self.retained.profilers(request.run_id))
                     return messages.Probed()
                 case messages.Compare():
                     return messages.Compared(compare_retained(request.refs, self.retained.runs, self.backend.timer))
@@ -116,7 +116,7 @@ class Server:
         if not self.abandoned:
             self._prepare_replays()
             with silenced():
-                for event in self.experiments.analyse(retained_run.run, retained_run.rows):
+                for event in self.experiments.analyse(retained_run.run, retained_run.profilers):
                     self.channel.send(event)
             if request.keep:
                 self.retained.keep(retained_run)
@@ -149,8 +149,8 @@ class Server:
 
     def _name_suspect(self) -> str:
         """Say where a fault or a hang most likely began."""
-        if row := self.experiments.replaying:
-            return f"while gpuwb replayed {row.kernel.name}"
+        if profiler := self.experiments.replaying:
+            return f"while gpuwb replayed {profiler.kernel.name}"
         if runner := self.targets.running_here:
             return runner.name_suspect()
         return "while gpuwb replayed a launch"
@@ -164,8 +164,8 @@ class Server:
         return timer.gpu.launches if timer else None, runner.read_progress() if runner else None
 
     def _hang_limit_s(self) -> float:
-        if row := self.experiments.replaying:
-            return self.timeout_s + COUNTING_SLOWDOWN * row.traced_ns / 1e9
+        if profiler := self.experiments.replaying:
+            return self.timeout_s + COUNTING_SLOWDOWN * profiler.traced_ns / 1e9
         return self.timeout_s
 
     def _report_hang(self) -> None:

@@ -60,7 +60,7 @@ class TrialRunner:
             profiler.replay.carried  # noqa: B018  (it reads the PTX, which other workers need not wait for)
         with self.gpu_lock.alone():
             if search.cache is None or retained.weighted_replays is None:  # other workers may have disturbed its trace
-                retained.rows.clear()
+                retained.profilers.clear()
                 retained = self._record(search, point)
             cache = search.cache or self._measure_cache(retained)
             trials = [self._time(trial, retained, cache, best_ns)]
@@ -105,7 +105,7 @@ class TrialRunner:
     def _record(self, search: Search, point: tuple[int, ...]) -> RetainedRun:
         """Run the study with one configuration."""
         retained = self.record(search.problem | search.options(point), self.gpu_lock)
-        if not retained.rows:
+        if not retained.profilers:
             raise WorkbenchError("it launched no kernel")
         return retained
 
@@ -178,7 +178,7 @@ def _make_variants(trials: Sequence[Trial], runs: dict[tuple[int, ...], Retained
     if any(runs[trial.point].weighted_replays is None for trial in trials):
         # A cap cannot be tried in a whole run.
         uncapped = {trial.point: replace(trial, max_registers=None, capped="") for trial in trials}
-        return {trial: WorkVariant(rerun=runs[point].again) for point, trial in uncapped.items()}
+        return {trial: WorkVariant(rerun=runs[point].rerun) for point, trial in uncapped.items()}
     variants = {}
     for trial in trials:
         retained = runs[trial.point]

@@ -47,7 +47,13 @@ def _side_fields(side: Side) -> Document:
 
 
 def _ratio_fields(ratio: Ratio) -> Document:
-    return {"value": ratio.value, "low": ratio.low, "high": ratio.high, "doubt": ratio.uncertainty, "basis": ratio.basis}
+    return {
+        "value": ratio.value,
+        "low": ratio.low,
+        "high": ratio.high,
+        "doubt": ratio.uncertainty,
+        "basis": ratio.basis,
+    }
 
 
 def _time_origin(run: Run) -> str:

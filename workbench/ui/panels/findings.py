@@ -1,10 +1,8 @@
 """Why the kernel is slow and what to try, ranked."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import BindingType
 
 from workbench.analysis.findings import Finding
 from workbench.model.profile import Code, Kernel
@@ -18,7 +16,7 @@ from workbench.report.components.findings import (
 from workbench.report.formatting import join_present, printable
 from workbench.ui.styles import QUIET, spread, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
 
 _INDENT = 4
 
@@ -124,12 +122,3 @@ FINDINGS = PanelSpec(
     _EXPLANATION,
     inputs=lambda view, entry: (entry.kernel, view.finding),
 )
-
-
-class FindingsPanel(Panel):
-    """The list of findings, in which enter goes to the chosen one's source line."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [("enter", "app.finding_line")]
-
-    def __init__(self) -> None:
-        super().__init__(FINDINGS)
