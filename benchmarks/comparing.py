@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.peers.harness import in_child, show
 from workbench.analysis.compare.times import Side, compare_times
-from workbench.analysis.compare.tuning import tried, winner
+from workbench.analysis.compare.tuning import count_tried, choose_winner
 from workbench.model.file import merge
 from workbench.protocol.messages import Settings
 from workbench.session.searcher import Searcher, SearchOptions
@@ -95,10 +95,10 @@ def search(settings=None, n=4096):
 
     started_s = time.time()
     [found] = asyncio.run(run())
-    ours_s, trial = time.time() - started_s, winner(found).trial
+    ours_s, trial = time.time() - started_s, choose_winner(found).trial
     won = found.options(trial.point) | {"max_registers": trial.max_registers}
     print(
-        f"{tried(found)} configurations in {ours_s:.1f} s:", dict(collections.Counter(t.outcome for t in found.trials))
+        f"{count_tried(found)} configurations in {ours_s:.1f} s:", dict(collections.Counter(t.outcome for t in found.trials))
     )
     started_s = time.time()
     best, ended_s, best_ms, won_ms = in_child(with_do_bench, n, won)

@@ -7,7 +7,7 @@ from numba import cuda, float32
 from tests.reference.kernels import cases
 from workbench.measure.counter import Counter
 from workbench.measure.experiments.doubled_work import find_work
-from workbench.measure.replay import words
+from workbench.measure.replay import encode_words
 from workbench.ptx.passes.doubling import double
 from workbench.ptx.ptxas import assemble
 
@@ -42,7 +42,7 @@ def run(replay, kernel, extra=()):
 @pytest.mark.parametrize("name", ["mixed", "gather", "collatz", "transpose_tiled", "black_scholes"])
 def test_doubled_work_gives_the_same_results_with_twice_the_accesses(replay_of, name):
     replay = replay_of(*all_cases()[name])
-    counts, extra = Counter(replay, replay.program).run(), words(*[0] * (1 + len(replay.launch.buffers)))
+    counts, extra = Counter(replay, replay.program).run(), encode_words(*[0] * (1 + len(replay.launch.buffers)))
     expected, sizes = run(replay, replay.launch.original), {}
     for serial, placebo in [(False, False), (True, False), (True, True)]:
         variant = double(replay.program, find_work(replay, counts), serial, placebo)

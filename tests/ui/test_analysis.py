@@ -6,8 +6,20 @@ from msgspec.structs import replace
 from tests.profiles import detailed_run, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, gpu, watching
 from workbench.model.errors import WorkbenchError
-from workbench.model.profile import Change, Code, Figure, Line, LineCost, ListedInstruction, Resources, Site, WhatIf
+from workbench.model.profile import (
+    REPLAY_EXPERIMENTS,
+    Change,
+    Code,
+    Figure,
+    Line,
+    LineCost,
+    ListedInstruction,
+    Resources,
+    Site,
+    WhatIf,
+)
 from workbench.model.recordings import recording
+from workbench.ui.pages.source_state import source_cursors
 
 LOAD, CALL, HELPER = Line("heat.py", 2), Line("heat.py", 3), Line("flux.py", 9)
 
@@ -50,7 +62,7 @@ async def test_the_line_cursor_crosses_files_and_the_code_follows_it(size):
         await user.press("end")
         await user.sees("Source · flux.py:9", r"▸.*~75% +25% +9 +return sin", "sin.approx", "MUFU.SIN", "PTX · 1 of 2")
         assert "LDG" not in user.screen
-        assert user.app.view.line == HELPER
+        assert source_cursors(user.app.view).line == HELPER
 
 
 async def test_a_goes_through_the_accesses_and_draws_each():
@@ -58,7 +70,7 @@ async def test_a_goes_through_the_accesses_and_draws_each():
         await user.press("3")
         await user.sees("global load of a", "16 sectors where 4 would do", r"\[■···■···\]", "access 1 of 2")
         await user.press("a")
-        await user.sees("shared store", "2 passes", "word 1 ■·■·", " 2 ■·■·")
+        await user.sees("shared store", "2 wavefronts", "word 1 ■·■·", " 2 ■·■·")
         await user.press("a")
         await user.sees("heat.py:3", r"\[■■■■■■■■\]|\[ 0  1  2")
         await user.press("a")
@@ -97,7 +109,7 @@ async def test_a_large_overview_gives_the_top_finding_with_its_evidence():
 async def test_the_limits_page_holds_a_kernel_against_the_roofs_and_peaks():
     async with watching(recording("black-scholes"), size=LARGE) as user:
         await user.press("5")
-        await user.sees("measured roofs", r"● ~\S+ FLOP/B, ~\d+% of the memory roof", r"IPC ~\S+ of 4", "for 132 SMs")
+        await user.sees("measured roofs", r"● ~\S+ FLOP/B, ~\d+% of the memory roof", r"IPC ~\S+ of 4", "on 132 SMs")
         await user.sees("balance of", r"float32 +~\d+% █", "black_scholes_literals.* float64")
 
 
@@ -113,18 +125,18 @@ async def test_a_recording_shows_its_stalls_and_what_ifs_but_cannot_try_more():
 
 async def test_a_change_is_checked_tried_and_shown():
     async def what_if(run_id, kernel_id, changes):
-        feed.session.put(run(kernel(what_ifs=(WhatIf(changes[0], Resources(32, spill_bytes=24), 1.0),))))
+        source.session.put(run(kernel(what_ifs=(WhatIf(changes[0], Resources(32, spill_bytes=24), 1.0),))))
 
-    feed = gpu(run())
-    feed.session.what_if = what_if
-    async with watching(feed) as user:
+    source = gpu(run())
+    source.session.what_if = what_if
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("t")
         await user.enters("registers=3")
         await user.sees("a register cap is from 16 to 255, not 3", "it has 38 now")
         await user.enters("registers=32")
         await user.sees("4 Advice", "32 registers: .*24 B spilled, occupancy 100%")
-    assert feed.profile.runs[0].kernels[0].what_ifs[0].change == Change(max_registers=32)
+    assert source.profile.runs[0].kernels[0].what_ifs[0].change == Change(max_registers=32)
 
 
 async def test_a_change_that_fails_or_finds_nothing_says_so():
@@ -132,29 +144,29 @@ async def test_a_change_that_fails_or_finds_nothing_says_so():
         if changes[0].prefer:
             raise WorkbenchError("the GPU faulted")
 
-    feed = gpu(run())
-    feed.session.what_if = what_if
-    async with watching(feed) as user:
+    source = gpu(run())
+    source.session.what_if = what_if
+    async with watching(source) as user:
         await user.sees("relax")
         await user.press("t", "enter")
         await user.sees("Nothing was tried: no change looks worth it")
         await user.press("t")
         await user.enters("prefer=l1")
         await user.sees("prefer=l1 could not be tried: the GPU faulted")
-        feed.session.live = ()
+        source.session.live = ()
         await user.press("t")
         await user.sees("launches have gone")
 
 
 async def test_figures_still_to_come_are_pending_and_then_absent_with_a_reason():
-    feed = gpu()
-    async with watching(feed, size=LARGE) as user:
-        feed.session.put(run(kernel()))
+    source = gpu()
+    async with watching(source, size=LARGE) as user:
+        source.session.put(run(kernel(pending=REPLAY_EXPERIMENTS)))
         await user.press("2")
         await user.sees("Throughput", "IPC +… pending")
         await user.press("3")
         await user.sees("Measuring…")
-        feed.session.outcomes.put_nowait(run(kernel(missing={"disassembly": "nvdisasm is missing"})))
+        source.session.outcomes.put_nowait(run(kernel(missing={"disassembly": "nvdisasm is missing"})))
         await user.sees("Nvdisasm is missing")
         await user.press("2")
         await user.sees_no("pending")

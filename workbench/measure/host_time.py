@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.analysis.program.overlap import shared_ns, stretches
+from workbench.analysis.program.overlap import shared_ns, split_at_idle
 from workbench.devices.gpu.driver_calls import DriverCall
 from workbench.measure.spans import Spans, Times
 from workbench.measure.steady_state import SteadyPart, sample_steps
@@ -138,7 +138,7 @@ def _measure_gpu_use(chunks: Sequence[bytes], part: SteadyPart, samples: HostSam
     in_kernels_ns, in_work_ns = np.zeros((2, len(samples.times_ns)), np.int64)
     copy_starts, copy_ends = clock(copies["start_ns"]), clock(copies["end_ns"])
     exposed_ns, busy_ns, work_ns = copy_ends - copy_starts, 0, 0
-    for events in stretches(chunks):
+    for events in split_at_idle(chunks):
         events = events.compress(events["stream"] != HOST)
         if not len(events):
             continue

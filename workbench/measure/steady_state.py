@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.program.overlap import stretches
-from workbench.analysis.program.totals import grouped
+from workbench.analysis.program.overlap import split_at_idle
+from workbench.analysis.program.totals import group_indices
 from workbench.measure.spans import Spans, Times
 from workbench.model.timeline import HOST, Activity
 
@@ -41,7 +41,7 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
     """
     calls: dict[str, _Calls] = {}
     own, compiling, work_ns = [], [start_up], []
-    for events in stretches(chunks):
+    for events in split_at_idle(chunks):
         starts, what = events["start_ns"], events["what"]
         ends = starts + events["duration_ns"]
         is_own = (what == Activity.CAPTURING) | (what == Activity.UNRECORDED)
@@ -49,7 +49,7 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
         compiling.append(Spans.merge(starts[what == Activity.COMPILING], ends[what == Activity.COMPILING]))
         if (on_gpu := events["stream"] != HOST).any():
             work_ns += [int(starts[on_gpu][0]), int(ends[on_gpu].max())]
-        for kernel_id, places in grouped(what).items():
+        for kernel_id, places in group_indices(what).items():
             if kernel_id >= 0:
                 found = calls.setdefault(names[kernel_id], _Calls(int(starts[places[0]])))
                 found.first_ns = min(found.first_ns, int(starts[places[0]]))
@@ -61,7 +61,7 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
     gpuwbs, setting_up = Spans.union(own), Spans.union(compiling)
     if marker := _choose_marker(calls):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
-        edges_ns = np.concatenate([item["start_ns"][np.isin(item["what"], marker_ids)] for item in stretches(chunks)])
+        edges_ns = np.concatenate([item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)])
         firsts_ns = np.array([found.first_ns for found in calls.values()])
         part = _keep_steady_steps(edges_ns[1:], gpuwbs, setting_up, firsts_ns)
         if part.spans.total_ns:

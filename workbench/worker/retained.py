@@ -28,7 +28,7 @@ class RetainedRuns:
         """Whether the GPU allows only one process at a time."""
         return bool(self.backend.timer and self.backend.timer.gpu.is_exclusive)
 
-    def rows(self, run_id: str) -> list[KernelProfiler]:
+    def profilers(self, run_id: str) -> list[KernelProfiler]:
         """Return the kernels of a run that can still be replayed."""
         return self.runs[run_id].replayable if run_id in self.runs else []
 
@@ -58,12 +58,12 @@ class RetainedRuns:
             return
         self.backend.timer.gpu.make_current()
         for run_id, retained_run in self.runs.items():
-            rows = self._open_rows(self._on_host[run_id])
-            for row, earlier in zip(rows, retained_run.rows, strict=True):
-                row.kernel, row.counts = earlier.kernel, earlier.counts
-                if not earlier.subject:
-                    row.subject = None
-            retained_run.rows = rows
+            profilers = self._open_profilers(self._on_host[run_id])
+            for profiler, earlier in zip(profilers, retained_run.profilers, strict=True):
+                profiler.kernel, profiler.counts = earlier.kernel, earlier.counts
+                if not earlier.replay:
+                    profiler.replay = None
+            retained_run.profilers = profilers
 
     def open_early(self, received: ReceivedRun) -> list[KernelProfiler] | None:
         """Do what `open` does while the program is still exiting, if the GPU has room for both."""
@@ -80,9 +80,9 @@ class RetainedRuns:
         self._connect_to_programs_gpu(received)
         if self.is_exclusive:
             self._on_host = {run_id: self._on_host[run_id] for run_id in self.runs} | {received.packed.run.id: received}
-        return self._open_rows(received)
+        return self._open_profilers(received)
 
-    def _open_rows(self, received: ReceivedRun) -> list[KernelProfiler]:
+    def _open_profilers(self, received: ReceivedRun) -> list[KernelProfiler]:
         timer, obstacle = self.backend.timer, None
         if timer and received.packed.gpu_uuid != timer.gpu.uuid:
             obstacle = "it ran on another GPU"

@@ -16,12 +16,12 @@ from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devicearray, driver
 
 from workbench.analysis.kernel.occupancy import explain_register_refusal
-from workbench.capture.launch import CapturedKernel, merged
+from workbench.capture.launch import CapturedKernel, merge_ranges
 from workbench.capture.numba.arguments import Arguments, Growth
 from workbench.capture.numba.compiled import cache_function_lookups, export_binary, has_tables, running_ptx
 from workbench.capture.numba.snapshots import Copier
 from workbench.devices.gpu.driver import Gpu
-from workbench.devices.interface import Device, Loaded
+from workbench.devices.interface import Device, LoadedKernel
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Resources, Shape
 
@@ -70,7 +70,7 @@ class _Watched:
 
     captured: CapturedKernel
     kernel: Any
-    original: Loaded
+    original: LoadedKernel
     arguments: Arguments
     growth: Growth
 
@@ -178,7 +178,7 @@ class LaunchHooks:
         """Start watching a kernel at a new launch shape, given the local variables of `_Kernel.launch`."""
         kernel, function, config = frame["self"], frame["cufunc"], frame["config"]
         library, arguments = kernel._codelibrary, _arguments_of(kernel)
-        original: Loaded
+        original: LoadedKernel
         if isinstance(self.device, Gpu):
             resources = Resources(function.attrs.regs, function.attrs.shared, function.attrs.local)
             original = self.device.adopt(int(function.handle), resources)
@@ -227,7 +227,7 @@ class LaunchHooks:
         held = [sum(map(len, snapshot.buffers)) for snapshot in list(captured.snapshots.values())]
         if not held or captured.next_wanted == 0 or not isinstance(self.device, Gpu):
             return True
-        size = sum(map(len, merged(addresses for _, addresses, _ in watched.arguments.spans(params))))
+        size = sum(map(len, merge_ranges(addresses for _, addresses, _ in watched.arguments.spans(params))))
         if size <= CHEAP_BYTES or size > 1.5 * max(held) or self.copier.fits_on_device(size):
             return True
         return captured.calls < WARM_UP_CALLS and watched.growth.has_grown(params)

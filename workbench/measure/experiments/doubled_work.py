@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from workbench.analysis.kernel.verdict import fills_device
 from workbench.capture.launch import Allocation, allocate_like
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import LoadedKernel
 from workbench.measure.counter import Counts
 from workbench.measure.experiments.residency import occupancy_register_cap
-from workbench.measure.replay import Replay, words
+from workbench.measure.replay import Replay, encode_words
 from workbench.measure.timing import Start, Timer
 from workbench.model.profile import Cache
 from workbench.ptx.passes.doubling import double, find_arithmetic, shadowed_buffer
@@ -50,7 +50,7 @@ class DoubledWork(Generic[Part]):
 
         cap = occupancy_register_cap(replay)
 
-        def build(chosen: Set[Instruction], placebo: bool) -> Future[Loaded]:
+        def build(chosen: Set[Instruction], placebo: bool) -> Future[LoadedKernel]:
             return replay.build(double(kernel, chosen, serial, placebo), cap)
 
         self._plain = build(set(), placebo=True)
@@ -63,8 +63,8 @@ class DoubledWork(Generic[Part]):
         """The time that each part's copy adds to its placebo's, as a share of the kernel's time."""
         replay = self._replay
         shadows, distances = self._make_shadows()
-        params = replay.launch.params + words(0, *(distance % 2**64 for distance in distances))
-        starts: dict[Future[Loaded], Start] = {}
+        params = replay.launch.params + encode_words(0, *(distance % 2**64 for distance in distances))
+        starts: dict[Future[LoadedKernel], Start] = {}
         for build in dict.fromkeys([self._plain, *(item for pair in self._variants.values() for item in pair)]):
             starts[build] = timer.gpu.prepare(build.result(), replay.captured.shape, params)
         rounds = max(1, min(MOST_ROUNDS, int(TIMING_NS / (2 * about_ns * len(starts)))))

@@ -59,7 +59,7 @@ def _find_loop_lines(replay: Replay) -> set[Line | None]:
     lines: set[Line | None] = set()
     for block in (flow.blocks[number] for number in flow.loop_exits):
         if block.branch and block.branch.guard:
-            tests = (item for item in block.instructions if block.branch.guard.name in effects.written(item))
+            tests = (item for item in block.instructions if block.branch.guard.name in effects.list_written(item))
             lines.update(replay.line_of[item] for item in (block.branch, *tests))
     return lines
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.rewrite import Rewrite
-from workbench.ptx.syntax import TYPE_BYTES, Address, Immediate, Instruction, Label, Register, renamed
+from workbench.ptx.syntax import TYPE_BYTES, Address, Immediate, Instruction, Label, Register, rename_in_statement
 
 LONGEST_GROUP = 48  # instructions that are copied together: more would hold too many registers
 _NOT_COPIED = frozenset({*effects.TAKES_CARRY, "cvta", "isspacep", "activemask", "elect"})
@@ -35,7 +35,7 @@ def find_arithmetic(kernel: FlatKernel) -> set[Instruction]:
         and instruction.guard is None
         and "cc" not in instruction.modifiers
         and not _is_counter_step(instruction, definitions)
-        and all(_is_plain(kernel, name) for name in (*effects.read(instruction), *effects.written(instruction)))
+        and all(_is_plain(kernel, name) for name in (*effects.list_read(instruction), *effects.list_written(instruction)))
     }
 
 
@@ -94,32 +94,32 @@ class _Doubling(Rewrite):
         kept: list[Instruction] = []
         needed: set[str] = set()
         for instruction in reversed(group):
-            results = effects.written(instruction)
+            results = effects.list_written(instruction)
             is_plumbing = instruction.opcode == "mov" or any(self.registers[name] == "pred" for name in results)
             if results and (not is_plumbing or needed.intersection(results)):
                 kept.append(instruction)
-                needed.update(effects.read(instruction))
+                needed.update(effects.list_read(instruction))
         return kept[::-1]
 
     def double_arithmetic(self, group: Sequence[Instruction]) -> None:
         """Emit copies of instructions that have just run."""
-        last = effects.written(group[-1])[0]
+        last = effects.list_written(group[-1])[0]
         salt = self._zero_after(last) if self.serial else self.zero
         copies: dict[str, str] = {}  # by original register: the result of a copy, or a hidden input
         hidden: list[str] = []
         unused: dict[str, None] = {}
         for instruction in group:
-            inputs = [name for name in effects.read(instruction) if self.registers.get(name, "pred") != "pred"]
-            if inputs and copies.keys().isdisjoint(effects.read(instruction)):
+            inputs = [name for name in effects.list_read(instruction) if self.registers.get(name, "pred") != "pred"]
+            if inputs and copies.keys().isdisjoint(effects.list_read(instruction)):
                 copies[inputs[0]] = self._mix(inputs[0], salt)
                 hidden.append(copies[inputs[0]])
             if self.placebo:
-                copies |= {name: name for name in effects.written(instruction)}
+                copies |= {name: name for name in effects.list_written(instruction)}
                 continue
-            for name in effects.read(instruction):
+            for name in effects.list_read(instruction):
                 unused.pop(copies.get(name, name), None)
-            results = {name: self.register(self.registers[name]) for name in effects.written(instruction)}
-            reading, writing = renamed(instruction, copies), renamed(instruction, results)
+            results = {name: self.register(self.registers[name]) for name in effects.list_written(instruction)}
+            reading, writing = rename_in_statement(instruction, copies), rename_in_statement(instruction, results)
             assert isinstance(reading, Instruction) and isinstance(writing, Instruction)
             self.keep([replace(reading, operands=(writing.operands[0], *reading.operands[1:]))])
             copies |= results
@@ -135,7 +135,7 @@ class _Doubling(Rewrite):
         self.location = instruction.location
         moved = self._move_base(instruction, address)  # first, since a load may overwrite its own address
         self.keep([instruction])
-        results = [name for name in effects.written(instruction) if _is_plain(self.kernel, name)]
+        results = [name for name in effects.list_written(instruction) if _is_plain(self.kernel, name)]
         waits = serial and bool(results) and (access.kind == "load" or self._is_used(results[0]))
         if waits:
             moved = self._mix(moved, self._zero_after(results[0]))
@@ -145,11 +145,11 @@ class _Doubling(Rewrite):
         copy = replace(instruction, operands=operands)
         if access.kind == "atomic":
             copy = self._make_harmless(copy)
-        if not effects.written(copy):
+        if not effects.list_written(copy):
             self.keep([copy])
             return
-        new = {name: self.register(self.registers[name]) for name in effects.written(copy)}
-        writing = renamed(copy, new)
+        new = {name: self.register(self.registers[name]) for name in effects.list_written(copy)}
+        writing = rename_in_statement(copy, new)
         assert isinstance(writing, Instruction)
         self.keep([replace(copy, operands=(writing.operands[0], *copy.operands[1:]))])
         # Waiting for an atomic's unused result would turn a reduction into a round trip.
@@ -157,7 +157,7 @@ class _Doubling(Rewrite):
         self._keep_alive(used, results[0] if waits else None)
 
     def _is_used(self, name: str) -> bool:
-        return any(name in effects.read(instruction) for instruction in self.function.instructions)
+        return any(name in effects.list_read(instruction) for instruction in self.function.instructions)
 
     def _move_base(self, instruction: Instruction, address: Address) -> str:
         """A register with the access's base address in the shadow, or else with the same address, hidden."""
@@ -238,7 +238,7 @@ def _is_plain(kernel: FlatKernel, name: str) -> bool:
 def _find_definitions(kernel: FlatKernel) -> dict[str, list[Instruction]]:
     definitions = defaultdict(list)
     for instruction in kernel.function.instructions:
-        for name in effects.written(instruction):
+        for name in effects.list_written(instruction):
             definitions[name].append(instruction)
     return definitions
 
@@ -264,8 +264,8 @@ def _find_pointer_chasing(kernel: FlatKernel, chosen: Set[Instruction]) -> set[I
                     return True
                 if instruction not in seen and kernel.block_of[instruction] in in_loops:
                     seen.add(instruction)
-                    pending += effects.read(instruction)
+                    pending += effects.list_read(instruction)
         return False
 
     looped = (item for item in chosen if item in kernel.accesses and kernel.block_of[item] in in_loops)
-    return {item for item in looped if effects.written(item) and feeds_own_address(item)}
+    return {item for item in looped if effects.list_written(item) and feeds_own_address(item)}
