@@ -72,7 +72,7 @@ def replay_of(capture):
 
 
 @pytest.fixture(scope="session")
-def row_of(device, timer):
+def profiler_of(device, timer):
     """Calls a function that launches one kernel, and gives its profiler as the worker has it once the run has ended."""
     from workbench.measure.call_choice import choose_calls, open_profilers
     from workbench.model.profile import Run

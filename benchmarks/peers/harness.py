@@ -63,7 +63,7 @@ def gpu():
     return Gpu(0)
 
 
-def row_of(case, timer):
+def profiler_of(case, timer):
     """A case as the worker would have it once its run had ended."""
     from workbench.measure.call_choice import choose_calls, open_profilers
     from workbench.model.profile import Run

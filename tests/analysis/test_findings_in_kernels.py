@@ -34,9 +34,9 @@ class Found(dict):
 
 
 @pytest.fixture(scope="module")
-def examine(row_of, device):
+def examine(profiler_of, device):
     def launch(kernel, grid, block, arguments):
-        row = row_of(lambda: kernel[grid, block](*arguments))
+        row = profiler_of(lambda: kernel[grid, block](*arguments))
         found = Found(row)
         saved = Run("r", "t", "t", device.info, "2026-01-01", kernels=(found.kernel,))
         assert not list(find_problems(Profile((saved,), row.code())))

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import emulated_run, profile, script_run, traced_run
-from tests.variants import CARD, kernel, raced, run, study_run
-from workbench.analysis.compare.comparison import compare_named_inputs, compare_interleaved, compare_variants
+from tests.variants import CARD, interleaved_profile, kernel, run, study_run
+from workbench.analysis.compare.comparison import compare_interleaved, compare_named_inputs, compare_variants
 from workbench.analysis.compare.gate import gate
 from workbench.analysis.compare.inputs import CompareInput
 from workbench.analysis.compare.pairs import Pair
@@ -77,7 +77,7 @@ def test_the_kernel_that_changed_leads_though_it_is_not_the_largest():
 
 
 def test_variants_are_ranked_only_within_a_problem_and_by_interleaved_times_where_there_are_any():
-    found = compare_variants(shown := raced(), shown.runs)
+    found = compare_variants(shown := interleaved_profile(), shown.runs)
     assert [(each.baseline.run.id, each.other.run.id, each.speed.ratio.basis) for each in found.pairs] == [
         ("1000-8", "1000-16", "in turn"),
         ("4000-8", "4000-16", "same card"),

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from workbench.analysis.program.weighting import default_weight, combine_metrics
+from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.model.profile import Ablation, Figure, Kernel, SampledCall
 
 
@@ -73,7 +73,8 @@ def test_an_estimated_value_or_weight_makes_an_estimate():
     assert combine_metrics(kernels, "duration").figures["gld_efficiency"].origin == "estimated"
     assert combine_metrics(kernels, "calls").figures["gld_efficiency"].origin == "derived"
     assert (
-        combine_metrics([kernel(origin="estimated", gld_requests=1)], "calls").figures["gld_requests"].origin == "estimated"
+        combine_metrics([kernel(origin="estimated", gld_requests=1)], "calls").figures["gld_requests"].origin
+        == "estimated"
     )
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from workbench.analysis.program.weighting import default_weight, combine_metrics
+from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.importers import join_imports, read_file
 from workbench.model.file import merge
 

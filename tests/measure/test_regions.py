@@ -39,7 +39,9 @@ def probe(replay, asked=None):
     table = Allocation(launch.device, 8 * ROW_WORDS * shape.warps)
     launch.device.fill(table.address, 0, table.size)
     launch.restore()
-    launch.device.launch(replay.build(probed.program).result(), shape, launch.params + encode_words(0, table.address, 1))
+    launch.device.launch(
+        replay.build(probed.program).result(), shape, launch.params + encode_words(0, table.address, 1)
+    )
     assert contents(launch) == expected
     code = disassemble(number_instructions(probed.program).text(), replay.captured.entry, None)
     passes = read_table(launch.device, table)[:, 1 if sides.heads else 0].tolist()
@@ -98,19 +100,19 @@ def test_instructions_that_ptxas_moved_out_of_the_clocks_are_reported(replay_of)
     assert ["outside the clocks" in warnings[0], "also enclose" in warnings[1]] == [True, True]
 
 
-def timed(row_of, timer, launch):
-    profiler = row_of(launch)
+def timed(profiler_of, timer, launch):
+    profiler = profiler_of(launch)
     run_experiments(profiler, ExperimentInputs(timer), "replay", "regions")
     return profiler.kernel.regions[0]
 
 
 @pytest.mark.gpu
-def test_a_spin_reads_its_own_length(row_of, timer):
-    region = timed(row_of, timer, lambda: spin[4, 64](np.zeros(256, np.int64), 20_000))
+def test_a_spin_reads_its_own_length(profiler_of, timer):
+    region = timed(profiler_of, timer, lambda: spin[4, 64](np.zeros(256, np.int64), 20_000))
     assert statistics.median(region.ready_cycles) == pytest.approx(20_000, rel=0.02)
 
 
 @pytest.mark.gpu
-def test_a_dependent_load_is_issued_long_before_it_is_ready(row_of, timer):
-    region = timed(row_of, timer, lambda: chase[1, 1](np.zeros(1), ring(2**20, 256), 0, 1000))
+def test_a_dependent_load_is_issued_long_before_it_is_ready(profiler_of, timer):
+    region = timed(profiler_of, timer, lambda: chase[1, 1](np.zeros(1), ring(2**20, 256), 0, 1000))
     assert region.ready_cycles[0] > 5 * region.issue_cycles[0]

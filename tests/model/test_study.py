@@ -1,7 +1,7 @@
 import pytest
 
 import workbench
-from workbench.model.changes import SUGGESTED, read_change, format_change
+from workbench.model.changes import SUGGESTED, format_change, read_change
 from workbench.model.errors import UsageError, WorkbenchError, without_folders
 from workbench.model.profile import Change
 from workbench.model.study import read_value

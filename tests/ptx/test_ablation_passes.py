@@ -6,7 +6,7 @@ import pytest
 from tests.ptx.small import GATHER, ROOT, SmallLaunch, count_up, find, flatten, list_opcodes
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.ptx.passes.ablation import plan_ablation
-from workbench.ptx.passes.empty import empty_kernel, add_ballast
+from workbench.ptx.passes.empty import add_ballast, empty_kernel
 from workbench.ptx.passes.math_only import math_only
 from workbench.ptx.passes.memory_only import memory_only
 from workbench.ptx.ptxas import assemble

@@ -4,7 +4,7 @@ import pytest
 
 from tests.ptx.small import count_up, find, flatten
 from workbench.ptx import effects
-from workbench.ptx.passes.clocks import ROW_WORDS, RegionSides, make_clock_baseline, add_clocks
+from workbench.ptx.passes.clocks import ROW_WORDS, RegionSides, add_clocks, make_clock_baseline
 from workbench.ptx.passes.empty import empty_kernel
 from workbench.ptx.passes.warp_lifetimes import SM_SHIFT, add_lifetimes
 

@@ -17,7 +17,9 @@ def test_columns_are_aligned_and_the_one_that_may_wrap_gives_way():
 
 
 def test_a_cell_keeps_its_own_style_and_those_of_its_parts():
-    printed = render_to_string(labelled_rows([("a", Text("b ", "bold").append("c", "italic")), ("d", Text("e", "bold"))]), 80, True)
+    printed = render_to_string(
+        labelled_rows([("a", Text("b ", "bold").append("c", "italic")), ("d", Text("e", "bold"))]), 80, True
+    )
     assert printed.splitlines() == [
         "\x1b[2ma\x1b[0m  \x1b[1mb \x1b[0m\x1b[1;3mc\x1b[0m",
         "\x1b[2md\x1b[0m  \x1b[1me\x1b[0m",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.conftest import has_gpu
 from tests.variants import searched
-from workbench.analysis.compare.tuning import choose_finalists, count_tried, choose_winner
+from workbench.analysis.compare.tuning import choose_finalists, choose_winner, count_tried
 from workbench.model.errors import TargetError, UsageError
 from workbench.model.file import load, save
 from workbench.model.profile import Trial
@@ -50,7 +50,12 @@ def won(search):
 def test_a_small_space_is_searched_fully_and_the_winner_is_timed_again_and_explained(search, tmp_path):
     profile = search("small", jobs=2)
     [found] = profile.searches
-    assert (found.state, count_tried(found), found.problem, won(found)) == ("finished", 12, {"n": 512}, {"a": 2, "b": 1})
+    assert (found.state, count_tried(found), found.problem, won(found)) == (
+        "finished",
+        12,
+        {"n": 512},
+        {"a": 2, "b": 1},
+    )
     assert "dropped" in {trial.outcome for trial in found.trials}
     assert found.finalists[0].point == (0, 0)
     assert choose_winner(found).against_start.high < 0.6
@@ -79,7 +84,10 @@ def test_a_study_that_returns_nothing_is_checked_by_what_its_kernels_write(searc
 
 def test_each_problem_has_a_search_of_its_own(search):
     searches = search("small", {"n": ["128", "256"], "a": ["0", "2"], "b": ["1"]}).searches
-    assert [(found.problem["n"], count_tried(found), won(found)["a"]) for found in searches] == [(128, 2, 2), (256, 2, 2)]
+    assert [(found.problem["n"], count_tried(found), won(found)["a"]) for found in searches] == [
+        (128, 2, 2),
+        (256, 2, 2),
+    ]
 
 
 def test_an_interrupted_search_resumes_but_not_after_an_edit(search, tmp_path):
@@ -129,7 +137,10 @@ def impatient(clockwork, monkeypatch):
 
 def test_a_finalist_that_stalls_ends_the_search_without_a_winner(search, impatient):
     [found] = search("stalling_later", settings=impatient).searches
-    assert (choose_winner(found), found.notes) == (None, ("The finalists could not be timed: it had not finished after 18 s",))
+    assert (choose_winner(found), found.notes) == (
+        None,
+        ("The finalists could not be timed: it had not finished after 18 s",),
+    )
 
 
 def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, impatient, monkeypatch, tmp_path):

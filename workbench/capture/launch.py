@@ -144,7 +144,9 @@ def relocate_address(value: int, moved: Mapping[range, range]) -> int:
 
 def relocate_params(params: Iterable[bytes], moved: Mapping[range, range]) -> tuple[bytes, ...]:
     """Return a launch's parameters with the pointers to moved buffers changed."""
-    return tuple(relocate_address(int.from_bytes(item, "little"), moved).to_bytes(len(item), "little") for item in params)
+    return tuple(
+        relocate_address(int.from_bytes(item, "little"), moved).to_bytes(len(item), "little") for item in params
+    )
 
 
 def merge_ranges(spans: Iterable[range]) -> Sequence[range]:

@@ -8,7 +8,14 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from workbench.capture.launch import Allocation, CapturedKernel, Snapshot, allocate_like, relocate_address, relocate_params
+from workbench.capture.launch import (
+    Allocation,
+    CapturedKernel,
+    Snapshot,
+    allocate_like,
+    relocate_address,
+    relocate_params,
+)
 from workbench.devices.interface import Binary, Device
 from workbench.model.profile import Resources, Shape
 

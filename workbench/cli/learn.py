@@ -117,7 +117,7 @@ def _answer_steps(
     for step, values in steps:
         found = find_answer(step, values, profile)
         if not found:
-            raise UsageError(step.unrecorded(lesson, values))
+            raise UsageError(step.explain_unrecorded(lesson, values))
         answered.append((step, values, found))
     return answered
 

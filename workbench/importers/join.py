@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.analysis.kernel.derived import derive_metrics
 from workbench.analysis.kernel.occupancy import kernel_occupancy
-from workbench.analysis.program.weighting import Weight, default_weight, combine_metrics
+from workbench.analysis.program.weighting import Weight, combine_metrics, default_weight
 from workbench.importers.ncu import common
 from workbench.model.metrics import METRICS, metrics_with
 from workbench.model.names import name_parts

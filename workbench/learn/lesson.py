@@ -16,7 +16,7 @@ from workbench.analysis.program.weighting import Weight
 from workbench.learn.values import check_condition, check_text
 from workbench.model.errors import UsageError
 from workbench.model.recordings import RECORDED, find_bundled_folder
-from workbench.model.study import read_value, format_typed
+from workbench.model.study import format_typed, read_value
 from workbench.session.jobs import LessonJob
 
 BUNDLED = ("whole-program", "monte-carlo", "memory-or-math", "load-time", "coalescing")
@@ -86,7 +86,7 @@ class Step(_Table, frozen=True, kw_only=True):
         chosen = {name: read_value(name, given[name], self.vary[name]) for name in self.vary if name in given}
         return self.grid[0] | cast(dict[str, Setting], chosen)
 
-    def unrecorded(self, lesson: "Lesson", values: ParameterValues) -> str:
+    def explain_unrecorded(self, lesson: "Lesson", values: ParameterValues) -> str:
         """Explain why the recording has no runs for these values, and how to get them."""
         if values in self.grid:
             return f"{lesson.recording.name} lacks the runs of “{self.title}”. On a GPU, --record makes them."

@@ -14,7 +14,7 @@ from workbench.analysis.compare.times import Side
 from workbench.analysis.findings import findings
 from workbench.analysis.kernel.occupancy import Limiter, kernel_occupancy
 from workbench.analysis.kernel.verdict import gains
-from workbench.analysis.program.weighting import Weight, largest_first, combine_metrics, time_shares
+from workbench.analysis.program.weighting import Weight, combine_metrics, largest_first, time_shares
 from workbench.analysis.summary.regions import region_quantiles
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS, Unit

@@ -61,7 +61,9 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
     gpuwbs, setting_up = Spans.union(own), Spans.union(compiling)
     if marker := _choose_marker(calls):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
-        edges_ns = np.concatenate([item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)])
+        edges_ns = np.concatenate(
+            [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
+        )
         firsts_ns = np.array([found.first_ns for found in calls.values()])
         part = _keep_steady_steps(edges_ns[1:], gpuwbs, setting_up, firsts_ns)
         if part.spans.total_ns:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.analysis.program.overlap import covered_ns, shared_ns, split_ns, split_at_idle
+from workbench.analysis.program.overlap import covered_ns, shared_ns, split_at_idle, split_ns
 from workbench.devices.gpu.cupti import COPY_KINDS, PAGEABLE, Records, name_calls
 from workbench.devices.gpu.driver_calls import DriverCall, Marker
 from workbench.measure.spans import Spans

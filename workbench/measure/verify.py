@@ -95,7 +95,9 @@ def replay_outputs(replays: Sequence[Replay]) -> Outputs:
     return replace(final, intermediate=collect(sorted(passed_on)))
 
 
-def _launch_once(replay: Replay, binary: LoadedKernel, checks_inputs: bool = True) -> tuple[list[Checksum], list[_Output]]:
+def _launch_once(
+    replay: Replay, binary: LoadedKernel, checks_inputs: bool = True
+) -> tuple[list[Checksum], list[_Output]]:
     """Launch a kernel on its captured arrays. Returns checksums of those that it reads, and those that it writes."""
     launch, device = replay.launch, replay.launch.device
     read = replay.program.buffers_touched("load", "atomic")

@@ -35,7 +35,9 @@ def list_written(instruction: Instruction) -> list[str]:
     """List the registers that an instruction writes."""
     if not _has_result(instruction):
         return []
-    return [leaf.name for leaf in iter_leaves(instruction.operands[0]) if isinstance(leaf, Register) and leaf.name != "_"]
+    return [
+        leaf.name for leaf in iter_leaves(instruction.operands[0]) if isinstance(leaf, Register) and leaf.name != "_"
+    ]
 
 
 def list_read(instruction: Instruction) -> list[str]:

@@ -87,7 +87,9 @@ def compare_interleaved(profile: Profile) -> Comparison:
 def compare_within(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
     """Repeat the comparison of targets that these runs were saved from, or else compare their variants."""
     ids = {run.id for run in runs}
-    interleaved_pairs = (pair for pair in compare_interleaved(profile).pairs if all(side.run.id in ids for side in pair.sides))
+    interleaved_pairs = (
+        pair for pair in compare_interleaved(profile).pairs if all(side.run.id in ids for side in pair.sides)
+    )
     across = [pair for pair in interleaved_pairs if pair.baseline.run.target != pair.other.run.target]
     return Comparison(profile, across, runs) if across and kernel is None else compare_variants(profile, runs, kernel)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.compare.ratio import NEARLY_ALL
 from workbench.analysis.compare.times import Side
-from workbench.analysis.program.weighting import default_weight, combine_metrics
+from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.model.metrics import METRICS, Metric, as_counted, metrics_with
 from workbench.model.profile import Figure
 

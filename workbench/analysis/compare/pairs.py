@@ -68,7 +68,9 @@ class Pair:
         """Why there is no verdict on speed, if there is none."""
         one, two = self.baseline.run, self.other.run
         if names := problem_differences(one, two):
-            values = (f"{name} is {format_typed(two.params[name])} against {format_typed(one.params[name])}" for name in names)
+            values = (
+                f"{name} is {format_typed(two.params[name])} against {format_typed(one.params[name])}" for name in names
+            )
             return f"they solve different problems: {', '.join(values)}"
         if one.device.emulated or two.device.emulated:
             return "the emulator has no clock"

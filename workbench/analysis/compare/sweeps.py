@@ -60,7 +60,9 @@ def sweeps(profile: Profile, runs: Sequence[Run]) -> list[Sweep]:
     """Find a sweep for each numeric problem parameter that takes several values while the rest stay fixed."""
     found = []
     for name in dict.fromkeys(name for run in runs for name in run.problem):
-        groups = _group_varying(name, [run for run in runs if _is_number(run.problem.get(name)) and not describe_cut(run)])
+        groups = _group_varying(
+            name, [run for run in runs if _is_number(run.problem.get(name)) and not describe_cut(run)]
+        )
         curves = [SweepCurve(_name_curve(group[0], name, groups), _make_points(name, group)) for group in groups]
         if curves:
             cliffs = (remark for curve in curves for remark in _describe_cliffs(name, curve, len(curves) > 1))

@@ -24,7 +24,9 @@ def small_grid(case: KernelEvidence) -> Iterator[Finding]:
     if shape.blocks < sms:
         evidence = f"{format_count(shape.blocks, 'block')} cannot fill {sms} SMs"
     else:
-        evidence = f"Each of {sms} SMs gets about {format_count(round(shape.warps / sms), 'warp')}, too few to hide waits"
+        evidence = (
+            f"Each of {sms} SMs gets about {format_count(round(shape.warps / sms), 'warp')}, too few to hide waits"
+        )
     if case["achieved_occupancy"]:
         evidence += f", and achieved occupancy is {case.shown('achieved_occupancy')}"
     advice = "Batch independent problems into one launch, or split each thread's work among more threads."

@@ -7,7 +7,7 @@ from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.findings.evidence import format_count, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
-from workbench.analysis.program.wall_time import timeline_totals, has_whole_trace, running_ns
+from workbench.analysis.program.wall_time import has_whole_trace, running_ns, timeline_totals
 from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Copies, Direction, Run
 

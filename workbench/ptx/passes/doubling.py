@@ -35,7 +35,9 @@ def find_arithmetic(kernel: FlatKernel) -> set[Instruction]:
         and instruction.guard is None
         and "cc" not in instruction.modifiers
         and not _is_counter_step(instruction, definitions)
-        and all(_is_plain(kernel, name) for name in (*effects.list_read(instruction), *effects.list_written(instruction)))
+        and all(
+            _is_plain(kernel, name) for name in (*effects.list_read(instruction), *effects.list_written(instruction))
+        )
     }
 
 

@@ -17,7 +17,7 @@ from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, without_folders
 from workbench.model.profile import Kernel, Lines, ListedInstruction, Region, Shape
 from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.clocks import ROW_WORDS, make_clock_baseline, add_clocks
+from workbench.ptx.passes.clocks import ROW_WORDS, add_clocks, make_clock_baseline
 from workbench.ptx.sass import disassemble, number_instructions
 from workbench.ptx.scrub import hide_numbers
 from workbench.ptx.syntax import Function, Module
@@ -56,7 +56,9 @@ def _read_clocks(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> 
     matched = matcher.result()
     warp_step = math.ceil(shape.warps / MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
     table = Allocation(gpu, 8 * ROW_WORDS * math.ceil(shape.warps / warp_step))
-    launch = gpu.prepare(matched.kernel, matched.shape, replay.launch.params + encode_words(0, table.address, warp_step))
+    launch = gpu.prepare(
+        matched.kernel, matched.shape, replay.launch.params + encode_words(0, table.address, warp_step)
+    )
 
     def start() -> None:
         gpu.fill(table.address, 0, table.size)
