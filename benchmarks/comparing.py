@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.peers.harness import in_child, show
 from workbench.analysis.compare.times import Side, compare_times
-from workbench.analysis.compare.tuning import tried, winner
+from workbench.analysis.compare.tuning import choose_winner, count_tried
 from workbench.model.file import merge
 from workbench.protocol.messages import Settings
 from workbench.session.searcher import Searcher, SearchOptions
@@ -38,7 +38,7 @@ async def twins(settings, scale, copies, planted_copies):
     profile = session.profile
     for planted, pairs in enumerate((itertools.combinations(runs[0], 2), itertools.product(*runs))):
         for sides in (sides for pair in pairs for sides in pairs_of(*pair, planted) if copies > 1):
-            await session.race([side.ref for side in sides])
+            await session.interleave([side.ref for side in sides])
             found.append((planted, sides[0].kernel.name, compare_times(session.profile, *sides)))
     await session.close()
     return found, profile
@@ -95,10 +95,11 @@ def search(settings=None, n=4096):
 
     started_s = time.time()
     [found] = asyncio.run(run())
-    ours_s, trial = time.time() - started_s, winner(found).trial
+    ours_s, trial = time.time() - started_s, choose_winner(found).trial
     won = found.options(trial.point) | {"max_registers": trial.max_registers}
     print(
-        f"{tried(found)} configurations in {ours_s:.1f} s:", dict(collections.Counter(t.outcome for t in found.trials))
+        f"{count_tried(found)} configurations in {ours_s:.1f} s:",
+        dict(collections.Counter(t.outcome for t in found.trials)),
     )
     started_s = time.time()
     best, ended_s, best_ms, won_ms = in_child(with_do_bench, n, won)

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.peers.harness import gpu, row_of, show
+from benchmarks.peers.harness import gpu, profiler_of, show
 
 LONG = 819_200
 FMA_CYCLES = 4  # from one float32 multiply-add to another that needs its result, from Volta on
@@ -137,7 +137,7 @@ def regions():
     timer, rows = Timer(gpu()), []
 
     def read(case):
-        row = row_of(case, timer)
+        row = profiler_of(case, timer)
         run_experiments(row, ExperimentInputs(timer), "replay", "regions")
         [region] = row.kernel.regions
         turns = region.turns or [1] * len(region.ready_cycles)

@@ -72,9 +72,9 @@ def replay_of(capture):
 
 
 @pytest.fixture(scope="session")
-def row_of(device, timer):
+def profiler_of(device, timer):
     """Calls a function that launches one kernel, and gives its profiler as the worker has it once the run has ended."""
-    from workbench.measure.call_choice import choose_calls, open_rows
+    from workbench.measure.call_choice import choose_calls, open_profilers
     from workbench.model.profile import Run
     from workbench.protocol.messages import Scope
     from workbench.recorder.run_recorder import RunRecorder
@@ -84,7 +84,7 @@ def row_of(device, timer):
         with execution.watching():
             function()
         finished, joined = execution.finish()
-        [profiler] = open_rows(choose_calls(joined, finished), device.info)
+        [profiler] = open_profilers(choose_calls(joined, finished), device.info)
         return profiler
 
     return run

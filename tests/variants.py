@@ -33,7 +33,7 @@ def study_run(n, tile, *kernels):
     return run(*kernels, id=f"{n}-{tile}", name=name, **about)
 
 
-def raced():
+def interleaved_profile():
     """Two problems, each with two tiles. The first problem's runs were interleaved."""
     fewer = {"gld_transactions": 1e6}
     runs = (
@@ -44,8 +44,8 @@ def raced():
     )
     samples_ns = tuple(tuple(range(time_ns, time_ns + 900, 100)) for time_ns in (600_000, 300_000))
     agreement = Agreement("identical", "The results are identical.")
-    race = InterleavedTiming((ResultRef("1000-8"), ResultRef("1000-16")), (agreement,), samples_ns, "cold")
-    return replace(profiles.profile(*runs), interleaved=(race,))
+    interleave = InterleavedTiming((ResultRef("1000-8"), ResultRef("1000-16")), (agreement,), samples_ns, "cold")
+    return replace(profiles.profile(*runs), interleaved=(interleave,))
 
 
 def searched(**winning):

@@ -1,6 +1,6 @@
 """Nsight Compute's view of the ablated variants, and the rebuilt kernel's time against Numba's own binary."""
 
-from benchmarks.peers.harness import gpu, in_child, replay_of, row_of, show, under_ncu
+from benchmarks.peers.harness import gpu, in_child, profiler_of, replay_of, show, under_ncu
 
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{kind}.sum" for kind in ("ld", "st", "red", "atom")]
 FLOATS = [f"smsp__sass_thread_inst_executed_op_fp{bits}_pred_on.sum" for bits in (32, 64)]
@@ -41,7 +41,7 @@ def ablate(n):
 
     timer, results = Timer(gpu()), {}
     for name, case in cases(n).items():
-        profiler = row_of(case, timer)
+        profiler = profiler_of(case, timer)
         run_experiments(profiler, ExperimentInputs(timer), "replay", "counting", "ablation")
         results[name] = profiler.kernel.verdict, profiler.kernel.ablation.times_ns, profiler.kernel.ablation.rebuilt_ns
     return results

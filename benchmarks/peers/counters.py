@@ -2,7 +2,7 @@
 
 import time
 
-from benchmarks.peers.harness import gpu, in_child, on_device, row_of, show, under_ncu
+from benchmarks.peers.harness import gpu, in_child, on_device, profiler_of, show, under_ncu
 
 NCU = {
     "load sectors": (["gld_transactions"], ["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"]),
@@ -48,7 +48,7 @@ def analyse(n, names=None):
     timer, results = Timer(gpu()), {}
     for name, case in all_cases(n).items():
         if names is None or name in names:
-            profiler = row_of(case, timer)
+            profiler = profiler_of(case, timer)
             started_s = time.perf_counter()
             run_experiments(profiler, ExperimentInputs(timer), "replay", "counting", "ablation", "lifetimes")
             first_s = time.perf_counter() - started_s

@@ -63,9 +63,9 @@ def gpu():
     return Gpu(0)
 
 
-def row_of(case, timer):
+def profiler_of(case, timer):
     """A case as the worker would have it once its run had ended."""
-    from workbench.measure.call_choice import choose_calls, open_rows
+    from workbench.measure.call_choice import choose_calls, open_profilers
     from workbench.model.profile import Run
     from workbench.protocol.messages import Scope
     from workbench.recorder.run_recorder import RunRecorder
@@ -76,7 +76,7 @@ def row_of(case, timer):
         for _ in range(3):
             launch()
     finished, joined = execution.finish()
-    [profiler] = open_rows(choose_calls(joined, finished), device.info)
+    [profiler] = open_profilers(choose_calls(joined, finished), device.info)
     return profiler
 
 

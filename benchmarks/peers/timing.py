@@ -6,7 +6,7 @@ import statistics
 import tempfile
 import time
 
-from benchmarks.peers.harness import gpu, in_child, on_device, row_of, show
+from benchmarks.peers.harness import gpu, in_child, on_device, profiler_of, show
 
 SPINS_NS = {"spin 1 µs": 1000, "spin 10 µs": 10_000, "spin 100 µs": 100_000}
 SHORT = [("soa_sum", 2**12), ("soa_sum", 2**20), ("gather", 2**20), ("collatz", 2**18), ("black_scholes", 2**24)]
@@ -55,7 +55,7 @@ def with_gpuwb():
 
     timer, results = Timer(gpu()), {}
     for name, case in cases().items():
-        profiler = row_of(case, timer)
+        profiler = profiler_of(case, timer)
         time_replay(
             profiler, profiler.replay, ExperimentInputs(timer)
         )  # reads the PTX, as the peers' first call compiles

@@ -8,7 +8,7 @@ from tests.profiles import DEVICE, kernel, timing
 from tests.profiles import run as run_of
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.kernel.derived import derived
+from workbench.analysis.kernel.derived import derive_metrics
 from workbench.analysis.kernel.what_if import time_ratio
 from workbench.model.profile import Ablation, Change, DeviceInfo, Figure, Kernel, Resources, Shape, WhatIf
 from workbench.model.recordings import recordings
@@ -18,7 +18,7 @@ RECORDED = recordings()
 
 
 def by_kind(profiled, device=DEVICE, code=None):
-    profiled = replace(profiled, metrics=profiled.metrics | derived(profiled, device))
+    profiled = replace(profiled, metrics=profiled.metrics | derive_metrics(profiled, device))
     return {finding.kind: finding for finding in findings(profiled, device, code)}
 
 

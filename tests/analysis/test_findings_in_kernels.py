@@ -13,7 +13,7 @@ from workbench.analysis.findings import findings
 from workbench.measure.pipeline import run_experiments
 from workbench.measure.profiler import ExperimentInputs
 from workbench.model.profile import Profile, Run
-from workbench.model.validation import problems
+from workbench.model.validation import find_problems
 
 N = 256
 SCALE = 0.3
@@ -34,12 +34,12 @@ class Found(dict):
 
 
 @pytest.fixture(scope="module")
-def examine(row_of, device):
+def examine(profiler_of, device):
     def launch(kernel, grid, block, arguments):
-        row = row_of(lambda: kernel[grid, block](*arguments))
+        row = profiler_of(lambda: kernel[grid, block](*arguments))
         found = Found(row)
         saved = Run("r", "t", "t", device.info, "2026-01-01", kernels=(found.kernel,))
-        assert not list(problems(Profile((saved,), row.code())))
+        assert not list(find_problems(Profile((saved,), row.code())))
         return found
 
     return launch

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import emulated_run, profile, script_run, traced_run
-from tests.variants import CARD, kernel, raced, run, study_run
-from workbench.analysis.compare.comparison import of_operands, recorded, variants
+from tests.variants import CARD, interleaved_profile, kernel, run, study_run
+from workbench.analysis.compare.comparison import compare_interleaved, compare_named_inputs, compare_variants
 from workbench.analysis.compare.gate import gate
 from workbench.analysis.compare.inputs import CompareInput
 from workbench.analysis.compare.pairs import Pair
@@ -22,7 +22,7 @@ def comparison(before, after):
     """Of two lists of runs."""
     after = [replace(each, id=f"new {each.id}") for each in after]
     operands = [CompareInput(run_ids=frozenset(each.id for each in runs)) for runs in (before, after)]
-    return of_operands(profile(*before, *after), operands)
+    return compare_named_inputs(profile(*before, *after), operands)
 
 
 def checks(before, after, limit=0.05):
@@ -77,12 +77,12 @@ def test_the_kernel_that_changed_leads_though_it_is_not_the_largest():
 
 
 def test_variants_are_ranked_only_within_a_problem_and_by_interleaved_times_where_there_are_any():
-    found = variants(shown := raced(), shown.runs)
+    found = compare_variants(shown := interleaved_profile(), shown.runs)
     assert [(each.baseline.run.id, each.other.run.id, each.speed.ratio.basis) for each in found.pairs] == [
         ("1000-8", "1000-16", "in turn"),
         ("4000-8", "4000-16", "same card"),
     ]
-    assert [each.agreement.verdict for each in recorded(shown).pairs] == ["identical"]
+    assert [each.agreement.verdict for each in compare_interleaved(shown).pairs] == ["identical"]
     assert [len(group) for group in found.timing_groups] == [2, 2, 2, 2]
 
 
@@ -111,7 +111,7 @@ def test_a_sweep_shows_a_cliff_and_a_cross_over():
         return study_run(n, tile, replace(one, ablation=replace(one.ablation, verdict="memory")))
 
     runs = [sized(9000, 8, 900_000), sized(1000, 8, 20_000), sized(1000, 16, 50_000), sized(9000, 16, 450_000)]
-    [sweep] = variants(profile(*runs), runs).sweeps
+    [sweep] = compare_variants(profile(*runs), runs).sweeps
     assert [point.bytes_per_s.value for point in sweep.curves[0].points] == pytest.approx([5e11, 1e11])
     assert sweep.remarks == [
         "Between n=1000 and 9000, tile=16 turns from slower to faster than defaults.",
@@ -219,7 +219,7 @@ def test_an_unnamed_gpu_is_not_the_cause_and_two_of_other_generations_do_not_pas
 )
 def test_a_kernel_picked_from_a_damaged_run_does_not_pass(damage):
     operands = [CompareInput(run_ids=frozenset([name]), kernel="relax") for name in "ab"]
-    found = gate(of_operands(profile(run(id="a"), run(id="b", **damage)), operands), 0.05)
+    found = gate(compare_named_inputs(profile(run(id="a"), run(id="b", **damage)), operands), 0.05)
     assert [check.result for check in found.checks] == ["undecided", "pass"]
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from tests.analysis.test_pairs import checks, comparison
 from tests.profiles import profile
 from tests.variants import kernel, run, study_run
-from workbench.analysis.compare.comparison import variants
+from workbench.analysis.compare.comparison import compare_variants
 from workbench.model.profile import Shape
 from workbench.report.compare.pairs import cells
 
@@ -68,7 +68,7 @@ def test_other_kernels_and_variants_of_other_sizes_are_ranked_with_a_warning():
     large = launch(8, 128, a=N)
     [renamed] = comparison([run(large)], [run(launch(8, 128, name="new", time_ns=9000, a=64))]).pairs
     runs = study_run(1000, 8, large), study_run(1000, 16, launch(8, 128, time_ns=9000, a=64))
-    for pair in renamed, *variants(profile(*runs), runs).pairs:
+    for pair in renamed, *compare_variants(profile(*runs), runs).pairs:
         assert cells("", pair)[4].plain == "▼ faster, other sizes"
         assert "has 64 elements against 1,048,576" in next(pair.warnings)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.profiles import DEVICE
-from workbench.analysis.kernel.derived import derived, likely_side
+from workbench.analysis.kernel.derived import derive_metrics, likely_side
 from workbench.analysis.kernel.verdict import gains, judge
 from workbench.model.profile import Ablation, Figure, Kernel, Shape
 
@@ -54,7 +54,7 @@ def test_what_is_worked_out_from_an_estimate_is_an_estimate():
     measured = with_metrics(
         time_ns=(1e5, "measured"), footprint_bytes=(1e8, "counted"), inst_executed=(5e7, "estimated")
     )
-    found = derived(measured, DEVICE)
+    found = derive_metrics(measured, DEVICE)
     assert found["bytes_per_s"] == Figure(1e12, "derived")
     assert found["ipc"] == Figure(pytest.approx(5e7 / (1e5 * 1.98 * 132)), "estimated")
     assert "flop_per_s" not in found

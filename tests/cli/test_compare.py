@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import CODE, profile
-from tests.variants import kernel, raced, run
+from tests.variants import interleaved_profile, kernel, run
 from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model import recordings
 from workbench.model.file import load, save
@@ -25,7 +25,7 @@ def saved(call):
     save(profile(run()), Path("old.gpuwb"))
     save(replace(profile(run(kernel(time_ns=200_000))), code={"c": edited}), Path("new.gpuwb"))
     save(profile(run(kernel(), kernel("reduce"))), Path("more.gpuwb"))
-    save(raced(), Path("interleaved.gpuwb"))
+    save(interleaved_profile(), Path("interleaved.gpuwb"))
 
 
 def test_two_profiles_are_compared_in_every_format(call, saved):
@@ -95,7 +95,7 @@ def test_open_shows_interleaved_timings_in_every_format(call, saved):
 
 def test_a_samples_recording_is_compared_without_a_device(call, monkeypatch, tmp_path):
     monkeypatch.setattr(recordings, "FOLDER", tmp_path)
-    save(raced(), Path("aos-soa.gpuwb"))
+    save(interleaved_profile(), Path("aos-soa.gpuwb"))
     status, out, _ = call("compare", "aos-soa", "--device", "recording")
     assert (status, "recorded 2026-03-04" in out, "Interleaved timing" in out) == (0, True, True)
 

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from workbench.analysis.program.weighting import default_weight, summarise
+from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.importers import join_imports, read_file
 from workbench.model.file import merge
 
@@ -24,7 +24,7 @@ def times(run):
 
 
 def whole(run, metric, weight=None):
-    return summarise(run.kernels, weight or default_weight(run.kernels)).figures[metric]
+    return combine_metrics(run.kernels, weight or default_weight(run.kernels)).figures[metric]
 
 
 def said(run):

@@ -3,7 +3,7 @@ from pytest import approx
 
 from tests.importers.examples import runs, said, text, times, whole
 from workbench.importers.join import join
-from workbench.model.names import demangled, short_name
+from workbench.model.names import demangle, short_name
 from workbench.model.profile import Figure, Resources
 
 
@@ -105,7 +105,7 @@ def test_figures_of_a_shape_that_was_not_timed_are_kept(opened):
     ],
 )
 def test_functions_names_are_shortened_and_other_text_is_not(full, short):
-    assert short_name(demangled(full)) == short
+    assert short_name(demangle(full)) == short
 
 
 def test_kernels_with_one_short_name_stay_apart(opened):

@@ -13,7 +13,7 @@ from workbench.analysis.findings.program import program_findings
 from workbench.importers import read_file
 from workbench.model.names import name_and_signature
 from workbench.model.profile import Copies
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 
 LAUNCH = "  {}(int) (4, 1, 1)x(32, 1, 1), Context 1, Stream 7, Device 0, CC 8.6\n"
 RAW = """\
@@ -108,7 +108,7 @@ def test_a_trace_of_copies_gives_their_rates_and_advises_pinned_memory(opened, t
 
 def test_old_numba_names_are_told_apart_by_their_types(opened):
     [run] = opened(fault("old_numba_names.txt"))
-    shown = [kernel.name + tag for kernel, tag in zip(run.kernels, tags(run.kernels), strict=True)]
+    shown = [kernel.name + tag for kernel, tag in zip(run.kernels, name_suffixes(run.kernels), strict=True)]
     assert shown == ["blend (float64)", "blend (float32)", "smooth"]
 
 

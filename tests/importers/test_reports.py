@@ -17,7 +17,7 @@ from tests.importers.examples import FAULTS, FILES, runs, text, write_export
 from tests.ui.stories import LARGE, SMALL, watching
 from workbench.analysis.findings import findings
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.program.weighting import WEIGHTS, summarise
+from workbench.analysis.program.weighting import WEIGHTS, combine_metrics
 from workbench.cli import main
 from workbench.importers import read_file
 from workbench.model.profile import Profile
@@ -164,7 +164,7 @@ def test_gpuwbs_own_csv_reads_back(source, opened):
             }
         for weight in WEIGHTS:
             was, now = (
-                {name: each.value for name, each in summarise(run.kernels, weight).figures.items()}
+                {name: each.value for name, each in combine_metrics(run.kernels, weight).figures.items()}
                 for run in (before, after)
             )
             assert now == approx(was)

@@ -10,7 +10,7 @@ from workbench.learn.lesson import BUNDLED, read_lesson
 from workbench.model.file import load, merge
 from workbench.protocol.messages import Settings
 from workbench.session.jobs import RunJob, Workload
-from workbench.ui.lesson.app import LessonApp, OnDemand
+from workbench.ui.lesson.app import LessonApp, OnDemandSource
 from workbench.ui.sources import RecordedSource
 
 
@@ -78,7 +78,7 @@ def test_every_question_and_explanation_fits_the_screen(name, size):
 @contextlib.asynccontextmanager
 async def attending_live(lesson_file, clockwork):
     settings = Settings("0", python=None if has_gpu() else clockwork)
-    source = OnDemand("GPU", Workload([RunJob(str(lesson_file.with_name("strided.py:strided")))], settings))
+    source = OnDemandSource("GPU", Workload([RunJob(str(lesson_file.with_name("strided.py:strided")))], settings))
     source.forget_queue()
     try:
         async with attending(str(lesson_file), source=source) as user:

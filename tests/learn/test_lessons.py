@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.cli.conftest import call, timed  # noqa: F401
-from workbench.learn.answer import answer
+from workbench.learn.answer import find_answer
 from workbench.learn.lesson import BUNDLED, Choice, PanelName, read_lesson
 from workbench.learn.values import FIGURES
 from workbench.model.errors import UsageError
@@ -19,7 +19,7 @@ from workbench.model.file import load
 def answers(name):
     lesson = read_lesson(name)
     profile = load(lesson.recording)
-    return {step.title: [(step, answer(step, values, profile)) for values in step.grid] for step in lesson.steps}
+    return {step.title: [(step, find_answer(step, values, profile)) for values in step.grid] for step in lesson.steps}
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -54,7 +54,7 @@ def test_the_explanations_for_other_gpus_name_figures_that_exist(name):
     for step in lesson.steps:
         for choice in step.choices:
             forced = replace(step, choices=(replace(choice, when=()),))
-            assert "unknown" not in answer(forced, step.grid[0], profile).explanation
+            assert "unknown" not in find_answer(forced, step.grid[0], profile).explanation
 
 
 def test_a_step_whose_runs_are_the_same_still_prints(call):
@@ -69,7 +69,7 @@ def test_an_unknown_figure_gives_no_answer_rather_than_the_last():
     lesson = read_lesson("coalescing")
     choices = Choice(text="x", when=("dram_bytes > 0",), then="x"), Choice(text="y", then="y")
     step = replace(lesson.steps[0], choices=choices)
-    found = answer(step, step.grid[0], load(lesson.recording))
+    found = find_answer(step, step.grid[0], load(lesson.recording))
     assert (found.choice, found.explanation) == (None, "dram_bytes is unknown: it was not measured.")
 
 
@@ -77,7 +77,7 @@ def test_a_study_that_launches_nothing_says_so():
     lesson = read_lesson("coalescing")
     profile, step = load(lesson.recording), lesson.steps[-1]
     idle = replace(profile, runs=tuple(replace(run, kernels=()) for run in profile.runs))
-    assert answer(step, step.grid[0], idle).explanation.endswith("dtype=float64 launched no kernel.")
+    assert find_answer(step, step.grid[0], idle).explanation.endswith("dtype=float64 launched no kernel.")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sample_kernels import SAMPLES
-from workbench.model.changes import typed_change
+from workbench.model.changes import format_change
 from workbench.session.jobs import CompareJob, LessonJob, RunJob, TuneJob
 
 _PARSER = argparse.ArgumentParser(allow_abbrev=False)
@@ -57,7 +57,7 @@ def _check_settings(given, settings):
     assert (settings.timeout_s, settings.hardware) == (float(given.timeout or 60), given.hardware)
     assert list(settings.via) == shlex.split(given.via or "")
     assert bool(settings.python) == bool(given.python)
-    assert [typed_change(change) for change in settings.changes] == given.what_if
+    assert [format_change(change) for change in settings.changes] == given.what_if
     for lines, text in zip(settings.regions, given.region, strict=True):
         file, _, numbers = text.rpartition(":")
         first, _, last = numbers.partition("-")

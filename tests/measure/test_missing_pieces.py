@@ -103,8 +103,8 @@ class PlainTimer:
         return self.info.clock_mhz
 
 
-def test_without_nvdisasm_clocks_are_read_but_not_checked(device, row_of, monkeypatch):
-    profiler = row_of(lambda: chase[1, 1](np.zeros(1), ring(64, 1), 3, 4))
+def test_without_nvdisasm_clocks_are_read_but_not_checked(device, profiler_of, monkeypatch):
+    profiler = profiler_of(lambda: chase[1, 1](np.zeros(1), ring(64, 1), 3, 4))
     profiler.kernel = replace(profiler.kernel, cache="cold", timings={"cold": summarise([1000])})
     sass.disassemble.cache_clear()
     monkeypatch.setattr(nvdisasm, "find_disassemblers", list)
@@ -114,9 +114,9 @@ def test_without_nvdisasm_clocks_are_read_but_not_checked(device, row_of, monkey
     assert "SASS was not checked, because nvdisasm was not found" in region.warnings[0]
 
 
-def test_a_gpu_whose_limits_are_not_known_at_all_keeps_its_counts_and_ablation(device, row_of, monkeypatch):
+def test_a_gpu_whose_limits_are_not_known_at_all_keeps_its_counts_and_ablation(device, profiler_of, monkeypatch):
     kernel, grid, block, arguments = cases(1024)["gather"]
-    profiler = row_of(lambda: kernel[grid, block](*arguments))
+    profiler = profiler_of(lambda: kernel[grid, block](*arguments))
     profiler.device = replace(device.info, compute_capability=(14, 0), sm_limits=None, emulated=False)
     profiler.kernel = replace(profiler.kernel, cache="cold", timings={"cold": summarise([1000])}, missing={})
     monkeypatch.setattr("workbench.devices.emulator.kernel.EmulatedKernel.refusal", lambda *_: None)

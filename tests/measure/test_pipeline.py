@@ -37,8 +37,8 @@ def test_each_experiment_comes_after_those_that_it_needs():
     assert set(REPLAY_EXPERIMENTS) <= set(PENDING_AT_FIRST)
 
 
-def test_an_experiment_is_pending_until_it_has_run(row_of):
-    profiler = row_of(launch)
+def test_an_experiment_is_pending_until_it_has_run(profiler_of):
+    profiler = profiler_of(launch)
     for name, statuses in [("counting", ["done", "pending"]), ("disassembly", ["done", "done"])]:
         run_experiments(profiler, ExperimentInputs(), name)
         assert [profiler.kernel.status(each) for each in ("counting", "disassembly")] == statuses
@@ -46,7 +46,7 @@ def test_an_experiment_is_pending_until_it_has_run(row_of):
         assert bool(code.machine) == (name == "disassembly")
 
 
-def test_an_experiment_that_lacks_what_it_needs_says_why_and_the_others_go_on(row_of):
+def test_an_experiment_that_lacks_what_it_needs_says_why_and_the_others_go_on(profiler_of):
     def fail(*_):
         raise Unsupported("it prints")
 
@@ -63,7 +63,7 @@ def test_an_experiment_that_lacks_what_it_needs_says_why_and_the_others_go_on(ro
     ]
     names = tuple(spec.name for spec in specs)
     profiler = KernelProfiler(Kernel("0", "k", 1, pending=names), DEVICE, specs)
-    profiler.replay = row_of(launch).replay
+    profiler.replay = profiler_of(launch).replay
     run_experiments(profiler, ExperimentInputs(), *names)
     failed = dict.fromkeys(("fails", "child", "grandchild", "unprepared"), "it prints")
     assert profiler.kernel.missing == failed | {"timed": NO_TIMER}
@@ -85,7 +85,7 @@ class SteadyTimer:
 
 @pytest.mark.parametrize(("kernel", "refusal"), [(triple, CHANGES_RESULTS), (add_triple, None)])
 def test_a_what_if_that_changes_the_results_is_not_timed_unless_atomics_may_explain_it(
-    row_of, monkeypatch, kernel, refusal
+    profiler_of, monkeypatch, kernel, refusal
 ):
     def build_wrongly_at_32(replay, kernel, change):
         ptx = replay.program.text()
@@ -96,7 +96,7 @@ def test_a_what_if_that_changes_the_results_is_not_timed_unless_atomics_may_expl
         return Rebuild(replay, kernel, binary)
 
     monkeypatch.setattr(Rebuild, "with_change", build_wrongly_at_32)
-    profiler = row_of(lambda: launch(kernel))
+    profiler = profiler_of(lambda: launch(kernel))
     profiler.kernel = replace(profiler.kernel, cache="cold", timings={"cold": summarise([1000])})
     changes = Change(max_registers=32), Change(max_registers=64)
     run_experiments(profiler, ExperimentInputs(SteadyTimer(), changes), "what-if")

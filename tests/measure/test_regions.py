@@ -16,11 +16,11 @@ from workbench.measure.experiments.regions.locating import locate_regions, split
 from workbench.measure.experiments.regions.timing import read_table
 from workbench.measure.pipeline import run_experiments
 from workbench.measure.profiler import ExperimentInputs
-from workbench.measure.replay import words
+from workbench.measure.replay import encode_words
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Lines
-from workbench.ptx.passes.clocks import ROW_WORDS, Sides, with_clocks
-from workbench.ptx.sass import disassemble, numbered
+from workbench.ptx.passes.clocks import ROW_WORDS, RegionSides, add_clocks
+from workbench.ptx.sass import disassemble, number_instructions
 
 
 def contents(launch):
@@ -31,7 +31,7 @@ def probe(replay, asked=None):
     """Each warp's turns, or else passes, whether the region repeats, and the checked SASS with its warnings."""
     [lines] = locate_regions(replay, [asked] if asked else [], marked=not asked)
     sides = split_instructions(replay, lines)
-    probed = with_clocks(replay.program, sides)
+    probed = add_clocks(replay.program, sides)
     launch, shape = replay.launch, replay.captured.shape
     launch.restore()
     launch.device.launch(launch.original, shape, launch.params)
@@ -39,9 +39,11 @@ def probe(replay, asked=None):
     table = Allocation(launch.device, 8 * ROW_WORDS * shape.warps)
     launch.device.fill(table.address, 0, table.size)
     launch.restore()
-    launch.device.launch(replay.build(probed.program).result(), shape, launch.params + words(0, table.address, 1))
+    launch.device.launch(
+        replay.build(probed.program).result(), shape, launch.params + encode_words(0, table.address, 1)
+    )
     assert contents(launch) == expected
-    code = disassemble(numbered(probed.program).text(), replay.captured.entry, None)
+    code = disassemble(number_instructions(probed.program).text(), replay.captured.entry, None)
     passes = read_table(launch.device, table)[:, 1 if sides.heads else 0].tolist()
     return passes, bool(sides.heads), *check_enclosure(code, probed, sides, replay.sources)
 
@@ -92,25 +94,25 @@ def test_lines_with_no_instruction_and_files_that_are_not_compiled_in_are_told_a
 def test_instructions_that_ptxas_moved_out_of_the_clocks_are_reported(replay_of):
     found = replay_of(chase, 1, 1, (np.zeros(1), ring(64, 1), 3, 4))
     sides = split_instructions(found, *locate_regions(found, [], marked=True))
-    probed = with_clocks(found.program, sides)
-    code = disassemble(numbered(probed.program).text(), found.captured.entry, None)
-    _, warnings = check_enclosure(code, probed, Sides(sides.outside, sides.inside, set(), set()), found.sources)
+    probed = add_clocks(found.program, sides)
+    code = disassemble(number_instructions(probed.program).text(), found.captured.entry, None)
+    _, warnings = check_enclosure(code, probed, RegionSides(sides.outside, sides.inside, set(), set()), found.sources)
     assert ["outside the clocks" in warnings[0], "also enclose" in warnings[1]] == [True, True]
 
 
-def timed(row_of, timer, launch):
-    profiler = row_of(launch)
+def timed(profiler_of, timer, launch):
+    profiler = profiler_of(launch)
     run_experiments(profiler, ExperimentInputs(timer), "replay", "regions")
     return profiler.kernel.regions[0]
 
 
 @pytest.mark.gpu
-def test_a_spin_reads_its_own_length(row_of, timer):
-    region = timed(row_of, timer, lambda: spin[4, 64](np.zeros(256, np.int64), 20_000))
+def test_a_spin_reads_its_own_length(profiler_of, timer):
+    region = timed(profiler_of, timer, lambda: spin[4, 64](np.zeros(256, np.int64), 20_000))
     assert statistics.median(region.ready_cycles) == pytest.approx(20_000, rel=0.02)
 
 
 @pytest.mark.gpu
-def test_a_dependent_load_is_issued_long_before_it_is_ready(row_of, timer):
-    region = timed(row_of, timer, lambda: chase[1, 1](np.zeros(1), ring(2**20, 256), 0, 1000))
+def test_a_dependent_load_is_issued_long_before_it_is_ready(profiler_of, timer):
+    region = timed(profiler_of, timer, lambda: chase[1, 1](np.zeros(1), ring(2**20, 256), 0, 1000))
     assert region.ready_cycles[0] > 5 * region.issue_cycles[0]

@@ -11,7 +11,7 @@ from workbench.analysis.program import overlap
 from workbench.analysis.program.overlap import covered_ns, shared_ns
 from workbench.analysis.program.totals import total_events
 from workbench.devices.gpu.cupti import COPY, KERNEL
-from workbench.measure.call_choice import choose_calls, join_trace, open_rows
+from workbench.measure.call_choice import choose_calls, join_trace, open_profilers
 from workbench.measure.trace import Trace
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, save
@@ -44,7 +44,7 @@ def traced_run():
     trace.add(records(KERNEL, [(1400, 1800, 9, 1), (1900, 1950, 7, 0)], **shape), records(COPY, []), NAMES, 2000)
     run = trace.finish(Run("0", "t", "t", DEVICE, "2027-01-01"))
     return replace(
-        run, kernels=tuple(row.kernel for row in open_rows(choose_calls(join_trace(trace, []), run), DEVICE))
+        run, kernels=tuple(row.kernel for row in open_profilers(choose_calls(join_trace(trace, []), run), DEVICE))
     )
 
 
@@ -76,7 +76,7 @@ def test_figures_are_the_same_however_the_events_are_cut_up(parts):
     parts = [np.array([(start * 500, time * 500, *rest) for start, time, *rest in part], EVENT) for part in parts]
     chunks, whole = tuple(map(pack, parts)), np.concatenate([np.empty(0, EVENT), *parts])
     with mock.patch.object(overlap, "STRETCH", 1):
-        found = list(overlap.stretches(chunks))
+        found = list(overlap.split_at_idle(chunks))
         assert total_events.__wrapped__(chunks) == total_events.__wrapped__((pack(whole),))
     assert sorted(event for part in found for event in part.tolist()) == sorted(whole.tolist())
     assert overlap.split_ns(found, 10**6) == overlap.split_ns([whole], 10**6)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import workbench
 from workbench.model.file import load
-from workbench.ptx.source_text import compiled_source
+from workbench.ptx.source_text import read_compiled_source
 
 PROGRAM = '''\
 import os, sys
@@ -47,7 +47,7 @@ def test_a_saved_profile_holds_no_string_of_the_run_or_of_a_host_line(tmp_path, 
 
 def test_hidden_strings_leave_the_lines_numbered_and_valid(tmp_path):
     (tmp_path / "leak.py").write_text(PROGRAM)
-    lines = compiled_source(str(tmp_path / "leak.py"), {3, 20})
+    lines = read_compiled_source(str(tmp_path / "leak.py"), {3, 20})
     assert [*lines] == [*range(16, 23)]
     assert (lines[16], lines[17]) == ('    @tagged("…", "…", "…"', ', "…")')
 

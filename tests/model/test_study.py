@@ -1,7 +1,7 @@
 import pytest
 
 import workbench
-from workbench.model.changes import SUGGESTED, read_change, typed_change
+from workbench.model.changes import SUGGESTED, format_change, read_change
 from workbench.model.errors import UsageError, WorkbenchError, without_folders
 from workbench.model.profile import Change
 from workbench.model.study import read_value
@@ -53,7 +53,7 @@ def test_a_value_of_another_kind_is_refused(typed):
 
 
 def test_what_ifs_read_back_and_odd_ones_are_refused():
-    assert [typed_change(read_change(text)) for text in ("Registers = 32", "prefer=L1")] == [
+    assert [format_change(read_change(text)) for text in ("Registers = 32", "prefer=L1")] == [
         "registers=32",
         "prefer=l1",
     ]
@@ -78,4 +78,4 @@ def test_saved_messages_lose_their_folders(message, saved):
 
 def test_auto_is_a_request_of_its_own():
     assert read_change("auto") == SUGGESTED != Change()
-    assert typed_change(SUGGESTED) == "auto"
+    assert format_change(SUGGESTED) == "auto"

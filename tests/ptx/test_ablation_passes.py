@@ -6,7 +6,7 @@ import pytest
 from tests.ptx.small import GATHER, ROOT, SmallLaunch, count_up, find, flatten, list_opcodes
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.ptx.passes.ablation import plan_ablation
-from workbench.ptx.passes.empty import empty_kernel, with_ballast
+from workbench.ptx.passes.empty import add_ballast, empty_kernel
 from workbench.ptx.passes.math_only import math_only
 from workbench.ptx.passes.memory_only import memory_only
 from workbench.ptx.ptxas import assemble
@@ -105,7 +105,7 @@ def test_ballast_never_runs_but_takes_the_originals_registers():
     stores = "".join(f"st.volatile.global.u32 [%yt], {name};" for name in names)
     plan = make_plan(f".reg .b32 %v<40>; start: {loads} {stores}")
     variant = memory_only(plan, set())
-    ballasted = with_ballast(variant, plan.program)
+    ballasted = add_ballast(variant, plan.program)
     assert count_up().run(ballasted, 0) == [0] * 32
     light, heavy = (assemble(each.text(), "k").resources.registers for each in (variant, ballasted))
     assert light < 40 <= heavy

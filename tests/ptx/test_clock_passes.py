@@ -4,9 +4,9 @@ import pytest
 
 from tests.ptx.small import count_up, find, flatten
 from workbench.ptx import effects
-from workbench.ptx.passes.clocks import ROW_WORDS, Sides, clocks_alone, with_clocks
+from workbench.ptx.passes.clocks import ROW_WORDS, RegionSides, add_clocks, make_clock_baseline
 from workbench.ptx.passes.empty import empty_kernel
-from workbench.ptx.passes.warp_lifetimes import SM_SHIFT, with_lifetimes
+from workbench.ptx.passes.warp_lifetimes import SM_SHIFT, add_lifetimes
 
 # y[t] = 5 * (t + 1), by a loop
 LOOP = """mov.u32 %r1, 0; mov.u32 %r2, 0;
@@ -20,7 +20,7 @@ def time_region(body, *inside, heads=(), breaks=()):
     kernel = flatten(body)
     inside, heads, breaks = ({find(kernel, text) for text in texts} for texts in (inside, heads, breaks))
     outside = {item for item in kernel.function.instructions if item.opcode not in effects.JUMPS} - inside
-    return with_clocks(kernel, Sides(inside, outside, breaks, heads))
+    return add_clocks(kernel, RegionSides(inside, outside, breaks, heads))
 
 
 def run_clocked(clocked, warps=1, every=1, first_params=()):
@@ -70,11 +70,11 @@ def test_the_last_clock_read_waits_for_the_regions_result():
     start, issued, ready = (order.index(read) for read in clocked.clocks)
     assert list(clocked.clocks.values()) == ["start", "issued", "ready"]
     assert [item.opcode for item in order[start + 1 : issued]] == ["sub"]
-    assert any("%r1" in effects.read(item) for item in order[issued:ready])
+    assert any("%r1" in effects.list_read(item) for item in order[issued:ready])
 
 
 def test_the_clocks_alone_are_read_many_times():
-    _, [row] = run_clocked(clocks_alone(empty_kernel(flatten("").module, "k")), first_params=[0])
+    _, [row] = run_clocked(make_clock_baseline(empty_kernel(flatten("").module, "k")), first_params=[0])
     assert row[0] == 1024
 
 
@@ -82,7 +82,7 @@ def run_with_lifetimes(body, warps, **shape):
     """Return `y`, and each warp's lifetime and SM."""
     launch = count_up(64)
     address, table = launch.allocate(2 * warps)
-    y = launch.run(with_lifetimes(flatten(body)), address, **shape)
+    y = launch.run(add_lifetimes(flatten(body)), address, **shape)
     words = table[1::2].tolist()
     return y, [word % (1 << SM_SHIFT) for word in words], [word >> SM_SHIFT for word in words]
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.profiles import emulated_run, run
-from workbench.model.formatting import format_figure, format_value, listed, plural
+from workbench.model.formatting import format_figure, format_value, join_names, plural
 from workbench.model.profile import Figure, Shape
 from workbench.report.formatting import bar, device_label, format_params, format_shape, printable
 
@@ -39,7 +39,7 @@ def test_estimates_and_absent_figures_are_marked():
 def test_counts_and_lists_read_as_english():
     counts = [plural(1, "pass"), plural(2, "pass"), plural(0, "launch"), plural(4096, "block")]
     assert counts == ["1 pass", "2 passes", "0 launches", "4,096 blocks"]
-    assert [listed("ab", 2), listed("abcd", 2)] == ["a, b", "a, b and 2 more"]
+    assert [join_names("ab", 2), join_names("abcd", 2)] == ["a, b", "a, b and 2 more"]
 
 
 def test_shapes_and_parameters_read_as_they_are_typed():

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import DEVICE, kernel, run
-from workbench.analysis.kernel.roofline import place, roofs
+from workbench.analysis.kernel.roofline import place_on_roofline, roofs
 from workbench.model.profile import Ceilings, Figure
 from workbench.report.components.roofline import roofline
 
@@ -38,8 +38,8 @@ def test_marks_stand_at_their_rate_and_intensity():
 
 
 def test_the_type_that_takes_longer_decides_the_roof():
-    assert place(working("mixed", 3e6, 2e6), roofs(MEASURED)).precision == "float64"
-    assert place(working("mixed", 5e6, 2e6), roofs(MEASURED)).precision == "float32"
+    assert place_on_roofline(working("mixed", 3e6, 2e6), roofs(MEASURED)).precision == "float64"
+    assert place_on_roofline(working("mixed", 5e6, 2e6), roofs(MEASURED)).precision == "float32"
 
 
 def test_kernels_without_a_place_are_listed_with_the_reason():

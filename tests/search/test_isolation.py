@@ -43,6 +43,6 @@ def test_only_the_configuration_that_skips_work_is_wrong_however_arrays_are_kept
 def test_a_comparison_does_not_count_what_the_baseline_left_behind(name):
     async def compare(session):
         runs = await session.run(STUDY, {"name": [name]}, keep=True)
-        return await session.race([ResultRef(run.id) for run in runs])
+        return await session.interleave([ResultRef(run.id) for run in runs])
 
     assert [item.verdict for item in in_session(compare).agreements] == ["differ", "identical"]

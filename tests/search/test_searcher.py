@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.conftest import has_gpu
 from tests.variants import searched
-from workbench.analysis.compare.tuning import contenders, tried, winner
+from workbench.analysis.compare.tuning import choose_finalists, choose_winner, count_tried
 from workbench.model.errors import TargetError, UsageError
 from workbench.model.file import load, save
 from workbench.model.profile import Trial
@@ -44,16 +44,21 @@ def search(clockwork, monkeypatch, tmp_path):
 
 
 def won(search):
-    return search.options(winner(search).trial.point)
+    return search.options(choose_winner(search).trial.point)
 
 
 def test_a_small_space_is_searched_fully_and_the_winner_is_timed_again_and_explained(search, tmp_path):
     profile = search("small", jobs=2)
     [found] = profile.searches
-    assert (found.state, tried(found), found.problem, won(found)) == ("finished", 12, {"n": 512}, {"a": 2, "b": 1})
+    assert (found.state, count_tried(found), found.problem, won(found)) == (
+        "finished",
+        12,
+        {"n": 512},
+        {"a": 2, "b": 1},
+    )
     assert "dropped" in {trial.outcome for trial in found.trials}
     assert found.finalists[0].point == (0, 0)
-    assert winner(found).against_start.high < 0.6
+    assert choose_winner(found).against_start.high < 0.6
     assert [run.name for run in profile.runs] == ["spinning.py:small", "spinning.py:small a=2 b=1"]
     assert profile.interleaved[0].agreements[0].verdict == "identical"
     save(profile, tmp_path / "search.gpuwb")
@@ -79,29 +84,32 @@ def test_a_study_that_returns_nothing_is_checked_by_what_its_kernels_write(searc
 
 def test_each_problem_has_a_search_of_its_own(search):
     searches = search("small", {"n": ["128", "256"], "a": ["0", "2"], "b": ["1"]}).searches
-    assert [(found.problem["n"], tried(found), won(found)["a"]) for found in searches] == [(128, 2, 2), (256, 2, 2)]
+    assert [(found.problem["n"], count_tried(found), won(found)["a"]) for found in searches] == [
+        (128, 2, 2),
+        (256, 2, 2),
+    ]
 
 
 def test_an_interrupted_search_resumes_but_not_after_an_edit(search, tmp_path):
     file = Path(shutil.copy(STUDIES, tmp_path))
-    [first] = search("small", file=file, until=lambda found: tried(found) >= 5).searches
-    assert (first.state, winner(first)) == ("stopped", None)
+    [first] = search("small", file=file, until=lambda found: count_tried(found) >= 5).searches
+    assert (first.state, choose_winner(first)) == ("stopped", None)
     [second] = search("small", file=file).searches
     assert {trial for trial in first.trials if any(trial.point)} < set(second.trials)
-    assert (tried(second), won(second)) == (12, {"a": 2, "b": 1})
+    assert (count_tried(second), won(second)) == (12, {"a": 2, "b": 1})
     file.write_text(file.read_text() + "# edited\n")
-    assert tried(search("small", file=file, until=tried).searches[0]) == 1
+    assert count_tried(search("small", file=file, until=count_tried).searches[0]) == 1
 
 
 def test_a_large_space_is_sampled_without_repeats(search):
-    [found] = search("large", until=lambda found: tried(found) >= 40, budget_s=600).searches
+    [found] = search("large", until=lambda found: count_tried(found) >= 40, budget_s=600).searches
     assert len([trial for trial in found.trials if not trial.max_registers]) == 40 < found.size
 
 
 def test_the_emulator_checks_every_configuration_and_names_no_winner(search):
     [found] = search("silent", settings=Settings("emulator")).searches
     assert sorted(trial.outcome for trial in found.trials) == ["checked", "checked", "wrong"]
-    assert (found.state, winner(found)) == ("finished", None)
+    assert (found.state, choose_winner(found)) == ("finished", None)
 
 
 def test_a_starting_point_that_fails_ends_the_search(search):
@@ -129,7 +137,10 @@ def impatient(clockwork, monkeypatch):
 
 def test_a_finalist_that_stalls_ends_the_search_without_a_winner(search, impatient):
     [found] = search("stalling_later", settings=impatient).searches
-    assert (winner(found), found.notes) == (None, ("The finalists could not be timed: it had not finished after 18 s",))
+    assert (choose_winner(found), found.notes) == (
+        None,
+        ("The finalists could not be timed: it had not finished after 18 s",),
+    )
 
 
 def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, impatient, monkeypatch, tmp_path):
@@ -141,7 +152,7 @@ def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, 
 
 def test_a_configuration_stuck_in_python_does_not_keep_the_others_from_the_gpu(search, monkeypatch, tmp_path):
     monkeypatch.setenv("MARKS", str(tmp_path))
-    [found] = search("holding", until=lambda found: tried(found) == 2, jobs=2).searches
+    [found] = search("holding", until=lambda found: count_tried(found) == 2, jobs=2).searches
     assert {trial.point for trial in found.trials if trial.time_ns} == {(0,), (2,)}
 
 
@@ -163,7 +174,7 @@ def test_a_storage_that_fails_midway_is_named_without_its_own_words(search, monk
 def test_a_capped_finalist_meets_its_own_configuration_without_the_cap():
     start, plain = Trial((0, 0), "timed", 900), Trial((1, 1), "timed", 500)
     capped = [Trial((1, 1), "timed", 400 + cap, max_registers=cap) for cap in range(32, 37)]
-    assert contenders(replace(searched().searches[0], trials=(start, plain, *capped))) == [start, *capped, plain]
+    assert choose_finalists(replace(searched().searches[0], trials=(start, plain, *capped))) == [start, *capped, plain]
 
 
 LAZY = """

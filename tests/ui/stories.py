@@ -97,7 +97,7 @@ class PretendSession(Session):
     async def _refuse(self, *_):
         raise WorkbenchError("this GPU replays nothing")
 
-    race = what_if = time_region = _refuse
+    interleave = what_if = time_region = _refuse
 
     async def sample(self, run_ids):
         self.samplings += 1

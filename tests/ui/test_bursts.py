@@ -16,13 +16,13 @@ from textual.keys import key_to_character
 from tests.learn.test_lesson_app import attending
 from tests.profiles import emulated_run, profile, run, script_run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
-from tests.variants import raced, searched
+from tests.variants import interleaved_profile, searched
 from workbench.importers.detect import import_file
 from workbench.learn.lesson import BUNDLED
 from workbench.model.file import merge
 from workbench.model.recordings import recordings
-from workbench.ui.comparisons import chosen_pair, comparison_of
 from workbench.ui.pages import PAGES
+from workbench.ui.pages.compare_state import chosen_pair, comparison_of
 from workbench.ui.pages.source_state import source_cursors
 
 SEEDS = range(int(os.environ.get("BURST_SEEDS", "1")))
@@ -40,7 +40,7 @@ def study_run(**changes):
 
 SOURCES = {
     "recordings": recordings,
-    "comparisons": lambda: merge([raced(), searched()]),
+    "comparisons": lambda: merge([interleaved_profile(), searched()]),
     "imports": lambda: merge(map(import_file, IMPORTS)),
     "programs": lambda: merge(map(profile, [script_run(), emulated_run(), run(kernels=(), error="It broke.")])),
     "live": lambda: gpu(study_run()),

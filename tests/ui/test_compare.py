@@ -6,7 +6,7 @@ import pytest
 from tests.conftest import has_gpu
 from tests.profiles import emulated_run, profile
 from tests.ui.stories import LARGE, SMALL, watching
-from tests.variants import kernel, raced, run, searched
+from tests.variants import interleaved_profile, kernel, run, searched
 from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model.profile import Profile
 from workbench.model.recordings import recordings
@@ -53,7 +53,7 @@ async def test_whole_runs_are_marked_with_m_and_list_their_kernels():
 
 
 async def test_a_small_screen_steps_through_the_evidence_and_every_panel_explains_itself():
-    async with watching(raced()) as user:
+    async with watching(interleaved_profile()) as user:
         await user.press("7")
         await user.sees(
             "tile=16 .*▼ faster +identical", "Likely cause: it moves 50% fewer sectors", "B─+A", "load sectors"
@@ -71,13 +71,13 @@ async def test_a_small_screen_steps_through_the_evidence_and_every_panel_explain
 
 
 async def test_marks_across_problems_are_not_ranked():
-    async with watching(raced(), size=LARGE) as user:
+    async with watching(interleaved_profile(), size=LARGE) as user:
         await user.press("space", "down", "down", "c")
         await user.sees("not ranked", "they solve different")
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE, (160, 24), (100, 40), (20, 6)])
-@pytest.mark.parametrize("shown", [Profile(), profile(emulated_run()), raced(), searched()])
+@pytest.mark.parametrize("shown", [Profile(), profile(emulated_run()), interleaved_profile(), searched()])
 async def test_both_pages_take_any_profile_and_key(shown, size):
     async with watching(shown, size=size) as user:
         await user.press("space", "down", "c")

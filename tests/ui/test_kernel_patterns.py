@@ -4,7 +4,7 @@ import pytest
 
 from tests.profiles import run
 from tests.ui.stories import gpu, watching
-from workbench.ui.app import outcome
+from workbench.ui.app import find_exit_status
 
 FAILED = run(error="it broke\nTraceback")
 
@@ -22,7 +22,7 @@ async def test_the_screen_checks_that_each_kernel_pattern_matched(made, pattern,
     async with watching(source) as user:
         await user.until(lambda: not source.busy)
         assert ("no kernel matches" in user.screen) == (expected[0] == 2)
-    assert outcome(user.app) == expected
+    assert find_exit_status(user.app) == expected
 
 
 async def test_a_program_that_the_user_stopped_may_not_have_reached_the_kernel():
@@ -32,4 +32,4 @@ async def test_a_program_that_the_user_stopped_may_not_have_reached_the_kernel()
         await user.press("x")
         source.session.outcomes.put_nowait(run(stopped="it was stopped on request"))
         await user.until(lambda: not source.busy)
-    assert outcome(user.app) == (0, [])
+    assert find_exit_status(user.app) == (0, [])

@@ -11,7 +11,7 @@ from workbench.protocol.messages import Health, Settings
 from workbench.session.autosave import Autosaver
 from workbench.session.jobs import RunJob, Workload
 from workbench.ui import app, workbench
-from workbench.ui.app import choose_sources, outcome
+from workbench.ui.app import choose_sources, find_exit_status
 
 STUDY = run(params={"n": 1000, "block": 256}, choices={"n": (1000,), "block": (256, 512)})
 
@@ -107,7 +107,7 @@ async def test_a_fault_shows_its_cause_beside_the_results_so_far():
         await user.sees("relax .* 134 µs", "✗ the GPU faulted", "wave.py failed", "Try the emulator")
         await user.press("end", "o")
         await user.sees("File wave.py, line 9")
-    assert outcome(user.app) == (1, [f"wave.py failed: {cause}"])
+    assert find_exit_status(user.app) == (1, [f"wave.py failed: {cause}"])
 
 
 async def test_cancelling_keeps_the_results_and_a_run_can_follow():
@@ -142,13 +142,13 @@ async def test_a_device_that_cannot_start_says_why_and_offers_the_recordings():
         await user.sees("cannot start", r"pip install 'gpuwb\[cu13\]'", "d device")
         await user.press("d")
         await user.sees("H100.*recorded")
-    assert outcome(user.app)[0] == 2
+    assert find_exit_status(user.app)[0] == 2
 
 
 async def test_a_refused_command_line_ends_the_screen():
     async with watching(gpu(UsageError("the target has no parameter m"))) as user:
         await user.until(lambda: user.app.return_code is not None)
-    assert outcome(user.app) == (2, ["the target has no parameter m"])
+    assert find_exit_status(user.app) == (2, ["the target has no parameter m"])
 
 
 async def test_the_output_file_is_saved_as_each_target_ends(tmp_path):

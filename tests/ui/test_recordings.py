@@ -8,7 +8,7 @@ from textual.events import MouseScrollUp
 
 from tests.profiles import DEVICE, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, watching
-from tests.variants import raced, searched
+from tests.variants import interleaved_profile, searched
 from workbench.model.file import load, save
 from workbench.model.profile import Figure, Kernel
 from workbench.model.recordings import RECORDED, recording, recordings
@@ -132,7 +132,7 @@ async def test_a_click_selects_a_kernel():
     ("shown", "page"),
     [
         *((profile(one), page) for one in (run(), emulated_run()) for page in "123456"),
-        (raced(), "7"),
+        (interleaved_profile(), "7"),
         (searched(), "8"),
     ],
 )

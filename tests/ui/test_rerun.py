@@ -7,7 +7,7 @@ from tests.profiles import DEVICE, emulated_run, run
 from tests.ui.stories import steady as kernel
 from workbench.analysis.compare.times import Side, compare_times
 from workbench.model.profile import Figure, Kernel, Profile, Shape
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 from workbench.ui.rerun import RerunDisplay
 
 
@@ -102,7 +102,7 @@ def test_the_emulator_compares_counts_and_the_summary_accounts_for_every_kernel(
 
 def test_kernels_of_one_name_are_tagged_with_only_what_differs():
     def typed(*signatures):
-        return tags([kernel(signature=signature) for signature in signatures])
+        return name_suffixes([kernel(signature=signature) for signature in signatures])
 
     assert typed("float32[::1], float32[::1], int64", "float64[::1], float64[::1], int64") == [
         " (float32)",
@@ -111,4 +111,4 @@ def test_kernels_of_one_name_are_tagged_with_only_what_differs():
     assert typed("int32[:, ::1]", "int32[::1, :]") == [" ([:, ::1])", " ([::1, :])"]
     assert typed("void fill<float>(float*)", "void fill<float>(float&)")[1] == " (void fill<float>(float&))"
     assert typed("int32", "int32") == [" #1", " #2"]
-    assert tags([shaped(4, 64), kernel("other"), shaped(8, 64)]) == [" [4, 64]", "", " [8, 64]"]
+    assert name_suffixes([shaped(4, 64), kernel("other"), shaped(8, 64)]) == [" [4, 64]", "", " [8, 64]"]

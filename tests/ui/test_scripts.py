@@ -8,7 +8,7 @@ from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Figure, Kernel, SampledCall, Shape
 from workbench.session.autosave import Autosaver
-from workbench.ui.app import outcome
+from workbench.ui.app import find_exit_status
 
 
 def traced(name="relax", calls=6, mean_ns=140_000, **changes):
@@ -58,7 +58,7 @@ async def test_x_stops_the_program_once_and_its_analysis_follows():
         await user.sees("■ it was stopped on request", "134 µs", "heat.py +stopped")
         await user.press("o")
         await user.sees("File heat.py, line 9")
-    assert (source.session.stops, outcome(user.app)) == (1, (0, []))
+    assert (source.session.stops, find_exit_status(user.app)) == (1, (0, []))
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ async def test_a_save_that_fails_is_said_at_once_and_on_leaving(tmp_path):
 
     async with watching(gpu(run()), autosaver=Full(tmp_path / "out.gpuwb")) as user:
         await user.sees("No space left on device", "relax")
-    assert outcome(user.app) == (2, ["cannot save out.gpuwb: No space left on device"])
+    assert find_exit_status(user.app) == (2, ["cannot save out.gpuwb: No space left on device"])
 
 
 async def test_news_that_comes_after_the_screen_has_closed_is_dropped():

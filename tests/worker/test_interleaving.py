@@ -24,7 +24,7 @@ def interleave(clockwork, monkeypatch):
         try:
             for number, target in enumerate(targets):
                 await session.run(target, overrides, keep=keep, label=str(number))
-            return await session.race([ResultRef(run.id, kernel) for run in session.profile.runs])
+            return await session.interleave([ResultRef(run.id, kernel) for run in session.profile.runs])
         finally:
             await session.close()
 

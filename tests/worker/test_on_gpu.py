@@ -208,7 +208,7 @@ def test_in_exclusive_mode_each_program_has_the_gpu_alone_and_they_are_still_int
         session = Session(Settings(python=str(python)), output=printed.append)
         try:
             runs = [(await session.run(script(body, name), keep=True))[0] for name in ("old.py", "new.py")]
-            return await session.race([ResultRef(run.id, "0") for run in runs])
+            return await session.interleave([ResultRef(run.id, "0") for run in runs])
         finally:
             await session.close()
 

@@ -14,7 +14,7 @@ from workbench.model.file import merge
 from workbench.model.profile import Profile
 from workbench.model.replacing import explain_not_replaced, save_without_loss
 from workbench.report import tables
-from workbench.report.components.grid import rendered
+from workbench.report.components.grid import render_to_string
 from workbench.report.tables import Document, tidy_data
 from workbench.report.text import profile_text
 from workbench.session.options import read_profile
@@ -59,7 +59,7 @@ class Results:
         return written
 
     def __repr__(self) -> str:
-        return rendered(profile_text(self._summary, _COLUMNS), _COLUMNS)
+        return render_to_string(profile_text(self._summary, _COLUMNS), _COLUMNS)
 
     @property
     def runs(self) -> "DataFrame":

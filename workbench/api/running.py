@@ -13,7 +13,7 @@ from workbench.analysis.program.weighting import Weight
 from workbench.api.results import Results, check_weight
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.recordings import recording
-from workbench.model.study import Study, Value, typed
+from workbench.model.study import Study, Value, format_typed
 from workbench.protocol.channel import ServerChannel
 from workbench.session import options
 from workbench.session.autosave import Autosaver
@@ -96,7 +96,7 @@ def _format_overrides(params: Mapping[str, Value | list[Value]]) -> dict[str, li
         values = given if isinstance(given, list | range) else [given]
         if not values:
             raise UsageError(f"params gives {name} no value")
-        overrides[name] = [typed(value) for value in values]
+        overrides[name] = [format_typed(value) for value in values]
     return overrides
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.devices.interface import Binary, Device, Loaded
+from workbench.devices.interface import Binary, Device, LoadedKernel
 from workbench.model.profile import Resources, Shape
 
 MARGIN_BYTES = 1024  # round each buffer, since a kernel that reads just past its array usually gets away with it
@@ -30,7 +30,7 @@ class Launch:
     """A launch with buffers of its own on the device, ready to replay."""
 
     device: Device
-    original: Loaded
+    original: LoadedKernel
     params: tuple[bytes, ...]
     buffers: tuple[range, ...]  # of device addresses, apart from one another
     names: tuple[str, ...]  # of the arguments in each buffer
@@ -71,7 +71,7 @@ class Snapshot:
     """One call's parameters, and its buffers as they were before it ran."""
 
     device: Device
-    original: Loaded
+    original: LoadedKernel
     params: tuple[bytes, ...]
     buffers: tuple[range, ...]  # where the program had them
     names: tuple[str, ...]
@@ -94,7 +94,7 @@ class Snapshot:
             else:
                 snapshots.append(Allocation(device, len(old)))
                 device.write(snapshots[-1].address, copy.data)
-        params = relocated_params(self.params, moved)
+        params = relocate_params(self.params, moved)
         buffers = tuple(moved.values())
         return Launch(device, self.original, params, buffers, self.names, tuple(snapshots), tuple(memory), self.dtypes)
 
@@ -137,17 +137,19 @@ def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:
     return copy
 
 
-def relocated(value: int, moved: Mapping[range, range]) -> int:
+def relocate_address(value: int, moved: Mapping[range, range]) -> int:
     """Return an address after its buffer has moved. Any other value is unchanged."""
     return next((new.start + value - old.start for old, new in moved.items() if value in old), value)
 
 
-def relocated_params(params: Iterable[bytes], moved: Mapping[range, range]) -> tuple[bytes, ...]:
+def relocate_params(params: Iterable[bytes], moved: Mapping[range, range]) -> tuple[bytes, ...]:
     """Return a launch's parameters with the pointers to moved buffers changed."""
-    return tuple(relocated(int.from_bytes(item, "little"), moved).to_bytes(len(item), "little") for item in params)
+    return tuple(
+        relocate_address(int.from_bytes(item, "little"), moved).to_bytes(len(item), "little") for item in params
+    )
 
 
-def merged(spans: Iterable[range]) -> Sequence[range]:
+def merge_ranges(spans: Iterable[range]) -> Sequence[range]:
     """Merge address ranges into buffers, in order. Arrays that overlap, as views do, become one."""
     buffers: list[range] = []
     for span in sorted(filter(None, spans), key=lambda span: span.start):

@@ -8,7 +8,14 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from workbench.capture.launch import Allocation, CapturedKernel, Snapshot, allocate_like, relocated, relocated_params
+from workbench.capture.launch import (
+    Allocation,
+    CapturedKernel,
+    Snapshot,
+    allocate_like,
+    relocate_address,
+    relocate_params,
+)
 from workbench.devices.interface import Binary, Device
 from workbench.model.profile import Resources, Shape
 
@@ -104,7 +111,7 @@ def unpack_launch(
     snapshot = Snapshot(
         device,
         original,
-        relocated_params(packed.params, moved),
+        relocate_params(packed.params, moved),
         tuple(moved.get(buffer, buffer) for buffer in buffers),
         packed.names,
         tuple(contents),
@@ -115,4 +122,4 @@ def unpack_launch(
 
 
 def _relocate_code(ptx: str, moved: Mapping[range, range]) -> str:
-    return _ADDRESS.sub(lambda match: str(relocated(int(match[0]), moved)), ptx)
+    return _ADDRESS.sub(lambda match: str(relocate_address(int(match[0]), moved)), ptx)

@@ -345,11 +345,11 @@ def occupancy(
 ) -> None:
     """Calculate theoretical occupancy, and the resource that limits it."""
     from workbench.cli.printing import print_occupancy
-    from workbench.report.occupancy import Question
+    from workbench.report.occupancy import OccupancyQuery
 
     capability = options.read_capability(cc)
     options.check_block(capability, threads, registers, shared)
-    print_occupancy(Question(capability, threads, registers, shared), format)
+    print_occupancy(OccupancyQuery(capability, threads, registers, shared), format)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from workbench.analysis.compare.inputs import CompareInput, CompareInputs
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
 from workbench.model.file import keep_kernels, merge, select
-from workbench.model.names import decoded_path
+from workbench.model.names import decode_path
 from workbench.model.profile import Profile
 from workbench.model.recordings import recording
 from workbench.protocol.messages import Scope
@@ -115,7 +115,7 @@ def _name_apart(paths: Sequence[str]) -> list[str]:
 
 def _split_path(text: str) -> tuple[str, ...]:
     """Split a path into its folders and its name, without the root."""
-    path = PurePath(decoded_path(text))
+    path = PurePath(decode_path(text))
     return path.parts[1:] if path.is_absolute() else path.parts
 
 

@@ -13,7 +13,7 @@ from workbench.cli.messages import write
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile, Run
 from workbench.protocol.messages import Progress
-from workbench.report.compare.search import standing
+from workbench.report.compare.search import describe_progress
 from workbench.report.formatting import printable
 from workbench.session.autosave import Autosaver
 from workbench.session.jobs import Workload
@@ -85,7 +85,7 @@ class _HeadlessRun:
         """Show the session's progress, and save its profile if a save is due."""
         session, autosaver = self._session, self._autosaver
         searches = [search for search in session.profile.searches if search.state == "searching"]
-        detail = f": {standing(searches[-1])}" if searches else ""
+        detail = f": {describe_progress(searches[-1])}" if searches else ""
         self._display.update(session.notice, session.progress, detail)
         path_before = autosaver.path
         autosaver.offer(session.profile)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.cli.messages import say, say_causes
 from workbench.cli.present import OutputOptions, on_terminal
-from workbench.learn.answer import Answer, answer
+from workbench.learn.answer import Answer, find_answer
 from workbench.learn.lesson import BUNDLED, Lesson, ParameterValues, Step, read_lesson
 from workbench.model.errors import UsageError
 from workbench.model.file import check_destination, load, merge, save
@@ -79,13 +79,13 @@ def _load_recordings(lessons: Sequence[Lesson]) -> Profile:
 
 def _open_screen(lessons: Sequence[Lesson], settings: Settings | None, given: Mapping[str, str], mouse: bool) -> int:
     from workbench.ui.app import run_app
-    from workbench.ui.lesson.app import LessonApp, OnDemand
+    from workbench.ui.lesson.app import LessonApp, OnDemandSource
     from workbench.ui.sources import ProfileSource, RecordedSource
 
     source: ProfileSource
     if settings:
         jobs = [lesson.make_job(step, step.values(given)) for lesson in lessons for step in lesson.steps]
-        source = OnDemand("GPU", Workload(jobs, settings))
+        source = OnDemandSource("GPU", Workload(jobs, settings))
         source.forget_queue()  # each step runs when the user reaches it
     else:
         profile = _load_recordings(lessons)
@@ -115,9 +115,9 @@ def _answer_steps(
     """Answer each step's question. Raise if the profile lacks a step's runs."""
     answered = []
     for step, values in steps:
-        found = answer(step, values, profile)
+        found = find_answer(step, values, profile)
         if not found:
-            raise UsageError(step.unrecorded(lesson, values))
+            raise UsageError(step.explain_unrecorded(lesson, values))
         answered.append((step, values, found))
     return answered
 

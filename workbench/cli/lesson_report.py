@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.text import Text
 
 from workbench.cli.printing import columns, render, write
-from workbench.learn.answer import Answer, asked
+from workbench.learn.answer import Answer, fill_question
 from workbench.learn.lesson import LETTERS, Lesson, ParameterValues, Step
 from workbench.model.profile import Profile
 from workbench.report.components.grid import rule, text
@@ -26,7 +26,7 @@ def print_list(lessons: Sequence[Lesson], as_json: bool) -> None:
     else:
         names = (f"{number} {lesson.path.stem}" for number, lesson in enumerate(lessons, 1))
         how = text(f"gpuwb learn LESSON takes a number or a name: {', '.join(names)}.")
-        write(render(Group(*lesson_text.menu(lessons, columns()), Text(), how)))
+        write(render(Group(*lesson_text.format_menu(lessons, columns()), Text(), how)))
 
 
 def _describe_lesson(lesson: Lesson) -> dict[str, str]:
@@ -43,8 +43,10 @@ def _describe_step(step: Step, values: ParameterValues, answer: Answer) -> dict[
     return {
         "title": step.title,
         "values": dict(values),
-        "question": asked(step, values, step.ask),
-        "choices": {key: asked(step, values, each.text) for key, each in zip(LETTERS, step.choices, strict=False)},
+        "question": fill_question(step, values, step.ask),
+        "choices": {
+            key: fill_question(step, values, each.text) for key, each in zip(LETTERS, step.choices, strict=False)
+        },
         "answer": None if answer.choice is None else LETTERS[answer.choice],
         "explanation": answer.explanation,
         "figures": {name: {"value": each.value, "estimated": each.estimated} for name, each in answer.figures.items()},
@@ -55,9 +57,13 @@ def print_text(lesson: Lesson, answered: AnsweredSteps, profile: Profile, record
     """Print each step's question, panels and answer."""
     lines = [Text.assemble(text(lesson.title, "bold"), (f" · {device_label(profile.runs[0], recording)}", "dim"))]
     for number, (step, values, answer) in enumerate(answered, 1):
-        lines += [Text(), rule(f"{number}. {step.title}", columns()), *lesson_text.question(step, values, columns())]
+        lines += [
+            Text(),
+            rule(f"{number}. {step.title}", columns()),
+            *lesson_text.format_question(step, values, columns()),
+        ]
         lines += _draw_panels(step, answer, profile)
-        lines += [Text(), *lesson_text.explained(step, values, answer, None, columns())]
+        lines += [Text(), *lesson_text.format_answer(step, values, answer, None, columns())]
     write(render(Group(*lines)))
 
 
@@ -71,7 +77,7 @@ def _draw_panels(step: Step, answer: Answer, profile: Profile) -> Iterator[Text]
         return
     panels = LessonPanels(profile, step, answer)
     for choice in step.show:
-        view, spec = panels.view(View(status=Status(playhead=0)), choice), panels.topic(choice)
+        view, spec = panels.view(View(status=Status(playhead=0)), choice), panels.make_spec(choice)
         drawing = spec.draw(PanelContext(view, view.selected, columns() - 2, _PANEL_ROWS))
         detail = f" · {drawing.detail}" if drawing.detail else ""
         yield Text()

@@ -9,7 +9,7 @@ from itertools import chain
 
 from rich.console import Group, RenderableType
 
-from workbench.analysis.compare.comparison import of_operands
+from workbench.analysis.compare.comparison import compare_named_inputs
 from workbench.analysis.compare.gate import GateResult, gate
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.analysis.program.weighting import Weight
@@ -24,10 +24,10 @@ from workbench.model.profile import Profile, Search
 from workbench.report.compare import documents
 from workbench.report.compare.search import conclusion, search_name, searches_report
 from workbench.report.compare.text import NOTHING_TO_COMPARE, comparison_report, gate_summary
-from workbench.report.components.grid import rendered, text
+from workbench.report.components.grid import render_to_string, text
 from workbench.report.csv import TidyTable, profile_table, write_csv
 from workbench.report.json import dumps, profile_document
-from workbench.report.occupancy import Question, occupancy_document, occupancy_table, occupancy_text
+from workbench.report.occupancy import OccupancyQuery, occupancy_document, occupancy_table, occupancy_text
 from workbench.report.tables import Document
 from workbench.report.text import profile_text
 
@@ -68,7 +68,7 @@ def print_comparison(
     profile: Profile, compare_inputs: CompareInputs, notes: Sequence[str], format: OutputFormat, limit: float | None
 ) -> GateResult:
     """Print a comparison, and return its gate's result. Without a limit, that is a pass."""
-    comparison = replace(of_operands(profile, compare_inputs.operands), notes=notes)
+    comparison = replace(compare_named_inputs(profile, compare_inputs.operands), notes=notes)
     if not (comparison.pairs or comparison.alone or comparison.sweeps):
         raise UsageError(NOTHING_TO_COMPARE)
     judged = gate(comparison, limit) if limit else None
@@ -102,7 +102,7 @@ def print_conclusions(searches: Sequence[Search]) -> None:
     write(render(Group(*lines)))
 
 
-def print_occupancy(question: Question, format: OutputFormat) -> None:
+def print_occupancy(question: OccupancyQuery, format: OutputFormat) -> None:
     """Print the occupancy calculator's answer."""
     results = Printable(
         text=lambda width: occupancy_text(question, width),
@@ -125,7 +125,7 @@ def columns() -> int:
 
 def render(report: RenderableType) -> str:
     """Render a report to a string, in colour if stdout is a terminal."""
-    return rendered(report, columns(), sys.stdout.isatty() or None)
+    return render_to_string(report, columns(), sys.stdout.isatty() or None)
 
 
 def write(output: str) -> None:

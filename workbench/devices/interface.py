@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from workbench.model.profile import DeviceInfo, Resources, Shape
 
 
-class Loaded(Protocol):
+class LoadedKernel(Protocol):
     """A kernel that is ready to launch."""
 
     @property
@@ -63,13 +63,13 @@ class Device(Protocol):
         max_registers: int | None = None,
         name: str | None = None,
         binary: Binary | None = None,
-    ) -> Loaded:
+    ) -> LoadedKernel:
         """Make a kernel launchable, for as long as the result is referenced. Threads may call this at once.
 
         `name` is what messages call it. A GPU loads the `binary`, if one is given, rather than assemble the PTX.
         """
 
-    def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+    def launch(self, kernel: LoadedKernel, shape: Shape, params: Sequence[bytes]) -> None:
         """Start a kernel, given the little-endian bytes of each parameter."""
 
     def synchronize(self) -> None:

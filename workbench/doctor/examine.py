@@ -18,7 +18,7 @@ import msgspec
 from workbench.doctor.facts import COMPILER, PACKAGES, VARIABLES, FailureCause, MachineFacts, ProbeResult
 from workbench.model.errors import UsageError
 from workbench.protocol.messages import Settings
-from workbench.session.worker_process import through
+from workbench.session.worker_process import wrap_in_via
 from workbench.system.driver import driver_present
 
 _MARK = b"gpuwb findings: "  # a login script may print before it
@@ -32,7 +32,7 @@ def examine(settings: Settings) -> MachineFacts:
     Only the probes have a time limit, since `--via` may wait in a queue or for a password.
     """
     python = settings.python or sys.executable
-    command = through(settings.via, [python, "-P", "-m", __name__, str(settings.timeout_s)])
+    command = wrap_in_via(settings.via, [python, "-P", "-m", __name__, str(settings.timeout_s)])
     try:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     except OSError as error:

@@ -17,7 +17,7 @@ from workbench.importers.table.units import parse_unit
 from workbench.importers.text_file import Unreadable
 from workbench.importers.timeline import copy_activity, with_timeline
 from workbench.model.errors import without_folders
-from workbench.model.formatting import format_value, listed
+from workbench.model.formatting import format_value, join_names
 from workbench.model.metrics import METRICS, foreign_metric
 from workbench.model.names import name_and_signature
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Resources, Run
@@ -196,7 +196,7 @@ def _note_absent_values(figures: Mapping[str, FigureColumn], rows: Places) -> It
     if absent := [key for key in found if ABSENT.fullmatch(key[1])]:
         count = sum(found[key] for key in absent)
         names = dict.fromkeys(name for name, _ in absent)
-        labels = listed(METRICS[name].label if name in METRICS else name for name in names)
+        labels = join_names(METRICS[name].label if name in METRICS else name for name in names)
         yield f"The file has {absent[0][1]} or the like in place of {count:,} of its figures: {labels}."
 
 
@@ -299,7 +299,7 @@ def _fill_kernel(
             resources = Resources(launch.registers, launch.static_shared_bytes)
     partial = [name for name, figure in metrics.items() if figure.origin == "estimated"]
     texts = {name: without_folders(text[:_LONGEST_TEXT]) for name, text in texts.items() if name not in metrics}
-    notes = [f"Only some of its calls give {listed(partial)}."] if partial else []
+    notes = [f"Only some of its calls give {join_names(partial)}."] if partial else []
     notes += (f"The profiler warns: {text}" for name, text in texts.items() if name.startswith(("WRN ", "ERR ")))
     name, signature = name_and_signature(launch.name or NO_NAME)
     return replace(

@@ -23,10 +23,10 @@ from workbench.importers.nsys import sqlite, stats
 from workbench.importers.records import ImportedFile
 from workbench.importers.text_file import AS_WINDOWS, Source, Unreadable
 from workbench.model.errors import WorkbenchError
-from workbench.model.formatting import listed
-from workbench.model.names import decoded_path
+from workbench.model.formatting import join_names
+from workbench.model.names import decode_path
 from workbench.model.profile import Profile, Run
-from workbench.model.validation import problems
+from workbench.model.validation import find_problems
 
 MAX_BYTES = 2**30
 
@@ -50,7 +50,7 @@ def import_file(path: Path) -> Profile:
     try:
         with path.open("rb") as file:
             _read(path, file, recorded, loose_warnings)
-        runs = tuple(_assemble_runs(recorded, decoded_path(path.name)))
+        runs = tuple(_assemble_runs(recorded, decode_path(path.name)))
         warnings = [*loose_warnings, *(text for each in recorded for text in each.warnings)]
         if not runs and nvprof.refused_gpu(warnings):
             raise WorkbenchError(f"{path}: {_TOO_NEW}")
@@ -61,7 +61,7 @@ def import_file(path: Path) -> Profile:
             raise WorkbenchError(f"{path} {_UNKNOWN}")
         if not runs:
             raise Unreadable(explain_no_kernels(recorded))
-        if problem := next(problems(Profile(runs)), None):
+        if problem := next(find_problems(Profile(runs)), None):
             raise Unreadable(f"its figures cannot be right: {problem}")
     except OSError as error:
         raise WorkbenchError(f"cannot read {path}: {error.strerror}") from error
@@ -116,7 +116,7 @@ def _assemble_runs(recorded: list[ImportedFile], target: str) -> Iterator[Run]:
     if not runs:
         return
     if empty := [place for place, some in enumerate(found) if not some]:
-        which = listed(str(place + 1) for place in empty)
+        which = join_names(str(place + 1) for place in empty)
         notes = [f"Of the file's {len(found):,} runs, these hold no kernels and are left out: {which}."]
         notes += dict.fromkeys(text for place in empty for text in list_warnings(recorded[place]))
         runs[0] = replace(runs[0], notes=(*notes, *runs[0].notes))

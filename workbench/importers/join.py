@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from workbench.analysis.kernel.derived import derived
+from workbench.analysis.kernel.derived import derive_metrics
 from workbench.analysis.kernel.occupancy import kernel_occupancy
-from workbench.analysis.program.weighting import Weight, default_weight, summarise
+from workbench.analysis.program.weighting import Weight, combine_metrics, default_weight
 from workbench.importers.ncu import common
 from workbench.model.metrics import METRICS, metrics_with
 from workbench.model.names import name_parts
@@ -72,7 +72,7 @@ def _complete_kernel(kernel: Kernel, device: DeviceInfo) -> Kernel:
     missing = dict(kernel.missing)
     if "total_time_ns" not in kernel.metrics:
         missing.setdefault("trace", _NO_DURATION)
-    return replace(kernel, metrics=kernel.metrics | derived(kernel, device) | kernel.metrics, missing=missing)
+    return replace(kernel, metrics=kernel.metrics | derive_metrics(kernel, device) | kernel.metrics, missing=missing)
 
 
 def _name_measured_figures(run: Run) -> set[str]:
@@ -245,7 +245,7 @@ def _pool_figures(rows: Sequence[Kernel]) -> dict[str, Figure]:
     }
     weights: tuple[Weight, ...] = "calls", default_weight(rows)  # the second is better, where the rows have it
     for weight in weights:
-        for name, figure in summarise(rows, weight).figures.items():
+        for name, figure in combine_metrics(rows, weight).figures.items():
             calls = sum(row.calls for row, part in zip(rows, figure.contributions, strict=True) if part)
             is_exact = figure.origin != "estimated" and all(figure.contributions)
             pooled[name] = Figure(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from workbench.analysis.compare.pairs import cut_short
+from workbench.analysis.compare.pairs import describe_cut
 from workbench.learn.lesson import ParameterValues, Step
 from workbench.learn.values import LessonValue, StepEvidence, fill_template, format_setting
 from workbench.model.profile import Profile, Run
@@ -22,22 +22,22 @@ class Answer:
     @property
     def ran(self) -> bool:
         """Whether every run went to its end."""
-        return not any(map(cut_short, self.runs.values()))
+        return not any(map(describe_cut, self.runs.values()))
 
 
-def asked(step: Step, values: ParameterValues, text: str) -> str:
+def fill_question(step: Step, values: ParameterValues, text: str) -> str:
     """Fill in the parameters that a question names. It comes before the runs, so it can name no figures."""
     return fill_template(text, lambda name: format_setting({**step.fixed, **values}[name]))
 
 
-def answer(step: Step, values: ParameterValues, profile: Profile) -> Answer | None:
+def find_answer(step: Step, values: ParameterValues, profile: Profile) -> Answer | None:
     """Answer a step's question from its runs, or return None if the profile lacks any of them."""
     found = {label: find_run_with(profile, step.target, settings) for label, settings in step.settings(values).items()}
     runs = {label: run for label, run in found.items() if run}
     for run in runs.values():
         if run.error or run.stopped:
             cause = (run.error or run.stopped or "").partition("\n")[0]
-            return Answer(None, f"{run.name} {cut_short(run)}: {cause}", runs)
+            return Answer(None, f"{run.name} {describe_cut(run)}: {cause}", runs)
     if len(runs) < len(found) or any(run.unfinished for run in runs.values()):
         return None
     evidence = StepEvidence(profile, runs, step.kernel)

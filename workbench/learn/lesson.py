@@ -15,15 +15,15 @@ from msgspec import Meta, Struct, field
 from workbench.analysis.program.weighting import Weight
 from workbench.learn.values import check_condition, check_text
 from workbench.model.errors import UsageError
-from workbench.model.recordings import RECORDED, bundled
-from workbench.model.study import read_value, typed
+from workbench.model.recordings import RECORDED, find_bundled_folder
+from workbench.model.study import format_typed, read_value
 from workbench.session.jobs import LessonJob
 
 BUNDLED = ("whole-program", "monte-carlo", "memory-or-math", "load-time", "coalescing")
-FOLDER = bundled("lessons")
+FOLDER = find_bundled_folder("lessons")
 MAX_BYTES = 2**20  # of a lesson's file
 MAX_COMBINATIONS = 64  # of a step's varied values
-MOST_EXHIBITS = 3  # panels in a step
+MAX_PANELS = 3  # panels in a step
 LETTERS = "abcd"
 
 LessonText = Annotated[str, Meta(max_length=10_000)]
@@ -72,7 +72,7 @@ class Step(_Table, frozen=True, kw_only=True):
         default_factory=lambda: {"run": {}}
     )
     kernel: Phrase = ""  # each run's largest, unless it is named
-    show: Annotated[tuple[PanelChoice, ...], Meta(min_length=1, max_length=MOST_EXHIBITS)]
+    show: Annotated[tuple[PanelChoice, ...], Meta(min_length=1, max_length=MAX_PANELS)]
     choices: Annotated[tuple[Choice, ...], Meta(min_length=2, max_length=len(LETTERS))] = field(name="choice")
     moral: LessonText = ""
 
@@ -86,11 +86,11 @@ class Step(_Table, frozen=True, kw_only=True):
         chosen = {name: read_value(name, given[name], self.vary[name]) for name in self.vary if name in given}
         return self.grid[0] | cast(dict[str, Setting], chosen)
 
-    def unrecorded(self, lesson: "Lesson", values: ParameterValues) -> str:
+    def explain_unrecorded(self, lesson: "Lesson", values: ParameterValues) -> str:
         """Explain why the recording has no runs for these values, and how to get them."""
         if values in self.grid:
             return f"{lesson.recording.name} lacks the runs of “{self.title}”. On a GPU, --record makes them."
-        listed = "; ".join(f"{name} = {', '.join(map(typed, each))}" for name, each in self.vary.items())
+        listed = "; ".join(f"{name} = {', '.join(map(format_typed, each))}" for name, each in self.vary.items())
         return f"Other values need a GPU. The recording of “{self.title}” has {listed}."
 
     def settings(self, values: ParameterValues) -> dict[str, ParameterValues]:

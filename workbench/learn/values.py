@@ -14,12 +14,12 @@ from workbench.analysis.compare.times import Side
 from workbench.analysis.findings import findings
 from workbench.analysis.kernel.occupancy import Limiter, kernel_occupancy
 from workbench.analysis.kernel.verdict import gains
-from workbench.analysis.program.weighting import Weight, largest_first, summarise, time_shares
+from workbench.analysis.program.weighting import Weight, combine_metrics, largest_first, time_shares
 from workbench.analysis.summary.regions import region_quantiles
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS, Unit
 from workbench.model.profile import Figure, Kernel, Profile, Run, Verdict
-from workbench.model.study import Value, typed
+from workbench.model.study import Value, format_typed
 
 ValueUnit = Unit | Literal["times", "text"]
 
@@ -111,7 +111,7 @@ FIGURES: dict[str, tuple[ValueUnit, Callable[[_FigureSource], object]]] = {
 
 def format_setting(value: Value) -> str:
     """Format a parameter's value for a lesson's text, with commas in a whole number."""
-    return f"{value:,}" if type(value) is int else typed(value)
+    return f"{value:,}" if type(value) is int else format_typed(value)
 
 
 def fill_template(text: str, read: Callable[[str], str]) -> str:
@@ -120,7 +120,7 @@ def fill_template(text: str, read: Callable[[str], str]) -> str:
     return _PLACEHOLDER.sub(lambda match: read(match[1].strip()), "\n\n".join(paragraphs))
 
 
-def chosen_kernel(run: Run, name: str) -> Kernel | None:
+def choose_kernel(run: Run, name: str) -> Kernel | None:
     """Return the run's largest kernel, or its largest of this name if one is given."""
     kernels = (run.kernels[index] for index in largest_first(run.kernels))
     return next((kernel for kernel in kernels if name in ("", kernel.name)), None)
@@ -147,7 +147,7 @@ class StepEvidence:
         if not figure:
             return None
         if verb:
-            is_listed = typed(figure.value) in _OR.split(words)
+            is_listed = format_typed(figure.value) in _OR.split(words)
             return is_listed if verb == "is" else not is_listed
         if not _is_number(figure):
             self.absent[expression] = "it is not a number"
@@ -191,7 +191,7 @@ class StepEvidence:
             return _to_lesson_value(figure, name, "no kernel has it")
         if not run.kernels:
             raise _AbsentFigure(f"{run.name} launched no kernel")
-        if not (kernel := chosen_kernel(run, scope or self._kernel)):
+        if not (kernel := choose_kernel(run, scope or self._kernel)):
             raise _AbsentFigure(f"there is no run or kernel {scope or self._kernel}")
         if name in METRICS:
             reason = kernel.missing.get(METRICS[name].experiment, "it was not measured")
@@ -212,7 +212,7 @@ def _is_number(figure: LessonValue) -> bool:
 def _combine_kernels(run: Run, how: str, metric: str) -> Figure | None:
     """Combine a metric over a run's kernels, with one of `_WEIGHTS` or else as the plain mean."""
     if how in _WEIGHTS:
-        found = summarise(run.kernels, _WEIGHTS[how]).figures.get(metric)
+        found = combine_metrics(run.kernels, _WEIGHTS[how]).figures.get(metric)
         return found.figure if found else None
     figures = [kernel.metrics[metric] for kernel in run.kernels if metric in kernel.metrics]
     if not figures:

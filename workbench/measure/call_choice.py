@@ -190,7 +190,7 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
     return [recorded[item.traced.id] for item in joined]
 
 
-def open_rows(recorded: list[RecordedKernel], device: DeviceInfo) -> list[KernelProfiler]:
+def open_profilers(recorded: list[RecordedKernel], device: DeviceInfo) -> list[KernelProfiler]:
     """Make each kernel's profiler, giving memory for replays to the longest kernels first."""
     profilers = [KernelProfiler(item.kernel, device, EXPERIMENTS) for item in recorded]
     pairs = zip(profilers, recorded, strict=True)

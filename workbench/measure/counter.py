@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.capture.launch import Allocation
-from workbench.measure.replay import Replay, words
+from workbench.measure.replay import Replay, encode_words
 from workbench.model.errors import Unsupported
 from workbench.model.profile import SECTOR_BYTES, WARP_SIZE
 from workbench.ptx.flat_kernel import FlatKernel
@@ -94,7 +94,7 @@ class Counter:
         kernel = self.build.result()
         device.fill(memory.address, 0, memory.size)
         launch.restore()
-        device.launch(kernel, self.replay.captured.shape, (*launch.params, *extra, *words(*params)))
+        device.launch(kernel, self.replay.captured.shape, (*launch.params, *extra, *encode_words(*params)))
 
         table, examples, seen = np.split(device.read(table_at, sum(sizes[:3])), [sizes[0], sizes[0] + sizes[1]])
         lanes = examples.view(np.uint64).reshape(-1, WARP_SIZE, EXAMPLE_WORDS)[:, :, :WARP_SIZE]

@@ -9,14 +9,14 @@ from typing import Any, Literal
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
-from workbench.analysis.kernel.derived import derived
+from workbench.analysis.kernel.derived import derive_metrics
 from workbench.capture.launch import CapturedKernel
 from workbench.measure.counter import Counts, UncapturedMemory
-from workbench.measure.replay import Replay, sources_of
+from workbench.measure.replay import Replay, parse_sources
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, WorkbenchError, without_folders
 from workbench.model.profile import Change, Code, DeviceInfo, Figure, Kernel, Lines
-from workbench.ptx.scrub import without_numbers
+from workbench.ptx.scrub import hide_numbers
 
 NO_TIMER = "the emulator does not measure time"
 
@@ -66,7 +66,7 @@ class KernelProfiler:
     def add_metrics(self, metrics: Mapping[str, Figure]) -> None:
         """Add metrics to `kernel`, and work out again those that are derived from others."""
         self.update(metrics={**self.kernel.metrics, **metrics})
-        self.update(metrics=self.kernel.metrics | derived(self.kernel, self.device))
+        self.update(metrics=self.kernel.metrics | derive_metrics(self.kernel, self.device))
 
     def mark_done(self, *names: str) -> None:
         """Take experiments off the pending list."""
@@ -111,7 +111,7 @@ class KernelProfiler:
         if not self.captured:
             return {}
         try:
-            code = sources_of(self.captured.ptx()).code()
+            code = parse_sources(self.captured.ptx()).code()
         except Unsupported:
             return {}
         key = hashlib.sha256(encode([code, self.captured.max_registers])).hexdigest()[:16]
@@ -119,5 +119,5 @@ class KernelProfiler:
         if self.replay and self.kernel.status("disassembly") == "done":
             code = replace(code, machine=self.replay.list_sass())
         if self.captured.has_tables:
-            code = replace(code, ptx=without_numbers(code.ptx), machine=without_numbers(code.machine))
+            code = replace(code, ptx=hide_numbers(code.ptx), machine=hide_numbers(code.machine))
         return {key: code}

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.capture.launch import CapturedKernel, Launch
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import LoadedKernel
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Line, ListedInstruction
 from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.parser import parse
-from workbench.ptx.sass import Sass, disassemble, numbered
+from workbench.ptx.sass import Sass, disassemble, number_instructions
 from workbench.ptx.scrub import Sources
 from workbench.ptx.syntax import Instruction, Module
 
@@ -22,7 +22,7 @@ _DISASSEMBLERS = ThreadPoolExecutor(4, "nvdisasm")
 
 
 @functools.lru_cache(maxsize=64)
-def sources_of(ptx: str) -> Sources:
+def parse_sources(ptx: str) -> Sources:
     """Parse PTX and find the source lines that it refers to."""
     return Sources(parse(ptx))
 
@@ -37,7 +37,7 @@ class Replay:
     @cached_property
     def sources(self) -> Sources:
         """The source lines that the PTX refers to."""
-        return sources_of(self.captured.ptx())
+        return parse_sources(self.captured.ptx())
 
     @property
     def module(self) -> Module:
@@ -60,10 +60,10 @@ class Replay:
         for item in reversed(self.program.function.instructions):
             line = self.sources.line(item.location)
             if item.space == "param" or item.opcode == "cvta":
-                uses = (first_use.get(register) for register in effects.written(item))
+                uses = (first_use.get(register) for register in effects.list_written(item))
                 line = next((use for use in uses if use), line)
             lines[item] = line
-            first_use |= dict.fromkeys(effects.read(item), line)
+            first_use |= dict.fromkeys(effects.list_read(item), line)
         return dict(reversed(lines.items()))
 
     @cached_property
@@ -86,7 +86,7 @@ class Replay:
         return any(access.regions is None and access.space in ("global", None) for access in accesses)
 
     @cached_property
-    def rebuilt(self) -> Future[Loaded]:
+    def rebuilt(self) -> Future[LoadedKernel]:
         """The kernel put through gpuwb's tools with nothing changed."""
         return self.build(self._numbered, self.captured.max_registers)
 
@@ -104,7 +104,7 @@ class Replay:
     @cached_property
     def _numbered(self) -> FlatKernel:
         """The program with each instruction's position as its line number, so that SASS can be traced back to it."""
-        return numbered(self.program)
+        return number_instructions(self.program)
 
     def list_sass(self) -> tuple[ListedInstruction, ...]:
         """List the rebuilt kernel's SASS, each instruction with the source line that it came from."""
@@ -115,11 +115,11 @@ class Replay:
             listing.extend(ListedInstruction(item.text, lines[item.origin]) for item in block.instructions)
         return tuple(listing)
 
-    def build(self, program: FlatKernel, max_registers: int | None = None) -> Future[Loaded]:
+    def build(self, program: FlatKernel, max_registers: int | None = None) -> Future[LoadedKernel]:
         """Start assembling and loading a version of this kernel in the background."""
         return _ASSEMBLERS.submit(self.launch.device.load, program.text(), self.captured.entry, max_registers)
 
 
-def words(*values: int) -> tuple[bytes, ...]:
+def encode_words(*values: int) -> tuple[bytes, ...]:
     """Encode 64-bit kernel parameters, such as those that the PTX passes append."""
     return tuple(value.to_bytes(8, "little") for value in values)

@@ -10,8 +10,8 @@ from workbench.capture.launch import Allocation
 from workbench.devices.gpu.cupti import Tracer, is_timed
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.gpu.nvml import GpuMonitor
-from workbench.devices.interface import Loaded
-from workbench.measure.replay import Replay, words
+from workbench.devices.interface import LoadedKernel
+from workbench.measure.replay import Replay, encode_words
 from workbench.measure.sampling import SETTLING, sample_until
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Cache, Shape, Timing
@@ -83,7 +83,7 @@ class Timer:
         self.gpu.synchronize()
         return any(map(len, self.tracer.take()))
 
-    def load(self, function: str, entry: str) -> Loaded:
+    def load(self, function: str, entry: str) -> LoadedKernel:
         """Load one of gpuwb's own kernels."""
         return self.gpu.load(module_header(self.gpu.info.compute_capability) + function, entry)
 
@@ -93,7 +93,7 @@ class Timer:
         buffer = Allocation(self.gpu, blocks * _READ_BLOCK_BYTES)
         self.gpu.fill(buffer.address, 0, buffer.size)
         shape = Shape((blocks, 1, 1), (256, 1, 1))
-        start = self.gpu.prepare(self.load(_READ, "gpuwb_read"), shape, words(buffer.address))
+        start = self.gpu.prepare(self.load(_READ, "gpuwb_read"), shape, encode_words(buffer.address))
         return (lambda kept=buffer: start()), buffer.size  # the default argument keeps the buffer allocated
 
     @cached_property

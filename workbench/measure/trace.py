@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from workbench.analysis.program.overlap import covered_ns, shared_ns, split_ns, stretches
+from workbench.analysis.program.overlap import covered_ns, shared_ns, split_at_idle, split_ns
 from workbench.devices.gpu.cupti import COPY_KINDS, Records
 from workbench.model.profile import Copies, Resources, Run, Shape, Timeline
 from workbench.model.timeline import COPIES, EVENT, HOST, Activity, Events, is_kernel, pack
@@ -82,7 +82,7 @@ class Trace:
         chunks, parts_ns, busy_ns = self.timeline.chunks, np.zeros(len(self.kernels) + 1), 0
         streams: set[int] = set()
         edges_ns: list[int] = []
-        for events in stretches(chunks):
+        for events in split_at_idle(chunks):
             kernels = events.compress(is_kernel(events["what"]))
             if len(kernels):
                 starts, durations = kernels["start_ns"], kernels["duration_ns"]
@@ -90,7 +90,7 @@ class Trace:
                 busy_ns += covered_ns(starts, durations)
                 streams.update(np.unique(kernels["stream"]).tolist())
                 edges_ns += int(starts[0]), int((starts + durations).max())
-        split = split_ns(stretches(chunks), self.timeline.wall_ns)
+        split = split_ns(split_at_idle(chunks), self.timeline.wall_ns)
         run = replace(run, timeline=replace(self.timeline, split_ns=split, kernel_streams=len(streams)))
         if not edges_ns:
             return run

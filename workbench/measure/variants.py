@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from workbench.analysis.kernel.occupancy import kernel_occupancy
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import LoadedKernel
 from workbench.measure.replay import Replay
 from workbench.measure.sampling import Sampler, StoppingRule, sample_until
 from workbench.measure.timing import TimedLaunch, Timer, rounds_per_batch
@@ -34,7 +34,7 @@ class Rebuild:
 
     replay: Replay
     kernel: Kernel
-    binary: Future[Loaded]
+    binary: Future[LoadedKernel]
     prefer: Literal["l1", "shared"] | None = None
 
     @classmethod
@@ -65,7 +65,7 @@ class Rebuild:
             return BuildResult(resources)
         return BuildResult(resources, fit.theoretical_occupancy)
 
-    def load(self, timer: Timer) -> Loaded:
+    def load(self, timer: Timer) -> LoadedKernel:
         """Return the new binary, with its preference for L1 or shared memory set."""
         if self.prefer:
             timer.gpu.prefer_shared(self.binary.result(), 0 if self.prefer == "l1" else 100)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.capture.poison import poison_bytes, poison_device
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import LoadedKernel
 from workbench.measure.replay import Replay
 from workbench.measure.returned import ResultCopier
 from workbench.model.errors import Unsupported
@@ -56,7 +56,7 @@ def copy_returned(value: object, problem: Hashable) -> Outputs | None:
     return Outputs(copier.arrays, problem, returned=True) if copier.arrays else None
 
 
-def binary_outputs(replay: Replay, binary: Loaded) -> Outputs:
+def binary_outputs(replay: Replay, binary: LoadedKernel) -> Outputs:
     """Return what a replay writes when it is launched with another binary of its kernel."""
     try:
         _, outputs = _launch_once(replay, binary, checks_inputs=False)
@@ -95,7 +95,9 @@ def replay_outputs(replays: Sequence[Replay]) -> Outputs:
     return replace(final, intermediate=collect(sorted(passed_on)))
 
 
-def _launch_once(replay: Replay, binary: Loaded, checks_inputs: bool = True) -> tuple[list[Checksum], list[_Output]]:
+def _launch_once(
+    replay: Replay, binary: LoadedKernel, checks_inputs: bool = True
+) -> tuple[list[Checksum], list[_Output]]:
     """Launch a kernel on its captured arrays. Returns checksums of those that it reads, and those that it writes."""
     launch, device = replay.launch, replay.launch.device
     read = replay.program.buffers_touched("load", "atomic")

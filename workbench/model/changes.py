@@ -23,7 +23,7 @@ def read_change(text: str) -> Change:
     return Change(max_registers=int(match[1]))
 
 
-def typed_change(change: Change) -> str:
+def format_change(change: Change) -> str:
     """Write a change as the user would type it, so that `read_change` reads it back."""
     if change.auto:
         return "auto"

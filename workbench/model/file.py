@@ -17,7 +17,7 @@ from workbench.model.migration import migrate
 from workbench.model.profile import Code, InterleavedTiming, Kernel, Profile, ResultRef, Run, Search
 from workbench.model.sharing import make_shareable
 from workbench.model.study import Value
-from workbench.model.validation import problems
+from workbench.model.validation import find_problems
 
 VERSION = 2
 MAX_BYTES = 256 * 2**20  # both on disk and unpacked
@@ -70,7 +70,7 @@ class _Envelope(msgspec.Struct):
 def save(profile: Profile, path: Path) -> None:
     """Write a profile, whole or not at all. It may replace another profile, but no other kind of file."""
     check_destination(path)
-    if problem := next(problems(profile), None):
+    if problem := next(find_problems(profile), None):
         raise WorkbenchError(f"cannot save {path}: {problem}")
     profile = make_shareable(profile)
     profile = replace(
@@ -184,7 +184,7 @@ def load(path: Path, *, trusted: bool = False) -> Profile:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         fault = f"is damaged: {error}" if text.startswith(_OPENING) else "is not a gpuwb profile"
         raise WorkbenchError(f"{path} {fault}") from error
-    if not trusted and (problem := next(problems(profile), None)):
+    if not trusted and (problem := next(find_problems(profile), None)):
         raise WorkbenchError(f"{path} is damaged: {problem}")
     return migrate(profile, envelope.version)
 

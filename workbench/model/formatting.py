@@ -76,7 +76,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def listed(names: Iterable[str], most: int = 4) -> str:
+def join_names(names: Iterable[str], most: int = 4) -> str:
     """Join the first few names and count the rest, as in `a, b and 7 more`."""
     names = list(names)
     text = ", ".join(names[:most])

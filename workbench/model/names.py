@@ -31,7 +31,7 @@ _C_TYPE = re.compile(rf"\b(?:{'|'.join(_NUMBA_TYPES)})\b(?!=)")
 
 
 @functools.cache
-def demangled(name: str) -> str:
+def demangle(name: str) -> str:
     """Decode a C++ symbol, or one of early Numba. The legacy profiler can drop the leading underscore."""
     if name.startswith(_EARLY_NUMBA):
         return _decode_early_numba(name)
@@ -120,12 +120,12 @@ def short_name(full: str) -> str:
 
 def name_and_signature(symbol: str) -> tuple[str, str]:
     """Return a symbol's short name, and its whole name as a signature where that says more."""
-    full = _with_numba_types(demangled(symbol))
+    full = _with_numba_types(demangle(symbol))
     name = short_name(full)
     return name, "" if full == name else full
 
 
-def decoded_path(path: str) -> str:
+def decode_path(path: str) -> str:
     """Return a path as valid Unicode.
 
     Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them.

@@ -11,13 +11,13 @@ from workbench.model.profile import Profile
 RECORDED = ("monte-carlo", "black-scholes", "aos-soa")
 
 
-def bundled(folder: str) -> Path:
+def find_bundled_folder(folder: str) -> Path:
     """Find a folder that ships with gpuwb: inside the package in a wheel, or beside it in a checkout."""
     package = Path(__file__).parent.parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-FOLDER = bundled("profiles")
+FOLDER = find_bundled_folder("profiles")
 
 
 def recording(sample: str) -> Profile:

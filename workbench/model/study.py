@@ -100,7 +100,7 @@ def _is_plain(value: object) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def typed(value: Value) -> str:
+def format_typed(value: Value) -> str:
     """Write a value as the user would type it, so that `read_value` reads it back."""
     if isinstance(value, tuple):
         return "x".join(map(str, value))
@@ -112,7 +112,7 @@ def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
     text = text.strip()
     for matches in (str.__eq__, lambda one, other: one.casefold() == other.casefold()):
         for value in listed:
-            if matches(typed(value), text):
+            if matches(format_typed(value), text):
                 return value
     kinds = {type(value) for value in listed}
     if bool in kinds and text.lower() in ("true", "false"):
@@ -128,7 +128,7 @@ def read_value(name: str, text: str, listed: Sequence[Value]) -> Value:
             raise UsageError(f"{name} cannot be {text!r}: it does not fit in 64 bits")
     names = {int: "a whole number", float: "a number", tuple: "whole numbers such as 16x16", bool: "True or False"}
     allowed = [name for kind, name in names.items() if kind in kinds]
-    allowed += [typed(value) for value in listed if type(value) not in names]
+    allowed += [format_typed(value) for value in listed if type(value) not in names]
     raise UsageError(f"{name} cannot be {text!r}: it takes {' or '.join(allowed)}")
 
 

@@ -30,7 +30,7 @@ FARTHEST_BYTES = WARP_SIZE * 256  # gaps are closed up, so each lane adds at mos
 _UNCHECKED = {"params", "choices", "problem", "space", "software"}  # a study's values may be any numbers
 
 
-def problems(profile: Profile) -> Iterator[str]:
+def find_problems(profile: Profile) -> Iterator[str]:
     """List each way in which a profile contradicts itself."""
     if len({run.id for run in profile.runs}) < len(profile.runs):
         yield "two runs have the same id"

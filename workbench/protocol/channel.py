@@ -130,7 +130,7 @@ class ServerChannel(Channel):
 
 
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
+def silence_output() -> Iterator[None]:
     """Discard standard output. A kernel that prints would print again in every replay."""
     flush_output()
     with open(os.devnull, "wb") as null:  # noqa: PTH123

@@ -88,7 +88,7 @@ class _Pointers:
         self.definitions = [
             (name, instruction, _list_pointer_inputs(instruction))
             for instruction in function.instructions
-            for name in effects.written(instruction)
+            for name in effects.list_written(instruction)
             if function.registers[name] != "pred"
         ]
         self.found: dict[str, set[AddressRange]] = defaultdict(set)  # what each register may point into

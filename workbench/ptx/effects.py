@@ -1,6 +1,6 @@
 """What an instruction reads, writes and may do."""
 
-from workbench.ptx.syntax import Address, Instruction, Register, leaves
+from workbench.ptx.syntax import Address, Instruction, Register, iter_leaves
 
 MEMORY = frozenset({"ld", "ldu", "st", "atom", "red"})
 ENDS_THREAD = frozenset({"ret", "exit", "trap"})
@@ -31,17 +31,19 @@ def _has_result(instruction: Instruction) -> bool:
     return instruction.opcode in PURE or instruction.opcode in ("ld", "ldu", "atom")
 
 
-def written(instruction: Instruction) -> list[str]:
+def list_written(instruction: Instruction) -> list[str]:
     """List the registers that an instruction writes."""
     if not _has_result(instruction):
         return []
-    return [leaf.name for leaf in leaves(instruction.operands[0]) if isinstance(leaf, Register) and leaf.name != "_"]
+    return [
+        leaf.name for leaf in iter_leaves(instruction.operands[0]) if isinstance(leaf, Register) and leaf.name != "_"
+    ]
 
 
-def read(instruction: Instruction) -> list[str]:
+def list_read(instruction: Instruction) -> list[str]:
     """List the registers that an instruction reads, its guard included."""
     sources = instruction.operands[1:] if _has_result(instruction) else instruction.operands
-    found = [leaf for operand in sources for leaf in leaves(operand)]
+    found = [leaf for operand in sources for leaf in iter_leaves(operand)]
     return [leaf.name for leaf in (*found, instruction.guard) if isinstance(leaf, Register)]
 
 

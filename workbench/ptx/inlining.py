@@ -18,8 +18,8 @@ from workbench.ptx.syntax import (
     Register,
     Statement,
     Symbol,
-    leaves,
-    renamed,
+    iter_leaves,
+    rename_in_statement,
 )
 
 MAX_STATEMENTS = 200_000
@@ -72,7 +72,7 @@ class _Inliner:
         self.copies += 1
         suffix = f"_c{self.copies}"
         groups = call.operands[:position] + call.operands[position + 1 :]
-        actual = [leaf.name for group in groups for leaf in leaves(group) if isinstance(leaf, Symbol)]
+        actual = [leaf.name for group in groups for leaf in iter_leaves(group) if isinstance(leaf, Symbol)]
         formal = [variable.name for variable in callee.returns + callee.params]
         if len(actual) != len(formal):
             raise Unsupported("it passes a function's arguments in registers")
@@ -96,7 +96,7 @@ def _copy_body(callee: Function, names: Mapping[str, str], end: str, site: Locat
 
     body: list[Statement] = []
     for original in callee.body or ():
-        statement = renamed(original, names)
+        statement = rename_in_statement(original, names)
         if isinstance(statement, Instruction):
             statement = replace(statement, location=add_call_site(statement.location))
             if statement.opcode == "ret":
@@ -120,7 +120,7 @@ def _pass_in_registers(function: Function, body: list[Statement], passed: set[st
         assert isinstance(address.base, Symbol)
         name, size = address.base.name, TYPE_BYTES[kind]
         values = next(operand for operand in statement.operands if not isinstance(operand, Address))
-        for index, value in enumerate(leaves(values)):
+        for index, value in enumerate(iter_leaves(values)):
             offset = address.offset + index * size
             slot = out.register("b64", f"{name}_{offset}")
             if statement.opcode == "st":
@@ -154,5 +154,5 @@ def _load_from_slot(out: Rewrite, destination: str, slot: str, kind: str) -> Non
 
 def _mentions(instruction: Instruction, names: set[str]) -> bool:
     """Tell whether an instruction names any of these symbols."""
-    found = (leaf for operand in instruction.operands for leaf in leaves(operand))
+    found = (leaf for operand in instruction.operands for leaf in iter_leaves(operand))
     return any(isinstance(leaf, Symbol) and leaf.name in names for leaf in found)

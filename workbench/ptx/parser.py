@@ -22,7 +22,7 @@ from workbench.ptx.syntax import (
     Statement,
     Symbol,
     Variable,
-    renamed,
+    rename_in_statement,
 )
 
 _NAME = r"[A-Za-z_$%][\w$]*"
@@ -310,7 +310,7 @@ def _read_offset(tokens: list[str]) -> int:
 def _localise_labels(body: list[Statement], suffix: str) -> list[Statement]:
     """Give a scope's labels unique names, since inline assembly repeats them."""
     names = {statement.name: statement.name + suffix for statement in body if isinstance(statement, Label)}
-    return [renamed(statement, names) for statement in body] if names else body
+    return [rename_in_statement(statement, names) for statement in body] if names else body
 
 
 def _unescape_path(name: str) -> str:

@@ -110,7 +110,7 @@ class Sass:
         return successors
 
 
-def numbered(program: FlatKernel) -> FlatKernel:
+def number_instructions(program: FlatKernel) -> FlatKernel:
     """Give each PTX instruction its own position as its source line, for ptxas to carry into the SASS."""
     positions = iter(range(1, len(program.function.instructions) + 1))
     body = tuple(
@@ -122,7 +122,7 @@ def numbered(program: FlatKernel) -> FlatKernel:
 
 @functools.lru_cache(maxsize=64)
 def disassemble(numbered_ptx: str, entry: str, max_registers: int | None) -> Sass:
-    """Assemble PTX that `numbered` has prepared, and read back its SASS."""
+    """Assemble PTX that `number_instructions` has prepared, and read back its SASS."""
     return _parse_listing(read_sass(assemble(numbered_ptx, entry, max_registers).cubin))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from workbench.model.profile import Code, Line, ListedInstruction
-from workbench.ptx.source_text import compiled_source
+from workbench.ptx.source_text import read_compiled_source
 from workbench.ptx.syntax import Instruction, Label, Location, Module, is_users_file, with_callers
 from workbench.ptx.writer import write_instruction
 
@@ -54,7 +54,7 @@ class Sources:
         sources = {}
         for path in sorted(self._users_files):
             numbers = {location.line for location in self.locations if location.file == path}
-            sources[self.names[path]] = compiled_source(path, numbers)
+            sources[self.names[path]] = read_compiled_source(path, numbers)
         return Code(tuple(self._list_instructions()), sources)
 
     def _list_instructions(self) -> Iterator[ListedInstruction]:
@@ -66,7 +66,7 @@ class Sources:
                     yield ListedInstruction(f"{statement.name}:")
 
 
-def without_numbers(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruction, ...]:
+def hide_numbers(listing: Iterable[ListedInstruction]) -> tuple[ListedInstruction, ...]:
     """Replace each literal number in a PTX listing with "#".
 
     The compiler turns elements of a global array into operands, which nothing tells apart from other numbers.

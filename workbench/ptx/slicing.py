@@ -23,7 +23,7 @@ class Slicer:
         self.carry_from: dict[Instruction, Instruction] = {}
         carry = None
         for instruction in program.function.instructions:
-            for name in effects.written(instruction):
+            for name in effects.list_written(instruction):
                 self.definitions[name].append(instruction)
             if carry and instruction.opcode in effects.TAKES_CARRY:
                 self.carry_from[instruction] = carry
@@ -49,7 +49,7 @@ class Slicer:
             if instruction in kept:
                 continue
             kept.add(instruction)
-            pending += self._find_dependencies(instruction, effects.read(instruction), followed)
+            pending += self._find_dependencies(instruction, effects.list_read(instruction), followed)
             if instruction in self.carry_from:
                 pending.append(self.carry_from[instruction])
             source = self.program.accesses.get(instruction)

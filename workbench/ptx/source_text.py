@@ -25,7 +25,7 @@ class _File:
     strings: Sequence[ast.expr]  # its string literals, last first
 
 
-def compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
+def read_compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
     """Return the text of the innermost function round each of these lines, by line number.
 
     A string is kept only in the body of such a function. One in a decorator, in a default value or beside a lambda

@@ -181,16 +181,16 @@ def is_users_file(path: str) -> bool:
     return not _LIBRARY.search(path)
 
 
-def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
+def iter_leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
     """Yield the registers, numbers and symbols that an operand is made of."""
     if isinstance(operand, Group):
         for item in operand.items:
-            yield from leaves(item)
+            yield from iter_leaves(item)
     else:
         yield operand.base if isinstance(operand, Address) else operand
 
 
-def renamed(statement: Statement, names: Mapping[str, str]) -> Statement:
+def rename_in_statement(statement: Statement, names: Mapping[str, str]) -> Statement:
     """Copy a statement, giving these registers, symbols and labels new names."""
 
     def rename(operand: Any) -> Any:

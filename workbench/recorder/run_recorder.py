@@ -16,7 +16,7 @@ from workbench.measure.call_choice import SnapshotReviewer, TracedKernel, join_t
 from workbench.measure.timing import Timer
 from workbench.measure.trace import Trace
 from workbench.model.errors import DeviceError
-from workbench.model.names import demangled, short_name
+from workbench.model.names import demangle, short_name
 from workbench.model.profile import MOST_EVENTS, Run
 from workbench.model.timeline import Activity
 from workbench.protocol.messages import Event, RunGrew, Scope
@@ -159,7 +159,7 @@ class RunRecorder(HookObserver):
     def _selects_entry(self, entry: str) -> bool:
         if not self.scope.kernels:
             return True
-        return self.selects(self.hooks.names.get(entry) or short_name(demangled(entry)))
+        return self.selects(self.hooks.names.get(entry) or short_name(demangle(entry)))
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:

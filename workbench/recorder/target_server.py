@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from workbench.capture.user_code import imported_files
 from workbench.model.errors import WorkbenchError
-from workbench.protocol.channel import ServerChannel, flush_output, leave, silenced
+from workbench.protocol.channel import ServerChannel, flush_output, leave, silence_output
 from workbench.protocol.messages import (
     BusyTime,
     Close,
@@ -101,7 +101,7 @@ class TargetServer:
                 self._hand_over(self.runner.record(request.run, self.channel.send), request)
                 return Executed()
             case RunAgain():
-                with silenced():
+                with silence_output():
                     recorded = self.runner.record(request.run, None, checked=False)
                 return recorded.failure or BusyTime(recorded.run.busy_ns or 0)
         raise WorkbenchError(f"a target's process does not answer {type(request).__name__}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.analysis.kernel.peaks import peaks
-from workbench.analysis.kernel.what_if import described, outcome, time_ratio
+from workbench.analysis.kernel.what_if import describe_change, describe_time_ratio, time_ratio
 from workbench.analysis.summary import KernelSummary
 from workbench.analysis.summary.kernel import other_metrics
 from workbench.model.formatting import format_figure, format_value, plural
@@ -52,7 +52,7 @@ def what_if_result(what_if: WhatIf, unchanged: Resources | None) -> str:
     if what_if.refusal:
         return f"not tried, as {what_if.refusal}"
     ratio = time_ratio(what_if)
-    parts = [] if ratio is None else [outcome(ratio)]
+    parts = [] if ratio is None else [describe_time_ratio(ratio)]
     if what_if.resources and what_if.change.max_registers:
         same = unchanged and unchanged.registers == what_if.resources.registers
         parts.append(("still " if same else "") + _uses(what_if.resources))
@@ -180,7 +180,7 @@ def _experiments(summary: KernelSummary) -> Iterator[Fact]:
     yield "warps are", list_shares(stall_shares(summary), MOST_STALLS)
     for index, what_if in enumerate(kernel.what_ifs):
         label = "" if index else "what if"
-        yield label, f"{described(what_if.change)}: {what_if_result(what_if, kernel.resources)}"
+        yield label, f"{describe_change(what_if.change)}: {what_if_result(what_if, kernel.resources)}"
 
 
 def _others(summary: KernelSummary) -> Iterator[Fact]:

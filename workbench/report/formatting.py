@@ -7,7 +7,7 @@ from workbench.analysis.compare.matching import gpu_model
 from workbench.model.formatting import ABSENT, format_figure
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Dim3, Kernel, Run, Shape
-from workbench.model.study import Value, typed
+from workbench.model.study import Value, format_typed
 
 LEVELS = " ▁▂▃▄▅▆▇█"  # a column, by its height in eighths
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -53,7 +53,7 @@ def _dimensions(sizes: Dim3) -> str:
 
 def format_param(value: Value) -> str:
     """Format a parameter's value as `--set` takes it."""
-    return printable(typed(value))
+    return printable(format_typed(value))
 
 
 def format_params(params: Mapping[str, Value]) -> str:

@@ -14,7 +14,7 @@ from workbench.model.metrics import METRICS
 from workbench.model.profile import Code, Dim3, Shape
 from workbench.report.components.ablation import VARIANT_LABELS, bounds_sentence, gains_text, longest_time_ns, time_bars
 from workbench.report.components.findings import finding_paragraph
-from workbench.report.components.grid import Cell, indent, labelled, text
+from workbench.report.components.grid import Cell, indent, labelled_rows, text
 from workbench.report.components.region import region_report
 from workbench.report.facts import kernel_facts
 from workbench.report.formatting import used_dimensions
@@ -38,12 +38,12 @@ def kernel_section(name: str, summary: KernelSummary, width: int, said: Collecti
     if bars and width >= WIDE_COLUMNS:
         panels = Table.grid(padding=(0, 4))
         panels.add_column(no_wrap=True)
-        panels.add_row(labelled(bars), labelled(figures))
+        panels.add_row(labelled_rows(bars), labelled_rows(figures))
         yield indent(panels)
     elif bars and figures:
-        yield indent(labelled([*bars, ("", ""), *figures]))
+        yield indent(labelled_rows([*bars, ("", ""), *figures]))
     elif bars or figures:
-        yield indent(labelled(bars or figures))
+        yield indent(labelled_rows(bars or figures))
     for remark in summary.remarks:
         if remark not in said:
             yield indent(text(remark, "yellow"))
@@ -81,7 +81,7 @@ def _bound_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
 
 def findings_list(findings: Sequence[Finding], code: Code | None, gain_of: str = "") -> RenderableType:
     """List findings by rank. Those that cost no time get no number."""
-    return labelled(
+    return labelled_rows(
         (f"{rank}." if finding.matters else "–", finding_paragraph(finding, code, gain_of))
         for rank, finding in enumerate(findings, 1)
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from workbench.analysis.program.wall_time import ended
+from workbench.analysis.program.wall_time import has_whole_trace
 from workbench.analysis.summary.kernel import other_metrics
 from workbench.model.metrics import METRICS, as_counted
 from workbench.model.profile import Run, Variant
@@ -27,9 +27,9 @@ _VARIANTS: dict[Variant, str] = {
 def legend_terms(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     """Give each term that the report on these runs uses, with its meaning."""
     kernels = [kernel for run in runs for kernel in run.kernels]
-    if any(ended(run) and not run.imported_from for run in runs):
+    if any(has_whole_trace(run) and not run.imported_from for run in runs):
         yield from WALL_TERMS.items()
-    elif any(map(ended, runs)):
+    elif any(map(has_whole_trace, runs)):
         yield "wall time", "From the start of the GPU's first work to the end of its last. It is the running time too."
         yield "gain", WALL_TERMS["gain"]
     if len(runs) > 1 and any(run.busy_ns for run in runs):

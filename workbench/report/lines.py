@@ -8,7 +8,7 @@ from rich.text import Text
 from workbench.analysis.summary import KernelSummary
 from workbench.model.profile import Kernel, Run, Site
 from workbench.report.components.ablation import kept_cells, kept_sources
-from workbench.report.components.grid import columns, indent, labelled, text
+from workbench.report.components.grid import columns, indent, labelled_rows, text
 from workbench.report.components.roofline import roofline
 from workbench.report.components.source import MARGIN_TERMS, Margin
 from workbench.report.components.warp import picture, sentence, site_name, totals
@@ -44,7 +44,7 @@ def runs_lines(runs: Sequence[Run], width: int) -> Iterator[RenderableType]:
     """Give the key to the margins, and the roofline, for runs on one device."""
     if any(kernel.lines for run in runs for kernel in run.kernels):
         drawn = roofline(runs, runs[0].device, min(width - _INDENT, _PLOT_COLUMNS), _PLOT_ROWS)
-        yield from (Text(), Text("Margins", "bold"), indent(labelled(MARGIN_TERMS.items())))
+        yield from (Text(), Text("Margins", "bold"), indent(labelled_rows(MARGIN_TERMS.items())))
         yield from (Text(), Text("Roofline", "bold"), indent(Group(*drawn)))
 
 

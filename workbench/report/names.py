@@ -13,7 +13,7 @@ _WORD = re.compile(r"[\w.]+|\[[:, 1]*\]")
 _shape = lru_cache(2**15)(format_shape)
 
 
-def tags(kernels: Sequence[Kernel]) -> list[str]:
+def name_suffixes(kernels: Sequence[Kernel]) -> list[str]:
     """Give each kernel a suffix for its name: the types and launch shape that set it apart, or else a number."""
     return _make_tags(tuple([(kernel.name, kernel.signature, kernel.shape) for kernel in kernels]))
 

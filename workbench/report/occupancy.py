@@ -20,7 +20,7 @@ _PLOT_HEIGHT = 12
 
 
 @dataclass(frozen=True)
-class Question:
+class OccupancyQuery:
     """A launch whose occupancy is asked for."""
 
     cc: tuple[int, int]
@@ -39,7 +39,7 @@ class Question:
         return asdict(self) | {"cc": f"{self.cc[0]}.{self.cc[1]}"}
 
 
-def occupancy_document(question: Question) -> Document:
+def occupancy_document(question: OccupancyQuery) -> Document:
     """Give the answer, the SM's limits and the curves, for JSON."""
     sm = architecture(question.cc)
     return {
@@ -55,7 +55,7 @@ def occupancy_document(question: Question) -> Document:
     }
 
 
-def occupancy_table(question: Question) -> TidyTable:
+def occupancy_table(question: OccupancyQuery) -> TidyTable:
     """Give the answer as one row of CSV."""
     row = question.fields | asdict(question.answer)
     del row["limits"]
@@ -63,7 +63,7 @@ def occupancy_table(question: Question) -> TidyTable:
     return TidyTable(list(row), [row])
 
 
-def occupancy_text(question: Question, width: int) -> Group:
+def occupancy_text(question: OccupancyQuery, width: int) -> Group:
     """Give the answer as a table of the SM's resources, with advice and plots."""
     fit, sm = question.answer, architecture(question.cc)
     headline = f"Occupancy {_percent(fit.theoretical_occupancy)}" if fit.blocks_per_sm else "The block does not fit"
@@ -101,7 +101,7 @@ def occupancy_text(question: Question, width: int) -> Group:
     )
 
 
-def _advice(question: Question) -> str | None:
+def _advice(question: OccupancyQuery) -> str | None:
     """Describe the least change that makes room for another block, if changing one thing does."""
     cc, threads, fit = question.cc, question.threads, question.answer
     if fit.limiter == "registers" and (registers := register_limit(cc, threads, fit.blocks_per_sm + 1)):
@@ -117,7 +117,7 @@ def _advice(question: Question) -> str | None:
     return f"{change} would allow {blocks}, for {_percent(after.theoretical_occupancy)} occupancy."
 
 
-def _plots(question: Question, width: int) -> Iterator[RenderableType]:
+def _plots(question: OccupancyQuery, width: int) -> Iterator[RenderableType]:
     launch = question.threads, question.registers, question.shared_bytes
     for plot in occupancy_plots(curves(question.cc, *launch), *launch):
         yield Text()

@@ -10,7 +10,7 @@ from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Run
-from workbench.report.components.grid import columns, indent, labelled, text
+from workbench.report.components.grid import columns, indent, labelled_rows, text
 from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines
 from workbench.report.formatting import format_metric, format_params, printable
 from workbench.report.kernel import findings_list, kernel_section
@@ -118,7 +118,7 @@ def _program(
         title = Text.assemble(("Wall time", "bold"), (f"  {format_value(timeline.wall_ns, 'ns')}", "dim"))
         yield [title, indent(Group(*wall_lines(summary, timeline, _WALL_COLUMNS)))]
         if timeline.copies:
-            yield [Text("Copies", "bold"), indent(labelled(copy_facts(timeline)))]
+            yield [Text("Copies", "bold"), indent(labelled_rows(copy_facts(timeline)))]
     if any("mean_time_ns" in kernel.metrics for kernel in run.kernels):
         gains = summary.best_gains
         cells = [traced_cells(run.kernels[i], rows.shares[i], gains.get(run.kernels[i].id)) for i in listed]

@@ -14,11 +14,11 @@ from workbench.analysis.kernel.peaks import peaks
 from workbench.analysis.summary import KernelSummary, RunSummary
 from workbench.analysis.summary.kernel import site_origin, source_line
 from workbench.analysis.summary.regions import region_quantiles
-from workbench.model.changes import typed_change
+from workbench.model.changes import format_change
 from workbench.model.file import with_json_params
 from workbench.model.profile import Code, DeviceInfo, Line, Timeline, Timing
 from workbench.report.facts import what_if_result
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 
 Document = dict[str, Any]
 
@@ -113,7 +113,7 @@ def kernel_rows(run: RunSummary) -> Iterator[tuple[KernelSummary, Document]]:
     """Give each kernel's summary, for its other tables, with its own row."""
     # An imported size of 0 may be one that the file does not give, and `to_builtins` leaves defaults out.
     launch_fields = msgspec.to_builtins if run.run.imported_from else _struct_fields
-    for summary, tag, share in zip(run.kernels, tags(run.run.kernels), run.shares, strict=True):
+    for summary, tag, share in zip(run.kernels, name_suffixes(run.run.kernels), run.shares, strict=True):
         kernel = summary.kernel
         gain = run.best_gains.get(kernel.id)
         metrics = {
@@ -194,7 +194,7 @@ def what_if_rows(summary: KernelSummary) -> Iterator[Document]:
     """Give each change that was tried."""
     for what_if, time_ratio in summary.what_ifs:
         yield known_fields(
-            change=typed_change(what_if.change),
+            change=format_change(what_if.change),
             time_ratio=time_ratio,
             resources=_struct_fields(what_if.resources),
             occupancy=what_if.occupancy,

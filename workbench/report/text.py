@@ -18,8 +18,8 @@ from workbench.model.formatting import ABSENT, format_value
 from workbench.model.metrics import METRICS, Unit, as_counted
 from workbench.model.profile import Profile, Run
 from workbench.report.compare.search import searches_report
-from workbench.report.compare.text import races_section
-from workbench.report.components.grid import Cell, columns, indent, labelled, rule, text
+from workbench.report.compare.text import interleaved_section
+from workbench.report.components.grid import Cell, columns, indent, labelled_rows, rule, text
 from workbench.report.components.program import (
     describe_coverage,
     describe_excess,
@@ -63,9 +63,9 @@ def profile_text(summary: ProfileSummary, width: int, lines: bool = False) -> Gr
     for title, runs in itertools.groupby(summary.runs, key=_group_title):
         parts += [Text(), text(title, "bold"), *_group_section(list(runs), width, lines)]
     if terms := list(legend_terms(profile.runs)):
-        parts += [Text(), rule("Key", width), labelled(terms)]
+        parts += [Text(), rule("Key", width), labelled_rows(terms)]
     if profile.interleaved:
-        parts += races_section(summary.comparison, width, summary.recording)
+        parts += interleaved_section(summary.comparison, width, summary.recording)
     if profile.searches:
         parts += [Text(), searches_report(profile, width)]
     if not parts:
@@ -80,7 +80,7 @@ def _group_title(summary: RunSummary) -> str:
 def _group_section(runs: Sequence[RunSummary], width: int, lines: bool) -> Iterator[RenderableType]:
     """Give the runs of one target and device: a table that compares them, then each in full."""
     if limits := list(device_facts(runs[0].run.device)):
-        yield labelled(limits)
+        yield labelled_rows(limits)
     said = _common_remarks(runs)
     yield from (text(remark, "yellow") for remark in said)
     if len(runs) > 1:
@@ -148,7 +148,7 @@ def _program_section(summary: RunSummary) -> Iterator[RenderableType]:
     if any(name in program.figures for name in ratios):
         yield indent(_ratios_table(summary, ratios))
     if rows := [(label, content) for label, content in _total_rows(summary, totals, ratios) if content]:
-        yield from (Text(), indent(labelled(rows)))
+        yield from (Text(), indent(labelled_rows(rows)))
 
 
 def _ratios_table(summary: RunSummary, names: Sequence[str]) -> RenderableType:

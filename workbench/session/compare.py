@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from workbench.analysis.compare.comparison import of_operands
+from workbench.analysis.compare.comparison import compare_named_inputs
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile, ResultRef
@@ -12,7 +12,7 @@ from workbench.session.session import Session
 def list_timing_groups(compare_inputs: CompareInputs, profile: Profile) -> list[tuple[ResultRef, ...]]:
     """List the groups of results to time interleaved, without runs from files, which have no launches."""
     saved = {run.id for run in compare_inputs.saved.runs}
-    all_groups = of_operands(profile, compare_inputs.operands).timing_groups
+    all_groups = compare_named_inputs(profile, compare_inputs.operands).timing_groups
     timing_groups = [group for group in all_groups if group[0].run not in saved]
     return [tuple(ref for ref in group if ref.run not in saved) for group in timing_groups]
 
@@ -26,7 +26,7 @@ async def time_groups(session: Session, timing_groups: Iterable[tuple[ResultRef,
             reasons["gpuwb no longer holds their launches"] = None
         try:
             if len(live) > 1 and live[0] == group[0]:
-                await session.race(live)
+                await session.interleave(live)
         except WorkbenchError as error:
             reasons[str(error)] = None
     return [f"Some could not be interleaved, so their own timings are compared: {reason}." for reason in reasons]

@@ -13,7 +13,7 @@ from msgspec import Struct
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.model.errors import UsageError
 from workbench.model.profile import Profile, ResultRef, Run
-from workbench.model.study import Value, read_value, typed
+from workbench.model.study import Value, format_typed, read_value
 from workbench.protocol.messages import Settings
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def find_run_with(profile: Profile, target: str, values: Mapping[str, Value]) ->
             continue
         defaults = {name: choices[0] for name, choices in run.choices.items()}
         with contextlib.suppress(UsageError):  # a value of the wrong type matches no run
-            wanted = {name: read_value(name, typed(value), run.choices[name]) for name, value in values.items()}
+            wanted = {name: read_value(name, format_typed(value), run.choices[name]) for name, value in values.items()}
             if run.params == defaults | wanted:
                 return run
     return None

@@ -11,7 +11,7 @@ from pathlib import Path
 from workbench.model.changes import read_change
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.file import select
-from workbench.model.formatting import listed
+from workbench.model.formatting import join_names
 from workbench.model.profile import Lines, Profile, Run
 from workbench.protocol.messages import Scope, Settings
 
@@ -110,7 +110,7 @@ def check_kernel_patterns(scope: Scope, runs: Sequence[Run]) -> None:
     if not unmatched:
         return
     names = sorted(kept.union(*(run.left_out for run in runs)))
-    hint = f"the kernels are {listed(names, MAX_LISTED_KERNELS)}" if names else "no kernel was recorded"
+    hint = f"the kernels are {join_names(names, MAX_LISTED_KERNELS)}" if names else "no kernel was recorded"
     raise UsageError(f"no kernel matches --kernel {' or '.join(map(repr, unmatched))}; {hint}")
 
 

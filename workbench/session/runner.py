@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.profile import Run
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 from workbench.session.jobs import (
     CompareJob,
     InterleaveJob,
@@ -174,8 +174,8 @@ class JobRunner:
 
     async def _run_lesson_step(self, job: LessonJob) -> list[Run]:
         """Make the step's runs, up to the first that is cut short, and time them interleaved if none is."""
-        from workbench.analysis.compare.comparison import of_sides
-        from workbench.analysis.compare.pairs import cut_short
+        from workbench.analysis.compare.comparison import compare_sides
+        from workbench.analysis.compare.pairs import describe_cut
         from workbench.analysis.compare.times import Side
         from workbench.session.compare import time_groups
 
@@ -188,14 +188,14 @@ class JobRunner:
             defaults = {name: choices[0] for name, choices in planned.choices.items()}
             for values in job.parameter_sets:
                 run = find_run_with(session.profile, job.target, values)
-                if job.again or not run or run.id not in session.live or cut_short(run):
-                    overrides = {name: [typed(value)] for name, value in {**defaults, **values}.items()}
+                if job.again or not run or run.id not in session.live or describe_cut(run):
+                    overrides = {name: [format_typed(value)] for name, value in {**defaults, **values}.items()}
                     [run] = await session.run(job.target, overrides, keep=True)
                 runs.append(run)
-                if cut_short(run):
+                if describe_cut(run):
                     return runs
             already_timed = {timing.refs for timing in session.profile.interleaved}
-            groups = of_sides(session.profile, [Side(run) for run in runs]).timing_groups
+            groups = compare_sides(session.profile, [Side(run) for run in runs]).timing_groups
             await time_groups(session, [group for group in groups if group not in already_timed])
         finally:
             session.announce(None)

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from workbench.analysis.compare.tuning import SMALL, contenders, tried, winner
+from workbench.analysis.compare.tuning import MOST_EXHAUSTIVE, choose_finalists, choose_winner, count_tried
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.formatting import plural
 from workbench.model.profile import ResultRef, Search, Trial
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 from workbench.protocol.messages import DigestFiles, Failure, FileDigests, Final, TrialResults, Try
 from workbench.session.session import Session
 
@@ -101,10 +101,10 @@ class Searcher:
         if isinstance(present, Failure):
             raise TargetError(f"{self._search.target} could not be loaded: {present.full_error}")
         await self._call_store(store.open, present.digests)
-        default_budget_s = BUDGET_S if self._search.size > SMALL else None
+        default_budget_s = BUDGET_S if self._search.size > MOST_EXHAUSTIVE else None
         budget_s = self.plan.budget_s or default_budget_s
         self._change(budget_s=budget_s, trials=await self._call_store(store.trials), cache=store.cache)
-        if earlier := tried(self._search):
+        if earlier := count_tried(self._search):
             count = f"{earlier:,} of {plural(self._search.size, 'configuration')}"
             self._change(notes=(f"Resumed an earlier search, which had tried {count}. --fresh starts again.",))
             self.session.announce(f"resuming an earlier search, which had tried {count}")
@@ -144,7 +144,7 @@ class Searcher:
             return self.plan.jobs
         if self.session.settings.via:
             return 1
-        left = self._search.size - tried(self._search)
+        left = self._search.size - count_tried(self._search)
         return min(MOST_JOBS, max(2, _cores() // 2), left // 3)
 
     async def _time_starting_point(self) -> int:
@@ -197,14 +197,14 @@ class Searcher:
         await self._call_store(self._store.settle_cache, results.cache)
         await self._call_store(self._store.tell, results.trials)
         self._change(trials=await self._call_store(self._store.trials), cache=search.cache or self._store.cache)
-        count, budget_s = tried(self._search), search.budget_s or math.inf
+        count, budget_s = count_tried(self._search), search.budget_s or math.inf
         self.session.announce("searching", min(1, max(count / search.size, self._search.seconds / budget_s)))
         return reply
 
     def _print_failure(self, point: "SpacePoint", failure: Failure) -> None:
         """Print the exception's own text, which the saved trial lacks."""
         if failure.error_message and point != self._search.start:  # whose failure is raised
-            options = " ".join(f"{name}={typed(value)}" for name, value in self._search.options(point).items())
+            options = " ".join(f"{name}={format_typed(value)}" for name, value in self._search.options(point).items())
             self.session.output(f"{options} failed: {failure.error_message}\n")
         if failure.compiler_output:
             self.session.output(f"{failure.compiler_output}\n")
@@ -230,15 +230,15 @@ class Searcher:
         """Time the finalists, and then profile the starting point and the winner, to show why it wins."""
         self._change(trials=await self._call_store(self._store.trials), state="retiming")
         search, session = self._search, self.session
-        if trials := contenders(search):
+        if trials := choose_finalists(search):
             await self._time_finalists(trials)
         self._change(state="finished")
-        won, runs = winner(self._search), []
+        won, runs = choose_winner(self._search), []
         for point in dict.fromkeys([search.start, won.trial.point] if won else ()):
-            values = {name: [typed(value)] for name, value in (search.problem | search.options(point)).items()}
+            values = {name: [format_typed(value)] for name, value in (search.problem | search.options(point)).items()}
             runs += await session.run(self._target, values, self._arguments, keep=True, label=search.target)
         if len(runs) == 2 and all(run.id in session.live for run in runs):
-            await session.race([ResultRef(run.id) for run in runs])
+            await session.interleave([ResultRef(run.id) for run in runs])
 
     def _change(self, **fields: Any) -> None:
         """Change fields of the search, and put it in the profile."""

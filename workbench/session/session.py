@@ -147,7 +147,7 @@ class Session:
         self.progress = Progress(text, fraction) if text else None
         self.changed()
 
-    async def race(self, refs: Sequence[ResultRef]) -> InterleavedTiming:
+    async def interleave(self, refs: Sequence[ResultRef]) -> InterleavedTiming:
         """Time kernels or runs interleaved, and add that to the profile. Raises unless their runs are in `live`."""
         try:
             self.announce("timing them interleaved")

@@ -17,7 +17,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock
 
-from workbench.analysis.compare.tuning import SMALL
+from workbench.analysis.compare.tuning import MOST_EXHAUSTIVE
 from workbench.model.errors import UsageError
 from workbench.model.profile import Cache, Search, Trial
 from workbench.model.study import Value
@@ -113,7 +113,7 @@ class TrialStore:
     def next(self) -> SpacePoint | None:
         """Take a point that nobody has, or else one that another searcher has not finished, since it may be gone."""
         done = {trial.point for trial in self.trials()}
-        if self._size > SMALL and len(self._claimed) < self._size:
+        if self._size > MOST_EXHAUSTIVE and len(self._claimed) < self._size:
             asked = self._study.ask(self._axes)
             if (point := self._point(asked.params)) not in self._claimed:
                 self._mine[point] = asked

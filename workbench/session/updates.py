@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from workbench.model.profile import DeviceInfo, Profile, Run
-from workbench.model.study import Params, Value, typed
+from workbench.model.study import Params, Value, format_typed
 from workbench.protocol.messages import Event, Failure, KernelChanged, RunChanged, RunGrew
 
 
@@ -19,7 +19,7 @@ def new_run(
     profile: Profile, device: DeviceInfo, target: str, params: Params, choices: dict[str, tuple[Value, ...]]
 ) -> Run:
     """Make an empty run. It has the id of any earlier run with the same target and parameters, so as to replace it."""
-    changed = [f"{name}={typed(value)}" for name, value in params.items() if value != choices[name][0]]
+    changed = [f"{name}={format_typed(value)}" for name, value in params.items() if value != choices[name][0]]
     date = datetime.now(UTC).isoformat(timespec="seconds")
     return Run(_choose_id(profile, target, params), target, " ".join([target, *changed]), device, date, params, choices)
 

@@ -92,7 +92,7 @@ class WorkerProcess:
         pipe = asyncio.subprocess.PIPE
         stdin = [os.dup(0)] if settings.stdin and not settings.via else []
         worker = [settings.python or sys.executable, "-P", "-u", "-m", "workbench.worker", fingerprint()]
-        command, relay = through(settings.via, [*worker, *map(str, stdin)]), OutputRelay(output)
+        command, relay = wrap_in_via(settings.via, [*worker, *map(str, stdin)]), OutputRelay(output)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(relay.close, discard=True)
             try:
@@ -217,7 +217,7 @@ class WorkerProcess:
                     await asyncio.sleep(0.005)
 
 
-def through(via: Sequence[str], command: list[str]) -> list[str]:
+def wrap_in_via(via: Sequence[str], command: list[str]) -> list[str]:
     """Return the command that runs another through `via`.
 
     ssh hands its command to a shell, and srun holds output back until a line ends.

@@ -50,7 +50,7 @@ def run_app(app: Workbench, mouse: bool) -> "ExitStatus":
     gc.set_threshold(*gc.get_threshold()[:2], 1000)  # the shell makes them between keys
     sys.setswitchinterval(0.0005)  # a key waits this long for a thread that is saving or adding up
     textual.screen.UPDATE_PERIOD = 0.004  # type: ignore[misc]  # the longest that a change waits to be sent
-    return outcome(app, asyncio.run(_run_and_save(app, mouse)))
+    return find_exit_status(app, asyncio.run(_run_and_save(app, mouse)))
 
 
 def choose_sources(workload: Workload) -> list[ProfileSource]:
@@ -137,13 +137,13 @@ async def _run_and_save(app: Workbench, mouse: bool) -> int | None:
     return signals[0] if signals else None
 
 
-def outcome(app: Workbench, signal_number: int | None = None) -> "ExitStatus":
+def find_exit_status(app: Workbench, signal_number: int | None = None) -> "ExitStatus":
     """Gather what went wrong while an app was open, and return the exit status that follows from it."""
     from workbench.session.exit_status import decide_exit_status
 
     sources = _list_live_sources(app)
     errors = [error for source in sources for error in source.errors]
-    errors += [WorkbenchError(failure) for failure in (app.feeds[0].failure, app.saver.failure) if failure]
+    errors += [WorkbenchError(failure) for failure in (app.sources[0].failure, app.saver.failure) if failure]
     failed_runs = [run for source in sources for run in source.failed_runs]
     status = decide_exit_status(errors=errors, failed_runs=failed_runs, signal=signal_number)
     if not status.code and app.return_code:  # Textual has printed a traceback
@@ -152,4 +152,4 @@ def outcome(app: Workbench, signal_number: int | None = None) -> "ExitStatus":
 
 
 def _list_live_sources(app: Workbench) -> list[LiveSource]:
-    return [source for source in app.feeds if isinstance(source, LiveSource)]
+    return [source for source in app.sources if isinstance(source, LiveSource)]

@@ -12,7 +12,7 @@ from workbench.ui.pages.overview_state import listed_groups
 from workbench.ui.panels.live_plot import recent_times_ns
 from workbench.ui.styles import ACCENT, QUIET, VERDICT_STYLES, sparkline
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import PENDING, figure
+from workbench.ui.widgets.panel import PENDING, format_metric_or_status
 
 _LEAST_NAME_WIDTH, _LEAST_TAGGED_WIDTH = 16, 26
 _RECENT = 7
@@ -30,7 +30,9 @@ class KernelColumn:
 
 
 def _metric_column(heading: str, width: int, name: str, style: str = "") -> KernelColumn:
-    return KernelColumn(heading, width, lambda view, entry, kernel: (figure(view, entry, name), style), metric=name)
+    return KernelColumn(
+        heading, width, lambda view, entry, kernel: (format_metric_or_status(view, entry, name), style), metric=name
+    )
 
 
 def _change_column(heading: str, quantity: Quantity) -> KernelColumn:
@@ -40,7 +42,7 @@ def _change_column(heading: str, quantity: Quantity) -> KernelColumn:
         rerun = view.rerun(entry)
         if not rerun:
             return "", ""
-        return (PENDING, "") if view.arriving(entry, "counting") else rerun.format_cell(kernel, quantity)
+        return (PENDING, "") if view.is_pending(entry, "counting") else rerun.format_cell(kernel, quantity)
 
     return KernelColumn(heading, 9, cell)
 

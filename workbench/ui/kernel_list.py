@@ -9,7 +9,7 @@ from workbench.analysis.findings import Finding, findings
 from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.program.weighting import time_shares
 from workbench.model.profile import Code, Kernel, Profile, Run
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 from workbench.ui.rerun import RerunDisplay
 
 EntryKey = tuple[str, str | None, str | None]  # target, run, kernel
@@ -107,7 +107,7 @@ def _list_entries(run: Run, several_devices: bool, code: Mapping[str, Code]) -> 
         source = f"emulated {name}" if run.device.emulated else name
     entries = [
         Entry((run.target, run.id, kernel.id), run, kernel, share, source, code.get(kernel.code or ""), tag)
-        for kernel, share, tag in zip(run.kernels, time_shares(run.kernels), tags(run.kernels), strict=True)
+        for kernel, share, tag in zip(run.kernels, time_shares(run.kernels), name_suffixes(run.kernels), strict=True)
     ]
     if len(entries) > IN_ORDER:  # the emulator has no shares, but replays the largest
         entries.sort(key=lambda entry: (entry.share or 0, bool(entry.kernel and entry.kernel.sampled)), reverse=True)

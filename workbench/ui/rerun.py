@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from workbench.analysis.compare.rerun import Quantity, RerunChange, RerunComparison
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.profile import Kernel
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 
 _CHANGES_NAMED = 2  # in the summary
 
@@ -54,7 +54,7 @@ class RerunDisplay(RerunComparison):
         """Return a sentence that names the largest kernels that changed, and counts the rest."""
         changed: list[str] = []
         others = Counter[str]()
-        tagged = zip(self.after.kernels, tags(self.after.kernels), strict=True)
+        tagged = zip(self.after.kernels, name_suffixes(self.after.kernels), strict=True)
         for kernel, tag in sorted(tagged, key=lambda pair: -(pair[0].value("total_time_ns") or 0)):
             changes = {name: change for name in self.quantities if (change := self.difference(kernel, name))}
             ratios = [f"{name} {change.brief}" for name, change in changes.items() if change.outcome == "changed"]

@@ -8,12 +8,12 @@ from dataclasses import replace
 from msgspec import Struct
 
 from workbench.analysis.compare.inputs import CompareInputs
-from workbench.model.changes import SUGGESTED, typed_change
+from workbench.model.changes import SUGGESTED, format_change
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import merge
 from workbench.model.profile import Change, Kernel, Lines, Profile, ResultRef, Run
 from workbench.model.recordings import RECORDED, recording
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 from workbench.protocol.messages import Progress
 from workbench.report.components.region import region_name
 from workbench.session.jobs import (
@@ -180,7 +180,7 @@ class LiveSource:
     def run_again(self, target: str, run: Run | None) -> None:
         """Repeat one run of a target. With no run, or one without parameters, repeat what the command line asked."""
         if run and run.params:
-            self.run_edited(target, {name: [typed(value)] for name, value in run.params.items()})
+            self.run_edited(target, {name: [format_typed(value)] for name, value in run.params.items()})
         else:
             self.run_edited(target, self._original_jobs[target].overrides)
 
@@ -289,7 +289,7 @@ class LiveSource:
 
     async def what_if(self, run: Run, kernel: Kernel, change: Change) -> str:
         """Time a kernel with a change. Return what went wrong, or "" if nothing did."""
-        name = typed_change(change)
+        name = format_change(change)
         try:
             kernel = await self._probe(f"trying {name}", run, kernel, self.session.what_if(run.id, kernel.id, [change]))
         except WorkbenchError as error:

@@ -35,7 +35,7 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, width)
 
 
-def both_ends(name: str, room: int) -> str:
+def elide_middle(name: str, room: int) -> str:
     """Shorten a name by leaving out its middle, since libraries' kernels often differ only at the end."""
     if len(name) <= room:
         return name
@@ -62,7 +62,7 @@ def spread(left: Text, right: Text, width: int, filler: str = " ", style: str = 
     return Text.assemble(left, (filler * (room - left.cell_len), style), right)
 
 
-def beside(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
+def side_by_side(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
     """Set columns of lines side by side. Each but the last is cut or padded to a width."""
     rows = zip_longest(*columns, fillvalue=Text())
     return [Text().join([*(spread(part, Text(), width) for part in parts), last]) for *parts, last in rows]
@@ -74,7 +74,7 @@ def meter(fraction: float, width: int) -> Text:
     return Text.assemble((filled, ACCENT), ("·" * (width - len(filled)), QUIET))
 
 
-def wrapped(lines: Iterable[Text], width: int) -> list[Text]:
+def wrap_long_lines(lines: Iterable[Text], width: int) -> list[Text]:
     """Wrap those of the lines that are too long."""
     fitted: list[Text] = []
     for line in lines:

@@ -155,7 +155,7 @@ class View:
         device = self.selected.run.device if self.selected.run else self.status.device
         return device is not None and device.emulated
 
-    def arriving(self, entry: Entry, experiment: str) -> bool:
+    def is_pending(self, entry: Entry, experiment: str) -> bool:
         """Say whether an experiment's figures for this kernel are still to come."""
         if not entry.kernel or entry.target != self.status.current_target:
             return False

@@ -30,7 +30,7 @@ from workbench.ui.saver import Saver, has_work_left
 from workbench.ui.sources import LiveSource, ProfileSource, QueuedJob, RecordedSource
 from workbench.ui.view import View
 from workbench.ui.widgets.bars import KeyBar, NewsBar, TitleBar, key_hints
-from workbench.ui.widgets.panel import Panel, load_plotext, no_replay
+from workbench.ui.widgets.panel import Panel, explain_no_replay, load_plotext
 from workbench.ui.widgets.sheets import Sheet, help_spec
 
 TICK_S = 0.25
@@ -79,7 +79,7 @@ class Workbench(App[None]):
 
     def __init__(
         self,
-        feeds: Sequence[ProfileSource],
+        sources: Sequence[ProfileSource],
         weight: Weight | None = None,
         autosaver: Autosaver | None = None,
         greeting: str = "",
@@ -90,8 +90,8 @@ class Workbench(App[None]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours and background, be they light or dark
         self.animation_level = "none"
-        self.feeds = list(feeds)
-        self.source = feeds[0]
+        self.sources = list(sources)
+        self.source = sources[0]
         self.saver = Saver(autosaver or Autosaver(None, autosave=False))
         self.interrupted = False  # by Ctrl-C
         self.view = View(chosen_weight=weight)
@@ -162,7 +162,7 @@ class Workbench(App[None]):
 
     def hints(self, view: View) -> Mapping[str, str]:
         """Return the keys for the key bar, with what each does."""
-        return key_hints(view, self.page.hints(view), len(self.feeds) > 1)
+        return key_hints(view, self.page.hints(view), len(self.sources) > 1)
 
     def say(self, message: str) -> None:
         """Show a message until the next key."""
@@ -192,12 +192,12 @@ class Workbench(App[None]):
 
     @property
     def _live_sources(self) -> list[LiveSource]:
-        return [source for source in self.feeds if isinstance(source, LiveSource)]
+        return [source for source in self.sources if isinstance(source, LiveSource)]
 
     @property
     def kept(self) -> Profile:
         """The profile to save: the runs made here, on the first device that has any; or else the one opened."""
-        for source in *self._live_sources, self.feeds[0]:
+        for source in *self._live_sources, self.sources[0]:
             if source.profile.runs or source.profile.searches:
                 return source.profile
         return Profile()
@@ -237,13 +237,13 @@ class Workbench(App[None]):
 
     def handle_finished_job(self, source: LiveSource, job: QueuedJob, runs: list[Run], refusal: str | None) -> None:
         """Save a job's results, select them if a key asked for the job, and say how it went."""
-        if source.failure and not any(isinstance(other, RecordedSource) for other in self.feeds):
-            self.feeds.append(RecordedSource.of_samples())
+        if source.failure and not any(isinstance(other, RecordedSource) for other in self.sources):
+            self.sources.append(RecordedSource.of_samples())
         has_results = source.profile.runs or source.has_trials
-        if refusal and not job.edited and source is self.feeds[0] and not has_results:
+        if refusal and not job.edited and source is self.sources[0] and not has_results:
             self.exit()  # the command line was at fault, and there is nothing to look at
             return
-        self.saver.finish(self.kept, work_left=has_work_left(self.feeds, self.kept))
+        self.saver.finish(self.kept, work_left=has_work_left(self.sources, self.kept))
         if source is not self.source:
             return
         if job.edited and runs:
@@ -255,7 +255,7 @@ class Workbench(App[None]):
         """Return the current source if it can run things. Otherwise say why not."""
         if isinstance(self.source, LiveSource):
             return self.source
-        advice = " Press d to run the samples." if len(self.feeds) > 1 else ""
+        advice = " Press d to run the samples." if len(self.sources) > 1 else ""
         self.say(f"This is a recording, which cannot be run.{advice}")
         return None
 
@@ -270,7 +270,7 @@ class Workbench(App[None]):
         run, kernel = self.view.selected.run, self.view.selected.kernel
         if not (run and kernel):
             self.say("Select a kernel first.")
-        elif reason := no_replay(kernel):
+        elif reason := explain_no_replay(kernel):
             self.say(f"This kernel was not replayed: {reason}.")
         elif source.trying or (source.busy and run.id not in source.session.live):
             self.say("Wait for the work in progress to end.")
@@ -361,8 +361,8 @@ class Workbench(App[None]):
 
     def action_next_source(self) -> None:
         """Switch to the next of the GPU, the recordings and the emulator."""
-        if len(self.feeds) > 1:
-            self._open_source(self.feeds[(self.feeds.index(self.source) + 1) % len(self.feeds)])
+        if len(self.sources) > 1:
+            self._open_source(self.sources[(self.sources.index(self.source) + 1) % len(self.sources)])
         else:
             self.say("Only the samples can switch device here. For your own code, start gpuwb with --device.")
 
@@ -392,7 +392,7 @@ class Workbench(App[None]):
 
     async def action_compare(self) -> None:
         """Go to the Compare page, and on a live source time what it compares, interleaved."""
-        from workbench.ui.comparisons import comparison_of
+        from workbench.ui.pages.compare_state import comparison_of
 
         source, comparison = self.source, comparison_of(self.view)
         if not comparison.pairs:
@@ -448,7 +448,7 @@ class Workbench(App[None]):
 
         source = self.source
         if not isinstance(source, LiveSource):
-            advice = "Press d to run the samples." if len(self.feeds) > 1 else "Profile the code with gpuwb run."
+            advice = "Press d to run the samples." if len(self.sources) > 1 else "Profile the code with gpuwb run."
             self.say(f"A recording keeps no launch to try a change on. {advice}")
         elif replayable := self.require_replayable_kernel(source):
             run, kernel = replayable
@@ -465,7 +465,7 @@ class Workbench(App[None]):
 
         profile = self.source.profile
         if profile.runs or profile.searches:
-            dialog = SaveDialog(profile, has_work_left(self.feeds, profile))
+            dialog = SaveDialog(profile, has_work_left(self.sources, profile))
             await self.push_screen(dialog, lambda path: self.say(f"Saved {path}." if path else ""))
         else:
             self.say("There is nothing to save yet.")

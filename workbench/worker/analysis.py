@@ -18,7 +18,7 @@ from workbench.model.profile import Run
 from workbench.protocol.messages import Event, Health, KernelChanged, Probe, Progress, RunChanged, Settings
 
 
-class Experiments:
+class ExperimentRunner:
     """Takes kernels through `pipeline.EXPERIMENTS`, and tells the session what each has found."""
 
     def __init__(self, settings: Settings, timer: Timer | None, send: Callable[[Event], None]) -> None:

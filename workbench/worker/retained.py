@@ -3,7 +3,7 @@
 import contextlib
 
 from workbench.devices.gpu.driver import Gpu, find_gpu
-from workbench.measure.call_choice import open_rows
+from workbench.measure.call_choice import open_profilers
 from workbench.measure.profiler import KernelProfiler
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError
@@ -86,7 +86,7 @@ class RetainedRuns:
         timer, obstacle = self.backend.timer, None
         if timer and received.packed.gpu_uuid != timer.gpu.uuid:
             obstacle = "it ran on another GPU"
-        return open_rows(received.load_kernels(self.backend.device, obstacle), received.packed.run.device)
+        return open_profilers(received.load_kernels(self.backend.device, obstacle), received.packed.run.device)
 
     def _connect_to_programs_gpu(self, received: ReceivedRun) -> None:
         """Connect to the GPU that the program used, which it may have chosen with CUDA_VISIBLE_DEVICES."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from workbench.capture.user_code import imported_files
 from workbench.devices.gpu.lock import GpuLock
-from workbench.measure.call_choice import open_rows
+from workbench.measure.call_choice import open_profilers
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Run
 from workbench.model.target import Target
@@ -107,7 +107,7 @@ class RunMaker:
 
     def _open_recorded(self, runner: "TargetRunner", recorded: "RecordedRun") -> RetainedRun:
         """Make a run that was recorded in this process ready to replay."""
-        run, profilers = recorded.run, open_rows(recorded.kernels, recorded.run.device)
+        run, profilers = recorded.run, open_profilers(recorded.kernels, recorded.run.device)
         retained_run = RetainedRun(
             replace(run, kernels=tuple(profiler.kernel for profiler in profilers)), profilers, recorded.returned
         )

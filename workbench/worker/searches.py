@@ -9,7 +9,7 @@ from workbench.devices.gpu.lock import GpuLock
 from workbench.model.profile import Run, Search
 from workbench.model.study import Params
 from workbench.model.target import parse_target
-from workbench.protocol.channel import silenced
+from workbench.protocol.channel import silence_output
 from workbench.protocol.messages import CodeRan, DigestFiles, Event, Failure, FileDigests, Final, TrialResults, Try
 from workbench.recorder.failures import describe_failure
 from workbench.worker.compare import RetainedRun
@@ -39,7 +39,7 @@ class SearchHost:
         runner = self._load_study(request)
         trial_runner = self._get_trial_runner(runner, request.search)
         reply: TrialResults | Failure
-        with silenced():
+        with silence_output():
             try:
                 if isinstance(request, Try):
                     reply = trial_runner.trial(request)

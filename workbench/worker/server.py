@@ -6,12 +6,12 @@ from collections.abc import Hashable
 from workbench.model.errors import DeviceError, WorkbenchError
 from workbench.model.target import parse_target
 from workbench.protocol import messages
-from workbench.protocol.channel import ServerChannel, leave, silenced
+from workbench.protocol.channel import ServerChannel, leave, silence_output
 from workbench.protocol.messages import Done, Failure, Progress, Reply, Settings
 from workbench.recorder.backend import WITHOUT_GPU, Backend
 from workbench.recorder.failures import report_error
 from workbench.recorder.watchdog import Watchdog, describe_hang
-from workbench.worker.analysis import Experiments
+from workbench.worker.analysis import ExperimentRunner
 from workbench.worker.compare import compare_retained
 from workbench.worker.retained import RetainedRuns
 from workbench.worker.runs import RunFailed, RunMaker
@@ -41,7 +41,7 @@ class Server:
         self.retained = RetainedRuns(backend)
         self.runs = RunMaker(self.targets, self.retained, channel.send)
         self.searches = SearchHost(self.targets, self.retained, self.runs, channel.send)
-        self.experiments = Experiments(settings, backend.timer, channel.send)
+        self.experiments = ExperimentRunner(settings, backend.timer, channel.send)
         self.abandoned = False  # the session is waiting only for the trace
         self.timeout_s = settings.timeout_s
         self.watchdog: Watchdog | None = None
@@ -95,7 +95,7 @@ class Server:
             case messages.DigestFiles():
                 return self.searches.digest_files(request)
         self._prepare_replays()
-        with silenced():
+        with silence_output():
             match request:
                 case messages.Sample():
                     self.experiments.sample({run_id: self.retained.profilers(run_id) for run_id in request.run_ids})
@@ -115,7 +115,7 @@ class Server:
         retained_run = self.runs.make(request, parse_target(request.target, request.arguments))
         if not self.abandoned:
             self._prepare_replays()
-            with silenced():
+            with silence_output():
                 for event in self.experiments.analyse(retained_run.run, retained_run.profilers):
                     self.channel.send(event)
             if request.keep:

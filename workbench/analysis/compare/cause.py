@@ -149,7 +149,7 @@ def _average_concurrency(side: Side) -> float:
     return sum(kernel.value("total_time_ns") or 0 for kernel in side.kernels) / (side.run.busy_ns or 1)
 
 
-def without_effect(one: FiguresByName, two: FiguresByName) -> str:
+def describe_harmless_cost(one: FiguresByName, two: FiguresByName) -> str:
     """Name the cost that differs most between two sides whose times are the same, or return "" if none does."""
     found = []
     for candidate in _CANDIDATES:
@@ -159,7 +159,7 @@ def without_effect(one: FiguresByName, two: FiguresByName) -> str:
     return f"It {max(found)[1]}, and that makes no difference to the time." if found else ""
 
 
-def largest_count(one: FiguresByName, two: FiguresByName, found: Sequence[FigureDifference]) -> str:
+def describe_main_counts(one: FiguresByName, two: FiguresByName, found: Sequence[FigureDifference]) -> str:
     """Describe the main counts that differ, for a pair with no verdict on speed."""
     main_counts = ("gld_transactions", "gst_transactions"), ("inst_executed",)
     clauses = []

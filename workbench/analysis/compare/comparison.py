@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.analysis.compare.inputs import CompareInput
-from workbench.analysis.compare.matching import gpu_model, grouped, matched_runs, problem_differences
+from workbench.analysis.compare.matching import gpu_model, group_by, match_runs, problem_differences
 from workbench.analysis.compare.pairs import Pair, kernel_pairs
 from workbench.analysis.compare.ratio import is_steady
 from workbench.analysis.compare.sweeps import Sweep, sweeps
 from workbench.analysis.compare.times import Side
-from workbench.analysis.compare.tuning import winner
+from workbench.analysis.compare.tuning import choose_winner
 from workbench.model.profile import Kernel, Profile, ResultRef, Run, Search
 
 INTERLEAVED_KERNELS = 16  # of a run, the largest
@@ -29,7 +29,7 @@ class Comparison:
     @cached_property
     def groups(self) -> list[list[Pair]]:
         """The pairs of each baseline."""
-        return list(grouped(self.pairs, lambda pair: pair.baseline.ref).values())
+        return list(group_by(self.pairs, lambda pair: pair.baseline.ref).values())
 
     @cached_property
     def sweeps(self) -> list[Sweep]:
@@ -43,7 +43,7 @@ class Comparison:
             group = [pair for pair in group if not problem_differences(pair.baseline.run, pair.other.run)]
             kernels = [kernel for pair in group for kernel in pair.kernels[:INTERLEAVED_KERNELS]]
             timeable = filter(_can_interleave, group + kernels)
-            for pairs in grouped(timeable, lambda pair: pair.baseline.ref).values():
+            for pairs in group_by(timeable, lambda pair: pair.baseline.ref).values():
                 others = dict.fromkeys(pair.other.ref for pair in pairs)
                 yield pairs[0].baseline.ref, *others
 
@@ -60,15 +60,15 @@ def _is_replayable(side: Side) -> bool:
     return side.kernel.sampled is not None and (side.run.device.emulated or is_steady(side.kernel))
 
 
-def variants(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
+def compare_variants(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
     """Compare each problem's first run with its others. Different targets are compared only if none has a variant."""
 
     def problem(run: Run) -> tuple[str, str]:
         return gpu_model(run.device), repr(run.problem)
 
-    groups = list(grouped(runs, lambda run: (run.target, problem(run))).values())
+    groups = list(group_by(runs, lambda run: (run.target, problem(run))).values())
     if all(len(group) == 1 for group in groups):
-        groups = list(grouped(runs, problem).values())
+        groups = list(group_by(runs, problem).values())
     pairs = []
     for first, *rest in groups:
         for run in rest:
@@ -76,7 +76,7 @@ def variants(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -
     return Comparison(profile, pairs, runs if kernel is None else ())
 
 
-def recorded(profile: Profile) -> Comparison:
+def compare_interleaved(profile: Profile) -> Comparison:
     """Compare what a profile timed interleaved. A pair of kernels is left inside its runs' pair, if there is one."""
     refs = dict.fromkeys((timing.refs[0], other) for timing in profile.interleaved for other in timing.refs[1:])
     pairs = [Pair(profile, Side.of(profile, first), Side.of(profile, other)) for first, other in refs]
@@ -84,17 +84,19 @@ def recorded(profile: Profile) -> Comparison:
     return Comparison(profile, [pair for key, pair in zip(refs, pairs, strict=True) if key not in nested])
 
 
-def within(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
+def compare_within(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
     """Repeat the comparison of targets that these runs were saved from, or else compare their variants."""
     ids = {run.id for run in runs}
-    interleaved_pairs = (pair for pair in recorded(profile).pairs if all(side.run.id in ids for side in pair.sides))
+    interleaved_pairs = (
+        pair for pair in compare_interleaved(profile).pairs if all(side.run.id in ids for side in pair.sides)
+    )
     across = [pair for pair in interleaved_pairs if pair.baseline.run.target != pair.other.run.target]
-    return Comparison(profile, across, runs) if across and kernel is None else variants(profile, runs, kernel)
+    return Comparison(profile, across, runs) if across and kernel is None else compare_variants(profile, runs, kernel)
 
 
-def explanation(profile: Profile, search: Search) -> Pair | None:
+def pair_start_and_winner(profile: Profile, search: Search) -> Pair | None:
     """Pair the runs of a search's starting point and winner, if they were made and the winner's is faster."""
-    if not (won := winner(search)):
+    if not (won := choose_winner(search)):
         return None
     runs = {repr(run.params): run for run in profile.runs if run.target == search.target}
     start, best = (runs.get(repr(search.problem | search.options(at))) for at in (search.start, won.trial.point))
@@ -104,19 +106,19 @@ def explanation(profile: Profile, search: Search) -> Pair | None:
     return pair if pair.speed and pair.speed.ratio.outcome == "faster" else None
 
 
-def of_sides(profile: Profile, sides: Sequence[Side]) -> Comparison:
+def compare_sides(profile: Profile, sides: Sequence[Side]) -> Comparison:
     """Compare the first side with each of the others."""
     targets = {side.run.target for side in sides}
     runs = [run for run in profile.runs if run.target in targets]
     return Comparison(profile, [Pair(profile, sides[0], side) for side in sides[1:]], runs)
 
 
-def of_operands(profile: Profile, operands: Sequence[CompareInput]) -> Comparison:
+def compare_named_inputs(profile: Profile, operands: Sequence[CompareInput]) -> Comparison:
     """Compare the inputs that the user named. The first is the baseline."""
     first, *others = operands
     before = first.runs(profile)
     if not others:
-        return within(profile, before, first.kernel)
+        return compare_within(profile, before, first.kernel)
     pairs, alone, runs = [], [], {run.id: run for run in before}
     for operand in others:
         after = operand.runs(profile)
@@ -146,13 +148,13 @@ def _match_runs(
     """
     if len(before) == len(after) == 1:
         return {before[0].id: after[0]}
-    old = grouped(before, lambda run: run.target.removeprefix(first.prefix))
-    new = grouped(after, lambda run: run.target.removeprefix(second.prefix))
+    old = group_by(before, lambda run: run.target.removeprefix(first.prefix))
+    new = group_by(after, lambda run: run.target.removeprefix(second.prefix))
     if len(old) == len(new) == 1:
-        return matched_runs(before, after)
+        return match_runs(before, after)
     matches: dict[str, Run] = {}
     for target, runs in old.items():
-        matches |= matched_runs(runs, new.get(target, ()))
+        matches |= match_runs(runs, new.get(target, ()))
     return matches
 
 

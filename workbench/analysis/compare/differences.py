@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.compare.ratio import NEARLY_ALL
 from workbench.analysis.compare.times import Side
-from workbench.analysis.program.weighting import default_weight, summarise
+from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.model.metrics import METRICS, Metric, as_counted, metrics_with
 from workbench.model.profile import Figure
 
@@ -46,7 +46,7 @@ def figures(side: Side) -> FiguresByName:
     """Collect a side's figures: a kernel's for one call, or a run's for all its calls."""
     if kernel := side.kernel:
         return kernel.metrics | ({BLOCKS.name: Figure(kernel.shape.blocks, "derived")} if kernel.shape else {})
-    program = summarise(side.kernels, default_weight(side.kernels))
+    program = combine_metrics(side.kernels, default_weight(side.kernels))
     whole = {name: figure.figure for name, figure in program.figures.items() if figure.coverage >= NEARLY_ALL}
     return whole | {LAUNCHES.name: Figure(side.calls, "counted")}
 

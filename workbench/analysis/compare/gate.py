@@ -7,7 +7,7 @@ from typing import Literal
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.pairs import Pair, describe_damage
 from workbench.analysis.compare.times import Side
-from workbench.model.formatting import format_value, listed
+from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Run
 
 GateResult = Literal["regression", "undecided", "pass", "skipped"]
@@ -124,4 +124,4 @@ def _check_time(pair: Pair, limit: float) -> GateCheck:
 
 def _describe_left_out(pair: Pair) -> str:
     names = dict.fromkeys(name for side in pair.sides if not side.kernel for name in side.run.left_out)
-    return f"; not checked singly: {listed(names)}" if names else ""
+    return f"; not checked singly: {join_names(names)}" if names else ""

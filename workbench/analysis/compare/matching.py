@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from workbench.model.profile import DeviceInfo, Kernel, Run
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 
 Item = TypeVar("Item")
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
+def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
     """Group items by a key, keeping their order."""
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
@@ -22,7 +22,7 @@ def specialisation(kernel: Kernel) -> tuple[str, str]:
     return kernel.name, kernel.signature
 
 
-def matched_kernels(
+def match_kernels(
     before: Sequence[Kernel], after: Sequence[Kernel], *looser: Callable[[Kernel], Hashable]
 ) -> dict[str, Kernel]:
     """The kernels of `before`, by the id of the kernel that each became.
@@ -33,25 +33,25 @@ def matched_kernels(
     pairs: dict[str, Kernel] = {}
     for key in (lambda kernel: (kernel.name, kernel.signature, kernel.shape), specialisation, *looser):
         taken = {kernel.id for kernel in pairs.values()}
-        old = grouped([kernel for kernel in before if kernel.id not in taken], key)
-        for alike, new in grouped([kernel for kernel in after if kernel.id not in pairs], key).items():
+        old = group_by([kernel for kernel in before if kernel.id not in taken], key)
+        for alike, new in group_by([kernel for kernel in after if kernel.id not in pairs], key).items():
             if len(old.get(alike, ())) == len(new):
                 pairs.update(zip((kernel.id for kernel in new), old[alike], strict=True))
     return pairs
 
 
-def differing(one: Run, other: Run, names: Iterable[str]) -> list[str]:
+def list_differing_params(one: Run, other: Run, names: Iterable[str]) -> list[str]:
     """List those of these parameters that both runs have, with different values."""
     shared = (name for name in dict.fromkeys(names) if name in one.params and name in other.params)
-    return [name for name in shared if typed(one.params[name]) != typed(other.params[name])]
+    return [name for name in shared if format_typed(one.params[name]) != format_typed(other.params[name])]
 
 
 def problem_differences(one: Run, other: Run) -> list[str]:
     """List the problem parameters in which two runs differ."""
-    return differing(one, other, (*one.problem, *other.problem))
+    return list_differing_params(one, other, (*one.problem, *other.problem))
 
 
-def matched_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
+def match_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
     """The runs of `after`, by the id of the run that each is compared with.
 
     Runs pair up if the parameters that both have are equal. The only run of a problem that is left on each side pair
@@ -60,7 +60,7 @@ def matched_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
     pairs: dict[str, Run] = {}
     left = list(after)
     for run in before:
-        if found := next((other for other in left if not differing(run, other, run.params)), None):
+        if found := next((other for other in left if not list_differing_params(run, other, run.params)), None):
             pairs[run.id] = found
             left = [other for other in left if other is not found]
     rest = [run for run in before if run.id not in pairs]

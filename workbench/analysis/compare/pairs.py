@@ -5,13 +5,13 @@ from functools import cached_property
 
 from workbench.analysis.compare import cause
 from workbench.analysis.compare.differences import FigureDifference, FiguresByName, differences, figures
-from workbench.analysis.compare.matching import gpu_model, matched_kernels, problem_differences, specialisation
+from workbench.analysis.compare.matching import gpu_model, match_kernels, problem_differences, specialisation
 from workbench.analysis.compare.sizes import Resized, SizeChange, find_scratch_sizes, find_size_change
 from workbench.analysis.compare.times import Side, TimeComparison, compare_times, find_agreement, own_time_ns
 from workbench.analysis.program.weighting import largest_first
 from workbench.model.formatting import format_value, plural
 from workbench.model.profile import Agreement, Kernel, Profile, Run
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 
 
 def describe_damage(run: Run) -> str:
@@ -33,7 +33,7 @@ def describe_damage(run: Run) -> str:
     return ""
 
 
-def cut_short(run: Run) -> str:
+def describe_cut(run: Run) -> str:
     """Say why a run's figures are not those of the whole program, or return "" if they are."""
     if run.stopped and run.error is None:
         return "was stopped"
@@ -68,7 +68,9 @@ class Pair:
         """Why there is no verdict on speed, if there is none."""
         one, two = self.baseline.run, self.other.run
         if names := problem_differences(one, two):
-            values = (f"{name} is {typed(two.params[name])} against {typed(one.params[name])}" for name in names)
+            values = (
+                f"{name} is {format_typed(two.params[name])} against {format_typed(one.params[name])}" for name in names
+            )
             return f"they solve different problems: {', '.join(values)}"
         if one.device.emulated or two.device.emulated:
             return "the emulator has no clock"
@@ -122,7 +124,7 @@ class Pair:
         """Each side's time, even where the two cannot be ranked. A run that was cut short has none."""
         if found := self.speed:
             return found.baseline.time_ns, found.other.time_ns
-        return tuple(None if not side.kernel and cut_short(side.run) else own_time_ns(side) for side in self.sides)
+        return tuple(None if not side.kernel and describe_cut(side.run) else own_time_ns(side) for side in self.sides)
 
     @cached_property
     def agreement(self) -> Agreement | None:
@@ -215,7 +217,7 @@ class Pair:
             )
             return "" if other_problem else self._describe_counts()
         if found.ratio.outcome == "same":
-            return cause.without_effect(*self.figures)
+            return cause.describe_harmless_cost(*self.figures)
         if found.ratio.outcome == "too close to call":
             return ""
         if self.other_gpu:
@@ -232,7 +234,7 @@ class Pair:
 
     def _describe_counts(self) -> str:
         comparable = all("gld_transactions" in each for each in self.figures)
-        return cause.largest_count(*self.figures, self.differences) if comparable else ""
+        return cause.describe_main_counts(*self.figures, self.differences) if comparable else ""
 
     @property
     def warnings(self) -> Iterator[str]:
@@ -253,7 +255,7 @@ class Pair:
 def _describe_unequal_coverage(one: Run, two: Run) -> str:
     """Say why two runs' whole times do not cover the same part of a program, or return "" if they do."""
     for run in one, two:
-        if reason := cut_short(run):
+        if reason := describe_cut(run):
             return f"{run.name} {reason}"
     if (one.skipped_launches, one.skipped_s) != (two.skipped_launches, two.skipped_s):
         return "they were not recorded with the same --skip"
@@ -265,7 +267,7 @@ def _describe_unequal_coverage(one: Run, two: Run) -> str:
 
 def _scratch_sizes(before: Run, after: Run, pairs: Sequence[tuple[Kernel, Kernel]]) -> set[Resized]:
     """Look for scratch arrays in all the kernels that two runs share, and then in these pairs."""
-    matched = matched_kernels(before.kernels, after.kernels)
+    matched = match_kernels(before.kernels, after.kernels)
     shared = [(matched[kernel.id], kernel) for kernel in after.kernels if kernel.id in matched]
     return find_scratch_sizes([*shared, *pairs])
 
@@ -289,8 +291,8 @@ def kernel_pairs(profile: Profile, before: Run, old: Sequence[Kernel], after: Ru
     def name_if_unsigned(kernel: Kernel) -> Hashable:
         return kernel.name if kernel.name in unsigned else id(kernel)
 
-    alike = matched_kernels(old, new, name_if_unsigned)
-    matched = matched_kernels(old, new, name_if_unsigned, lambda kernel: kernel.name)
+    alike = match_kernels(old, new, name_if_unsigned)
+    matched = match_kernels(old, new, name_if_unsigned, lambda kernel: kernel.name)
     became = {matched[kernel.id].id: kernel for kernel in new if kernel.id in matched}
     ordered = [old[place] for place in largest_first(old)]
     if old and new:

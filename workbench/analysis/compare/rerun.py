@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from workbench.analysis.compare.matching import matched_kernels, specialisation
+from workbench.analysis.compare.matching import match_kernels, specialisation
 from workbench.analysis.compare.ratio import RatioOutcome
 from workbench.analysis.compare.times import Side, compare_times
 from workbench.model.profile import Kernel, Profile, Run
@@ -44,7 +44,7 @@ class RerunComparison:
     @cached_property
     def earlier(self) -> dict[str, Kernel]:
         """The kernels of the run before, by the id of the kernel that each became."""
-        return matched_kernels(self.before.kernels, self.after.kernels)
+        return match_kernels(self.before.kernels, self.after.kernels)
 
     @cached_property
     def _earlier_specialisations(self) -> set[tuple[str, str]]:

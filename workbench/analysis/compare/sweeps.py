@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench.analysis.compare.differences import figures
-from workbench.analysis.compare.matching import gpu_model, grouped
-from workbench.analysis.compare.pairs import Pair, cut_short
+from workbench.analysis.compare.matching import gpu_model, group_by
+from workbench.analysis.compare.pairs import Pair, describe_cut
 from workbench.analysis.compare.times import Side, own_time_ns
 from workbench.analysis.program.weighting import largest_first
 from workbench.model.formatting import format_value
 from workbench.model.profile import Figure, Profile, Run
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 
 CLIFF = 0.8  # of the throughput at the value before
 
@@ -60,7 +60,9 @@ def sweeps(profile: Profile, runs: Sequence[Run]) -> list[Sweep]:
     """Find a sweep for each numeric problem parameter that takes several values while the rest stay fixed."""
     found = []
     for name in dict.fromkeys(name for run in runs for name in run.problem):
-        groups = _group_varying(name, [run for run in runs if _is_number(run.problem.get(name)) and not cut_short(run)])
+        groups = _group_varying(
+            name, [run for run in runs if _is_number(run.problem.get(name)) and not describe_cut(run)]
+        )
         curves = [SweepCurve(_name_curve(group[0], name, groups), _make_points(name, group)) for group in groups]
         if curves:
             cliffs = (remark for curve in curves for remark in _describe_cliffs(name, curve, len(curves) > 1))
@@ -77,7 +79,7 @@ def _is_number(value: object) -> bool:
 
 def _group_varying(name: str, runs: Sequence[Run]) -> list[list[Run]]:
     """Group the runs that differ only in this parameter, and keep the groups in which it varies."""
-    groups = grouped(runs, lambda run: (run.target, gpu_model(run.device), repr(run.params | {name: None}))).values()
+    groups = group_by(runs, lambda run: (run.target, gpu_model(run.device), repr(run.params | {name: None}))).values()
     return [group for group in groups if len({run.params[name] for run in group}) > 1]
 
 
@@ -91,11 +93,11 @@ def _name_curve(run: Run, parameter: str, groups: Sequence[Sequence[Run]]) -> st
         parts.append(gpu_model(run.device))
     defaults = next(first for first in firsts if first.target == run.target).params
     parts += (
-        f"{name}={typed(value)}"
+        f"{name}={format_typed(value)}"
         for name, value in run.params.items()
         if name != parameter and value != defaults.get(name)
     )
-    own = run.name.removeprefix(run.target).replace(f" {parameter}={typed(run.params[parameter])}", "").strip()
+    own = run.name.removeprefix(run.target).replace(f" {parameter}={format_typed(run.params[parameter])}", "").strip()
     return " ".join(parts) or own or "defaults"
 
 
@@ -108,7 +110,7 @@ def _make_points(name: str, runs: Sequence[Run]) -> list[SweepPoint]:
 
 
 def _between(name: str, low: SweepPoint, high: SweepPoint) -> str:
-    return f"Between {name}={typed(low.value)} and {typed(high.value)}"
+    return f"Between {name}={format_typed(low.value)} and {format_typed(high.value)}"
 
 
 def _describe_cliffs(name: str, curve: SweepCurve, named: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from workbench.analysis.compare.ratio import INTERLEAVED, Ratio, TimeEstimate, ratio
 from workbench.model.profile import Search, Trial
 
-SMALL = 256  # configurations, which are all tried
+MOST_EXHAUSTIVE = 256  # configurations, which are all tried
 FINALISTS = 5  # besides the starting point
 
 
@@ -23,7 +23,7 @@ def is_start(trial: Trial) -> bool:
     return not any(trial.point) and trial.max_registers is None
 
 
-def ranked(search: Search) -> list[Trial]:
+def rank_trials(search: Search) -> list[Trial]:
     """Sort a search's trials: the fastest first, and then those without a time in the order tried."""
     return sorted(search.trials, key=lambda trial: (trial.time_ns is None, trial.time_ns or 0))
 
@@ -33,21 +33,21 @@ def least_ns(trials: Iterable[Trial]) -> float | None:
     return min((trial.time_ns for trial in trials if trial.time_ns), default=None)
 
 
-def tried(search: Search) -> int:
+def count_tried(search: Search) -> int:
     """Count the configurations that a search has tried, ignoring register caps."""
     return len({trial.point for trial in search.trials})
 
 
-def contenders(search: Search) -> list[Trial]:
+def choose_finalists(search: Search) -> list[Trial]:
     """Choose the trials to time again: the starting point, the fastest, and those without their register caps."""
-    timed = [trial for trial in ranked(search) if trial.time_ns]
+    timed = [trial for trial in rank_trials(search) if trial.time_ns]
     fastest = [trial for trial in timed if not is_start(trial)][:FINALISTS]
     points = {trial.point for trial in fastest}
     uncapped = [trial for trial in timed if trial.point in points and trial.max_registers is None]
     return [*dict.fromkeys([*filter(is_start, timed), *fastest, *uncapped])]
 
 
-def winner(search: Search) -> Winner | None:
+def choose_winner(search: Search) -> Winner | None:
     """Choose the best finalist, if there are any.
 
     The starting point stays unless another is surely faster, and a register cap must surely beat having none.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from workbench.analysis.findings.evidence import KernelEvidence, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
 from workbench.analysis.kernel.derived import likely_side
@@ -79,7 +79,7 @@ def _costly_lines(
     """Report these lines if they hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
         line = max(shares, key=shares.__getitem__)
-        evidence = f"Lines {which} take ~{percent(share)} of the instructions.{others(shares, line)}"
+        evidence = f"Lines {which} take ~{percent(share)} of the instructions.{mention_other_lines(shares, line)}"
         yield case.finding(kind, title, evidence, advice, line, case.fewer_instructions(saves * share), "math")
 
 

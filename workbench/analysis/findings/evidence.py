@@ -11,7 +11,7 @@ from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
-from workbench.model.formatting import format_figure, format_value, listed
+from workbench.model.formatting import format_figure, format_value, join_names
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Code, DeviceInfo, Kernel, Line
 
@@ -27,7 +27,7 @@ def percent(share: float) -> str:
     return format_value(share, "ratio")
 
 
-def counted(number: float, noun: str) -> str:
+def format_count(number: float, noun: str) -> str:
     """Format a count with its noun, such as `1 block` or `2.10M blocks`."""
     ending = "" if number == 1 else "s"
     return f"{format_value(number, 'count')} {noun}{ending}"
@@ -197,11 +197,11 @@ class KernelEvidence:
         return Finding(kind, title, evidence, advice, line, gain)
 
 
-def others(lines: Iterable[Line], first: Line) -> str:
+def mention_other_lines(lines: Iterable[Line], first: Line) -> str:
     """A sentence that names the rest of the lines, or nothing."""
     rest = sorted(set(lines) - {first})
     names = [str(line.number) if line.file == first.file else f"{line.file}:{line.number}" for line in rest]
     if not names:
         return ""
     noun = "line" if len(names) == 1 else "lines"
-    return f" See also {noun} {listed(names, 6)}."
+    return f" See also {noun} {join_names(names, 6)}."

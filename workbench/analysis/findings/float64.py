@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from workbench.analysis.findings.evidence import KernelEvidence, others
+from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.literals import nearest_literals
 from workbench.model.profile import WARP_SIZE
@@ -47,7 +47,7 @@ def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
         advice = "Wrap global constants and integers in float32()."
     if "float64" in signature.split(", "):
         advice += " Pass scalar arguments as np.float32: a Python float is a float64."
-    evidence += others((found.line for found in literals.values() if found), line)
+    evidence += mention_other_lines((found.line for found in literals.values() if found), line)
 
     share = FLOAT32_SAVES * math.fsum(case.instructions(line) for line in {*wide, *widening})
     if case.peaks:  # where the float64 units are few, they and not the instruction count set the time

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from workbench.analysis.findings.evidence import KernelEvidence, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.profile import Line
 
@@ -80,5 +80,5 @@ def _report_lines(
         line = max(shares, key=shares.__getitem__)
         notable = (line for line, part in shares.items() if part > 0.1 * share)
         yield case.finding(
-            kind, title, evidence.replace("{}", percent(share)) + others(notable, line), advice, line, most
+            kind, title, evidence.replace("{}", percent(share)) + mention_other_lines(notable, line), advice, line, most
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.evidence import KernelEvidence, counted, percent
+from workbench.analysis.findings.evidence import KernelEvidence, format_count, percent
 from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
 from workbench.model.profile import WARP_SIZE, Shape
 
@@ -22,9 +22,11 @@ def small_grid(case: KernelEvidence) -> Iterator[Finding]:
     if most.share < (WORTHWHILE if case.starved else 0.5):
         return
     if shape.blocks < sms:
-        evidence = f"{counted(shape.blocks, 'block')} cannot fill {sms} SMs"
+        evidence = f"{format_count(shape.blocks, 'block')} cannot fill {sms} SMs"
     else:
-        evidence = f"Each of {sms} SMs gets about {counted(round(shape.warps / sms), 'warp')}, too few to hide waits"
+        evidence = (
+            f"Each of {sms} SMs gets about {format_count(round(shape.warps / sms), 'warp')}, too few to hide waits"
+        )
     if case["achieved_occupancy"]:
         evidence += f", and achieved occupancy is {case.shown('achieved_occupancy')}"
     advice = "Batch independent problems into one launch, or split each thread's work among more threads."
@@ -47,7 +49,7 @@ def launch_bound(case: KernelEvidence) -> Iterator[Finding]:
         return
     empty = min(1, case["empty_launch_ns"] / case.time_ns)
     evidence = (
-        f"Starting {counted(shape.blocks, 'block')} that do nothing takes {case.shown('empty_launch_ns')}, "
+        f"Starting {format_count(shape.blocks, 'block')} that do nothing takes {case.shown('empty_launch_ns')}, "
         f"{percent(empty)} of the time."
     )
     advice = "Fuse it with the kernel before or after it."
@@ -72,7 +74,7 @@ def partial_warps(case: KernelEvidence) -> Iterator[Finding]:
         yield case.finding(
             "block",
             "Blocks do not fill their warps",
-            f"A block of {counted(shape.threads_per_block, 'thread')} uses {percent(used)} of its warps' lanes.",
+            f"A block of {format_count(shape.threads_per_block, 'thread')} uses {percent(used)} of its warps' lanes.",
             "Make the threads in a block a multiple of 32, such as 128 or 256.",
             None,
             min(Limit(1 - used), case.dram_limit(case.dram_bytes)),

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.analysis.findings.evidence import KernelEvidence, counted, others, percent
+from workbench.analysis.findings.evidence import KernelEvidence, format_count, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding, Limit
 from workbench.model.formatting import format_value
 from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Site
@@ -42,7 +42,7 @@ def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
         case.side_limit("memory", lines),
         *case.floors(min(case.dram_bytes, needed_bytes)),
     )
-    evidence += others(lines, worst.line)
+    evidence += mention_other_lines(lines, worst.line)
     yield case.finding(
         "sectors", "Accesses are not coalesced", evidence, _advise_layout(case, worst), worst.line, most, "memory"
     )
@@ -108,7 +108,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     if "global" in times_ns and "whole" in times_ns:
         rest = min(1, times_ns["global"] / times_ns["whole"])
         limits.append(Limit(1 - rest, f"the global accesses alone take {percent(rest)} of the time"))
-    evidence += others(lines, worst.line)
+    evidence += mention_other_lines(lines, worst.line)
     yield case.finding("banks", "Shared memory has bank conflicts", evidence, advice, worst.line, min(limits), "memory")
 
 
@@ -142,7 +142,7 @@ def atomics(case: KernelEvidence) -> Iterator[Finding]:
     if not shape or total < max(1024, shape.blocks * shape.threads_per_block / 2):
         return
     worst = max(updates, key=updates.__getitem__)
-    evidence = f"Threads make ~{counted(total, 'atomic update')} of global memory."
+    evidence = f"Threads make ~{format_count(total, 'atomic update')} of global memory."
     advice = (
         "If they go to few elements, as in a histogram, update a cuda.shared.array and add it to the result "
         "once for each block."

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from workbench.analysis.findings.counters import more_traffic
-from workbench.analysis.findings.evidence import counted, percent
+from workbench.analysis.findings.evidence import format_count, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
-from workbench.analysis.program.wall_time import digest_of, ended, running_ns
-from workbench.model.formatting import format_value, listed
+from workbench.analysis.program.wall_time import has_whole_trace, running_ns, timeline_totals
+from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Copies, Direction, Run
 
 MANY_CALLS = 20
@@ -51,12 +51,12 @@ def _find_host_arrays(run: Run) -> Iterator[Finding]:
         sizes |= Counter(kernel.host_arrays)
     arrays = [f"{name} ({format_value(size, 'bytes')})" for name, size in sizes.most_common()]
     given, calls = host_calls[names[0]], sum(kernel.calls for kernel in rows)
-    running = run.unfinished and not ended(run)
-    how_many = f"{counted(given, 'call')} so far" if running else f"{given:,} of its {max(given, calls):,} calls"
-    which = f": {listed(arrays, MOST_NAMED)}" if arrays else ""
+    running = run.unfinished and not has_whole_trace(run)
+    how_many = f"{format_count(given, 'call')} so far" if running else f"{given:,} of its {max(given, calls):,} calls"
+    which = f": {join_names(arrays, MOST_NAMED)}" if arrays else ""
     evidence = f"{names[0]} was given NumPy arrays in {how_many}{which}."
     if names[1:]:
-        evidence += f" So {'were' if names[2:] else 'was'} {listed(names[1:], MOST_NAMED)}."
+        evidence += f" So {'were' if names[2:] else 'was'} {join_names(names[1:], MOST_NAMED)}."
     evidence += " Numba copies each to the device before the kernel, and back after it."
     if run.timeline and (split_ns := run.timeline.split_ns) and split_ns.get("copies"):
         copies, kernels = _format_time(split_ns["copies"]), _format_time(run.busy_ns or 0)
@@ -104,7 +104,7 @@ def _find_launch_waits(run: Run) -> Iterator[Finding]:
 
     A short kernel costs nothing extra while it is queued behind others, so this goes by the waits that were seen.
     """
-    events = digest_of(run)
+    events = timeline_totals(run)
     if not events or events.waits < MANY_CALLS or events.waits_ns < WAITING * (events.waits_ns + events.work_ns):
         return
     yield Finding(
@@ -125,7 +125,7 @@ def _find_short_calls(run: Run) -> Iterator[Finding]:
     calls, time_ns = sum(calls for calls, _ in short), sum(time_ns for _, time_ns in short)
     if calls >= MANY_CALLS and 2 * calls >= sum(calls for calls, _ in timed):
         evidence = (
-            f"{counted(calls, 'call')} take {_format_time(time_ns / calls)} each on average, "
+            f"{format_count(calls, 'call')} take {_format_time(time_ns / calls)} each on average, "
             "and a launch costs the host several microseconds, or tens from Python."
         )
         yield Finding("calls", "Launches cost as much as the kernels", evidence, _FEWER_LAUNCHES)
@@ -133,7 +133,7 @@ def _find_short_calls(run: Run) -> Iterator[Finding]:
 
 def _find_serial_streams(run: Run) -> Iterator[Finding]:
     """Find streams that never overlap. Those that overlap copies with kernels are doing their job."""
-    events = digest_of(run)
+    events = timeline_totals(run)
     if not events or events.overlap_ns > NO_OVERLAP * events.work_ns:
         return
     if sum(events.streams_ns[1:]) <= SECOND_STREAM * sum(events.streams_ns):

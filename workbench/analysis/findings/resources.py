@@ -6,7 +6,7 @@ from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding, Limit
 from workbench.analysis.kernel.occupancy import Occupancy, architecture, kernel_occupancy, register_limit
 from workbench.analysis.kernel.occupancy import occupancy as fit_of
-from workbench.analysis.kernel.what_if import described, outcome, time_ratio
+from workbench.analysis.kernel.what_if import describe_change, describe_time_ratio, time_ratio
 from workbench.model.changes import LEAST_REGISTERS, MOST_REGISTERS
 from workbench.model.formatting import format_value
 from workbench.model.profile import WARP_SIZE, Change, Resources, Shape, WhatIf
@@ -120,7 +120,7 @@ def _fastest(what_ifs: list[WhatIf]) -> tuple[float, WhatIf] | None:
 def _report_what_if(kind: str, title: str, evidence: str, ratio: float, what_if: WhatIf) -> Finding:
     """Make a finding whose gain is the one that a what-if measured."""
     change, gain = what_if.change, max(0, 1 - ratio)
-    evidence = f"{evidence} Timed with {described(change)}: {outcome(ratio)}.".lstrip()
+    evidence = f"{evidence} Timed with {describe_change(change)}: {describe_time_ratio(ratio)}.".lstrip()
     if gain < WORTH_AN_OPTION:
         reason = "was slower" if ratio > 1 else "gained next to nothing"
         return Finding(kind, title, evidence, f"Leave it: that cap {reason}.", None, gain, matters=False)

@@ -15,7 +15,7 @@ LIKELY_RATIO = 2
 Formula = tuple[str, Callable[..., float]]  # its parameters are named after the metrics that it needs
 
 
-def derived(kernel: Kernel, device: DeviceInfo) -> dict[str, Figure]:
+def derive_metrics(kernel: Kernel, device: DeviceInfo) -> dict[str, Figure]:
     """Compute every derived metric whose inputs the kernel has.
 
     Whatever is computed from an estimate is an estimate, and so is a bound.

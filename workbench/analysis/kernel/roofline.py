@@ -44,7 +44,7 @@ def roofs(device: DeviceInfo) -> Roofs | None:
     return None
 
 
-def place(kernel: Kernel, under: Roofs) -> RooflinePoint | str:
+def place_on_roofline(kernel: Kernel, under: Roofs) -> RooflinePoint | str:
     """Return a kernel's point on the roofline, or the reason why it has none."""
     single, double, footprint_bytes = map(kernel.value, ("flop_count_sp", "flop_count_dp", "footprint_bytes"))
     if single is None or double is None or footprint_bytes is None:

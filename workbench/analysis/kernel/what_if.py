@@ -14,13 +14,13 @@ def time_ratio(what_if: WhatIf) -> float | None:
     return found.value if found.outcome in ("faster", "slower") else 1
 
 
-def described(change: Change) -> str:
+def describe_change(change: Change) -> str:
     """Describe a change as a noun phrase, such as `a cap of 32 registers`."""
     if change.max_registers:
         return f"a cap of {change.max_registers} registers"
     return f"a preference for {'L1' if change.prefer == 'l1' else 'shared memory'}"
 
 
-def outcome(ratio: float) -> str:
+def describe_time_ratio(ratio: float) -> str:
     """Put a what-if's `time_ratio` into words."""
     return "no change" if ratio == 1 else f"{ratio:.2f}× the time"

@@ -20,7 +20,7 @@ _CLAIMS: dict[Spent, tuple[Activity, ...]] = {
 }
 
 
-def stretches(chunks: Sequence[bytes]) -> Iterator[Events]:
+def split_at_idle(chunks: Sequence[bytes]) -> Iterator[Events]:
     """The events in order of start, cut where nothing runs. Figures add up over these, which take little memory."""
     firsts_ns = [unpack([chunk])["start_ns"].min(initial=_NEVER) for chunk in chunks[1:]]
     horizons_ns = np.minimum.accumulate([_NEVER, *reversed(firsts_ns)])[::-1]  # no later chunk has an earlier event

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.analysis.program.overlap import covered_ns, stretches
+from workbench.analysis.program.overlap import covered_ns, split_at_idle
 from workbench.model.timeline import HOST, is_kernel
 
 LAUNCH_WAIT_NS = 200_000  # after a longer wait, the host was doing more than launching the next kernel
@@ -36,7 +36,7 @@ def total_events(chunks: tuple[bytes, ...]) -> TimelineTotals:
     by_stream: Counter[int] = Counter()
     work_ns = overlap_ns = launches = waits = waits_ns = 0
     reached_ns = -LAUNCH_WAIT_NS
-    for events in stretches(chunks):
+    for events in split_at_idle(chunks):
         starts, durations, what, streams = (events[name] for name in ("start_ns", "duration_ns", "what", "stream"))
         on_gpu, kernels = streams != HOST, is_kernel(what)
         covered = covered_ns(starts[on_gpu], durations[on_gpu])
@@ -58,7 +58,7 @@ def total_events(chunks: tuple[bytes, ...]) -> TimelineTotals:
     )
 
 
-def grouped(keys: NDArray[np.int32]) -> dict[int, NDArray[np.intp]]:
+def group_indices(keys: NDArray[np.int32]) -> dict[int, NDArray[np.intp]]:
     """Map each distinct key to its indices, in order."""
     if not len(keys):
         return {}
@@ -71,4 +71,4 @@ def _covered_by_kernel(starts: Numbers, durations: Numbers, what: NDArray[np.int
     if covered_ns(starts, durations) == durations.sum():  # nothing overlaps, and there may be thousands of kernels
         totals_ns = np.bincount(what, durations)
         return {str(kernel): int(totals_ns[kernel]) for kernel in np.flatnonzero(totals_ns)}
-    return {str(kernel): covered_ns(starts[calls], durations[calls]) for kernel, calls in grouped(what).items()}
+    return {str(kernel): covered_ns(starts[calls], durations[calls]) for kernel, calls in group_indices(what).items()}

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.analysis.program.totals import Numbers, grouped
+from workbench.analysis.program.totals import Numbers, group_indices
 from workbench.model.timeline import HOST, is_kernel, unpack
 
 ALL = -2  # the track of every stream together
@@ -85,7 +85,7 @@ def _index_block(chunks: Sequence[bytes]) -> dict[int, _Track]:
     def track(places: NDArray[np.intp]) -> _Track:
         return _Track(starts[places], ends[places], what[places], streams[places])
 
-    tracks = {stream: track(places) for stream, places in grouped(streams).items()}
+    tracks = {stream: track(places) for stream, places in group_indices(streams).items()}
     if on_gpu := [each for stream, each in tracks.items() if stream != HOST]:
         tracks[ALL] = track(np.flatnonzero(streams != HOST)) if on_gpu[1:] else on_gpu[0]
     return tracks

@@ -17,7 +17,7 @@ class Gain:
     share: float  # of `running_ns`
 
 
-def ended(run: Run) -> bool:
+def has_whole_trace(run: Run) -> bool:
     """Whether the trace is whole. Until then it lacks what the GPU has done lately, which would pass for idleness."""
     return bool(run.timeline and run.timeline.split_ns)
 
@@ -31,7 +31,7 @@ def running_ns(run: Run) -> int:
     return sum(time_ns for spent, time_ns in split_ns.items() if spent not in ("compiling", "capturing"))
 
 
-def digest_of(run: Run) -> "TimelineTotals | None":
+def timeline_totals(run: Run) -> "TimelineTotals | None":
     """Return the totals of a run's timeline, or None until its trace is whole."""
     if not (run.timeline and running_ns(run)):
         return None
@@ -46,7 +46,7 @@ def best_gains(run: Run) -> dict[str, Gain]:
     Its traced time would count its own overlapping calls twice. Its busy time would be too little, since whatever ran
     beside it may have been slowed by it, or may have had time to spare.
     """
-    if not (events := digest_of(run)):
+    if not (events := timeline_totals(run)):
         return {}
     traced_ns = {kernel.id: time_ns for kernel in run.kernels if (time_ns := kernel.value("total_time_ns"))}
     saved_ns = {key: events.covered_ns.get(key, time_ns) for key, time_ns in traced_ns.items()}

@@ -105,7 +105,7 @@ def largest_first(kernels: Sequence[Kernel]) -> list[int]:
     return sorted(range(len(kernels)), key=sizes.__getitem__, reverse=True)
 
 
-def summarise(kernels: Sequence[Kernel], weight: Weight) -> ProgramFigures:
+def combine_metrics(kernels: Sequence[Kernel], weight: Weight) -> ProgramFigures:
     """Combine the kernels' metrics into whole-program figures."""
     shares = time_shares(kernels)
     verdict_shares: dict[Verdict, float] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from workbench.analysis.program.weighting import ProgramFigures, Weight, summarise, time_is_shared
+from workbench.analysis.program.weighting import ProgramFigures, Weight, combine_metrics, time_is_shared
 from workbench.model.profile import Figure, Kernel
 
 _ACCESS_OF_EFFICIENCY = {"gld_efficiency": "gld", "gst_efficiency": "gst"}
@@ -21,7 +21,7 @@ class ProgramSummary:
     def weighted_by(self, weight: Weight) -> ProgramFigures:
         """Give the figures with ratios weighted in this way."""
         if weight not in self._by_weight:
-            self._by_weight[weight] = summarise(self.kernels, weight)
+            self._by_weight[weight] = combine_metrics(self.kernels, weight)
         return self._by_weight[weight]
 
     @property

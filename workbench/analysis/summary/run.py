@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from workbench.analysis.compare.comparison import Comparison, recorded
+from workbench.analysis.compare.comparison import Comparison, compare_interleaved
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.program.wall_time import Gain, best_gains, ended, running_ns
+from workbench.analysis.program.wall_time import Gain, best_gains, has_whole_trace, running_ns
 from workbench.analysis.program.weighting import Weight, default_weight, duration_metric, time_shares
 from workbench.analysis.summary.kernel import KernelSummary
 from workbench.analysis.summary.program import ProgramSummary
@@ -76,7 +76,7 @@ class RunSummary:
     def wall_time(self) -> WallTimeSplit | None:
         """The split of the wall time, which is known only once a traced run has ended."""
         timeline = self.run.timeline
-        if not (timeline and ended(self.run)):
+        if not (timeline and has_whole_trace(self.run)):
             return None
         unrecorded_ns = max(timeline.wall_ns - sum(timeline.split_ns.values()), 0)
         return WallTimeSplit(timeline.split_ns, unrecorded_ns, running_ns(self.run))
@@ -109,4 +109,4 @@ class ProfileSummary:
     @cached_property
     def comparison(self) -> Comparison:
         """The comparisons whose interleaved timings the profile holds."""
-        return recorded(self.profile)
+        return compare_interleaved(self.profile)

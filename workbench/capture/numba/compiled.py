@@ -15,7 +15,7 @@ from numba.cuda.cudadrv import devicearray, devices, driver
 
 from workbench.capture.numba.line_info import add_line_info
 from workbench.devices.gpu.driver import Gpu
-from workbench.devices.interface import Binary, Device, Loaded
+from workbench.devices.interface import Binary, Device, LoadedKernel
 from workbench.model.errors import WorkbenchError
 from workbench.ptx.parser import parse
 from workbench.ptx.writer import write
@@ -34,7 +34,7 @@ def running_ptx(library: Any) -> str:
         return str(library.get_lto_ptx().rstrip("\0"))
 
 
-def export_binary(device: Device, kernel: Loaded, library: Any) -> Binary | None:
+def export_binary(device: Device, kernel: LoadedKernel, library: Any) -> Binary | None:
     """The binary that ran on a GPU. A set-up callback of the user's may have set its module's variables."""
     if not isinstance(device, Gpu):
         return None

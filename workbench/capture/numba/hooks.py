@@ -21,7 +21,7 @@ from workbench.capture.numba.arguments import Arguments, Growth
 from workbench.capture.numba.compiled import cache_function_lookups, export_binary, has_tables, running_ptx
 from workbench.capture.numba.snapshots import Copier
 from workbench.devices.gpu.driver import Gpu
-from workbench.devices.interface import Device, Loaded
+from workbench.devices.interface import Device, LoadedKernel
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Resources, Shape
 
@@ -61,7 +61,7 @@ class _Watched:
 
     captured: CapturedKernel
     kernel: Any
-    original: Loaded
+    original: LoadedKernel
     arguments: Arguments
     growth: Growth
 
@@ -153,7 +153,7 @@ class LaunchHooks:
         """Start watching a kernel at a new launch shape, given the local variables of `_Kernel.launch`."""
         kernel, function, config = frame["self"], frame["cufunc"], frame["config"]
         library, arguments = kernel._codelibrary, _arguments_of(kernel)
-        original: Loaded
+        original: LoadedKernel
         if isinstance(self.device, Gpu):
             resources = Resources(function.attrs.regs, function.attrs.shared, function.attrs.local)
             original = self.device.adopt(int(function.handle), resources)

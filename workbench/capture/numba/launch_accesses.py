@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numba.cuda.args import ArgHint
 
-from workbench.capture.launch import merged
+from workbench.capture.launch import merge_ranges
 from workbench.capture.numba.arguments import Arguments
 from workbench.capture.numba.arrays import Memory, memory_of
 from workbench.capture.numba.compiled import pack_params, running_ptx
@@ -45,7 +45,7 @@ def find_launch_accesses(kernel: Any, args: Sequence[Any], stream: Any) -> Launc
     if arguments.width != len(params):  # an extension lays out its arguments
         return LaunchAccesses(every_array, every_array)
     spans = [(name, addresses) for name, addresses, _ in arguments.spans(params)]
-    buffers = merged([*(addresses for _, addresses in spans), *(memory.addresses for memory in compiled_in)])
+    buffers = merge_ranges([*(addresses for _, addresses in spans), *(memory.addresses for memory in compiled_in)])
 
     # Each array, with the device addresses at which the kernel sees it. A host array is seen through a copy.
     seen_at = {memory: [memory.addresses] for memory in compiled_in}

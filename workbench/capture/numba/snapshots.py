@@ -10,11 +10,11 @@ from typing import Any
 from numba import cuda
 from numba.cuda import types
 
-from workbench.capture.launch import Snapshot, device_copy, merged
+from workbench.capture.launch import Snapshot, device_copy, merge_ranges
 from workbench.capture.numba.arguments import Arguments, span
 from workbench.capture.numba.compiled import pack_params
 from workbench.devices.gpu.driver import Gpu
-from workbench.devices.interface import Device, Loaded
+from workbench.devices.interface import Device, LoadedKernel
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.system.host_memory import usable_host_bytes
 
@@ -50,7 +50,7 @@ class Copier:
         return len(self._held) >= MOST_HELD
 
     def snapshot(
-        self, kernel: Any, arguments: Arguments, original: Loaded, params: Sequence[Any], stream: int
+        self, kernel: Any, arguments: Arguments, original: LoadedKernel, params: Sequence[Any], stream: int
     ) -> Snapshot:
         """Copy the buffers of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
         device, started_s = self.device, time.monotonic()
@@ -60,7 +60,7 @@ class Copier:
         if reason := _find_refusal(device, kernel, arguments, params, stream):
             raise Unsupported(reason)
         spans, fixed = list(arguments.spans(params)), _find_compiled_in(kernel)
-        buffers = tuple(merged([*(item for _, item, _ in spans), *fixed]))
+        buffers = tuple(merge_ranges([*(item for _, item, _ in spans), *fixed]))
         if isinstance(device, Gpu) and any(device.is_host_memory(buffer.start) for buffer in buffers):
             raise Unsupported("one of its arrays is mapped from the host's memory")
         size = sum(map(len, buffers))

@@ -13,7 +13,7 @@ from workbench.devices.emulator.memory import GlobalMemory
 from workbench.devices.emulator.models import find_model
 from workbench.devices.emulator.scheduler import Scheduler
 from workbench.devices.emulator.state import Batch, LaunchState
-from workbench.devices.interface import Binary, Loaded
+from workbench.devices.interface import Binary, LoadedKernel
 from workbench.model.errors import DeviceError
 from workbench.model.profile import Shape
 
@@ -112,7 +112,7 @@ class Emulator:
                 self._recent.append((key, kernel))
         return kernel
 
-    def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+    def launch(self, kernel: LoadedKernel, shape: Shape, params: Sequence[bytes]) -> None:
         """Run a kernel to its end, a batch of blocks at a time."""
         assert isinstance(kernel, EmulatedKernel)
         if reason := kernel.refusal(self.info, shape):

@@ -18,7 +18,7 @@ from workbench.devices.emulator.values import Array, constant
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import DeviceInfo, Resources, Shape
 from workbench.ptx.parser import parse
-from workbench.ptx.syntax import Immediate, Symbol, Variable, leaves
+from workbench.ptx.syntax import Immediate, Symbol, Variable, iter_leaves
 
 MAX_LOCAL_BYTES = 512 * KIB
 _DYNAMIC_SHARED = VARIABLE_STEP  # the address of every `.extern .shared` array
@@ -57,7 +57,7 @@ class EmulatedKernel:
 
         functions = [routine.function for routine in routines.values()]
         operands = (item for function in functions for step in function.instructions for item in step.operands)
-        mentioned = {leaf.name for operand in operands for leaf in leaves(operand) if isinstance(leaf, Symbol)}
+        mentioned = {leaf.name for operand in operands for leaf in iter_leaves(operand) if isinstance(leaf, Symbol)}
         used = [variable for variable in variables if variable.name in mentioned]
         self._static_shared = {
             self._addresses[v.name]: v.size_bytes for v in used if v.space == "shared" and v.count != 0

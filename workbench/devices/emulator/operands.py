@@ -72,7 +72,7 @@ class Operands:
     @functools.cached_property
     def used(self) -> set[str]:
         """The registers that some instruction reads."""
-        return {name for instruction in self._function.instructions for name in effects.read(instruction)}
+        return {name for instruction in self._function.instructions for name in effects.list_read(instruction)}
 
     def reader(self, operand: Operand, kind: str) -> OperandReader:
         """Make a function that reads an operand, as type `kind`, in a group of lanes."""

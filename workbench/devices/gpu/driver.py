@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from workbench.devices.gpu.attributes import read_peak_bandwidth, read_sm_limits
-from workbench.devices.interface import Binary, Loaded
+from workbench.devices.interface import Binary, LoadedKernel
 from workbench.model.errors import DeviceError
 from workbench.model.profile import DeviceInfo, Resources, Shape
 from workbench.ptx.ptxas import assemble
@@ -208,7 +208,7 @@ class Gpu:
         if not self._disconnected:
             driver.cuModuleUnload(module)
 
-    def export(self, kernel: Loaded, cubin: bytes, variables: Iterable[str]) -> Binary:
+    def export(self, kernel: LoadedKernel, cubin: bytes, variables: Iterable[str]) -> Binary:
         """Gather what another process needs to load a kernel as it is here, with these module variables' values."""
         assert isinstance(kernel, GpuKernel)
         values = {}
@@ -225,12 +225,12 @@ class Gpu:
         """Wrap a kernel that something else loaded, given its CUkernel."""
         return GpuKernel(call(driver.cuKernelGetFunction, driver.CUkernel(handle)), resources)
 
-    def prefer_shared(self, kernel: Loaded, percent: int) -> None:
+    def prefer_shared(self, kernel: LoadedKernel, percent: int) -> None:
         """Ask for this much of the memory that L1 and shared memory divide. The driver gives a block what it needs."""
         assert isinstance(kernel, GpuKernel)
         call(driver.cuFuncSetAttribute, kernel.function, _CARVEOUT, percent)
 
-    def prepare(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> Callable[[], None]:
+    def prepare(self, kernel: LoadedKernel, shape: Shape, params: Sequence[bytes]) -> Callable[[], None]:
         """Make a function that launches the kernel, at the least cost to the host."""
         assert isinstance(kernel, GpuKernel)
         if shape.dynamic_shared_bytes > call(driver.cuFuncGetAttribute, _DYNAMIC_SHARED, kernel.function):
@@ -246,7 +246,7 @@ class Gpu:
         self.launches += 1
         call(driver.cuLaunchKernel, *arguments)
 
-    def launch(self, kernel: Loaded, shape: Shape, params: Sequence[bytes]) -> None:
+    def launch(self, kernel: LoadedKernel, shape: Shape, params: Sequence[bytes]) -> None:
         """Start a kernel on the default stream."""
         self.prepare(kernel, shape, params)()
 

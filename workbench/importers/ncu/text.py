@@ -11,7 +11,7 @@ from workbench.importers.table.headings import Heading
 from workbench.importers.table.launch_columns import parse_dimensions, shape_of
 from workbench.importers.table.long import Pivot
 from workbench.importers.text_file import Unreadable
-from workbench.model.formatting import listed
+from workbench.model.formatting import join_names
 
 _CONNECTED = re.compile(r"==PROF== Connected to process", re.IGNORECASE)
 _PROCESS = re.compile(r"\s*\[(\d+)\] [^@]+@\S+\s*")
@@ -80,7 +80,7 @@ def _read(log: Log, line: str) -> None:
     if bare and len(bare) == len(pivot.launches):
         raise Unreadable("no table follows the kernel; the file is cut off, or was reformatted", min(bare.values()))
     if bare:
-        lines_listed = listed(map(str, bare.values()))
+        lines_listed = join_names(map(str, bare.values()))
         run.notes.append(f"The file may be cut off or damaged: no figures follow the kernel on line {lines_listed}.")
     finish_run(run, pivot.calls("grouped"))
 

@@ -16,7 +16,7 @@ from workbench.importers.records import MOST_KERNELS
 from workbench.importers.table.headings import Heading, name_and_unit
 from workbench.importers.table.numbers import Cells, Places, Tie, join_cells
 from workbench.importers.text_file import Unreadable
-from workbench.model.formatting import listed
+from workbench.model.formatting import join_names
 
 TextRow = Sequence[str]
 
@@ -118,7 +118,7 @@ class TextTable:
         """Add a note that these lines were not read."""
         if lines:
             noun = "lines" if len(lines) > 1 else "line"
-            what = f"{noun} {listed(map(str, lines))}"
+            what = f"{noun} {join_names(map(str, lines))}"
             self.log.runs[-1].notes.append(f"Skipped, as text that is not a row of the table: {what}.")
 
     def _plain_rows(self, lines: list[str]) -> Sequence[TextRow]:

@@ -11,7 +11,7 @@ from workbench.importers.table.headings import Heading
 from workbench.importers.table.launch_columns import NUMBERS, describe_launches, find_roles, key_cells
 from workbench.importers.table.numbers import Cells, NumberColumn, NumberReader, Tie, Values
 from workbench.importers.table.rows import TextRow, TextRows, TextTable
-from workbench.model.formatting import format_value, listed
+from workbench.model.formatting import format_value, join_names
 
 # The columns of a summary of times.
 SUMMARY = {
@@ -129,7 +129,7 @@ def _mark_totals(
     totals = find_totals(launches, rows.which, times, calls, others)
     marked = [launch._replace(kind=TOTALS) if total else launch for launch, total in zip(launches, totals, strict=True)]
     if kept := dict.fromkeys(each.name for each in marked if each.name and not each.kind and is_named_like_total(each)):
-        run.notes.append(f"Taken for kernels, since their figures do not sum up the other rows: {listed(kept)}.")
+        run.notes.append(f"Taken for kernels, since their figures do not sum up the other rows: {join_names(kept)}.")
     return marked
 
 

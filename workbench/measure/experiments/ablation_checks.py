@@ -7,7 +7,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from workbench.measure.counter import Counter, Counts
-from workbench.measure.replay import Replay, words
+from workbench.measure.replay import Replay, encode_words
 from workbench.model.errors import Unsupported
 from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
@@ -16,7 +16,7 @@ from workbench.ptx.passes.math_only import math_only
 from workbench.ptx.passes.memory_only import memory_only
 from workbench.ptx.syntax import Instruction
 
-ZERO = words(0)  # the extra parameter of every ablated variant
+ZERO = encode_words(0)  # the extra parameter of every ablated variant
 SECTOR_TOLERANCE, SPLIT_TOLERANCE = 0.01, 0.04
 WORK_TOLERANCE = 0.015  # of the instructions executed
 ATTEMPTS = 4
@@ -106,10 +106,10 @@ def _choose_fake_values(plan: AblationPlan, counts: Counts) -> dict[Instruction,
     candidates = {}
     for load in plan.program.accesses:
         if load in plan.accesses:
-            for position, _ in enumerate(effects.written(load)):
+            for position, _ in enumerate(effects.list_written(load)):
                 candidates[load, position] = _order_samples(load, counts.samples(load, f"value{position}"))
     used: Tally[int] = Tally()
-    values: dict[Instruction, list[int]] = {load: [0] * len(effects.written(load)) for load, _ in candidates}
+    values: dict[Instruction, list[int]] = {load: [0] * len(effects.list_written(load)) for load, _ in candidates}
     for (load, position), usual in sorted(candidates.items(), key=lambda item: len(item[1])):
         value = min(usual, key=lambda candidate: used[candidate], default=0)
         values[load][position] = value

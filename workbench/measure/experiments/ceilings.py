@@ -7,7 +7,7 @@ import msgspec
 import platformdirs
 
 from workbench.capture.launch import Allocation
-from workbench.measure.replay import words
+from workbench.measure.replay import encode_words
 from workbench.measure.timing import Start, Timer
 from workbench.model.profile import Ceilings, Shape
 
@@ -48,7 +48,7 @@ again:
     ld.param.u64 address, [out]; st.global.{kind} [address], seed; ret;
 }}"""
     out, shape = Allocation(gpu, 8), Shape((8 * gpu.info.sm_count, 1, 1), (256, 1, 1))
-    start = gpu.prepare(timer.load(ptx, "gpuwb_fma"), shape, words(out.address))
+    start = gpu.prepare(timer.load(ptx, "gpuwb_fma"), shape, encode_words(out.address))
     return _measure_rate(timer, start, 2 * CHAINS * UNROLLED * ITERATIONS * shape.blocks * shape.threads_per_block)
 
 

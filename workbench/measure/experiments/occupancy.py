@@ -13,11 +13,11 @@ from workbench.analysis.kernel.architectures import architecture
 from workbench.capture.launch import Allocation
 from workbench.measure.experiments.residency import ResidencyMatcher
 from workbench.measure.profiler import ExperimentInputs, KernelProfiler
-from workbench.measure.replay import Replay, words
+from workbench.measure.replay import Replay, encode_words
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Cache, Figure
-from workbench.ptx.passes.warp_lifetimes import NOTED_WARPS, SM_SHIFT, with_lifetimes
+from workbench.ptx.passes.warp_lifetimes import MAX_RECORDED_WARPS, SM_SHIFT, add_lifetimes
 
 REFILL_CYCLES = 200  # from a block's last instruction to the arrival of the next; fitted to Nsight Compute on an H100
 SAMPLED_SMS = 16
@@ -40,7 +40,7 @@ class LifetimeProbe:
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
         self.max_warps_per_sm = architecture(replay.launch.device.info).max_warps_per_sm
-        self.matcher = ResidencyMatcher(replay, with_lifetimes(replay.program), light=True)
+        self.matcher = ResidencyMatcher(replay, add_lifetimes(replay.program), light=True)
 
     def measure_occupancy(self, timer: Timer, cache: Cache, about_ns: float, empty_ns: float) -> float:
         """Launch the probed kernel, and return its mean resident warps over the most that an SM can hold."""
@@ -48,9 +48,9 @@ class LifetimeProbe:
         if not matched.has_same_occupancy:
             raise Unsupported("reading the clock in it would change its occupancy")
         block_warps = shape.warps // shape.blocks
-        table = Allocation(gpu, 16 * min(shape.warps, NOTED_WARPS))
+        table = Allocation(gpu, 16 * min(shape.warps, MAX_RECORDED_WARPS))
         gpu.fill(table.address, 0, table.size)
-        start = gpu.prepare(matched.kernel, matched.shape, self.replay.launch.params + words(table.address))
+        start = gpu.prepare(matched.kernel, matched.shape, self.replay.launch.params + encode_words(table.address))
         timer.sample(self.replay, {"probed": start}, cache, 2, about_ns)  # the first also loads the code
         whole_blocks_bytes = table.size - table.size % (16 * block_warps)
         lifetimes = gpu.read(table.address, whole_blocks_bytes).view(np.int64)

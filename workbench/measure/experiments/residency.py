@@ -6,18 +6,18 @@ from msgspec.structs import replace
 
 from workbench.analysis.kernel.architectures import find_architecture
 from workbench.analysis.kernel.occupancy import occupancy, register_limit, shared_for_blocks
-from workbench.devices.interface import Loaded
+from workbench.devices.interface import LoadedKernel
 from workbench.measure.replay import Replay
 from workbench.model.profile import Resources, Shape
 from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.empty import with_ballast
+from workbench.ptx.passes.empty import add_ballast
 
 
 @dataclass(frozen=True)
 class MatchedVariant:
     """A variant's binary, and the shape to launch it with."""
 
-    kernel: Loaded
+    kernel: LoadedKernel
     shape: Shape
     has_same_occupancy: bool
     max_registers: int | None = None  # if it had to be built again
@@ -42,7 +42,7 @@ class ResidencyMatcher:
         # Unless registers limit the original, having fewer changes nothing.
         few_registers = replace(replay.captured.resources, registers=16)
         wants_ballast = not light and self._count_resident(few_registers, self.shape) > self.wanted
-        self.heavy = replay.build(with_ballast(variant, replay.program), self.cap) if wants_ballast else None
+        self.heavy = replay.build(add_ballast(variant, replay.program), self.cap) if wants_ballast else None
 
     def _count_resident(self, resources: Resources, shape: Shape) -> int:
         """Count the blocks on an SM. Room for more than the grid has makes no difference."""
@@ -50,7 +50,7 @@ class ResidencyMatcher:
         fit = occupancy(self.info, shape.threads_per_block, resources.registers, shared_bytes)
         return min(fit.blocks_per_sm, -(-shape.blocks // self.info.sm_count))
 
-    def _pad_shared(self, kernel: Loaded, shared_bytes: int = 0) -> MatchedVariant:
+    def _pad_shared(self, kernel: LoadedKernel, shared_bytes: int = 0) -> MatchedVariant:
         """Reserve the shared memory that the variant no longer uses, so that L1 stays the same size."""
         original = self.replay.captured.resources.static_shared_bytes + self.shape.dynamic_shared_bytes
         padding = max(original, shared_bytes) - kernel.resources.static_shared_bytes

@@ -29,7 +29,7 @@ def plan_ablation(program: FlatKernel, executed: Set[int], branches: Iterable[In
     for instruction in _list_executed_instructions(program, executed):
         if instruction.opcode == "call":
             raise Unsupported("it prints, which takes longer than its memory or its math")
-        if any(name.startswith(effects.CLOCKS) for name in effects.read(instruction)):
+        if any(name.startswith(effects.CLOCKS) for name in effects.list_read(instruction)):
             raise Unsupported("it reads the clock, so its work depends on its speed")
     skeleton, accesses = find_skeleton(program, executed)
     exits = (program.flow.blocks[number].branch for number in program.flow.loop_exits & executed)

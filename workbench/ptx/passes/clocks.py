@@ -12,7 +12,7 @@ from typing import Literal
 from workbench.ptx import effects
 from workbench.ptx.cfg import Block
 from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.warp_lifetimes import warp_number
+from workbench.ptx.passes.warp_lifetimes import emit_warp_number
 from workbench.ptx.rewrite import Rewrite
 from workbench.ptx.syntax import Instruction, Label, Symbol
 
@@ -21,7 +21,7 @@ ROW_WORDS = 4  # a warp's passes, its loop iterations, and its cycles to issue a
 
 
 @dataclass(frozen=True)
-class Clocked:
+class ClockedKernel:
     """A kernel with clock reads added, and what each of them marks.
 
     After the original's, it takes these parameters: a zero, a table's address, and n, to note every nth warp.
@@ -32,7 +32,7 @@ class Clocked:
 
 
 @dataclass(frozen=True)
-class Sides:
+class RegionSides:
     """Which instructions are inside the region to be timed, and which are outside.
 
     An instruction that is neither inside nor outside may fall on either side.
@@ -46,7 +46,7 @@ class Sides:
     ]  # a pass that holds one is an iteration of the loop round the region; empty if there is none
 
 
-def with_clocks(program: FlatKernel, sides: Sides) -> Clocked:
+def add_clocks(program: FlatKernel, sides: RegionSides) -> ClockedKernel:
     """Rewrite a kernel to read the clock wherever control enters or leaves the region.
 
     Each jump goes through a detour of its own, which holds the clock reads if the jump crosses the region's boundary.
@@ -84,10 +84,10 @@ def with_clocks(program: FlatKernel, sides: Sides) -> Clocked:
         out.cross(is_inside, starts_inside[target], live_in[target])
         out.emit(f"bra {flow.blocks[target].label if target < flow.end else '$wb_leave'};")
     out.leave()
-    return Clocked(program.changed(out.finish()), out.clocks)
+    return ClockedKernel(program.changed(out.finish()), out.clocks)
 
 
-def clocks_alone(empty: FlatKernel) -> Clocked:
+def make_clock_baseline(empty: FlatKernel) -> ClockedKernel:
     """Make a kernel that times an empty region many times. What it reads is the clocks' own cost."""
     out = _Clocking(empty, set())
     iteration, more = out.register("b32"), out.register("pred")
@@ -98,7 +98,7 @@ def clocks_alone(empty: FlatKernel) -> Clocked:
     out.cross(True, False, {iteration})
     out.emit(f"add.u32 {iteration}, {iteration}, 1; setp.lt.u32 {more}, {iteration}, 1024; @{more} bra $wb_again;")
     out.leave()
-    return Clocked(empty.changed(out.finish()), out.clocks)
+    return ClockedKernel(empty.changed(out.finish()), out.clocks)
 
 
 class _Clocking(Rewrite):
@@ -107,8 +107,8 @@ class _Clocking(Rewrite):
     def __init__(self, program: FlatKernel, inside: Set[Instruction]) -> None:
         super().__init__(program.function)
         self.clocks: dict[Instruction, Clock] = {}
-        self.made = {name for item in inside for name in effects.written(item)}
-        self.used = {name for item in inside for name in effects.read(item)} & self.registers.keys()
+        self.made = {name for item in inside for name in effects.list_written(item)}
+        self.used = {name for item in inside for name in effects.list_read(item)} & self.registers.keys()
         self.totals = [self.register("b64", name) for name in ("passes", "turns", "issuing", "waiting")]
         scratch = {"b64": "start issued ready address turned", "b32": "none any low high", "pred": "never"}
         for kind, names in scratch.items():
@@ -140,7 +140,7 @@ class _Clocking(Rewrite):
         A warp's figures are those of its slowest lane.
         """
         self.keep([Label("$wb_leave")])
-        warp, _ = warp_number(self)
+        warp, _ = emit_warp_number(self)
         self.emit(f"""
             ld.param.u64 %wb_every, [wb_every]; div.u64 %wb_address, {warp}, %wb_every;
             mul.lo.u64 %wb_start, %wb_address, %wb_every; setp.ne.u64 %wb_never, %wb_start, {warp}; @%wb_never ret;
@@ -235,6 +235,6 @@ def _walk_back(instructions: Sequence[Instruction], live: set[str]) -> Iterator[
     """Yield the live registers after the last instruction, and then before each one, from last to first."""
     yield live
     for item in reversed(instructions):
-        overwritten = [] if item.guard else effects.written(item)
-        live = live.difference(overwritten).union(effects.read(item))
+        overwritten = [] if item.guard else effects.list_written(item)
+        live = live.difference(overwritten).union(effects.list_read(item))
         yield live

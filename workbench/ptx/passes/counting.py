@@ -31,7 +31,7 @@ Depth = Literal["blocks", "sectors", "all"]
 
 
 @dataclass(frozen=True)
-class Instrumented:
+class InstrumentedKernel:
     """A kernel with counters added, and where each counter lies in the table.
 
     After the original's, it takes these parameters: the table's address, the bytes in one stripe, the addresses of the
@@ -44,7 +44,7 @@ class Instrumented:
     examples: dict[Slot, int]  # each access and space's position among the examples
 
 
-def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = frozenset()) -> Instrumented:
+def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = frozenset()) -> InstrumentedKernel:
     """Rewrite a kernel to count its blocks, or also its global sectors, or everything.
 
     A thread that enters a `forbidden` block is counted and ends there, since it might fault or never return.
@@ -62,7 +62,7 @@ def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = 
             if depth == "all" and statement is block.branch:
                 out.count_divergence(block.branch)
             out.keep([statement])
-    return Instrumented(program.changed(out.finish()), out.slots, out.examples)
+    return InstrumentedKernel(program.changed(out.finish()), out.slots, out.examples)
 
 
 class _Counting(Rewrite):
@@ -184,7 +184,7 @@ class _Counting(Rewrite):
 
     def record_loaded_values(self, instruction: Instruction) -> None:
         """Store what the first lane loaded, for the math-only variant to use in place of the load."""
-        for position, name in enumerate(effects.written(instruction)):
+        for position, name in enumerate(effects.list_written(instruction)):
             value = self.widened(Register(name))
             self.emit(f"""
                 activemask.b32 %wb_a; and.b32 %wb_a, %wb_a, %wb_before; setp.eq.b32 %wb_lead, %wb_a, 0;

@@ -2,7 +2,7 @@
 
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.rewrite import Rewrite
-from workbench.ptx.syntax import Function, Instruction, Label, Module, renamed
+from workbench.ptx.syntax import Function, Instruction, Label, Module, rename_in_statement
 
 
 def empty_kernel(module: Module, entry: str) -> FlatKernel:
@@ -13,7 +13,7 @@ def empty_kernel(module: Module, entry: str) -> FlatKernel:
     return FlatKernel(Module(module.version, module.target, (), {}), out.finish(), (), ())
 
 
-def with_ballast(variant: FlatKernel, original: FlatKernel) -> FlatKernel:
+def add_ballast(variant: FlatKernel, original: FlatKernel) -> FlatKernel:
     """Add the original to a variant, behind a branch that is never taken, so that both need as many registers."""
     body = original.function.body or ()
     names = {statement.name: statement.name + "_ballast" for statement in body if isinstance(statement, Label)}
@@ -21,5 +21,5 @@ def with_ballast(variant: FlatKernel, original: FlatKernel) -> FlatKernel:
     zero, never = out.register("b64"), out.register("pred")
     out.emit(f"ld.param.u64 {zero}, [wb_zero]; setp.ne.u64 {never}, {zero}, 0; @{never} bra $wb_ballast;")
     out.keep([*(variant.function.body or ()), Instruction("ret", (), ()), Label("$wb_ballast")])
-    out.keep(renamed(statement, names) for statement in body)
+    out.keep(rename_in_statement(statement, names) for statement in body)
     return variant.changed(out.finish())

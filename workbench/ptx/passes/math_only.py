@@ -8,7 +8,7 @@ from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.passes.ablation import AblationPlan
 from workbench.ptx.rewrite import Rewrite
-from workbench.ptx.syntax import Instruction, Label, Register, leaves
+from workbench.ptx.syntax import Instruction, Label, Register, iter_leaves
 
 
 def math_only(plan: AblationPlan, values: Mapping[Instruction, Sequence[int]]) -> FlatKernel:
@@ -31,7 +31,7 @@ def math_only(plan: AblationPlan, values: Mapping[Instruction, Sequence[int]]) -
             out.location = statement.location
             if program.accesses[statement].kind != "load":
                 out.never_store(statement)
-            if effects.written(statement):
+            if effects.list_written(statement):
                 out.fake_load(statement, values.get(statement, ()))
     return program.changed(out.finish())
 
@@ -56,7 +56,7 @@ class _MathOnly(Rewrite):
         """Replace a load with `(address & salt) ^ value`: one SASS instruction, neither folded nor hoisted."""
         base = effects.address_of(load).base
         wide = self.widened(base) if isinstance(base, Register) else self.salt
-        for position, name in enumerate(effects.written(load)):
+        for position, name in enumerate(effects.list_written(load)):
             value = values[position] if values else 0
             mixed = self.register("b64")
             key = (base if isinstance(base, Register) else None, value)
@@ -73,7 +73,7 @@ class _MathOnly(Rewrite):
         first_value = 1 + store.operands.index(effects.address_of(store))
         stored: list[str] = []
         for operand in store.operands[first_value:]:
-            stored += [self.widened(leaf) for leaf in leaves(operand) if isinstance(leaf, Register)]
+            stored += [self.widened(leaf) for leaf in iter_leaves(operand) if isinstance(leaf, Register)]
         self.emit(f"mov.b64 {mixed}, {stored[0] if stored else self.salt};")
         for value in stored[1:]:
             self.emit(f"or.b64 {mixed}, {mixed}, {value};")

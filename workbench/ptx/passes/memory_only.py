@@ -55,7 +55,7 @@ def _keep_instruction(out: Rewrite, instruction: Instruction, in_skeleton: bool,
     out.keep([instruction])
     # Waiting for an atomic's unused result would turn a fire-and-forget reduction into a round trip.
     if is_access and instruction.opcode in ("ld", "ldu"):
-        for name in effects.written(instruction):
+        for name in effects.list_written(instruction):
             low, high, wide = out.register("b32"), out.register("b32"), out.widened(Register(name))
             out.emit(f"mov.b64 {{{low}, {high}}}, {wide}; xor.b32 {low}, {low}, {high}; add.u32 {fold}, {fold}, {low};")
 

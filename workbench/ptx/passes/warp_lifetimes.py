@@ -5,11 +5,11 @@ from workbench.ptx.rewrite import Rewrite
 from workbench.ptx.syntax import Instruction
 from workbench.ptx.writer import write_operand
 
-NOTED_WARPS = 1 << 20  # only the first so many warps are recorded
+MAX_RECORDED_WARPS = 1 << 20  # only the first so many warps are recorded
 SM_SHIFT = 52  # the bit at which the SM's number begins, in a warp's second word
 
 
-def with_lifetimes(program: FlatKernel) -> FlatKernel:
+def add_lifetimes(program: FlatKernel) -> FlatKernel:
     """Rewrite a kernel so that each warp records when it started, how long it lived, and on which SM.
 
     It takes one more parameter: a table with two words for each warp, in the grid's order. They are the SM's clock at
@@ -23,10 +23,10 @@ def with_lifetimes(program: FlatKernel) -> FlatKernel:
     for statement in program.function.body or ():
         if isinstance(statement, Instruction) and statement.opcode in ("ret", "exit"):
             exits = write_operand(statement.guard) if statement.guard else "1"
-            row, lane = warp_number(out)
+            row, lane = emit_warp_number(out)
             out.emit(f"""
                 setp.eq.and.u32 {records}, {lane}, 0, {exits};
-                setp.lt.and.u64 {records}, {row}, {NOTED_WARPS}, {records};
+                setp.lt.and.u64 {records}, {row}, {MAX_RECORDED_WARPS}, {records};
                 ld.param.u64 {wide}, [wb_table]; mad.lo.u64 {row}, {row}, 16, {wide};
                 mov.u32 {sm}, %smid; cvt.u64.u32 {wide}, {sm}; shl.b64 {wide}, {wide}, {SM_SHIFT};
                 mov.u64 {lived}, %clock64; sub.u64 {lived}, {lived}, {start}; or.b64 {lived}, {lived}, {wide};
@@ -35,7 +35,7 @@ def with_lifetimes(program: FlatKernel) -> FlatKernel:
     return program.changed(out.finish())
 
 
-def warp_number(out: Rewrite) -> tuple[str, str]:
+def emit_warp_number(out: Rewrite) -> tuple[str, str]:
     """Emit code that finds the warp's position in the grid and the thread's lane, and return their registers."""
     warp = out.register("b64")
     block, thread, size, a, b = (out.register("b32") for _ in range(5))

@@ -9,12 +9,12 @@ from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import Ratio
 from workbench.analysis.compare.sweeps import Sweep
 from workbench.analysis.compare.times import Side
-from workbench.analysis.compare.tuning import ranked, tried, winner
+from workbench.analysis.compare.tuning import choose_winner, count_tried, rank_trials
 from workbench.model.file import json_value
 from workbench.model.profile import Figure, Run, Search, Trial
 from workbench.model.study import Params
 from workbench.report.compare import overlays
-from workbench.report.compare.search import pasted
+from workbench.report.compare.search import format_for_pasting
 from workbench.report.formatting import format_params, format_shape
 from workbench.report.tables import Document, known_fields
 
@@ -168,7 +168,7 @@ def _trial_origin(trial: Trial) -> str:
 
 def search_document(search: Search, recording: bool) -> Document:
     """Describe a search with its trials and its winner, for JSON."""
-    best = winner(search)
+    best = choose_winner(search)
     return known_fields(
         target=search.target,
         params=_json_params(search.problem),
@@ -178,17 +178,17 @@ def search_document(search: Search, recording: bool) -> Document:
         state=search.state,
         space={name: [*map(json_value, values)] for name, values in search.space.items()},
         size=search.size,
-        tried=tried(search),
+        tried=count_tried(search),
         seconds=search.seconds,
         budget_s=search.budget_s,
         cache=search.cache,
         winner=best
         and _trial_fields(search, best.trial)
         | known_fields(
-            ratio=best.against_start and _ratio_fields(best.against_start), paste=pasted(search, best.trial)
+            ratio=best.against_start and _ratio_fields(best.against_start), paste=format_for_pasting(search, best.trial)
         ),
         finalists=[_trial_fields(search, trial) for trial in search.finalists],
-        trials=[_trial_fields(search, trial) for trial in ranked(search)],
+        trials=[_trial_fields(search, trial) for trial in rank_trials(search)],
         notes=search.notes,
     )
 
@@ -282,7 +282,7 @@ def search_rows(search: Search) -> Iterator[Document]:
             "note": trial.reason,
         }
 
-    yield from (row("trial", trial) for trial in ranked(search))
+    yield from (row("trial", trial) for trial in rank_trials(search))
     yield from (row("finalist", trial) for trial in search.finalists)
-    if best := winner(search):
+    if best := choose_winner(search):
         yield row("winner", best.trial) | _interval_columns(best.against_start)

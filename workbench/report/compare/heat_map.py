@@ -32,7 +32,7 @@ def axes(search: Search) -> list[Axes]:
     return list(dict.fromkeys([*first, *itertools.combinations(varied, 2)]))
 
 
-def covering(search: Search) -> list[Axes]:
+def choose_covering_axes(search: Search) -> list[Axes]:
     """Choose the fewest pairs of options that show every option that varies."""
     varied = sum(1 for values in search.space.values() if len(values) > 1)
     return axes(search)[: (varied + 1) // 2]
@@ -82,13 +82,13 @@ def heat_map(search: Search, shown: Axes, width: int, height: int) -> list[Text]
     if across is not None and sizes[across] > max(sizes[down], (width - _LONGEST_LABEL) // _CELL):
         down, across = across, down
     names = [printable(name) for name in search.space]
-    rows, row_of = _bins(search, down, max(height - 2, _LEAST_ROWS))
+    rows, profiler_of = _bins(search, down, max(height - 2, _LEAST_ROWS))
     margin = min(max(map(cell_len, (*rows, names[down]))), _LONGEST_LABEL) + 1
     columns, column_of = _bins(search, across, (width - margin) // _CELL)
     cell_width = max(_CELL, min(max(map(cell_len, columns)) + 1, (width - margin) // len(columns), _LONGEST_LABEL))
     cells: dict[tuple[int, int], list[Trial]] = {}
     for trial in search.trials:
-        place = row_of[trial.point[down]], 0 if across is None else column_of[trial.point[across]]
+        place = profiler_of[trial.point[down]], 0 if across is None else column_of[trial.point[across]]
         cells.setdefault(place, []).append(trial)
     best_ns = least_ns(search.trials) or 1
 

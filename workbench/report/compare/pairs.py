@@ -8,10 +8,10 @@ from workbench.analysis.compare.differences import FiguresByName
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import ALLOWANCES, INTERLEAVED, Ratio, RatioOutcome
 from workbench.analysis.compare.times import Side, TimeComparison
-from workbench.model.formatting import ABSENT, format_figure, format_value, listed, plural
+from workbench.model.formatting import ABSENT, format_figure, format_value, join_names, plural
 from workbench.model.profile import Figure
 from workbench.report.components.grid import Cell, text
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 
 MOST_NAMES = 20
 A_STYLE, B_STYLE = "cyan", "magenta"
@@ -37,7 +37,7 @@ def kernel_name(side: Side) -> str:
     if not (kernel := side.kernel):
         return ""
     namesakes = [each for each in side.run.kernels if each.name == kernel.name]
-    return kernel.name + tags(namesakes)[[each.id for each in namesakes].index(kernel.id)]
+    return kernel.name + name_suffixes(namesakes)[[each.id for each in namesakes].index(kernel.id)]
 
 
 def full_name(side: Side) -> str:
@@ -62,14 +62,14 @@ def kernel_names(pair: Pair) -> str:
     return " → ".join(dict.fromkeys(map(kernel_name, pair.sides)))
 
 
-def times(value: float) -> str:
+def format_ratio(value: float) -> str:
     """Format a ratio, such as `1.25×`."""
     return f"{value:#.3g}".rstrip(".") + "×" if 0.01 <= value < 999 else f"{format_value(value, 'number')}×"
 
 
-def interval(ratio: Ratio) -> str:
+def format_interval(ratio: Ratio) -> str:
     """Format a ratio's interval, such as `1.20–1.30`."""
-    return f"{times(ratio.low)[:-1]}–{times(ratio.high)[:-1]}"
+    return f"{format_ratio(ratio.low)[:-1]}–{format_ratio(ratio.high)[:-1]}"
 
 
 def _estimate_mark(*figures: Figure) -> str:
@@ -88,7 +88,7 @@ def _count_cells(pair: Pair, place: int) -> Iterator[str]:
             yield ""
             continue
         one, own = (total(pair.figures[at], names) for at in (0, place))
-        ratio = _estimate_mark(one, own) + times(own.value / one.value) if own and one and one.value else ""
+        ratio = _estimate_mark(one, own) + format_ratio(own.value / one.value) if own and one and one.value else ""
         yield f"{format_figure(own, 'count')} {ratio:>7}"
 
 
@@ -105,7 +105,7 @@ def cells(name: Cell, pair: Pair) -> list[Cell]:
         outcome = Text(*_OUTCOMES[found.ratio.outcome])
         if pair.size_change:
             outcome.append(", other sizes" if pair.size_change.certain else ", other sizes?", "yellow")
-        verdict = [times(found.ratio.value), Text(interval(found.ratio), "dim"), outcome]
+        verdict = [format_ratio(found.ratio.value), Text(format_interval(found.ratio), "dim"), outcome]
     results = agreement.verdict if agreement and agreement.verdict != "unknown" else ABSENT
     return [
         name,
@@ -125,10 +125,10 @@ def headline(pair: Pair) -> Text:
         return Text.assemble(("No verdict on speed", "bold"), text(f": {pair.unranked}.{taken}"))
     outcome = found.ratio.outcome
     said = {"same": "B is the same", "too close to call": "Too close to call"}
-    inverse = f" That is {times(1 / found.ratio.value)} as fast." if found.ratio.value < 0.2 else ""
+    inverse = f" That is {format_ratio(1 / found.ratio.value)} as fast." if found.ratio.value < 0.2 else ""
     return Text.assemble(
         (said.get(outcome, f"B is {outcome}"), _OUTCOMES[outcome][1].replace("dim", "") or "bold"),
-        f": {times(found.ratio.value)} the time ({interval(found.ratio)}), {after} {unit} against {before}.{inverse}",
+        f": {format_ratio(found.ratio.value)} the time ({format_interval(found.ratio)}), {after} {unit} against {before}.{inverse}",
     )
 
 
@@ -155,7 +155,7 @@ def legend(pair: Pair) -> Iterator[Text]:
 
 def _list_sides(sides: Sequence[Side], name: Callable[[Side], str]) -> str:
     """List the first few sides by name. Only those names are worked out, since each takes a walk through its run."""
-    return listed((name(side) if place < MOST_NAMES else "" for place, side in enumerate(sides)), MOST_NAMES)
+    return join_names((name(side) if place < MOST_NAMES else "" for place, side in enumerate(sides)), MOST_NAMES)
 
 
 def without_counterpart(sides: Sequence[Side]) -> str:
@@ -198,7 +198,7 @@ def difference_cells(pair: Pair, most: int | None = None) -> list[list[Cell]]:
         elif item.ratio == 0:
             change = "to 0"
         else:
-            change = _estimate_mark(item.baseline, item.other) + times(item.ratio)
+            change = _estimate_mark(item.baseline, item.other) + format_ratio(item.ratio)
         figures = (format_figure(figure, metric.unit) for figure in (item.baseline, item.other))
         rows.append([metric.label, *figures, Text(f"{change} {'▲' if rose else '▼'}", style)])
     return rows

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.analysis.compare.comparison import explanation
+from workbench.analysis.compare.comparison import pair_start_and_winner
 from workbench.analysis.compare.matching import gpu_model
-from workbench.analysis.compare.tuning import is_start, least_ns, ranked, tried, winner
+from workbench.analysis.compare.tuning import choose_winner, count_tried, is_start, least_ns, rank_trials
 from workbench.model.formatting import ABSENT, format_value, plural
 from workbench.model.profile import Profile, Search, Trial
-from workbench.model.study import typed
+from workbench.model.study import format_typed
 from workbench.report.compare import heat_map
-from workbench.report.compare.pairs import interval, times
-from workbench.report.components.grid import Cell, columns, labelled, rule, text
+from workbench.report.compare.pairs import format_interval, format_ratio
+from workbench.report.components.grid import Cell, columns, labelled_rows, rule, text
 from workbench.report.formatting import format_param, format_params, printable
 
 MOST_TIMED, MOST_FAILED, _MAP_ROWS = 10, 20, 18
@@ -32,7 +32,7 @@ def search_device(search: Search) -> str:
     return printable(f"{gpu_model(search.device)} · {search.date[:10]}")
 
 
-def settings(search: Search, trial: Trial) -> str:
+def describe_settings(search: Search, trial: Trial) -> str:
     """Describe a trial's options and any register cap."""
     words = format_params(search.options(trial.point))
     if trial.max_registers:
@@ -50,21 +50,23 @@ def tally(search: Search) -> str:
         parts.append(f"{unsure:,} with unchecked results")
     if caps := len(search.trials) - counts.total():
         parts.append(f"{plural(caps, 'register cap')} besides")
-    done = f"{tried(search):,} of {plural(search.size, 'configuration')} in {search.seconds:.0f} s"
+    done = f"{count_tried(search):,} of {plural(search.size, 'configuration')} in {search.seconds:.0f} s"
     return ", ".join([done, *parts])
 
 
-def standing(search: Search) -> str:
+def describe_progress(search: Search) -> str:
     """Give a search's progress and its best time so far, briefly."""
     best_ns = least_ns(search.trials)
-    return f"{tried(search):,} of {search.size:,} tried" + (f", best {format_value(best_ns, 'ns')}" if best_ns else "")
+    return f"{count_tried(search):,} of {search.size:,} tried" + (
+        f", best {format_value(best_ns, 'ns')}" if best_ns else ""
+    )
 
 
-def pasted(search: Search, trial: Trial) -> dict[str, str]:
+def format_for_pasting(search: Search, trial: Trial) -> dict[str, str]:
     """Write a configuration in each form that can be pasted: as Python, as --set options, and as a register cap."""
     options = search.options(trial.point)
-    words = [word for name, value in options.items() for word in ("--set", f"{name}={typed(value)}")]
-    settable = all(text and "," not in text and text == text.strip() for text in map(typed, options.values()))
+    words = [word for name, value in options.items() for word in ("--set", f"{name}={format_typed(value)}")]
+    settable = all(text and "," not in text and text == text.strip() for text in map(format_typed, options.values()))
     ways = {"python": ", ".join(f"{name}={value!r}" for name, value in options.items())}
     if settable:  # --set splits its values at commas, and strips them
         ways["command"] = shlex.join(words)
@@ -76,31 +78,36 @@ def pasted(search: Search, trial: Trial) -> dict[str, str]:
 def conclusion(search: Search) -> Iterator[Text]:
     """The winner, ready to paste; or else the best so far. The lines to be pasted must not be wrapped."""
     yield from (text(note, "yellow") for note in search.notes)
-    if not (won := winner(search)):
+    if not (won := choose_winner(search)):
         yield from _without_winner(search)
         return
     trial, start = won.trial, search.finalists[0]
     time = format_value(trial.time_ns, "ns")
     if ratio := won.against_start:
         against = f"the starting point's {format_value(start.time_ns, 'ns')}"
-        yield Text.assemble(("Winner", "bold green"), f": {time}, {times(ratio.value)} ({interval(ratio)}) {against}.")
+        yield Text.assemble(
+            ("Winner", "bold green"), f": {time}, {format_ratio(ratio.value)} ({format_interval(ratio)}) {against}."
+        )
     elif is_start(trial):
         yield Text.assemble(("The starting point stays", "bold"), f": nothing was surely faster than its {time}.")
     else:
         yield Text.assemble(("Winner", "bold green"), f": {time}. The starting point could not be timed again.")
     if trial.reason and any(trial.point):
         yield text(f"! Check the winner's results yourself. {trial.reason}", "bold yellow")
-    yield from (Text(f"  {line}", "bold", no_wrap=True, overflow="ignore") for line in pasted(search, trial).values())
+    yield from (
+        Text(f"  {line}", "bold", no_wrap=True, overflow="ignore")
+        for line in format_for_pasting(search, trial).values()
+    )
 
 
 def _without_winner(search: Search) -> Iterator[Text]:
     if search.device.emulated:
         yield Text("The emulator has no clock, so it checks results and names no winner.")
-    elif (best := next(iter(ranked(search)), None)) and best.time_ns:
+    elif (best := next(iter(rank_trials(search)), None)) and best.time_ns:
         start_ns = next((trial.time_ns for trial in search.trials if is_start(trial)), None)
-        against = f", {times(best.time_ns / start_ns)} the starting point" if start_ns else ""
+        against = f", {format_ratio(best.time_ns / start_ns)} the starting point" if start_ns else ""
         yield Text.assemble(("Best so far", "bold"), f": {format_value(best.time_ns, 'ns')}{against}")
-        yield text(f"  {settings(search, best)}")
+        yield text(f"  {describe_settings(search, best)}")
         if search.state in ("stopped", "finished"):
             yield Text("No winner is named, since the finalists were not timed again, interleaved.", "yellow")
     else:
@@ -118,7 +125,7 @@ def trial_cells(search: Search, trial: Trial, best_ns: float | None) -> list[Cel
     values = [format_param(v) for name, v in search.options(trial.point).items() if len(search.space[name]) > 1]
     rough = "~" if trial.outcome == "dropped" else ""
     time = rough + format_value(trial.time_ns, "ns") if trial.time_ns else ABSENT
-    ratio = rough + times(trial.time_ns / best_ns) if trial.time_ns and best_ns else ABSENT
+    ratio = rough + format_ratio(trial.time_ns / best_ns) if trial.time_ns and best_ns else ABSENT
     return [time, ratio, *values, str(trial.max_registers or ""), _remark_on(trial)]
 
 
@@ -142,18 +149,18 @@ def search_section(search: Search, width: int, why: Sequence[RenderableType] = (
     """Lay out a search: its heat maps, its trials and finalists, then `why`, and last the winner."""
     yield from (rule(f"Search of {search_name(search)}", width), text(f"{search_device(search)} · {tally(search)}"))
     maps: list[Text] = []
-    for axes in heat_map.covering(search):
+    for axes in heat_map.choose_covering_axes(search):
         maps += [*heat_map.heat_map(search, axes, width, _MAP_ROWS), Text()]
     if maps:
         title = "Results" if search.device.emulated else "The best time with each value, over the best of all"
         yield from (Text(), Text(title, "bold"), *maps[:-1], Text(heat_map.key(search), "dim"))
-    trials = ranked(search)
+    trials = rank_trials(search)
     timed = [trial for place, trial in enumerate(trials) if trial.time_ns and (place < MOST_TIMED or is_start(trial))]
     if timed:
         yield from (Text(), Text("The fastest in the search", "bold"), _table(search, timed))
     if failed := [trial for trial in trials if trial.outcome in _MARKS]:
-        rows = [(_MARKS[t.outcome], f"{settings(search, t)}: {t.reason}") for t in failed[:MOST_FAILED]]
-        yield from (Text(), Text("These cannot win", "bold"), labelled(rows))
+        rows = [(_MARKS[t.outcome], f"{describe_settings(search, t)}: {t.reason}") for t in failed[:MOST_FAILED]]
+        yield from (Text(), Text("These cannot win", "bold"), labelled_rows(rows))
         if len(failed) > MOST_FAILED:
             yield Text(f"--format csv or json gives all {len(failed):,}.", "dim")
     if finalists := sorted(search.finalists, key=lambda trial: trial.time_ns or 0):
@@ -172,5 +179,5 @@ def searches_report(profile: Profile, width: int) -> Group:
 
 
 def _explain_winner(profile: Profile, search: Search) -> list[RenderableType]:
-    pair = explanation(profile, search)
+    pair = pair_start_and_winner(profile, search)
     return [Text(), Text("Why it wins", "bold"), text(pair.cause)] if pair and pair.cause else []

@@ -9,7 +9,7 @@ from workbench.analysis.compare.sweeps import Sweep, SweepPoint
 from workbench.model.formatting import format_figure, format_value
 from workbench.model.metrics import Unit
 from workbench.report.components.grid import Cell, text
-from workbench.report.components.plot import Mark, Series, line_plot, unframed
+from workbench.report.components.plot import Mark, Series, line_plot, strip_frame
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _WIDE_RANGE = 8  # values that span this ratio get a logarithmic axis
@@ -47,7 +47,7 @@ def _plot(sweep: Sweep, of: Callable[[SweepPoint], float | None], unit: Unit, wi
         y_limits=None if unit == "ns" else (0, max(heights)),
         marks=marks,
     )
-    return unframed(plot)
+    return strip_frame(plot)
 
 
 def _rate(point: SweepPoint) -> float | None:

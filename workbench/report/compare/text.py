@@ -8,10 +8,10 @@ from rich.text import Text
 
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.gate import Gate, GateCheck, GateResult
-from workbench.analysis.compare.pairs import Pair, cut_short
+from workbench.analysis.compare.pairs import Pair, describe_cut
 from workbench.model.formatting import format_value
 from workbench.report.compare import overlays, pairs, sweeps
-from workbench.report.components.grid import Cell, columns, indent, labelled, rule, text
+from workbench.report.components.grid import Cell, columns, indent, labelled_rows, rule, text
 from workbench.report.formatting import device_label
 
 MOST_KERNELS, MOST_DIFFERENCES, MOST_SOURCE_LINES, MOST_PASSES = 20, 6, 40, 20
@@ -51,7 +51,7 @@ def comparison_report(
     return Group(*parts)
 
 
-def races_section(comparison: Comparison, width: int, recording: bool) -> Iterator[RenderableType]:
+def interleaved_section(comparison: Comparison, width: int, recording: bool) -> Iterator[RenderableType]:
     """Lay out a profile's interleaved timings in brief, for its report."""
     yield from (Text(), rule("Interleaved timing", width))
     for group in comparison.groups:
@@ -59,7 +59,7 @@ def races_section(comparison: Comparison, width: int, recording: bool) -> Iterat
         yield _title(group, recording)
         yield _ratio_table(group)
         if causes:
-            yield indent(labelled(causes))
+            yield indent(labelled_rows(causes))
         yield Text()
     yield Text("gpuwb compare, given the saved profile, shows each pair in full.", "dim")
 
@@ -92,7 +92,7 @@ def _pair_in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
     if samples_ns:
         of = "a run" if not shown.baseline.kernel else pairs.kernel_names(shown)
         yield _section(f"Times of {of}", *overlays.distributions(samples_ns, _DRAWING_COLUMNS, _HISTOGRAM_ROWS))
-    if any(cut_short(side.run) and not side.kernel for side in pair.sides):
+    if any(describe_cut(side.run) and not side.kernel for side in pair.sides):
         pair = pair.lead or pair
     rows = pairs.difference_cells(pair, MOST_DIFFERENCES)
     table = columns(pairs.DIFFERENCE_HEADINGS, rows, pairs.DIFFERENCE_ALIGN)

@@ -7,7 +7,7 @@ from workbench.analysis.summary.kernel import source_line
 from workbench.model.formatting import format_figure
 from workbench.model.profile import Code, Figure
 from workbench.report.components.grid import text
-from workbench.report.components.source import highlighted
+from workbench.report.components.source import highlight_source
 from workbench.report.formatting import printable
 
 
@@ -37,7 +37,7 @@ def finding_source(finding: Finding, code: Code | None) -> Text:
     if not finding.line:
         return Text()
     source = printable((source_line(code, finding.line) or "").strip())
-    return Text.assemble((f"{finding_location(finding)}  ", "dim"), highlighted(source))
+    return Text.assemble((f"{finding_location(finding)}  ", "dim"), highlight_source(source))
 
 
 def finding_advice(finding: Finding) -> Text:

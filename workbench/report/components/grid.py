@@ -29,7 +29,7 @@ def text(content: Cell, style: str = "") -> Text:
     return content if isinstance(content, Text) else Text(printable(content), style)
 
 
-def rendered(report: RenderableType, width: int, colour: bool | None = False) -> str:
+def render_to_string(report: RenderableType, width: int, colour: bool | None = False) -> str:
     """Render a report to a string.
 
     A line that is to be pasted may be longer than the width. With `colour` None, FORCE_COLOR decides.
@@ -87,11 +87,11 @@ class _Grid:
 
     def _fit_widths(self, room: int) -> list[int]:
         """Narrow the `~` columns, and if that is not enough the others too, since nothing may be cut."""
-        widths = narrowed([min(width, room) for width in self._widths], self._align, room, _NARROWEST_WRAPPED)
-        return narrowed(widths, "~" * len(widths), room, 1)
+        widths = narrow_columns([min(width, room) for width in self._widths], self._align, room, _NARROWEST_WRAPPED)
+        return narrow_columns(widths, "~" * len(widths), room, 1)
 
 
-def narrowed(widths: Sequence[int], align: str, room: int, narrowest: int = _NARROWEST_CUT) -> list[int]:
+def narrow_columns(widths: Sequence[int], align: str, room: int, narrowest: int = _NARROWEST_CUT) -> list[int]:
     """Narrow the widest of the `~` columns until the table fits, or until none is wider than `narrowest`."""
     fitted = list(widths)
     excess = sum(widths) + _GAP * (len(widths) - 1) - room
@@ -103,7 +103,7 @@ def narrowed(widths: Sequence[int], align: str, room: int, narrowest: int = _NAR
     return fitted
 
 
-def aligned(cells: Sequence[Cell], widths: Sequence[int], align: str) -> Text:
+def align_row(cells: Sequence[Cell], widths: Sequence[int], align: str) -> Text:
     """Lay out one row on one line. A cell that is too long is cut short."""
     parts = [text(cell).copy() for cell in cells]
     for part, width, side in zip(parts, widths, align, strict=True):
@@ -135,10 +135,10 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str, w
     """Make the same table for the screen: a line for the heading, then one for each row."""
     cells, align = _drop_empty_columns(headings, rows, align)
     widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
-    widths = narrowed(widths, align, width)
-    return [aligned(row, widths, align) for row in cells]
+    widths = narrow_columns(widths, align, width)
+    return [align_row(row, widths, align) for row in cells]
 
 
-def labelled(rows: Iterable[tuple[str, Cell]]) -> RenderableType:
+def labelled_rows(rows: Iterable[tuple[str, Cell]]) -> RenderableType:
     """Make a table of labels, each with text that wraps beside it."""
     return _Grid([(text(label, "dim"), text(content)) for label, content in rows], "<~")

@@ -141,7 +141,7 @@ def histogram(
     return _text(figure)
 
 
-def unframed(plot: Text) -> list[Text]:
+def strip_frame(plot: Text) -> list[Text]:
     """Split a plot into lines, without the top and right of its frame, which a panel's own border replaces."""
     lines = list(plot.split())[1:]
     for line in lines:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from workbench.analysis.kernel.roofline import Precision, RooflinePoint, Roofs, place, roofs
+from workbench.analysis.kernel.roofline import Precision, RooflinePoint, Roofs, place_on_roofline, roofs
 from workbench.model.formatting import format_value
 from workbench.model.profile import DeviceInfo, Kernel, Run
-from workbench.report.components.plot import Mark, Series, line_plot, unframed
+from workbench.report.components.plot import Mark, Series, line_plot, strip_frame
 from workbench.report.formatting import printable
 
 _COLOURS: dict[Precision, str] = {"float32": "cyan", "float64": "magenta"}
@@ -39,7 +39,7 @@ def roofline(
         here = (run.device.name, run.device.emulated) == (device.name, device.emulated)
         for kernel in run.kernels:
             name = printable(f"{kernel.name}{run.name.removeprefix(run.target)}")
-            point = place(kernel, device_roofs) if here else "run on another device"
+            point = place_on_roofline(kernel, device_roofs) if here else "run on another device"
             if isinstance(point, RooflinePoint) and (point.flop_per_s or device.emulated):
                 letter = string.ascii_letters[len(placed)] if len(placed) < len(string.ascii_letters) else "+"
                 placed.append(_Placed(name, _SELECTED if kernel is selected else letter, point))
@@ -131,7 +131,7 @@ def _plot(placed: Sequence[_Placed], device_roofs: Roofs, width: int, height: in
         y_limits=(bottom, top),
         marks=sorted(marks, key=lambda mark: mark.symbol == _SELECTED),
     )
-    return [Text("↑ FLOP/s against → FLOP per byte", "dim"), *unframed(plot)]
+    return [Text("↑ FLOP/s against → FLOP per byte", "dim"), *strip_frame(plot)]
 
 
 def _colour(one: _Placed) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 from workbench.analysis.summary import KernelSummary
 from workbench.model.formatting import format_figure, plural
 from workbench.model.profile import Figure
-from workbench.report.components.grid import aligned
+from workbench.report.components.grid import align_row
 from workbench.report.formatting import bar, format_metric
 
 SMALL_SHARE = 0.01
@@ -56,7 +56,7 @@ def share_bars(shares: Mapping[str, Figure], width: int) -> list[Text]:
     largest = max(share.value for share in shares.values())
     return [
         Text.assemble(
-            aligned([label], [label_width], "<"),
+            align_row([label], [label_width], "<"),
             (f"{format_figure(share, 'ratio'):>7} ", "bold"),
             (bar(share.value / largest, width - label_width - _NUMBER_COLUMNS), "cyan"),
         )

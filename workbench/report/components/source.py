@@ -68,7 +68,7 @@ def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
     return [Line(file, number) for file, in_file in numbers.items() for number in sorted(in_file)]
 
 
-def highlighted(source: str) -> Text:
+def highlight_source(source: str) -> Text:
     """Colour a line of Python's keywords, strings and comments."""
     text = Text(source)
     text.highlight_regex(_SYNTAX)
@@ -132,7 +132,7 @@ class Margin:
         rows: list[Text] = []
         for part in parts:
             number = f"{'' if rows else line.number:>{self._number_width + 1}} "
-            shown = [(number + part.ljust(self._room), style)] if style else [(number, "dim"), highlighted(part)]
+            shown = [(number + part.ljust(self._room), style)] if style else [(number, "dim"), highlight_source(part)]
             rows.append(Text.assemble(" " * costs.cell_len if rows else costs, " ", *shown))
         return rows
 

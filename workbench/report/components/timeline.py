@@ -30,7 +30,7 @@ _TICK_COLUMNS = 11
 
 
 @dataclass
-class Picture:
+class TimelineDrawing:
     """A drawing of the time from `left_ns` to `right_ns`, in `width` columns that include the tracks' names."""
 
     lanes: Tracks
@@ -166,7 +166,7 @@ def instant(time_ns: int, step_ns: float) -> str:
     return f"{time_ns / 10**places:.{digits}f} {unit}" if time_ns else "the start"
 
 
-def top_lanes(lanes: Tracks, room: int) -> Sequence[int]:
+def top_tracks(lanes: Tracks, room: int) -> Sequence[int]:
     """List the host's track, and one for all the streams if they do not fit in `room` rows."""
     host = [HOST] if HOST in lanes else []
     return [*host, ALL] if len(lanes.streams) > max(room - len(host), 1) else host
@@ -177,13 +177,13 @@ def printed_timeline(
 ) -> list[Text]:
     """Draw the whole run; then, if they take under half of it, its kernels from first to last."""
     lanes, lines, seen = Tracks(chunks), [], set[int]()
-    top = top_lanes(lanes, most_lanes)
+    top = top_tracks(lanes, most_lanes)
     streams = lanes.streams[: most_lanes - len(top)]
     stretches = {"The whole run": (0, max(wall_ns, 1))}
     if (span_ns := lanes.kernels_span_ns) and 2 * (span_ns[1] - span_ns[0]) < wall_ns:
         stretches["From the first kernel to the last"] = span_ns
     for title, (left_ns, right_ns) in stretches.items():
-        picture = Picture(lanes, rows, left_ns, right_ns, width, seen=seen)
+        picture = TimelineDrawing(lanes, rows, left_ns, right_ns, width, seen=seen)
         lines += [Text.assemble(title, (f" · {picture.caption()}", "dim")), picture.axis()]
         drawn = (picture.lane(lane, 0 if lane == HOST else 1) for lane in (*top, *streams))
         lines += [line for lane in drawn if lane[-1].plain[GUTTER:].strip() for line in lane]

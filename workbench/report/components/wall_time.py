@@ -13,7 +13,7 @@ from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import ABSENT, format_value
 from workbench.model.profile import Direction, Kernel, Run, Spent, Timeline
 from workbench.report.formatting import bar, format_metric, printable
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 
 WALL_TERMS = {
     "capturing": "gpuwb copying the arrays of the calls that it may replay.",
@@ -40,7 +40,7 @@ class RankedKernels:
 
     def __init__(self, run: Run) -> None:
         self.run, self.order = run, largest_first(run.kernels)
-        self.shares, self._tags = time_shares(run.kernels), tags(run.kernels)
+        self.shares, self._tags = time_shares(run.kernels), name_suffixes(run.kernels)
         self.places = {kernel.id: index for index, kernel in enumerate(run.kernels)}
         self.by_name = len(run.kernels) > len(string.ascii_lowercase)  # whether namesakes must share a letter
         ranked = dict.fromkeys(map(self._owner, self.order))

@@ -10,7 +10,7 @@ from workbench.ui.view import View
 from workbench.ui.workbench import Workbench
 
 
-class OnDemand(LiveSource):
+class OnDemandSource(LiveSource):
     """Runs only what it is asked to, and then leaves the figures still, so that the explanation can be read."""
 
     async def keep_timing(self) -> None:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from workbench.learn.answer import Answer
 from workbench.learn.lesson import PanelChoice, PanelName, Step
-from workbench.learn.values import chosen_kernel
+from workbench.learn.values import choose_kernel
 from workbench.model.profile import Profile
 from workbench.report.formatting import format_params
 from workbench.ui.kernel_list import EntryKey, Listing
@@ -66,7 +66,7 @@ class LessonPanels:
         interleaved = tuple(timing for timing in profile.interleaved if all(ref.run in named for ref in timing.refs))
         self._listing = Listing(structs.replace(profile, runs=tuple(named.values()), interleaved=interleaved))
 
-    def topic(self, choice: PanelChoice) -> PanelSpec:
+    def make_spec(self, choice: PanelChoice) -> PanelSpec:
         """Return the spec of one of the step's panels, titled with its run and cut to start where the step asks."""
         spec, names = (_ABOUT_ONE_RUN | _ABOUT_ALL_RUNS)[choice.panel], list(self._names.values())
 
@@ -91,7 +91,7 @@ def select_step_kernel(view: View, step: Step, answer: Answer, choice: PanelChoi
     """Put the cursor on the step's kernel, and mark its runs if they are to be compared."""
     runs = list(answer.runs.values())
     run = answer.runs[choice.run] if choice and choice.run else runs[0]
-    kernel = chosen_kernel(run, step.kernel)
+    kernel = choose_kernel(run, step.kernel)
     marks: tuple[EntryKey, ...] = ()
     if len(runs) > 1 and not (choice and choice.panel in _ABOUT_ONE_RUN):
         marks = tuple((each.target, each.id, kernel.id) for each in runs for kernel in each.kernels)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from workbench.learn.answer import Answer, asked
+from workbench.learn.answer import Answer, fill_question
 from workbench.learn.lesson import LETTERS, Lesson, ParameterValues, Step
 from workbench.learn.values import format_setting
-from workbench.report.components.source import highlighted
+from workbench.report.components.source import highlight_source
 from workbench.report.formatting import printable
 from workbench.ui.styles import ACCENT, PROSE_WIDTH, WARNING, wrap
 
@@ -21,7 +21,7 @@ def _hang_from(mark: str, lines: Sequence[Text]) -> list[Text]:
     return [Text.assemble((("" if row else mark).ljust(4), f"bold {ACCENT}"), line) for row, line in enumerate(lines)]
 
 
-def menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> list[Text]:
+def format_menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> list[Text]:
     """Format the numbered list of lessons."""
     lines = []
     for index, lesson in enumerate(lessons):
@@ -31,24 +31,24 @@ def menu(lessons: Sequence[Lesson], width: int, chosen: int | None = None) -> li
     return lines[:-1]
 
 
-def question(step: Step, values: ParameterValues, width: int) -> list[Text]:
+def format_question(step: Step, values: ParameterValues, width: int) -> list[Text]:
     """Format a step's introduction, code, question and choices."""
     width = min(width, PROSE_WIDTH)
-    lines = [*wrap(asked(step, values, step.say), width), Text()]
+    lines = [*wrap(fill_question(step, values, step.say), width), Text()]
     if code := printable(step.code, lines=True).strip("\n"):
-        lines += [*(Text("    ") + highlighted(line) for line in code.split("\n")), Text()]
-    lines += [*wrap(asked(step, values, step.ask), width, "bold"), Text()]
+        lines += [*(Text("    ") + highlight_source(line) for line in code.split("\n")), Text()]
+    lines += [*wrap(fill_question(step, values, step.ask), width, "bold"), Text()]
     for letter, choice in zip(LETTERS, step.choices, strict=False):
-        lines += _hang_from(f" {letter}", wrap(asked(step, values, choice.text), width - 4))
+        lines += _hang_from(f" {letter}", wrap(fill_question(step, values, choice.text), width - 4))
     return lines
 
 
-def explained(step: Step, values: ParameterValues, answer: Answer, guess: int | None, width: int) -> list[Text]:
+def format_answer(step: Step, values: ParameterValues, answer: Answer, guess: int | None, width: int) -> list[Text]:
     """Format the right choice, whether it was the one predicted, and the explanation."""
     if answer.choice is None:
         heading = Text("No answer", WARNING)
     else:
-        right = printable(f"{LETTERS[answer.choice]}: {asked(step, values, step.choices[answer.choice].text)}")
+        right = printable(f"{LETTERS[answer.choice]}: {fill_question(step, values, step.choices[answer.choice].text)}")
         if guess is None:
             heading = Text(right, f"bold {ACCENT}")
         elif guess == answer.choice:
@@ -60,6 +60,6 @@ def explained(step: Step, values: ParameterValues, answer: Answer, guess: int | 
     return [*wrap(heading, width), *(Text(line.plain.replace(_TIE, " ")) for line in lines)]
 
 
-def parameters(values: ParameterValues) -> str:
+def format_parameters(values: ParameterValues) -> str:
     """Format a step's parameter values on one line."""
     return ", ".join(f"{name} = {format_setting(value)}" for name, value in values.items())

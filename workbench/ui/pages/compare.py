@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from workbench.ui.comparisons import CompareState, comparison_of
+from workbench.ui.pages.compare_state import CompareState, comparison_of
 from workbench.ui.pages.page import Page
 from workbench.ui.panels.overlays import ABLATIONS, DIFFERENCES, SOURCE, SWEEPS, TIMES
 from workbench.ui.panels.pairs import PAIRS, VERDICT

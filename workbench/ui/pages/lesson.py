@@ -11,8 +11,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from workbench.learn.answer import Answer, answer
-from workbench.learn.lesson import LETTERS, MOST_EXHIBITS, Lesson, PanelChoice, ParameterValues, Step
+from workbench.learn.answer import Answer, find_answer
+from workbench.learn.lesson import LETTERS, MAX_PANELS, Lesson, PanelChoice, ParameterValues, Step
 from workbench.model.profile import DeviceInfo, Profile, Run
 from workbench.ui.lesson import text
 from workbench.ui.lesson.panels import LessonPanels, select_step_kernel
@@ -97,7 +97,7 @@ class LessonPage(Page):
         self._answered: tuple[object, Profile | None] = (None, None)  # what the answer was worked out from
         self._arranged: object = None  # what the layout was worked out from
         self._question, self._compared, self._explanation = _Slot("question"), _Slot("compared"), _Slot("answer")
-        self._row_slots = [_Slot() for _ in range(MOST_EXHIBITS)]
+        self._row_slots = [_Slot() for _ in range(MAX_PANELS)]
         self._row = Horizontal(*self._row_slots, id="step-panels")
         self._choices: dict[_Slot, PanelChoice] = {}  # the step's panels that are on show
         self._panels: LessonPanels | None = None
@@ -116,7 +116,7 @@ class LessonPage(Page):
         last_inputs, last_profile = self._answered
         if inputs != last_inputs or source.profile is not last_profile:
             self._answered = inputs, source.profile
-            found = None if obstacle else answer(position.step, position.values, source.profile)
+            found = None if obstacle else find_answer(position.step, position.values, source.profile)
             self.answer = found or obstacle or self._explain_missing_runs()
             if found and self.workbench.page is self:
                 view = select_step_kernel(View(view.listing), position.step, found)
@@ -127,7 +127,7 @@ class LessonPage(Page):
     def _explain_missing_runs(self) -> str:
         if isinstance(self.workbench.source, LiveSource):
             return "The experiment was not finished. r runs it."
-        return self.position.step.unrecorded(self.position.lesson, self.position.values)
+        return self.position.step.explain_unrecorded(self.position.lesson, self.position.values)
 
     # Drawing
 
@@ -181,7 +181,7 @@ class LessonPage(Page):
             self._choices.update(zip(self._row_slots, groups[position.group_index % len(groups)], strict=False))
             self._panels = LessonPanels(view.listing.profile, position.step, found)
             for slot, choice in self._choices.items():
-                spec = self._panels.topic(choice)
+                spec = self._panels.make_spec(choice)
                 slot.current_spec = replace(spec, explanation=spec.explanation + _KEYS)
             most_kernels = max(len(run.kernels) for run in found.runs.values())
             rows = len(found.runs) + (most_kernels if most_kernels > 1 else 0)
@@ -197,7 +197,7 @@ class LessonPage(Page):
         position, found, (width, height) = self.position, self.answer, self.app.size
         step, values = position.step, position.values
         in_step = position.number is not None
-        caption = text.parameters(values) if in_step else ""
+        caption = text.format_parameters(values) if in_step else ""
 
         def text_spec(title: str, wrap_lines: Callable[[int], list[Text]], detail: str = "") -> PanelSpec:
             def draw(context: PanelContext) -> Drawing:
@@ -208,12 +208,12 @@ class LessonPage(Page):
         def wrap_answer(room: int) -> list[Text]:
             if isinstance(found, str):
                 return wrap(found, room)
-            return text.explained(step, values, found, position.guess, room)
+            return text.format_answer(step, values, found, position.guess, room)
 
         def wrap_question(room: int) -> list[Text]:
             if in_step:
-                return [Text(), *text.question(step, values, room), Text()]
-            return [Text(), *text.menu(self.lessons, room, self.lessons.index(position.lesson))]
+                return [Text(), *text.format_question(step, values, room), Text()]
+            return [Text(), *text.format_menu(self.lessons, room, self.lessons.index(position.lesson))]
 
         title, detail = (position.lesson.title, step.title) if in_step else ("Lessons", "")
         self._question.current_spec = text_spec(title, wrap_question, detail)

@@ -19,7 +19,7 @@ from workbench.report.formatting import printable
 from workbench.ui.panels.findings import headline
 from workbench.ui.panels.summaries import about_summary
 from workbench.ui.styles import QUIET, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, explain_absence
 
 _SKELETON_FROM = 12  # lines
 _NUMBER_COLUMNS = 8
@@ -29,7 +29,7 @@ def _draw(context: PanelContext, summary: KernelSummary, *, with_lines: bool) ->
     kernel, width = summary.kernel, context.width
     ablation = kernel.ablation
     if ablation is None:
-        return Drawing(absent(context, kernel, "ablation"))
+        return Drawing(explain_absence(context, kernel, "ablation"))
     conclusion = wrap(ablation.sentence, width)
     if gains := gains_text(summary):
         conclusion += wrap(Text.assemble(("Most to gain: ", QUIET), gains), width)

@@ -7,13 +7,13 @@ from workbench.report.components.ablation import bounds_sentence, longest_time_n
 from workbench.ui.panels.findings import headline
 from workbench.ui.panels.summaries import about_summary
 from workbench.ui.styles import QUIET, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, explain_absence
 
 
 def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
     view, width, bounds = context.view, context.width, summary.lower_bounds
     if not bounds:
-        return Drawing(absent(context, summary.kernel, "disassembly"))
+        return Drawing(explain_absence(context, summary.kernel, "disassembly"))
     bars = time_bars(bounds, longest_time_ns([bounds]), width - 18, 11, "≥ ")
     lines = [Text.assemble(side.ljust(7), drawn) for side, drawn in bars.items()]
     lines += [Text(), *wrap(bounds_sentence(summary), width)]

@@ -12,9 +12,9 @@ from workbench.model.formatting import ABSENT
 from workbench.report.components.wall_time import WALL_TERMS, traced_cells
 from workbench.report.formatting import bar
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
-from workbench.ui.styles import QUIET, both_ends, fit, wrap
+from workbench.ui.styles import QUIET, elide_middle, fit, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, no_kernel
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, explain_no_kernel
 
 _WIDTHS = {"calls": 8, "min": 9, "mean": 9, "max": 9, "replay": 9, "total": 9, "share": 7, "gain": 7}
 _GUTTER, _LEAST_NAME, _MOST_NAME, _BAR, _LEAST_FINDING = 4, 16, 48, 12, 20
@@ -33,7 +33,7 @@ running time: {WALL_TERMS["running time"]}"""
 def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
     run, rows, entry = loaded.run, loaded.rows, context.entry
     if not entry.kernel:
-        return Drawing(wrap(no_kernel(context.view, entry)[0], context.width, QUIET))
+        return Drawing(wrap(explain_no_kernel(context.view, entry)[0], context.width, QUIET))
     timed, chosen = any(rows.shares), rows.places[entry.kernel.id]
     widths = dict(_WIDTHS) if timed else {"calls": _WIDTHS["calls"]}
     if entry.imported:
@@ -60,7 +60,7 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
         row = Text.assemble(
             "▸ " if index == chosen else "  ",
             (f"{symbol} ", style),
-            (fit(both_ends(rows.name(index), name_width), name_width), "bold reverse" if index == chosen else ""),
+            (fit(elide_middle(rows.name(index), name_width), name_width), "bold reverse" if index == chosen else ""),
             format_figures(cells, Text(f" {bar(share or 0, _BAR - 1)}", style)),
         )
         if finding_width >= _LEAST_FINDING:

@@ -5,7 +5,7 @@ from rich.text import Text
 from workbench.model.profile import Kernel, Lines
 from workbench.report.components.region import REGION_TERMS, region_code, region_figures, region_name
 from workbench.ui.pages.source_state import source_cursors
-from workbench.ui.styles import QUIET, beside, wrap
+from workbench.ui.styles import QUIET, side_by_side, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
 
@@ -26,7 +26,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     if code := region_code(region):
         code.insert(0, Text("SASS, by Python line", "bold"))
     if wide:
-        lines = beside((lines, code), _FIGURES_WIDTH + 4)
+        lines = side_by_side((lines, code), _FIGURES_WIDTH + 4)
     elif code:
         lines += [Text(), *code]
     caption = []

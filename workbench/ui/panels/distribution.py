@@ -6,10 +6,10 @@ from rich.text import Text
 
 from workbench.model.formatting import ABSENT, format_figure, format_value
 from workbench.model.profile import Cache, Figure, Kernel, Timing
-from workbench.report.components.plot import histogram, unframed
+from workbench.report.components.plot import histogram, strip_frame
 from workbench.ui.panels.replay import is_typical, replay_lines
 from workbench.ui.styles import QUIET, time_limits_ns, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
 _COLOURS: dict[Cache, str] = {"cold": "cyan", "warm": "magenta"}
 _BOTH_HISTOGRAMS_FROM = 12  # lines
@@ -32,7 +32,7 @@ _STATISTICS: dict[str, Callable[[Timing], str]] = {
 
 def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     timings = {cache: timing for cache in _COLOURS if (timing := kernel.timings.get(cache))}
-    lines = _statistics(timings, kernel.cache, context.width) if timings else absent(context, kernel, "replay")
+    lines = _statistics(timings, kernel.cache, context.width) if timings else explain_absence(context, kernel, "replay")
     if (total := kernel.metrics.get("total_time_ns")) and kernel.calls:
         traced = format_figure(Figure(total.value / kernel.calls, total.origin), "ns")
         lines.append(Text.assemble(("traced", QUIET), f"{traced:>9}", (" a call, as it ran", QUIET)))
@@ -58,7 +58,9 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
 
 def _histogram(timing: Timing, width: int, height: int, colour: str) -> list[Text]:
     limits = time_limits_ns(timing.samples_ns, timing.median_ns)
-    return unframed(histogram(timing.samples_ns, width, max(height, 5), x_format=_time, x_limits=limits, colour=colour))
+    return strip_frame(
+        histogram(timing.samples_ns, width, max(height, 5), x_format=_time, x_limits=limits, colour=colour)
+    )
 
 
 def _statistics(timings: dict[Cache, Timing], used: Cache | None, width: int) -> list[Text]:

@@ -16,7 +16,7 @@ from workbench.report.components.findings import (
 from workbench.report.formatting import join_present, printable
 from workbench.ui.styles import QUIET, spread, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
 _INDENT = 4
 
@@ -44,7 +44,7 @@ def _body(finding: Finding, code: Code | None, width: int) -> list[Text]:
     return lines
 
 
-def described(finding: Finding, width: int) -> list[Text]:
+def draw_finding(finding: Finding, width: int) -> list[Text]:
     """Draw a whole finding without its source line. A long title wraps."""
     heading = Text(" ").join(filter(None, (finding_title(finding), finding_gain(finding))))
     title = wrap(heading, width) if heading.cell_len > width else [_title_line(finding, width)]
@@ -56,7 +56,7 @@ def _draw_no_findings(context: PanelContext, kernel: Kernel) -> Drawing:
         return Drawing(wrap("Times alone cannot say why it is slow. Open a metrics file too.", context.width, QUIET))
     if kernel.status("disassembly") == "done" or context.entry.imported:
         return Drawing(wrap("Nothing stands out in this kernel's figures.", context.width, QUIET))
-    return Drawing(absent(context, kernel, "disassembly"))
+    return Drawing(explain_absence(context, kernel, "disassembly"))
 
 
 def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
@@ -81,7 +81,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     if not lines[-1].plain.strip():
         del lines[-1], items[-1]
     caption = ""
-    if view.arriving(context.entry, "disassembly"):
+    if view.is_pending(context.entry, "disassembly"):
         caption = "more may follow"
     elif any(finding.gain for finding in view.findings):
         caption = "gains are shares of the kernel's time"

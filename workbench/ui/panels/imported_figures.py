@@ -8,7 +8,7 @@ from workbench.model.profile import Kernel
 from workbench.report.facts import BUSY
 from workbench.report.formatting import format_metric
 from workbench.ui.panels.ablation import ABLATION
-from workbench.ui.panels.findings import described
+from workbench.ui.panels.findings import draw_finding
 from workbench.ui.panels.shares import gauges
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
@@ -33,7 +33,7 @@ def _draw_limit(context: PanelContext, kernel: Kernel) -> Drawing:
     if context.entry.findings and not context.view.roomy:  # a larger screen has a panel for it
         if lines:
             lines.append(Text())
-        lines += described(context.entry.findings[0], context.width)
+        lines += draw_finding(context.entry.findings[0], context.width)
     lines = lines or wrap("The file does not say. Nsight Compute's do, and gpuwb run finds out.", context.width, QUIET)
     return Drawing(lines, caption="shares of the GPU's peaks" if any(name in kernel.metrics for name in BUSY) else "")
 

@@ -19,9 +19,9 @@ from workbench.ui.kernel_list import IN_ORDER, Entry
 from workbench.ui.pages.overview_state import is_folded, listed_groups
 from workbench.ui.panels.output import describe_ending
 from workbench.ui.panels.replay import is_typical, replay_remark
-from workbench.ui.styles import ERROR, QUIET, WARNING, both_ends, fit, spread, wrap
+from workbench.ui.styles import ERROR, QUIET, WARNING, elide_middle, fit, spread, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelLine, PanelSpec, no_kernel
+from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelLine, PanelSpec, explain_no_kernel
 
 _GUTTER = 3  # the cursor, the mark and a space
 _RUN_COLUMN_FROM = 96  # the panel's width from which a run's name goes beside its kernels, rather than above them
@@ -117,7 +117,7 @@ class KernelListRows(Sequence[PanelLine]):
         else:
             # A long name gives way to its tag, which is what tells the row apart.
             room = max(self._name_width - len(entry.tag), _LEAST_BESIDE_TAG)
-            name = fit(both_ends(kernel.name, room) if entry.imported else kernel.name, room).rstrip()
+            name = fit(elide_middle(kernel.name, room) if entry.imported else kernel.name, room).rstrip()
             line = Text(start + fit(name + entry.tag, self._name_width))
             highlight_end = len(line)
             if entry.tag and not selected:
@@ -133,7 +133,7 @@ class KernelListRows(Sequence[PanelLine]):
         """Say why a run has no kernels, or no more of them."""
         if entry.run and entry.run.stopped and not entry.run.error:
             return Text.assemble(start, (printable(f"■ {entry.run.stopped.splitlines()[0]}"), WARNING))
-        text, failed = no_kernel(self._view, entry)
+        text, failed = explain_no_kernel(self._view, entry)
         if failed:
             return Text.assemble(start, (printable(f"✗ {text}"), ERROR))
         return Text.assemble(start, (printable(text), QUIET))

@@ -6,11 +6,11 @@ from workbench.model.formatting import format_figure, format_value
 from workbench.model.profile import Figure, Kernel, Site
 from workbench.report.components.warp import picture, sentence, site_name, totals
 from workbench.ui.pages.source_state import source_cursors
-from workbench.ui.panels.findings import described
+from workbench.ui.panels.findings import draw_finding
 from workbench.ui.panels.shares import mix_bars
-from workbench.ui.styles import PROSE_WIDTH, QUIET, wrap, wrapped
+from workbench.ui.styles import PROSE_WIDTH, QUIET, wrap, wrap_long_lines
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
 _ROOMY = 14  # lines
 
@@ -19,10 +19,10 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     view, width = context.view, min(context.width, PROSE_WIDTH)
     cursors = source_cursors(view)
     if not cursors.line or not kernel.lines:
-        return Drawing(absent(context, kernel, "counting"))
+        return Drawing(explain_absence(context, kernel, "counting"))
     costs = next((cost.metrics for cost in kernel.lines if cost.line == cursors.line), {})
     parts = [_draw_warp(context, kernel, cursors.site)] if cursors.site else []
-    parts += (described(finding, width) for finding in view.findings if finding.line == cursors.line)
+    parts += (draw_finding(finding, width) for finding in view.findings if finding.line == cursors.line)
     if divergent := costs.get("divergent_branches"):
         counts = (format_value(count, "count") for count in (divergent, costs.get("branches", divergent)))
         parts.append(wrap(f"Lanes went both ways at {' of '.join(counts)} branches.", width, "yellow"))
@@ -33,7 +33,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         heading = wrap(f"{each} instructions a warp, {active} of lanes active", width, "bold")
         parts.append([*heading, *mix_bars(costs, width)])
     elif kernel.status("disassembly") != "done":
-        parts.append(absent(context, kernel, "disassembly"))
+        parts.append(explain_absence(context, kernel, "disassembly"))
     else:
         parts.append(wrap("No instruction of this line ran.", width, QUIET))
     lines = list(parts[0])
@@ -52,7 +52,7 @@ def _draw_warp(context: PanelContext, kernel: Kernel, site: Site) -> list[Text]:
     gap = [Text()] if context.height >= _ROOMY else []
     summary = [*wrap(sentence(site), width), *gap]
     diagram = picture(site, width, context.height - len(summary) - 2 * len(gap))
-    return [*summary, *wrapped([*diagram, totals(site, kernel)], width)]
+    return [*summary, *wrap_long_lines([*diagram, totals(site, kernel)], width)]
 
 
 def _line_and_site(view: View) -> object:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel
-from workbench.report.components.plot import Series, line_plot, unframed
+from workbench.report.components.plot import Series, line_plot, strip_frame
 from workbench.ui.styles import time_limits_ns
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
 
 def recent_times_ns(view: View, kernel: Kernel, count: int) -> Sequence[int]:
@@ -22,7 +22,7 @@ def recent_times_ns(view: View, kernel: Kernel, count: int) -> Sequence[int]:
 def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     view, timing = context.view, kernel.timing
     if timing is None or not timing.samples_ns:
-        return Drawing(absent(context, kernel, "replay"))
+        return Drawing(explain_absence(context, kernel, "replay"))
     samples_ns = recent_times_ns(view, kernel, context.width)
     plot = line_plot(
         [Series(samples_ns)],
@@ -38,7 +38,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         state, caption = "live", f"last {len(samples_ns)} launches, {kernel.cache} cache"
     else:
         state, caption = "not live", "" if view.status.progress else "r times it afresh"
-    return Drawing(unframed(plot)[:-1], "paused" if view.pause else state, caption)
+    return Drawing(strip_frame(plot)[:-1], "paused" if view.pause else state, caption)
 
 
 LIVE_PLOT = PanelSpec(

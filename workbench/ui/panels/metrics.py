@@ -12,8 +12,8 @@ from workbench.model.profile import Kernel
 from workbench.report.formatting import printable
 from workbench.ui.panels.replay import change_lines, replay_lines
 from workbench.ui.panels.summaries import about_summary
-from workbench.ui.styles import ACCENT, QUIET, beside, fit, spread, wrap
-from workbench.ui.widgets.panel import PENDING, Drawing, PanelContext, PanelSpec, figure
+from workbench.ui.styles import ACCENT, QUIET, fit, side_by_side, spread, wrap
+from workbench.ui.widgets.panel import PENDING, Drawing, PanelContext, PanelSpec, format_metric_or_status
 
 _COLUMN_WIDTH = 37
 # A metric is in the first group whose pattern its name matches.
@@ -41,7 +41,7 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
     cells = min(width // 2 - 2 if columns == 2 else width, _COLUMN_WIDTH + 6)
     groups: dict[str, list[str]] = {title: [] for title in _PATTERNS}
     for name in METRICS:
-        if name in kernel.metrics or figure(context.view, context.entry, name) == PENDING:
+        if name in kernel.metrics or format_metric_or_status(context.view, context.entry, name) == PENDING:
             groups[_GROUP[name]].append(name)
     lacking: dict[str, list[str]] = {}
     for metric, _, _, reason in summary.figures:
@@ -55,7 +55,7 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
         elif names:
             rows = [_draw_metric(context, kernel, name, cells) for name in names]
             half = -(-len(rows) // columns)
-            lines += [Text(title, f"bold {ACCENT}"), *beside((rows[:half], rows[half:]), width // columns)]
+            lines += [Text(title, f"bold {ACCENT}"), *side_by_side((rows[:half], rows[half:]), width // columns)]
     lines += _draw_foreign(kernel, width)
     for reason, labels in lacking.items():
         lines += [*wrap(f"Absent: {', '.join(labels)}", width), *wrap(reason, width, QUIET)]
@@ -84,7 +84,7 @@ def _draw_foreign(kernel: Kernel, width: int) -> list[Text]:
 
 def _draw_metric(context: PanelContext, kernel: Kernel, name: str, width: int) -> Text:
     """Draw a metric's label, value and origin. Where the label needs the room, the origin is cut short."""
-    known, value = kernel.metrics.get(name), figure(context.view, context.entry, name)
+    known, value = kernel.metrics.get(name), format_metric_or_status(context.view, context.entry, name)
     label = (as_counted(METRICS[name], kernel.metrics) if kernel.imported else METRICS[name]).label
     origin = known.origin if known else "pending"
     left = spread(Text(label), Text(f" {value} ", "bold"), max(width - 9, len(label) + len(value) + 2))

@@ -8,13 +8,13 @@ from workbench.analysis.kernel.occupancy import Limiter, architecture, curves
 from workbench.analysis.summary import KernelSummary
 from workbench.model.formatting import format_value
 from workbench.report.components.occupancy import LIMITER_NAMES, OccupancyPlot, occupancy_plots
-from workbench.report.components.plot import unframed
+from workbench.report.components.plot import strip_frame
 from workbench.ui.kernel_list import Entry
 from workbench.ui.panels.shares import gauges
 from workbench.ui.panels.summaries import about_summary
-from workbench.ui.styles import QUIET, beside, meter, wrap
+from workbench.ui.styles import QUIET, meter, side_by_side, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, absent, figure
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, explain_absence, format_metric_or_status
 
 _LEAST_CURVE_WIDTH, _LEAST_CURVE_HEIGHT, _MOST_CURVE_HEIGHT = 24, 5, 14
 
@@ -25,15 +25,15 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
     if not (shape and resources and result):
         given = gauges(kernel, ("theoretical_occupancy", "achieved_occupancy"), width)
         unknown = wrap("The file does not show what limits it.", width, QUIET)
-        return Drawing([*given, *unknown] if given else absent(context, kernel, "occupancy"))
+        return Drawing([*given, *unknown] if given else explain_absence(context, kernel, "occupancy"))
     device, share = summary.device, result.theoretical_occupancy
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
     warps = f" {result.warps_per_sm}/{architecture(device).max_warps_per_sm} warps"
     cells = width - 5 - len(warps)
     lines = [Text.assemble((f"{format_value(share, 'ratio'):<5}", "bold"), meter(share, cells), warps)]
     achieved = kernel.value("achieved_occupancy")
-    if achieved is not None or context.view.arriving(context.entry, "lifetimes"):
-        shown = figure(context.view, context.entry, "achieved_occupancy")
+    if achieved is not None or context.view.is_pending(context.entry, "lifetimes"):
+        shown = format_metric_or_status(context.view, context.entry, "achieved_occupancy")
         lines.append(Text.assemble((f"{shown:<5}", "bold"), meter(achieved or 0, cells), " achieved"))
     uses: dict[Limiter, str] = {
         "registers": f"{resources.registers} a thread",
@@ -68,11 +68,11 @@ def _draw_plots(plots: Sequence[OccupancyPlot], occupancy: float, width: int, he
     across = len(plots) if width >= len(plots) * _LEAST_CURVE_WIDTH else 1
     plot_width = width // across
     drawn = [
-        [Text(f"by {plot.title}", QUIET), *unframed(plot.draw(occupancy, plot_width, height + 1))] for plot in plots
+        [Text(f"by {plot.title}", QUIET), *strip_frame(plot.draw(occupancy, plot_width, height + 1))] for plot in plots
     ]
     lines = []
     for start in range(0, len(drawn), across):
-        lines += beside(drawn[start : start + across], plot_width)
+        lines += side_by_side(drawn[start : start + across], plot_width)
     return lines
 
 
@@ -81,7 +81,7 @@ def _list_inputs(view: View, entry: Entry) -> object:
     kernel = entry.kernel
     if kernel is None or entry.imported:
         return kernel
-    return kernel.shape, kernel.resources, kernel.missing, figure(view, entry, "achieved_occupancy")
+    return kernel.shape, kernel.resources, kernel.missing, format_metric_or_status(view, entry, "achieved_occupancy")
 
 
 OCCUPANCY = PanelSpec(

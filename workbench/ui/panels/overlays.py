@@ -6,9 +6,9 @@ from workbench.analysis.compare.pairs import Pair
 from workbench.report.compare import overlays, sweeps
 from workbench.report.compare import pairs as words
 from workbench.report.components.grid import table
-from workbench.ui.comparisons import comparison_of
-from workbench.ui.panels.pairs import pair_topic
-from workbench.ui.styles import QUIET, wrap, wrapped
+from workbench.ui.pages.compare_state import comparison_of
+from workbench.ui.panels.pairs import make_pair_spec
+from workbench.ui.styles import QUIET, wrap, wrap_long_lines
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
 _TALLEST, _LEAST_PLOT = 14, 7  # rows
@@ -54,20 +54,20 @@ def _sweeps(context: PanelContext) -> Drawing:
     for sweep in found:
         remarks = [line for remark in sweep.remarks for line in wrap(remark, context.width)]
         height = min(max(context.height - len(remarks) - 2, _LEAST_PLOT), _TALLEST)
-        lines += [*remarks, *wrapped(sweeps.plots(sweep, context.width, height), context.width), Text()]
+        lines += [*remarks, *wrap_long_lines(sweeps.plots(sweep, context.width, height), context.width), Text()]
         lines += [*table(*sweeps.table(sweep), context.width), Text()]
     how = "Give a problem's parameter several values to plot against it, as in --set n=2**20,2**22,2**24."
     return Drawing(lines[:-1] or wrap(how, context.width, QUIET), ", ".join(sweep.parameter for sweep in found))
 
 
-TIMES = pair_topic(
+TIMES = make_pair_spec(
     "Times",
     _times,
     "Both distributions on one axis, which does not start at zero. A is ░, B is █, and they are ▒ where they overlap. "
     "Each is scaled to its own tallest column, and the letters on the axis mark the medians. The 2% of samples at "
     "each end count in the end columns.\n\nTwo runs that were not timed interleaved show their leading kernels.",
 )
-ABLATIONS = pair_topic(
+ABLATIONS = make_pair_spec(
     "Memory or math?",
     _ablations,
     "Each kernel timed whole, without its arithmetic, without its memory accesses, and as an empty grid, on one scale. "
@@ -75,14 +75,14 @@ ABLATIONS = pair_topic(
     "follows its verdict. For two runs, these are the kernels whose time changed most, or else the largest.\n\n"
     "The emulator gives estimated lower bounds instead, which are not times.",
 )
-DIFFERENCES = pair_topic(
+DIFFERENCES = make_pair_spec(
     "What differs",
     _differences,
     "The figures that differ by 2% or more, with the largest ratio first. A count that is tiny in both ranks lower. "
     "Figures that follow from the time, such as throughput, are left out, since they cannot explain it. For two runs, "
     "counts are over all calls and ratios are weighted. ~ marks an estimate.",
 )
-SOURCE = pair_topic(
+SOURCE = make_pair_spec(
     "Source",
     _source,
     "The parameters, launch shape and types that differ, and then the Python of the kernels and their device "

@@ -9,9 +9,16 @@ from rich.text import Text
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import INTERLEAVED
 from workbench.report.compare import pairs as words
-from workbench.report.components.grid import Cell, aligned, text
-from workbench.ui.comparisons import CompareState, chosen_pair, comparison_of, expanded_pair, nested_pairs, pair_key
-from workbench.ui.styles import QUIET, fit, wrap, wrapped
+from workbench.report.components.grid import Cell, align_row, text
+from workbench.ui.pages.compare_state import (
+    CompareState,
+    chosen_pair,
+    comparison_of,
+    expanded_pair,
+    nested_pairs,
+    pair_key,
+)
+from workbench.ui.styles import QUIET, fit, wrap, wrap_long_lines
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
@@ -24,7 +31,7 @@ _HOW = (
 )
 
 
-def pair_topic(title: str, draw: Callable[[PanelContext, Pair], Drawing], explanation: str) -> PanelSpec:
+def make_pair_spec(title: str, draw: Callable[[PanelContext, Pair], Drawing], explanation: str) -> PanelSpec:
     """Make a panel about the pair under the cursor. It is empty if there is none."""
 
     def draw_chosen(context: PanelContext) -> Drawing:
@@ -77,7 +84,7 @@ def _draw_list(context: PanelContext) -> Drawing:
 
     def format_cells(cells: Sequence[Cell], style: str = "") -> Text:
         name = Text.assemble("▸ " if "reverse" in style else "  ", (fit(str(cells[0]), name_width), style))
-        return aligned([name, *(cells[column] for column in columns)], [name_width + 2, *widths], align)
+        return align_row([name, *(cells[column] for column in columns)], [name_width + 2, *widths], align)
 
     def format_pair(outer: Pair, pair: Pair) -> Text:
         name = words.side_name(pair.other, pair.baseline) if pair is outer else f"└ {words.kernel_names(pair)}"
@@ -116,10 +123,10 @@ def _describe_unpaired(context: PanelContext) -> list[Text]:
 def _draw_verdict(context: PanelContext, pair: Pair) -> Drawing:
     lines = [*words.verdict_lines(pair), *words.unpaired_lines(pair)]
     lines += (text(note, "yellow") for note in context.view.status.notes)
-    if context.height > len(wrapped(lines, context.width)) + 2:
-        return Drawing(wrapped([*words.legend(pair), Text(), *lines], context.width))
+    if context.height > len(wrap_long_lines(lines, context.width)) + 2:
+        return Drawing(wrap_long_lines([*words.legend(pair), Text(), *lines], context.width))
     one, two = (words.side_name(*sides) for sides in (pair.sides, pair.sides[::-1]))
-    return Drawing(wrapped(lines, context.width), f"B: {two} · A: {one}")
+    return Drawing(wrap_long_lines(lines, context.width), f"B: {two} · A: {one}")
 
 
 PAIRS = PanelSpec(
@@ -136,7 +143,7 @@ PAIRS = PanelSpec(
     "The emulator has no clock, so it compares global sectors and instructions.",
     inputs=lambda view, entry: (comparison_of(view), chosen_pair(view), bool(view.status.live)),
 )
-VERDICT = pair_topic(
+VERDICT = make_pair_spec(
     "Verdict",
     _draw_verdict,
     "B is compared with A, the baseline. Live variants are timed interleaved, so that a drifting clock "

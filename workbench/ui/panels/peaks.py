@@ -10,7 +10,7 @@ from workbench.report.facts import BUSY
 from workbench.ui.panels.shares import gauges
 from workbench.ui.panels.summaries import about_summary
 from workbench.ui.styles import meter, spread, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, absent, figure
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, explain_absence, format_metric_or_status
 
 _ROOMY = 18  # lines
 
@@ -21,7 +21,7 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
     roomy = context.height >= _ROOMY
 
     def formatted(name: str) -> str:
-        return figure(view, entry, name)
+        return format_metric_or_status(view, entry, name)
 
     def gauge(label: str, amount: str, name: str) -> list[Text]:
         share = Text(f"{formatted(name):>7}", "bold")
@@ -32,7 +32,7 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
     lines: list[Text] = []
     if entry.imported:
         given = gauges(kernel, (*BUSY, "peak_bandwidth_share", "peak_flop_share", "peak_ipc_share"), width)
-        lines += [*(given or absent(context, kernel, "replay")), Text()]
+        lines += [*(given or explain_absence(context, kernel, "replay")), Text()]
     elif "time_ns" in kernel.metrics:
         bandwidth = formatted("bytes_per_s")
         if device.peak_bytes_per_s:
@@ -41,7 +41,7 @@ def _draw(context: PanelContext, summary: KernelSummary) -> Drawing:
         lines += gauge("arithmetic", formatted("flop_per_s"), "peak_flop_share")
         lines += gauge("issue", describe_ipc(summary, formatted("ipc")), "peak_ipc_share")
     else:
-        lines += [*absent(context, kernel, "replay"), Text()]
+        lines += [*explain_absence(context, kernel, "replay"), Text()]
     if kernel.shape and device.sm_count:
         grid = describe_grid(summary)
         lines += gauge(METRICS["sm_share"].label, grid, "sm_share")

@@ -25,7 +25,7 @@ from workbench.report.components.program import (
     verdict_shares,
 )
 from workbench.report.formatting import bar, join_present, printable
-from workbench.report.names import tags
+from workbench.report.names import name_suffixes
 from workbench.ui.styles import ACCENT, QUIET, VERDICT_STYLES, fit, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
@@ -162,7 +162,7 @@ def _name_kernels(view: View) -> list[str]:
     """Name each kernel. Names repeat between runs, so marked kernels carry their run's parameters."""
     if view.marked:
         return [f"{entry.kernel.name}{entry.tag} {entry.variant}" for entry in view.marked if entry.kernel]
-    return [kernel.name + tag for kernel, tag in zip(view.program, tags(view.program), strict=True)]
+    return [kernel.name + tag for kernel, tag in zip(view.program, name_suffixes(view.program), strict=True)]
 
 
 def _draw_share(name: str, kernel: Kernel, share: float | None, longest: int, width: int) -> Text:

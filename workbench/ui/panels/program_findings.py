@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from workbench.analysis.program.wall_time import ended
+from workbench.analysis.program.wall_time import has_whole_trace
 from workbench.report.components.wall_time import WALL_TERMS
-from workbench.ui.panels.findings import described
+from workbench.ui.panels.findings import draw_finding
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
@@ -34,7 +34,7 @@ def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
     run, found = reading.run, reading.findings
     if not reading.whole:
         remark = "Reading the trace…"
-    elif run.timeline and not ended(run):
+    elif run.timeline and not has_whole_trace(run):
         remark = "Launches and streams are judged only once the run has ended."
     elif found:
         remark = ""
@@ -44,7 +44,7 @@ def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
         remark = "Nothing stands out. Launches and streams need a timeline."
     else:
         remark = "No host arrays were seen to be copied again and again. Launches and streams need a timeline."
-    parts = [described(finding, context.width) for finding in found]
+    parts = [draw_finding(finding, context.width) for finding in found]
     if remark:
         parts.append(wrap(remark, context.width, QUIET))
     lines = [line for part in parts for line in (*part, Text())][:-1]

@@ -11,7 +11,7 @@ from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.source_state import source_cursors
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, explain_absence
 
 _POSITIONS_FROM = 40  # columns
 
@@ -22,7 +22,7 @@ def _draw(context: PanelContext, kernel: Kernel, *, sass: bool) -> Drawing:
     if code:
         listing = code.machine if sass else code.ptx
     if not listing:
-        return Drawing(absent(context, kernel, "disassembly" if sass else "counting"))
+        return Drawing(explain_absence(context, kernel, "disassembly" if sass else "counting"))
     instructions = [item for item in listing if not item.text.endswith(":")]
     digits = len(str(len(instructions))) if context.width >= _POSITIONS_FROM else 0
     lines: list[PanelLine] = [

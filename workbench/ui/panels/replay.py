@@ -7,7 +7,7 @@ from workbench.model.profile import Kernel
 from workbench.report.facts import describe_replayed_call
 from workbench.report.formatting import format_shape
 from workbench.ui.styles import ACCENT, QUIET, wrap
-from workbench.ui.widgets.panel import PanelContext, no_replay
+from workbench.ui.widgets.panel import PanelContext, explain_no_replay
 
 
 def is_typical(kernel: Kernel) -> bool:
@@ -17,14 +17,14 @@ def is_typical(kernel: Kernel) -> bool:
 
 def replay_remark(kernel: Kernel) -> str:
     """Say in a few words which call was replayed, or why none was."""
-    if reason := no_replay(kernel):
+    if reason := explain_no_replay(kernel):
         return f"no replay: {reason}"
     return f"call {kernel.sampled.call:,} of {kernel.calls:,} replayed" if kernel.sampled and kernel.calls > 1 else ""
 
 
 def replay_lines(context: PanelContext, kernel: Kernel) -> list[Text]:
     """Say in a sentence which call was replayed, or why none was."""
-    if reason := no_replay(kernel):
+    if reason := explain_no_replay(kernel):
         return wrap(f"No replay: {reason}.", context.width, "yellow")
     which = describe_replayed_call(kernel, context.entry.run.device) if context.entry.run else ""
     if not which:
@@ -35,7 +35,7 @@ def replay_lines(context: PanelContext, kernel: Kernel) -> list[Text]:
 def change_lines(context: PanelContext, kernel: Kernel) -> list[Text]:
     """Describe how a kernel changed from the previous run, if there was one."""
     view, entry = context.view, context.entry
-    if not (rerun := view.rerun(entry)) or view.arriving(entry, "counting"):
+    if not (rerun := view.rerun(entry)) or view.is_pending(entry, "counting"):
         return []
     lines = [Text("Against the previous run", f"bold {ACCENT}")]
     if not (earlier := rerun.earlier.get(kernel.id)):

@@ -3,7 +3,7 @@
 from workbench.analysis.kernel.roofline import roofs
 from workbench.model.profile import Kernel
 from workbench.report.components.roofline import roofline
-from workbench.ui.styles import wrapped
+from workbench.ui.styles import wrap_long_lines
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel
 
 _KEY_LINES, _LEAST_PLOT, _MOST_PLOT = 4, 10, 24
@@ -16,7 +16,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     detail = ""
     if device_roofs := roofs(context.entry.run.device):
         detail = "measured roofs" if device_roofs.measured else "theoretical roofs"
-    return Drawing(wrapped(lines, context.width), detail, "bytes: footprint, not DRAM")
+    return Drawing(wrap_long_lines(lines, context.width), detail, "bytes: footprint, not DRAM")
 
 
 ROOFLINE = PanelSpec(

@@ -6,12 +6,12 @@ from functools import partial
 from rich.cells import cell_len
 from rich.text import Text
 
-from workbench.analysis.compare.comparison import explanation
-from workbench.analysis.compare.tuning import ranked, tried
+from workbench.analysis.compare.comparison import pair_start_and_winner
+from workbench.analysis.compare.tuning import count_tried, rank_trials
 from workbench.model.profile import Search, Trial
 from workbench.report.compare import heat_map
 from workbench.report.compare import search as words
-from workbench.report.components.grid import aligned, narrowed, text
+from workbench.report.components.grid import align_row, narrow_columns, text
 from workbench.report.formatting import format_param
 from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.tune_state import TuneState, current_search
@@ -54,11 +54,11 @@ def _draw_status(context: PanelContext, search: Search) -> Drawing:
     view, width = context.view, context.width
     progress = Text(words.tally(search), QUIET)
     if search.state == "searching" and view.status.searching:
-        done = max(tried(search) / search.size, search.seconds / (search.budget_s or float("inf")))
+        done = max(count_tried(search) / search.size, search.seconds / (search.budget_s or float("inf")))
         progress = Text(" ").join([meter(done, _METER), progress])
     lines = [progress]
     lines += (Text(line.plain, line.style) if line.no_wrap else line for line in words.conclusion(search))
-    pair = explanation(view.listing.profile, search)
+    pair = pair_start_and_winner(view.listing.profile, search)
     if pair and pair.cause:
         lines.append(text(pair.cause))
     searches = view.listing.profile.searches
@@ -97,21 +97,21 @@ def _draw_heat_maps(context: PanelContext, search: Search) -> Drawing:
 
 
 def _draw_trials(context: PanelContext, search: Search) -> Drawing:
-    trials, (headings, align) = ranked(search), words.trial_headings(search)
+    trials, (headings, align) = rank_trials(search), words.trial_headings(search)
     options = [(name, values) for name, values in search.space.items() if len(values) > 1]
     wanted = [max(map(cell_len, (name, *map(format_param, values)))) for name, values in options]
-    widths = narrowed([8, 6, *wanted, 3, 8], align, context.width)
+    widths = narrow_columns([8, 6, *wanted, 3, 8], align, context.width)
     best_ns = trials[0].time_ns if trials else None
 
     def format_row(trial: Trial) -> Text:
-        return aligned(words.trial_cells(search, trial, best_ns), widths, align)
+        return align_row(words.trial_cells(search, trial, best_ns), widths, align)
 
     lines: list[PanelLine] = []
     for trial in trials:
         lines.append(partial(format_row, trial))
         if trial.outcome in ("wrong", "failed"):
             lines += (Text("    ") + line for line in wrap(trial.reason, context.width - 4, QUIET))
-    heading = aligned(headings, widths, align)
+    heading = align_row(headings, widths, align)
     heading.stylize(QUIET)
     failed = sum(trial.outcome in ("wrong", "failed") for trial in trials)
     caption = f"the last {failed:,} cannot win: end shows why" if failed and not search.device.emulated else ""

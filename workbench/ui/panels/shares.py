@@ -12,7 +12,7 @@ from workbench.report.components.shares import STALL_MEANINGS, share_bars, stall
 from workbench.report.formatting import format_metric
 from workbench.ui.panels.summaries import about_summary
 from workbench.ui.styles import QUIET, meter
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, absent, figure
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, explain_absence, format_metric_or_status
 
 
 def gauges(kernel: Kernel, names: tuple[str, ...], width: int) -> list[Text]:
@@ -37,11 +37,11 @@ def mix_bars(metrics: Mapping[str, float], width: int) -> list[Text]:
 def _draw_mix(context: PanelContext, summary: KernelSummary) -> Drawing:
     lines = share_bars(summary.mix, context.width)
     if not lines:
-        return Drawing(absent(context, summary.kernel, "disassembly"))
+        return Drawing(explain_absence(context, summary.kernel, "disassembly"))
     lines.append(Text())
     for name, words in ("address_share", "serve memory accesses"), ("int64_share", "are 64-bit integer work"):
-        lines.append(Text(f"{figure(context.view, context.entry, name)} {words}", QUIET))
-    return Drawing(lines, caption=f"{figure(context.view, context.entry, 'inst_per_warp')} a warp")
+        lines.append(Text(f"{format_metric_or_status(context.view, context.entry, name)} {words}", QUIET))
+    return Drawing(lines, caption=f"{format_metric_or_status(context.view, context.entry, 'inst_per_warp')} a warp")
 
 
 def _draw_stalls(context: PanelContext, summary: KernelSummary) -> Drawing:

@@ -14,7 +14,7 @@ from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.source_state import SourceCursors, contains, source_cursors, with_line
 from workbench.ui.styles import ACCENT, WARNING
 from workbench.ui.view import View
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, explain_absence
 
 _LEAST_SOURCE = 30  # columns
 
@@ -22,7 +22,7 @@ _LEAST_SOURCE = 30  # columns
 def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     cursors = source_cursors(context.view)
     if not cursors.line:
-        return Drawing(absent(context, kernel, "counting"))
+        return Drawing(explain_absence(context, kernel, "counting"))
     selection = cursors.selection
     gutter = 3 if cursors.regions else 2
     margin = Margin(kernel, context.entry.code, context.width - gutter, _LEAST_SOURCE)
@@ -75,7 +75,7 @@ def _format_caption(context: PanelContext, kernel: Kernel, has_findings: bool) -
         return f"clocks: {reason}"
     for figures, experiment in ("costs", "counting"), ("instructions", "disassembly"):
         if kernel.imported or kernel.status(experiment) != "done":
-            return f"{figures}: {' '.join(line.plain for line in absent(context, kernel, experiment))}"
+            return f"{figures}: {' '.join(line.plain for line in explain_absence(context, kernel, experiment))}"
     return "~ estimated · ! has a finding" if has_findings else "~ estimated"
 
 

@@ -138,11 +138,11 @@ class TimelinePanel(Panel):
             return Drawing(wrap(f"There is none: {RunSummary(run).why_no_timeline}.", width, QUIET), run.name)
         if not tracks or not run.timeline.events:
             return Drawing([Text("Nothing was traced yet." if tracks else "Reading the trace…", QUIET)], run.name)
-        from workbench.report.components.timeline import Picture, top_lanes
+        from workbench.report.components.timeline import TimelineDrawing, top_tracks
 
         window, room = self._window(), max(context.height - _RULERS, 1)
-        picture = Picture(tracks, loaded.rows, window.left_ns, window.right_ns, width, window.cursor_ns)
-        top = top_lanes(tracks, room)
+        picture = TimelineDrawing(tracks, loaded.rows, window.left_ns, window.right_ns, width, window.cursor_ns)
+        top = top_tracks(tracks, room)
         count = min(max(room - len(top), 1), len(tracks.streams))
         self._first_stream = min(max(self._first_stream, 0), len(tracks.streams) - count)
         bar_rows = min(max((room - len(top) - 1) // max(count, 1) - 1, 0), _MOST_BAR_ROWS)

@@ -6,7 +6,7 @@ from workbench.model.formatting import format_value
 from workbench.model.profile import SECTOR_BYTES, Kernel
 from workbench.report.formatting import bar
 from workbench.ui.styles import ACCENT, QUIET
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, absent
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
 _ROWS = (
     ("loads  asked", "gld_requested_bytes", 1, ACCENT),
@@ -23,7 +23,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         if (value := kernel.value(name)) is not None
     ]
     if not rows:
-        return Drawing(absent(context, kernel, "counting"))
+        return Drawing(explain_absence(context, kernel, "counting"))
     most = max(size for _, size, _ in rows) or 1
     return Drawing(
         [

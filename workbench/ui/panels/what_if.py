@@ -2,13 +2,13 @@
 
 from rich.text import Text
 
-from workbench.analysis.kernel.what_if import described, time_ratio
+from workbench.analysis.kernel.what_if import describe_change, time_ratio
 from workbench.model.formatting import format_value
 from workbench.model.profile import Kernel, WhatIf
 from workbench.report.facts import what_if_result
 from workbench.report.formatting import printable
 from workbench.ui.styles import QUIET, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, figure
+from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, format_metric_or_status
 
 _ROOMY = 8  # lines
 
@@ -25,12 +25,12 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     view, width = context.view, context.width
     lines: list[Text] = []
     if kernel.what_ifs and kernel.resources:
-        occupancy = figure(view, context.entry, "theoretical_occupancy")
+        occupancy = format_metric_or_status(view, context.entry, "theoretical_occupancy")
         lines += wrap(f"as it is: {kernel.resources.registers} registers, occupancy {occupancy}", width, QUIET)
     for what_if in kernel.what_ifs:
         result = printable(what_if_result(what_if, kernel.resources))
         lines += wrap(
-            Text.assemble((f"{described(what_if.change)}: ", "bold"), (result, _result_style(what_if))), width
+            Text.assemble((f"{describe_change(what_if.change)}: ", "bold"), (result, _result_style(what_if))), width
         )
         if what_if.before and what_if.after and context.height >= _ROOMY:
             before, after = (format_value(timing.median_ns, "ns") for timing in (what_if.before, what_if.after))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.program import program_findings
-from workbench.analysis.program.wall_time import Gain, best_gains, digest_of, ended
+from workbench.analysis.program.wall_time import Gain, best_gains, has_whole_trace, timeline_totals
 from workbench.model.profile import Run
 from workbench.report.components.wall_time import RankedKernels
 from workbench.ui.styles import QUIET, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, no_kernel
+from workbench.ui.widgets.panel import Drawing, PanelContext, explain_no_kernel
 
 if TYPE_CHECKING:
     from workbench.analysis.program.tracks import Tracks
@@ -61,14 +61,14 @@ class EventLoader:
         if self._loaded_events is None:
             return True
         last_run, tracks = self._loaded_events
-        return tracks.chunks != run.timeline.chunks or ended(last_run) != ended(run)
+        return tracks.chunks != run.timeline.chunks or has_whole_trace(last_run) != has_whole_trace(run)
 
     def read(self, run: Run) -> None:
         """Read a run's events, reusing those that were read before it grew."""
         from workbench.analysis.program.tracks import Tracks
 
         assert run.timeline
-        digest_of(run)  # which is remembered
+        timeline_totals(run)  # which is remembered
         self._loaded_events = run, Tracks(run.timeline.chunks, self._loaded_events[1] if self._loaded_events else None)
 
     def loaded_run(self, run: Run) -> LoadedRun:
@@ -82,7 +82,7 @@ class EventLoader:
             tracks = None
         loaded = self._loaded_run
         if not (loaded and loaded.run is run and loaded.tracks is tracks):
-            loaded = self._loaded_run = LoadedRun(run, tracks, not (ended(run) and self.lacks(run)))
+            loaded = self._loaded_run = LoadedRun(run, tracks, not (has_whole_trace(run) and self.lacks(run)))
         return loaded
 
     def drawing(self, draw: Callable[[PanelContext, LoadedRun], Drawing]) -> Callable[[PanelContext], Drawing]:
@@ -91,7 +91,7 @@ class EventLoader:
         def draw_or_explain(context: PanelContext) -> Drawing:
             if context.entry.run:
                 return draw(context, self.loaded_run(context.entry.run))
-            return Drawing(wrap(no_kernel(context.view, context.entry)[0], context.width, QUIET))
+            return Drawing(wrap(explain_no_kernel(context.view, context.entry)[0], context.width, QUIET))
 
         return draw_or_explain
 

@@ -16,7 +16,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.file import save
 from workbench.model.profile import Change, Kernel, Profile, Run
 from workbench.model.replacing import may_replace
-from workbench.model.study import Choices, read_value, typed
+from workbench.model.study import Choices, format_typed, read_value
 from workbench.report.formatting import printable
 from workbench.ui.styles import QUIET, WARNING
 
@@ -88,8 +88,8 @@ class EditDialog(Dialog[dict[str, list[str]]]):
             for name, value in self._run.params.items():
                 with Horizontal():
                     yield Static(Text(printable(name)), classes="name")
-                    yield self.make_field(typed(value))
-                    choices = ", ".join(map(typed, self._run.choices.get(name, ())))
+                    yield self.make_field(format_typed(value))
+                    choices = ", ".join(map(format_typed, self._run.choices.get(name, ())))
                     yield Static(Text(printable(f"listed: {choices}" if choices else ""), QUIET), classes="choices")
             yield Static(id="warning")
 
@@ -114,7 +114,7 @@ class TuneDialog(Dialog[tuple[dict[str, list[str]], float | None]]):
 
     def compose(self) -> ComposeResult:
         """Make a row for each parameter, and one for the budget."""
-        fields = [(name, ", ".join(map(typed, values))) for name, values in self._values.items()]
+        fields = [(name, ", ".join(map(format_typed, values))) for name, values in self._values.items()]
         with self.make_box(f"Search {self._target}", "enter search · ↑↓ move · esc cancel"):
             for name, text in (*fields, ("budget, seconds", f"{self._budget_s:g}" if self._budget_s else "")):
                 with Horizontal(classes="values"):

@@ -80,13 +80,13 @@ def about_kernel(draw: Callable[[PanelContext, Kernel], Drawing]) -> Callable[[P
     def draw_or_explain(context: PanelContext) -> Drawing:
         if context.entry.kernel:
             return draw(context, context.entry.kernel)
-        text, failed = no_kernel(context.view, context.entry)
+        text, failed = explain_no_kernel(context.view, context.entry)
         return Drawing(wrap(text, context.width, ERROR if failed else QUIET), caption="o full text" if failed else "")
 
     return draw_or_explain
 
 
-def no_kernel(view: View, entry: Entry) -> tuple[str, bool]:
+def explain_no_kernel(view: View, entry: Entry) -> tuple[str, bool]:
     """Return why an entry has no kernel, and whether that is a failure."""
     cause = entry.run.cause if entry.run else view.status.refusals.get(entry.target)
     if cause:
@@ -98,14 +98,14 @@ def no_kernel(view: View, entry: Entry) -> tuple[str, bool]:
     return "No kernel to show." if view.status.failure or view.status.recording else "Not run yet: r runs it.", False
 
 
-def no_replay(kernel: Kernel) -> str | None:
+def explain_no_replay(kernel: Kernel) -> str | None:
     """Return why no call of a kernel was replayed, or None if one was."""
     return None if kernel.sampled or kernel.timings else kernel.missing.get("counting")
 
 
-def absent(context: PanelContext, kernel: Kernel, experiment: str) -> list[Text]:
+def explain_absence(context: PanelContext, kernel: Kernel, experiment: str) -> list[Text]:
     """Return lines that say why an experiment has given no figures."""
-    pending = context.view.arriving(context.entry, experiment)
+    pending = context.view.is_pending(context.entry, experiment)
     unknown = "An imported file does not hold this. gpuwb run finds it." if context.entry.imported else "Not measured."
     reason = kernel.missing.get(experiment) or ("Measuring…" if pending else unknown)
     if reason[-1].isalnum():
@@ -113,11 +113,11 @@ def absent(context: PanelContext, kernel: Kernel, experiment: str) -> list[Text]
     return wrap(reason[0].upper() + reason[1:], context.width, QUIET)
 
 
-def figure(view: View, entry: Entry, name: str) -> str:
+def format_metric_or_status(view: View, entry: Entry, name: str) -> str:
     """Format a kernel's metric, or give an ellipsis if it is still to come."""
     metric = METRICS[name]
     value = entry.kernel.metrics.get(name) if entry.kernel else None
-    if value is None and view.arriving(entry, metric.experiment):
+    if value is None and view.is_pending(entry, metric.experiment):
         return PENDING
     return format_figure(value, metric.unit)
 

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 
 from workbench.model.metrics import METRICS
 from workbench.ui.pages import PAGES
-from workbench.ui.styles import ACCENT, PROSE_WIDTH, beside, wrap
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, side_by_side, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.bars import KeyBar
 from workbench.ui.widgets.canvas import Canvas
@@ -103,7 +103,7 @@ def help_spec(spec: PanelSpec) -> PanelSpec:
         room = context.width - width - _GAP if wide else width
         keys = [Text("Keys", "bold"), *_format_glossary([*KEYS.items()], room, f"bold {ACCENT}")]
         if wide:
-            return Drawing(beside((lines, keys), width + _GAP), "explained")
+            return Drawing(side_by_side((lines, keys), width + _GAP), "explained")
         return Drawing([*lines, Text(), *keys], "explained", "the keys are at the end")
 
     return PanelSpec(spec.title, draw, inputs=lambda view, entry: None)

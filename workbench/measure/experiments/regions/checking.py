@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from workbench.model.profile import ListedInstruction
-from workbench.ptx.passes.clocks import Clocked, Sides
+from workbench.ptx.passes.clocks import ClockedKernel, RegionSides
 from workbench.ptx.sass import Sass, SassInstruction
 from workbench.ptx.scrub import Sources
 
@@ -14,7 +14,7 @@ _NOTES = {"start": "clock: start", "issued": "clock: issued", "ready": "clock: v
 
 
 def check_enclosure(
-    code: Sass, probed: Clocked, sides: Sides, sources: Sources
+    code: Sass, probed: ClockedKernel, sides: RegionSides, sources: Sources
 ) -> tuple[tuple[ListedInstruction, ...], tuple[str, ...]]:
     """List the SASS from the first clock to the last, with notes after `//`, and warn of what is misplaced."""
     origins, inside, outside = probed.program.function.instructions, sides.inside, sides.outside
@@ -51,7 +51,7 @@ def _are_significant(strays: Sequence[SassInstruction], total: int) -> bool:
     return len(strays) > STRAY_SHARE * total or any(item.kind == "memory" for item in strays)
 
 
-def _mark_enclosed(code: Sass, probed: Clocked) -> Iterator[tuple[SassInstruction, bool]]:
+def _mark_enclosed(code: Sass, probed: ClockedKernel) -> Iterator[tuple[SassInstruction, bool]]:
     """Each instruction in order, and whether it comes after a start clock and before the next issue clock."""
     origins = probed.program.function.instructions
     found: dict[SassInstruction, bool] = {}

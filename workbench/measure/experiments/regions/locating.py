@@ -10,7 +10,7 @@ from workbench.model.errors import Unsupported
 from workbench.model.profile import Kernel, Line, Lines
 from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.clocks import Sides
+from workbench.ptx.passes.clocks import RegionSides
 from workbench.ptx.syntax import Instruction
 
 _MARKER = re.compile(r"\s*#\s*gpuwb:\s*(begin|end)\b(.*)", re.IGNORECASE)
@@ -58,7 +58,7 @@ def _find_marked(text: SourceText) -> Iterator[Lines]:
             raise Unsupported(f"the region begun on line {begun[0][0]} of {file} has no '# gpuwb: end'")
 
 
-def split_instructions(replay: Replay, lines: Lines) -> Sides:
+def split_instructions(replay: Replay, lines: Lines) -> RegionSides:
     """Sort a kernel's instructions into those inside and outside a region, and find where its iterations begin."""
     program, text = replay.program, replay.sources.code().sources
     inside: set[Instruction] = set()
@@ -75,7 +75,7 @@ def split_instructions(replay: Replay, lines: Lines) -> Sides:
     touched = {line for item in inside for line in replay.sources.lines(item.location)}
     own = [text[line.file].get(line.number, "") for line in touched if _is_within(line, lines)]
     if any(map(_LOOP.match, own)):
-        return Sides(inside, outside, set(), set())
+        return RegionSides(inside, outside, set(), set())
     breaks = set(_find_unrolled_iterations(program, inside, own))
     unrolled = {program.block_of[item] for item in breaks}
     around = [loop for loop in program.flow.loops if any(program.block_of[item] in loop for item in outside)]
@@ -84,7 +84,7 @@ def split_instructions(replay: Replay, lines: Lines) -> Sides:
     marks = {item: (item.location, item.opcode, item.modifiers) for item in ordered}
     heads = {item for item in ordered if marks[item] == marks[ordered[0]] and program.block_of[item] not in unrolled}
     firsts = {next(item for item in ordered if program.block_of[item] == number) for number in unrolled}
-    return Sides(inside, outside, breaks, heads | firsts | breaks)
+    return RegionSides(inside, outside, breaks, heads | firsts | breaks)
 
 
 def _is_within(line: Line, lines: Lines) -> bool:
@@ -106,10 +106,10 @@ def _find_unrolled_iterations(
         sizes = range(min(subscripts, len(marks)), 0, -1)
         period = next((size for size in sizes if marks == marks[:size] * (len(marks) // size)), len(marks) or 1)
         for last, first in zip(positions[period - 1 :: period], positions[period::period], strict=False):
-            needed, start = set(effects.read(run[first])), first
+            needed, start = set(effects.list_read(run[first])), first
             for at in range(first - 1, last, -1):  # the next iteration begins with its first address
-                if not needed.isdisjoint(effects.written(run[at])):
-                    needed.update(effects.read(run[at]))
+                if not needed.isdisjoint(effects.list_written(run[at])):
+                    needed.update(effects.list_read(run[at]))
                     if run[at] in inside:
                         start = at
             yield run[start]

@@ -12,14 +12,14 @@ from workbench.measure.experiments.regions.checking import check_enclosure
 from workbench.measure.experiments.regions.locating import locate_regions, split_instructions
 from workbench.measure.experiments.residency import ResidencyMatcher
 from workbench.measure.profiler import ExperimentInputs, KernelProfiler
-from workbench.measure.replay import Replay, words
+from workbench.measure.replay import Replay, encode_words
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, without_folders
 from workbench.model.profile import Kernel, Lines, ListedInstruction, Region, Shape
 from workbench.ptx.flat_kernel import FlatKernel
-from workbench.ptx.passes.clocks import ROW_WORDS, clocks_alone, with_clocks
-from workbench.ptx.sass import disassemble, numbered
-from workbench.ptx.scrub import without_numbers
+from workbench.ptx.passes.clocks import ROW_WORDS, add_clocks, make_clock_baseline
+from workbench.ptx.sass import disassemble, number_instructions
+from workbench.ptx.scrub import hide_numbers
 from workbench.ptx.syntax import Function, Module
 
 MOST_WARPS = 512  # sampled
@@ -50,13 +50,15 @@ def _read_clocks(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> 
     assert kernel.cache and kernel.timing
     gpu, shape = timer.gpu, replay.captured.shape
     sides = split_instructions(replay, lines)
-    probed = with_clocks(replay.program, sides)
-    program = numbered(probed.program)
+    probed = add_clocks(replay.program, sides)
+    program = number_instructions(probed.program)
     matcher = ResidencyMatcher(replay, program, light=True)
     matched = matcher.result()
     warp_step = math.ceil(shape.warps / MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
     table = Allocation(gpu, 8 * ROW_WORDS * math.ceil(shape.warps / warp_step))
-    launch = gpu.prepare(matched.kernel, matched.shape, replay.launch.params + words(0, table.address, warp_step))
+    launch = gpu.prepare(
+        matched.kernel, matched.shape, replay.launch.params + encode_words(0, table.address, warp_step)
+    )
 
     def start() -> None:
         gpu.fill(table.address, 0, table.size)
@@ -92,7 +94,7 @@ def _read_clocks(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> 
         clock_mhz=clock_mhz,
         clock_cycles=cost,
         slowdown=min(times_ns["probed"]) / min(times_ns["plain"]),
-        machine=without_numbers(listing) if replay.captured.has_tables else listing,
+        machine=hide_numbers(listing) if replay.captured.has_tables else listing,
         warnings=warnings,
     )
 
@@ -104,8 +106,8 @@ def measure_clock_cost(device: Device, version: str, target: str) -> tuple[int, 
     empty = FlatKernel(Module(version, target, (), {}), Function(entry, True, ()), (), ())
     table = Allocation(device, 8 * ROW_WORDS)
     device.fill(table.address, 0, table.size)
-    kernel = device.load(clocks_alone(empty).program.text(), entry)
-    device.launch(kernel, Shape((1, 1, 1), (32, 1, 1)), words(0, table.address, 1))
+    kernel = device.load(make_clock_baseline(empty).program.text(), entry)
+    device.launch(kernel, Shape((1, 1, 1), (32, 1, 1)), encode_words(0, table.address, 1))
     visits, _, issue, ready = read_table(device, table)[0].tolist()
     return round(issue / visits), round(ready / visits)
 

@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from workbench.analysis.compare.comparison import Comparison, of_operands, of_sides, recorded, variants
-from workbench.analysis.compare.matching import grouped
+from workbench.analysis.compare.comparison import (
+    Comparison,
+    compare_interleaved,
+    compare_named_inputs,
+    compare_sides,
+    compare_variants,
+)
+from workbench.analysis.compare.matching import group_by
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.times import Side
 from workbench.model.profile import ResultRef
@@ -32,7 +38,7 @@ def comparison_of(view: View) -> Comparison:
     for cached_inputs, comparison in _cache:
         if comparison.profile is profile and cached_inputs == inputs:
             return comparison
-    comparison = of_sides(profile, _marked_sides(marked)) if marked else _compare_unmarked(view)
+    comparison = compare_sides(profile, _marked_sides(marked)) if marked else _compare_unmarked(view)
     _cache[:] = [(inputs, comparison)]
     return comparison
 
@@ -40,7 +46,7 @@ def comparison_of(view: View) -> Comparison:
 def _marked_sides(marked: Sequence[Entry]) -> list[Side]:
     """Return a side for each marked kernel, or for each run if the marks cover several runs whole."""
     sides = [Side(entry.run, entry.kernel) for entry in marked if entry.run]
-    by_run = grouped(sides, lambda side: side.run.id).values()
+    by_run = group_by(sides, lambda side: side.run.id).values()
     if len(by_run) > 1 and all(len(group) == len(group[0].run.kernels) for group in by_run):
         return [Side(group[0].run) for group in by_run]
     return sides
@@ -50,12 +56,12 @@ def _compare_unmarked(view: View) -> Comparison:
     """Compare the command's operands; or else the target's variants, and all that was timed interleaved with it."""
     profile, target = view.listing.profile, view.selected.target
     if view.status.compare_inputs:
-        return of_operands(profile, view.status.compare_inputs.operands)
-    comparison = variants(profile, view.listing.runs.get(target, ()))
+        return compare_named_inputs(profile, view.status.compare_inputs.operands)
+    comparison = compare_variants(profile, view.listing.runs.get(target, ()))
     listed = set(map(pair_key, comparison.pairs))
     interleaved = [
         pair
-        for pair in recorded(profile).pairs
+        for pair in compare_interleaved(profile).pairs
         if pair_key(pair) not in listed and any(side.run.target == target for side in pair.sides)
     ]
     return replace(comparison, pairs=[*comparison.pairs, *interleaved])
