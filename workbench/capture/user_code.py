@@ -1,5 +1,6 @@
 """Finds the user's code in this process: the modules that it has imported, and the other source files that it read."""
 
+import functools
 import hashlib
 import os
 import re
@@ -26,7 +27,17 @@ _INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 def is_user_file(file: str) -> bool:
     """Whether a file belongs neither to Python, nor to an installed package, nor to gpuwb."""
-    return not file.startswith((*_LIBRARY_FOLDERS, "<")) and "/site-packages/" not in file
+    if file.startswith((*_LIBRARY_FOLDERS, "<")) or "/site-packages/" in file:
+        return False
+    script_folder = str(Path(sys.argv[0]).absolute().parent) if sys.argv else ""
+    roots = (root for root in sys.path if root != script_folder and file.startswith(f"{root}/"))
+    return not any(map(_holds_installed_packages, roots))
+
+
+@functools.cache
+def _holds_installed_packages(folder: str) -> bool:
+    """Whether pip has installed into a folder of the import path, as it does with --target."""
+    return any(Path(folder).glob("*.dist-info"))
 
 
 def user_modules() -> list[ModuleType]:

@@ -1,6 +1,6 @@
 """Adds to a finished run what the host did: its steady state, its costly lines, its NVTX ranges, and who launched what."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -79,15 +79,18 @@ def _make_line(file: str, number: int, function: str, totals: LineTotals) -> Hos
 def _find_launch_lines(
     trace: Trace, samples: HostSamples, launches: Events, known: Mapping[int, Iterable[HostSite]]
 ) -> dict[int, list[FileLine]]:
-    """The lines that launched each kernel: those that hooks saw, and those where a sample fell inside the launch."""
+    """The lines that launched each kernel: those that hooks saw, or else those where a sample fell inside the launch."""
     sites: dict[int, list[HostSite]] = defaultdict(list, {kernel: list(found) for kernel, found in known.items()})
     linked = samples.link_calls(launches, use_marks=False)
     launches, linked = launches[linked != UNKNOWN], linked[linked != UNKNOWN]
+    votes: dict[int, Counter[HostSite]] = defaultdict(Counter)
     for events, correlations in trace.list_work() if len(launches) else ():
         numbers = find_by_correlation(launches, linked, correlations)
         seen = (numbers != UNKNOWN) & (events["what"] >= 0)
-        for kernel, number in set(zip(events["what"][seen].tolist(), numbers[seen].tolist(), strict=True)):
-            sites[kernel].append(samples.sites[number])
+        for kernel, number in zip(events["what"][seen].tolist(), numbers[seen].tolist(), strict=True):
+            votes[kernel][samples.sites[number]] += 1
+    for kernel in votes.keys() - known.keys():  # the two clocks can differ by microseconds, so a rare line is dropped
+        sites[kernel] = [site for site, count in votes[kernel].items() if count >= votes[kernel].total() / 5]
     return {
         kernel: sorted({(site.file, site.line) for site in found if site.file})[:MOST_LAUNCH_LINES]
         for kernel, found in sites.items()

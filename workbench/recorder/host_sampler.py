@@ -129,10 +129,13 @@ class HostSampler:
             sleep_s = period_s * (0.5 + jitter.random())
             self.wake_times_ns.append(self._now_ns() + int(sleep_s * 1e9) + WAKING_NS)
             time.sleep(sleep_s)
+            time_ns = self._now_ns()
             thread, site = self._choose_thread()
+            # After longer, the thread may have taken the GIL back and moved on, so no driver call is tied to the line.
+            is_exact = self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9
             self.site_numbers.append(self._number(site))
-            self.threads.append(thread & 0xFFFFFFFF)  # as CUPTI gives it
-            self.times_ns.append(self._now_ns())
+            self.threads.append(thread & 0xFFFFFFFF if is_exact else 0)  # CUPTI gives its low 32 bits
+            self.times_ns.append(time_ns)
             on_sample()
         if sys.getswitchinterval() == self._switch_s:
             sys.setswitchinterval(self._users_switch_s)

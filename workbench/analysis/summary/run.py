@@ -10,6 +10,7 @@ from workbench.analysis.findings.program import program_findings
 from workbench.analysis.program.wall_time import Gain, best_gains, has_whole_trace, running_ns
 from workbench.analysis.program.weighting import Weight, default_weight, duration_metric, time_shares
 from workbench.analysis.summary.kernel import KernelSummary
+from workbench.analysis.summary.priorities import Priority, rank_priorities
 from workbench.analysis.summary.program import ProgramSummary
 from workbench.model.profile import Code, Profile, Run, Spent
 
@@ -57,6 +58,11 @@ class RunSummary:
     def best_gains(self) -> dict[str, Gain]:
         """The most that the run would save if a kernel took no time, by kernel id. It reads the whole timeline."""
         return best_gains(self.run)
+
+    @cached_property
+    def priorities(self) -> list[Priority]:
+        """What to do first, over host lines, copies and kernels together."""
+        return rank_priorities(self.run)
 
     @cached_property
     def findings(self) -> list[Finding]:
