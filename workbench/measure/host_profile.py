@@ -1,4 +1,4 @@
-"""Adds to a finished run what the host did: its steady state, its costly lines, its NVTX ranges, and who launched what."""
+"""Adds to a finished run what the host did: its steady state, costly lines, NVTX ranges and launching lines."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,7 +79,7 @@ def _make_line(file: str, number: int, function: str, totals: LineTotals) -> Hos
 def _find_launch_lines(
     trace: Trace, samples: HostSamples, launches: Events, known: Mapping[int, Iterable[HostSite]]
 ) -> dict[int, list[FileLine]]:
-    """The lines that launched each kernel: those that hooks saw, or else those where a sample fell inside the launch."""
+    """The lines that launched each kernel: those that hooks saw, or else those sampled inside the launch."""
     sites: dict[int, list[HostSite]] = defaultdict(list, {kernel: list(found) for kernel, found in known.items()})
     linked = samples.link_calls(launches, use_marks=False)
     launches, linked = launches[linked != UNKNOWN], linked[linked != UNKNOWN]

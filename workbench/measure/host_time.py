@@ -20,6 +20,7 @@ Table = NDArray[np.void]
 
 UNKNOWN = 0  # the number of the site that stands for no line
 MARK_REACH_NS = 1_000_000  # a mark names the line of the next driver call, if that starts so soon
+READING_NS = 300_000  # a call that goes on for so long after a sample has outlasted the reading of the stack
 AGREEMENT = 0.9  # of the copies whose line was seen must agree, for their likes to be given that line too
 
 
@@ -41,6 +42,9 @@ class HostSamples:
     seen_from_ns: Times  # the host is known to have been on the sample's line since then
     site_numbers: Numbers
     threads: NDArray[np.uint32]
+    are_exact: NDArray[
+        np.bool_
+    ]  # the thread cannot have left the line between the reading of the clock and of its stack
     mark_times_ns: Times
     mark_sites: Numbers
 
@@ -64,7 +68,11 @@ class HostSamples:
         """The site from which each driver call was made, where a sample or a mark shows it."""
         sites = np.full(len(calls), UNKNOWN, np.int32)
         positions = self.find_calls(calls)
-        sites[positions[positions >= 0]] = self.site_numbers[positions >= 0]
+        is_sure = positions >= 0
+        is_sure[is_sure] = self.are_exact[is_sure] | (
+            calls["end_ns"][positions[is_sure]] > self.times_ns[is_sure] + READING_NS
+        )
+        sites[positions[is_sure]] = self.site_numbers[is_sure]
         if not use_marks:
             return sites
         following = np.searchsorted(calls["start_ns"], self.mark_times_ns)
@@ -108,6 +116,7 @@ def charge_time(
     in_launch = ~in_allocation & ~in_transfer & ((in_driver == DriverCall.LAUNCH) | samples.is_in("launch"))
     is_blocked = np.isin(in_driver, (DriverCall.COPY, DriverCall.SYNCHRONIZE, DriverCall.ALLOCATION))
     columns = {
+        "samples": weights_ns > 0,
         "time_ns": weights_ns,
         "idle_ns": idle_ns,
         "copy_ns": copying_ns,

@@ -41,7 +41,7 @@ class LineCopies(Struct, frozen=True, omit_defaults=True):
 
 
 class HostLine(Struct, frozen=True, omit_defaults=True):
-    """A line of the user's Python on the host. Its times come from samples, and all but the last are of the steady state."""
+    """A line of the user's Python on the host. Its times come from samples, and are of the steady state."""
 
     file: str  # a key of `Run.host_source`
     line: int
@@ -55,6 +55,7 @@ class HostLine(Struct, frozen=True, omit_defaults=True):
     launch_ns: int = 0  # of its idle time, in calls that launch kernels
     loader_ns: int = 0  # of its idle time, in a data loader
     copies: dict[str, LineCopies] = {}  # by direction: to_device, to_host or on_device
+    samples: int = 0  # that found the host on it. Its times are uncertain by about one over the root of this
     outside_ns: int = 0  # that the host spent on it before, after or between the steady steps
 
     @property

@@ -160,7 +160,7 @@ class Ablation(Record, frozen=True):
     rebuilt_ns: float | None = None  # the control: the kernel put through the same tools with nothing removed
     lines: tuple[LineFate, ...] = ()
     notes: tuple[str, ...] = ()
-    # If the verdict comes from doing work twice: what doubling "memory", "atomics" and "math" added, over the whole time
+    # If doubling gave the verdict: what doubling "memory", "atomics" and "math" added to the time, as shares
     doubled: dict[str, float] = {}
 
 
@@ -346,8 +346,8 @@ class Timeline(Record, frozen=True):
     split_ns: dict[Spent, int] = {}
     kernel_streams: int = 0  # the number of streams that ran kernels
     pageable: dict[Direction, Copies] = {}  # those of `copies` that an imported trace shows to use unpinned host memory
-    # Two more tracks, packed as `chunks` are. In the first, `what` is a position in `Run.host_lines`. In the second it is
-    # one in `Run.ranges`, and `stream` is the range's depth.
+    # Two more tracks, packed as `chunks` are. In the first, `what` is a position in `Run.host_lines`. In the second
+    # it is one in `Run.ranges`, and `stream` is the range's depth.
     host_chunks: tuple[bytes, ...] = ()
     range_chunks: tuple[bytes, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Finds the line of the user's Python that the host is on, about a thousand times a second."""
+"""Finds the line of the user's Python that the host is on, about 200 times a second."""
 
 import array
 import linecache
@@ -16,7 +16,8 @@ from workbench.measure.host_time import HostSamples, HostSite
 from workbench.model.host import HostCall
 from workbench.system.threads import start_hidden_thread
 
-PERIOD_S, LONGEST_PERIOD_S = 0.001, 0.02
+# Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
+PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02
 SAMPLES_WANTED = 4000  # the period grows once a run has had about so many
 WAKING_NS = 300_000  # by which a sleep may overrun
 GLIMPSE_NS = 1000  # a sample that did not wait sees so long a stretch
@@ -60,6 +61,7 @@ class HostSampler:
     def __init__(self, now_ns: Callable[[], int]) -> None:
         self.sites: dict[HostSite, int] = {NOWHERE: 0}  # each one's number
         self.times_ns, self.site_numbers, self.threads = array.array("q"), array.array("i"), array.array("I")
+        self.are_exact = array.array("b")
         self.wake_times_ns = array.array("q")  # when the sampler began to wait for the GIL, at the latest
         self.mark_times_ns, self.mark_sites = array.array("q"), array.array("i")
         self._now_ns = now_ns
@@ -88,6 +90,7 @@ class HostSampler:
             seen_from_ns[kept],
             np.array(self.site_numbers)[kept],
             np.array(self.threads)[kept],
+            np.array(self.are_exact, bool)[kept],
             mark_times_ns,
             np.array(self.mark_sites),
         )
@@ -131,10 +134,11 @@ class HostSampler:
             time.sleep(sleep_s)
             time_ns = self._now_ns()
             thread, site = self._choose_thread()
-            # After longer, the thread may have taken the GIL back and moved on, so no driver call is tied to the line.
+            # After longer, the thread may have taken the GIL back and moved on.
             is_exact = self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9
             self.site_numbers.append(self._number(site))
-            self.threads.append(thread & 0xFFFFFFFF if is_exact else 0)  # CUPTI gives its low 32 bits
+            self.threads.append(thread & 0xFFFFFFFF)  # CUPTI gives its low 32 bits
+            self.are_exact.append(is_exact)
             self.times_ns.append(time_ns)
             on_sample()
         if sys.getswitchinterval() == self._switch_s:

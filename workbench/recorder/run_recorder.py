@@ -271,7 +271,7 @@ class RunRecorder(HookObserver):
         return self._paused_ns is not None and self._profiling and self._kernels_skipped < self.scope.skip_launches
 
     def _finish_skipping(self, kernels: Records, copies: Records) -> tuple[Records, Records, bool]:
-        """Count the launches of every library towards --skip. Returns the records after it, and whether there are any."""
+        """Count the launches of every library towards --skip. Returns the records after it, and if there are any."""
         assert self._paused_ns is not None
         after = kernels[self.scope.skip_launches - self._kernels_skipped :]
         self._kernels_skipped += len(kernels)

@@ -107,6 +107,7 @@ class LaunchHooks:
 
         def on_host_array(view: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             self._uploaded = True
+            observer.transferring()
             return view(*arguments, **options)
 
         with (
@@ -221,7 +222,7 @@ class LaunchHooks:
     def _is_worth_copying(self, watched: _Watched, params: tuple[Any, ...]) -> bool:
         """Whether to copy a call. Copying large arrays to the host stalls a loop, so it is done again only for cause.
 
-        That is larger arrays, a jump in a number soon after a warm-up, or the trace showing that the copy is not typical.
+        That is larger arrays, a jump in a number soon after a warm-up, or a trace that shows the copy to be unusual.
         """
         captured = watched.captured
         held = [sum(map(len, snapshot.buffers)) for snapshot in list(captured.snapshots.values())]

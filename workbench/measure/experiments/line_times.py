@@ -65,7 +65,7 @@ def _find_loop_lines(replay: Replay) -> set[Line | None]:
 
 
 def _may_count_turns(instruction: Instruction) -> bool:
-    """Whether it is the cheap integer work of a counted loop. ptxas removes most of that, but could not remove a copy."""
+    """Whether it is the cheap integer work of a counted loop. ptxas removes most of that, but not a copy."""
     is_integer = not any(kind.startswith(("f", "bf")) for kind in instruction.types)
     return is_integer and instruction.opcode in ("add", "sub", "selp", "setp", "cvt", "mov")
 

@@ -128,7 +128,8 @@ def headline(pair: Pair) -> Text:
     inverse = f" That is {format_ratio(1 / found.ratio.value)} as fast." if found.ratio.value < 0.2 else ""
     return Text.assemble(
         (said.get(outcome, f"B is {outcome}"), _OUTCOMES[outcome][1].replace("dim", "") or "bold"),
-        f": {format_ratio(found.ratio.value)} the time ({format_interval(found.ratio)}), {after} {unit} against {before}.{inverse}",
+        f": {format_ratio(found.ratio.value)} the time ({format_interval(found.ratio)}), "
+        f"{after} {unit} against {before}.{inverse}",
     )
 
 
