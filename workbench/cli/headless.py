@@ -102,19 +102,25 @@ class _ProgressDisplay:
         self._logged_step = ""
         self._progress_drawn = False
         self._mid_line = False  # the target's last output had no line break
+        self._waiting: list[str] = []  # messages that came in the middle of one of its lines
 
     def write_output(self, text: str) -> None:
         """Write the target's output, in place of the progress line."""
         if not text:
             return
+        if self._waiting and "\n" in text:
+            text = text.replace("\n", "\n" + "".join(self._waiting), 1)
+            self._waiting.clear()
         write(_ERASE_LINE + text if self._progress_drawn else text)
         self._progress_drawn, self._mid_line = False, not text.endswith("\n")
 
     def write_line(self, text: str) -> None:
-        """Write a message on a line of its own."""
+        """Write a message on a line of its own. If the target is writing a line, the message waits for its end."""
+        line = printable(text, lines=True) + "\n"
         if self._mid_line:
-            self.write_output("\n")
-        self.write_output(printable(text, lines=True) + "\n")
+            self._waiting.append(line)
+        else:
+            self.write_output(line)
 
     def update(self, notice: str | None, progress: Progress | None, detail: str) -> None:
         """Show a new notice and the progress. `detail` changes too often for a log, so only a terminal gets it."""
@@ -135,6 +141,6 @@ class _ProgressDisplay:
     def finish(self) -> None:
         """Leave the cursor at the start of an empty line."""
         if self._mid_line:
-            write("\n")
+            self.write_output("\n")
         elif self._progress_drawn:
             write(_ERASE_LINE)
