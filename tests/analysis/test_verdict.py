@@ -2,7 +2,7 @@ import pytest
 
 from tests.profiles import DEVICE
 from workbench.analysis.kernel.derived import derive_metrics, likely_side
-from workbench.analysis.kernel.verdict import gains, judge
+from workbench.analysis.kernel.verdict import gains, judge, judge_doubled
 from workbench.model.profile import Ablation, Figure, Kernel, Shape
 
 LARGE, SMALL = Shape((65536, 1, 1), (256, 1, 1)), Shape((4, 1, 1), (256, 1, 1))
@@ -63,3 +63,21 @@ def test_what_is_worked_out_from_an_estimate_is_an_estimate():
 @pytest.mark.parametrize(("memory_ns", "side"), [(200, "memory"), (199, None), (51, None), (50, "math")])
 def test_a_side_is_likely_only_at_twice_the_other(memory_ns, side):
     assert likely_side(with_metrics(memory_bound_ns=(memory_ns, "estimated"), math_bound_ns=(100, "estimated"))) == side
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "verdict"),
+    [
+        ("undecided", {"memory": 0.8, "math": 0.1}, "memory"),
+        ("undecided", {"memory": 0.1, "math": 0.9}, "math"),
+        ("undecided", {"memory": 0.5, "math": 0.45}, "balanced"),
+        ("undecided", {"memory": 0.05, "math": 0.03}, "latency"),
+        ("undecided", {"memory": 0.1, "atomics": 0.9, "math": 0.1}, "atomics"),
+        ("memory", {"memory": 0.1, "atomics": 0.9}, "atomics"),
+        ("memory", {"memory": 0.1, "atomics": 0.05, "math": 0.9}, "memory"),  # the ablation had decided
+        ("balanced", {"memory": 0.05, "math": 0.95}, "math"),  # index arithmetic, which both variants kept
+        ("balanced", {"memory": 0.4, "math": 0.6}, "balanced"),
+    ],
+)
+def test_doubled_work_decides_what_the_ablation_could_not(before, added, verdict):
+    assert judge_doubled(Ablation(times_ns={}, verdict=before, sentence=""), added).verdict == verdict

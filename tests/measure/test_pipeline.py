@@ -8,11 +8,11 @@ from numba import cuda
 from tests.profiles import DEVICE
 from workbench.analysis.statistics import summarise
 from workbench.measure.experiments.what_if import CHANGES_RESULTS
-from workbench.measure.pipeline import EXPERIMENTS, PENDING_AT_FIRST, run_experiments
+from workbench.measure.pipeline import EXPERIMENTS, run_experiments
 from workbench.measure.profiler import NO_TIMER, ExperimentInputs, ExperimentSpec, KernelProfiler
 from workbench.measure.variants import Rebuild
 from workbench.model.errors import Unsupported
-from workbench.model.profile import REPLAY_EXPERIMENTS, Change, Kernel
+from workbench.model.profile import Change, Kernel
 
 
 @cuda.jit
@@ -34,7 +34,6 @@ def test_each_experiment_comes_after_those_that_it_needs():
     assert len(set(names)) == len(names)
     for position, spec in enumerate(EXPERIMENTS):
         assert set(spec.needs) <= set(names[:position])
-    assert set(REPLAY_EXPERIMENTS) <= set(PENDING_AT_FIRST)
 
 
 def test_an_experiment_is_pending_until_it_has_run(profiler_of):

@@ -76,7 +76,7 @@ def test_a_global_access_counts_its_distinct_sectors_and_bytes(target, stride_by
 )
 def test_a_shared_access_counts_its_wavefronts(load, stride_bytes, wavefronts, ideal):
     kernel = flatten(f"mov.u32 %r1, tile; mad.lo.u32 %r2, %t, {stride_bytes}, %r1; ld.shared.{load}, [%r2];", TILE)
-    assert CountedLaunch(kernel).get_counts("ld.shared", "passes", "needed passes") == [wavefronts, ideal]
+    assert CountedLaunch(kernel).get_counts("ld.shared", "wavefronts", "ideal wavefronts") == [wavefronts, ideal]
 
 
 def test_a_generic_access_counts_each_lane_in_the_space_that_it_reaches():

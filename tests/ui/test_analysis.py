@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from tests.profiles import detailed_run, emulated_run, kernel, profile, run
 from tests.ui.stories import LARGE, SMALL, gpu, watching
+from workbench.measure.pipeline import PENDING_AT_FIRST
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import (
-    REPLAY_EXPERIMENTS,
     Change,
     Code,
     Figure,
@@ -161,7 +161,7 @@ async def test_a_change_that_fails_or_finds_nothing_says_so():
 async def test_figures_still_to_come_are_pending_and_then_absent_with_a_reason():
     source = gpu()
     async with watching(source, size=LARGE) as user:
-        source.session.put(run(kernel(pending=REPLAY_EXPERIMENTS)))
+        source.session.put(run(kernel(pending=PENDING_AT_FIRST)))
         await user.press("2")
         await user.sees("Throughput", "IPC +… pending")
         await user.press("3")

@@ -42,17 +42,17 @@ class HostSamples:
     seen_from_ns: Times  # the host is known to have been on the sample's line since then
     site_numbers: Numbers
     threads: NDArray[np.uint32]
-    are_exact: NDArray[
-        np.bool_
-    ]  # the thread cannot have left the line between the reading of the clock and of its stack
+    are_exact: NDArray[np.bool_]  # the thread cannot have left the line while its stack was read
     mark_times_ns: Times
     mark_sites: Numbers
 
     @property
     def starts_ns(self) -> Times:
+        """The start of the time that each sample stands for."""
         return np.concatenate([[0], self.times_ns[:-1]])[: len(self.times_ns)].astype(np.int64)
 
     def is_in(self, call: HostCall) -> NDArray[np.bool_]:
+        """Mark the samples that were taken inside one kind of library call."""
         return np.array([site.call == call for site in self.sites])[self.site_numbers]
 
     def find_calls(self, calls: Table) -> NDArray[np.intp]:
@@ -91,6 +91,8 @@ class LineTotals:
 
 
 class _GpuUse(NamedTuple):
+    """What the GPU did in the steady state, and during each sample and copy."""
+
     steady: Steady
     kernel_share: NDArray[np.float64]  # for each sample, of the time that it saw
     work_share: NDArray[np.float64]  # likewise, of kernels and copies
@@ -120,11 +122,11 @@ def charge_time(
         "time_ns": weights_ns,
         "idle_ns": idle_ns,
         "copy_ns": copying_ns,
-        "waiting_ns": weights_ns * use.kernel_share * is_blocked,
-        "allocation_ns": idle_ns * in_allocation,
-        "transfer_ns": idle_ns * in_transfer,
-        "launch_ns": idle_ns * in_launch,
-        "loader_ns": idle_ns * samples.is_in("loader"),
+        "waiting_ns": np.where(is_blocked, weights_ns * use.kernel_share, 0),
+        "allocation_ns": np.where(in_allocation, idle_ns, 0),
+        "transfer_ns": np.where(in_transfer, idle_ns, 0),
+        "launch_ns": np.where(in_launch, idle_ns, 0),
+        "loader_ns": np.where(samples.is_in("loader"), idle_ns, 0),
         "outside_ns": samples.times_ns - samples.starts_ns - weights_ns,
     }
     lines: dict[tuple[str, int], LineTotals] = defaultdict(LineTotals)
@@ -219,6 +221,7 @@ def find_by_correlation(calls: Table, values: Numbers, correlations: NDArray[np.
 
 
 def _add_copies(totals: dict[str, LineCopies], copies: Table) -> None:
+    """Add copies to a line's totals for each direction."""
     for direction, activity in COPIES.items():
         if len(some := copies[copies["what"] == activity]):
             before = totals.get(direction, LineCopies(0, 0, 0))

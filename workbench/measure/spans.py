@@ -27,14 +27,17 @@ class Spans(NamedTuple):
 
     @classmethod
     def union(cls, parts: Iterable["Spans"]) -> "Spans":
+        """The time that any of several sets covers."""
         starts, ends = zip(cls.merge([], []), *parts, strict=True)
         return cls.merge(np.concatenate(starts), np.concatenate(ends))
 
     @property
     def total_ns(self) -> int:
+        """The time that the spans cover."""
         return int((self.ends_ns - self.starts_ns).sum())
 
     def without(self, other: "Spans") -> "Spans":
+        """The parts of these spans that the others do not cover."""
         edges = np.unique(np.concatenate([*self, *other]))
         starts, ends = edges[:-1], edges[1:]
         kept = (self.covered_ns(starts, ends) > 0) & (other.covered_ns(starts, ends) == 0)

@@ -19,6 +19,8 @@ SAMPLES = 32
 
 
 class SteadyPart(NamedTuple):
+    """The spans of a run that count as its steady state, and the steps that they hold."""
+
     spans: Spans
     steps_ns: Times  # each step's time; empty if no step was found
 
@@ -40,12 +42,12 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
     which the host was seen importing, compiling or auto-tuning.
     """
     calls: dict[str, _Calls] = {}
-    own, compiling, work_ns = [], [start_up], []
+    overhead, compiling, work_ns = [], [start_up], []
     for events in split_at_idle(chunks):
         starts, what = events["start_ns"], events["what"]
         ends = starts + events["duration_ns"]
-        is_own = (what == Activity.CAPTURING) | (what == Activity.UNRECORDED)
-        own.append(Spans.merge(starts[is_own], ends[is_own]))
+        is_overhead = (what == Activity.CAPTURING) | (what == Activity.UNRECORDED)
+        overhead.append(Spans.merge(starts[is_overhead], ends[is_overhead]))
         compiling.append(Spans.merge(starts[what == Activity.COMPILING], ends[what == Activity.COMPILING]))
         if (on_gpu := events["stream"] != HOST).any():
             work_ns += [int(starts[on_gpu][0]), int(ends[on_gpu].max())]
@@ -58,17 +60,17 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
                 found.time_ns += int(events["duration_ns"][places].sum())
     if not work_ns:
         return None
-    gpuwbs, setting_up = Spans.union(own), Spans.union(compiling)
+    overhead_spans, setting_up = Spans.union(overhead), Spans.union(compiling)
     if marker := _choose_marker(calls):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
         edges_ns = np.concatenate(
             [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
         )
         firsts_ns = np.array([found.first_ns for found in calls.values()])
-        part = _keep_steady_steps(edges_ns[1:], gpuwbs, setting_up, firsts_ns)
+        part = _keep_steady_steps(edges_ns[1:], overhead_spans, setting_up, firsts_ns)
         if part.spans.total_ns:
             return part
-    spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(Spans.union([gpuwbs, setting_up]))
+    spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(Spans.union([overhead_spans, setting_up]))
     return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
 
 
@@ -91,10 +93,10 @@ def _choose_marker(calls: dict[str, _Calls]) -> str | None:
     return None
 
 
-def _keep_steady_steps(edges_ns: Times, gpuwbs: Spans, setting_up: Spans, first_calls_ns: Times) -> SteadyPart:
+def _keep_steady_steps(edges_ns: Times, overhead_spans: Spans, setting_up: Spans, first_calls_ns: Times) -> SteadyPart:
     """Drop the steps that were setting up, or that gpuwb disturbed. What happens in most steps is part of the loop."""
     starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
-    steps_ns = ends_ns - starts_ns - gpuwbs.covered_ns(starts_ns, ends_ns)
+    steps_ns = ends_ns - starts_ns - overhead_spans.covered_ns(starts_ns, ends_ns)
     has_first_call = np.diff(np.searchsorted(np.sort(first_calls_ns), edges_ns)) > 0
     kept = np.ones(len(steps_ns), bool)
     for unusual in (has_first_call, setting_up.covered_ns(starts_ns, ends_ns) > 0, steps_ns < ends_ns - starts_ns):
@@ -104,7 +106,7 @@ def _keep_steady_steps(edges_ns: Times, gpuwbs: Spans, setting_up: Spans, first_
     if (later_ns := steps_ns[early:][kept[early:]]).size >= early:
         for slow in np.flatnonzero(steps_ns[:early] > OUTLIER * later_ns.max())[-1:]:
             kept[: slow + 1] = False
-    return SteadyPart(Spans.merge(starts_ns[kept], ends_ns[kept]).without(gpuwbs), steps_ns[kept])
+    return SteadyPart(Spans.merge(starts_ns[kept], ends_ns[kept]).without(overhead_spans), steps_ns[kept])
 
 
 def sample_steps(steps_ns: Times) -> tuple[int, ...]:

@@ -17,9 +17,7 @@ class Steady(Struct, frozen=True, omit_defaults=True):
     start_ns: int  # from the start of the run; what comes before is start-up
     end_ns: int
     time_ns: int
-    kernels_ns: dict[
-        str, int
-    ]  # by kernel id, with overlap shared equally. The id "" is for those that --kernel left out
+    kernels_ns: dict[str, int]  # by kernel id, with overlap shared equally; "" is for those that --kernel left out
     copies_ns: int  # in which a copy ran and no kernel did
     idle_ns: int
     steps: int = 0  # that `time_ns` holds

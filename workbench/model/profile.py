@@ -22,7 +22,6 @@ Direction = Literal["to_device", "to_host", "on_device"]
 ExperimentStatus = Literal["pending", "done", "missing"]
 Dim3 = tuple[int, int, int]
 
-REPLAY_EXPERIMENTS = ("replay", "counting", "ablation", "disassembly", "lifetimes")  # made on every replayed kernel
 WARP_SIZE = 32
 SECTOR_BYTES = 32
 BANKS, BANK_BYTES = 32, 4  # of shared memory

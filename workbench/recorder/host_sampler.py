@@ -53,9 +53,10 @@ NOWHERE = HostSite("", 0, "", "python")  # no thread was in the user's code
 
 
 class HostSampler:
-    """Each sample stands for the time since the one before, so a long C call that holds the GIL lands on its line.
+    """Samples the host's stack from a thread of its own.
 
-    `marks` are exact, and extra: the recorder adds one before each of Numba's copies.
+    Each sample stands for the time since the one before, so a long C call that holds the GIL lands on its line. Marks
+    are exact, and extra: the recorder adds one before each of Numba's copies.
     """
 
     def __init__(self, now_ns: Callable[[], int]) -> None:
@@ -71,10 +72,12 @@ class HostSampler:
         self._ended.set()
 
     def start(self, on_sample: Callable[[], None] = lambda: None) -> None:
+        """Start sampling. The sampling thread calls `on_sample` after each sample."""
         self._switch_s = self._users_switch_s = sys.getswitchinterval()
         self._ended = start_hidden_thread(lambda: self._sample_until_stopped(on_sample))
 
     def stop(self) -> None:
+        """Stop sampling, and wait for the thread to end."""
         self._stopping = True
         self._ended.wait()
         self._ranks.clear()
@@ -120,11 +123,13 @@ class HostSampler:
         self.mark_times_ns.append(self._now_ns())
 
     def _number(self, site: HostSite) -> int:
+        """Return a site's number, giving it the next one if it is new."""
         if site not in self.sites:
             linecache.getlines(site.file)  # now, since the file may be edited or deleted before the run ends
         return self.sites.setdefault(site, len(self.sites))
 
     def _sample_until_stopped(self, on_sample: Callable[[], None]) -> None:
+        """Take samples at uneven intervals, and then restore Python's switch interval."""
         started_s, jitter = time.monotonic(), random.Random(0)  # a fixed period could keep step with the program's loop
         while not self._stopping:
             period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (time.monotonic() - started_s) / SAMPLES_WANTED))
@@ -145,7 +150,7 @@ class HostSampler:
             sys.setswitchinterval(self._users_switch_s)
 
     def _shorten_switch_interval(self) -> None:
-        """Otherwise up to 5 ms of pure Python would be charged to the next call that releases the GIL."""
+        """Make Python hand over the GIL sooner, or 5 ms of Python would be charged to the next call to release it."""
         if sys.getswitchinterval() == self._switch_s:  # or else the program has chosen its own
             wanted_s = ALONE_SWITCH_S if threading.active_count() == 1 else SHARED_SWITCH_S
             sys.setswitchinterval(min(wanted_s, self._users_switch_s))

@@ -22,6 +22,8 @@ ENOUGH_LAUNCHES = 10_000
 
 
 class HostWatcher:
+    """Gathers one run's host samples and launching lines, and adds them to its results."""
+
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.sampler = tracer, HostSampler(tracer.now_ns)
         self._launch_sites: dict[KernelKey, set[HostSite]] = defaultdict(set)

@@ -143,9 +143,8 @@ class Tracer:
         """Take the driver calls and the NVTX markers that the last `take` brought in."""
         with self._lock:
             calls, markers, self._calls, self._markers = self._calls, self._markers, [], []
-        return np.concatenate([part.view(f"V{CALL.itemsize}") for part in (np.empty(0, CALL), *calls)]).view(
-            CALL
-        ), markers
+        as_bytes = [part.view(f"V{CALL.itemsize}") for part in (np.empty(0, CALL), *calls)]
+        return np.concatenate(as_bytes).view(CALL), markers
 
     def close(self) -> None:
         """Stop recording, so that CUPTI does not call Python while the process exits."""

@@ -7,6 +7,8 @@ import numpy as np
 
 
 class DriverCall(IntEnum):
+    """The kinds of driver call that the trace tells apart."""
+
     NONE = 0
     LAUNCH = 1
     COPY = 2

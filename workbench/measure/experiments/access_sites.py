@@ -14,7 +14,7 @@ from workbench.ptx.passes.counting import ACTIVE
 # The slots for requests, transactions and the fewest needed, and the bytes in a transaction.
 _SPACES: dict[Literal["global", "shared"], tuple[tuple[str, str, str], int]] = {
     "global": (("requests", "sectors", "needed sectors"), SECTOR_BYTES),
-    "shared": (("shared requests", "passes", "needed passes"), BANKS * BANK_BYTES),
+    "shared": (("shared requests", "wavefronts", "ideal wavefronts"), BANKS * BANK_BYTES),
 }
 
 

@@ -96,8 +96,8 @@ def _list_counted_parts(counts: Counts) -> Iterator[Part]:
         yield item, f"{prefix}_requested_bytes", counts.of(item, "bytes")
         yield item, f"{prefix}_excess_sectors", sectors - counts.of(item, "needed sectors")
         yield item, f"shared_{access.kind}_requests", counts.of(item, "shared requests")
-        yield item, f"shared_{access.kind}_transactions", counts.of(item, "passes")
-        yield item, "shared_bank_conflicts", counts.of(item, "passes") - counts.of(item, "needed passes")
+        yield item, f"shared_{access.kind}_transactions", counts.of(item, "wavefronts")
+        yield item, "shared_bank_conflicts", counts.of(item, "wavefronts") - counts.of(item, "ideal wavefronts")
     for block in counts.program.flow.blocks:
         warps = counts.of(block.label, "warps")
         if block.branch:

@@ -75,7 +75,7 @@ def _estimate_cost(instructions: Set[Instruction], counts: Counts) -> float:
     for instruction in instructions:
         warps = counts.of(kernel.flow.blocks[kernel.block_of[instruction]].label, "warps")
         if access := kernel.accesses.get(instruction):
-            transactions = max(warps, counts.of(instruction, "sectors"), counts.of(instruction, "passes"))
+            transactions = max(warps, counts.of(instruction, "sectors"), counts.of(instruction, "wavefronts"))
             cost += transactions * (_ATOMIC_COST if access.kind == "atomic" else _SECTOR_COST)
         elif instruction.opcode != "mov":
             is_wide = any(kind.endswith("64") for kind in instruction.types)

@@ -246,7 +246,7 @@ class _Counting(Rewrite):
             and.b32 %wb_b, %wb_b, %wb_before; popc.b32 %wb_b, %wb_b; selp.b32 %wb_b, %wb_b, 0, %wb_first;
             mad.lo.u32 %wb_b, %wb_b, 8, %wb_phase;""")
         self.count_distinct("%wb_b")
-        self.add_count(site, "passes")
+        self.add_count(site, "wavefronts")
         self.keep_example((site, "shared"), address)
 
     def find_phase(self, site: Instruction, lanes: int) -> None:
@@ -267,7 +267,7 @@ class _Counting(Rewrite):
             shift = lanes.bit_length() - 1
             self.emit(f"selp.b32 %wb_a, {shift + 1}, {shift}, %wb_found; shr.u32 %wb_phase, %wb_lane, %wb_a;")
             self.count_distinct("%wb_phase")
-        self.add_count(site, "needed passes")
+        self.add_count(site, "ideal wavefronts")
 
     def keep_example(self, owner: Slot, address: str) -> None:
         """Store the lanes' addresses if this is the site's first request to take `%wb_a` transactions."""

@@ -1,0 +1,63 @@
+"""A planted costly line gets the largest share of its kernel's time."""
+
+import asyncio
+
+import pytest
+
+from workbench.protocol.messages import Settings
+from workbench.session.session import Session
+
+PROGRAM = """import math
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def planted(out, values, counts, turns):
+    i = cuda.grid(1)
+    x = values[i]
+    for turn in range(turns):
+        {line}
+    out[i] = x
+
+size = {size}
+values = cuda.to_device(np.random.default_rng(0).random(size))
+planted[size // 128, 128](cuda.device_array(size), values, cuda.to_device(np.zeros(4, np.int32)), 16)
+"""
+PLANTED_LINE = 10
+ARITHMETIC = "x = math.sqrt(x * x + 1.5) / (x + 2.5) + x * (x - turn)"
+
+
+def profile_planted(line, size, settings, folder):
+    async def run():
+        session = Session(settings)
+        try:
+            await session.run(str(folder / "program.py"))
+        finally:
+            await session.close()
+        return session.profile.runs[0].kernels[0]
+
+    (folder / "program.py").write_text(PROGRAM.format(line=line, size=size))
+    return asyncio.run(run())
+
+
+def test_the_line_with_the_arithmetic_comes_first(clockwork, tmp_path):
+    first, *others = profile_planted(ARITHMETIC, 256, Settings(python=clockwork), tmp_path).line_times
+    assert first.line.number == PLANTED_LINE
+    assert first.share + sum(item.share for item in others) <= 1.001
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        (ARITHMETIC, "math"),
+        ("x = values[int(x * 1e9 + i + turn) & (values.size - 1)]", "memory"),
+        ("x += cuda.atomic.add(counts, int(x) & 3, 1) & 1", "atomics"),
+    ],
+)
+def test_on_a_gpu_the_planted_line_holds_most_of_the_time_and_decides_the_verdict(line, verdict, tmp_path):
+    kernel = profile_planted(line, 2**20, Settings(), tmp_path)
+    first, *others = kernel.line_times
+    assert (first.line.number, kernel.verdict) == (PLANTED_LINE, verdict)
+    assert first.share > 0.5
+    assert all(item.share < 0.1 for item in others)
