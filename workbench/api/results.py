@@ -118,6 +118,21 @@ class Results:
         return _make_frame(rows, [*_NAMES, "kind", "title", "evidence", "advice"])
 
     @property
+    def priorities(self) -> "DataFrame":
+        """A row for each place where a run's time goes, largest first."""
+        return _make_frame(self._run_table("priorities"), ["run", "kind", "title", "share", "file", "line", "kernel"])
+
+    @property
+    def host_lines(self) -> "DataFrame":
+        """A row for each of the user's lines on the host. Its times come from samples."""
+        return _make_frame(self._run_table("host_lines"), ["run", "file", "line", "source", "time_ns", "idle_ns"])
+
+    @property
+    def ranges(self) -> "DataFrame":
+        """A row for each NVTX range."""
+        return _make_frame(self._run_table("ranges"), ["run", "path", "name", "count", "time_ns"])
+
+    @property
     def regions(self) -> "DataFrame":
         """A row for each region that was clocked."""
         return _make_frame(self._kernel_table("regions"), _NAMES)
@@ -152,6 +167,12 @@ class Results:
         for run in self._summary.runs:
             for summary in run.kernels:
                 yield {"run": run.run.name, "kernel": summary.kernel.name, "id": summary.kernel.id}, summary
+
+    def _run_table(self, table: str) -> Iterator[Document]:
+        """Give the flattened rows of one of `RUN_TABLES`, for every run."""
+        for run in self._summary.runs:
+            for row in tables.RUN_TABLES[table](run):
+                yield {"run": run.run.name} | _flatten(row)
 
     def _kernel_table(self, table: str) -> Iterator[Document]:
         """Give the flattened rows of one of `KERNEL_TABLES`, for every kernel."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import TYPE_CHECKING, get_args
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -12,6 +13,7 @@ from workbench.model.metrics import METRICS
 from workbench.model.profile import (
     MOST_EVENTS,
     WARP_SIZE,
+    Direction,
     Kernel,
     Profile,
     ResultRef,
@@ -22,8 +24,12 @@ from workbench.model.profile import (
     WhatIf,
 )
 
+if TYPE_CHECKING:
+    from workbench.model.timeline import Events
+
 # Far above any real figure, yet small enough that products of a few of them stay finite.
 LARGEST = 1e30
+ROUNDING = 0.01  # by which shares may add up to more than 1
 WIDEST_BYTES = 32  # of one lane's access
 FARTHEST_BYTES = WARP_SIZE * 256  # gaps are closed up, so each lane adds at most two rows of banks
 
@@ -77,6 +83,7 @@ def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
         yield "its device has a measured ceiling of 0"
     if run.timeline:
         yield from _timeline_problems(run.timeline, {kernel.id for kernel in run.kernels})
+    yield from _host_problems(run)
     if not all(run.choices.values()):
         yield "a parameter has no values"
     if len({kernel.id for kernel in run.kernels}) < len(run.kernels):
@@ -84,6 +91,58 @@ def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
     for kernel in run.kernels:
         for problem in _kernel_problems(kernel, profile):
             yield f"kernel {kernel.name} {problem}"
+
+
+def _host_problems(run: Run) -> Iterator[str]:
+    """Check the steady state, the host lines and the NVTX ranges, and whatever refers to them."""
+    if steady := run.steady:
+        if not run.timeline or steady.time_ns < 1 or steady.end_ns < steady.start_ns:
+            yield "its steady state has no timeline, or takes no time"
+        if max(steady.idle_ns, steady.copies_ns, *steady.kernels_ns.values()) > steady.time_ns:
+            yield "its steady state has a part that is longer than the whole"
+        if not _are_times(steady.step_samples_ns or (1,)):
+            yield "its steady state has a step that takes no time"
+    if len({(host.file, host.line) for host in run.host_lines}) < len(run.host_lines):
+        yield "it lists a host line twice"
+    for host in run.host_lines:
+        if host.file not in run.host_source:
+            yield "it has a host line in a file that it does not hold"
+        for direction, copies in host.copies.items():
+            if direction not in get_args(Direction) or copies.count < 1 or copies.pageable_bytes > copies.bytes:
+                yield "it has a host line whose copies do not add up"
+    for position, nvtx in enumerate(run.ranges):
+        if nvtx.parent is not None and nvtx.parent >= position:
+            yield "it has an NVTX range that does not come after its parent"
+        if nvtx.count < 1 or nvtx.kernels_ns.keys() != nvtx.kernel_calls.keys() or 0 in nvtx.kernel_calls.values():
+            yield "it has an NVTX range whose counts do not add up"
+    if run.timeline:
+        yield from _track_problems(run.timeline.host_chunks, len(run.host_lines), run.timeline.wall_ns, "host lines")
+        yield from _track_problems(run.timeline.range_chunks, len(run.ranges), run.timeline.wall_ns, "NVTX ranges")
+
+
+def _track_problems(chunks: tuple[bytes, ...], count: int, wall_ns: int, name: str) -> Iterator[str]:
+    """Check a track of the timeline whose events refer to one of `count` host lines or ranges."""
+    if not chunks:
+        return
+    from workbench.model.timeline import HOST, unpack
+
+    try:
+        events = unpack(chunks)
+    except WorkbenchError as error:
+        yield str(error)
+        return
+    if _has_event_outside(events, wall_ns):
+        yield f"its track of {name} has an event outside the run"
+    if (
+        (events["what"] < 0) | (events["what"] >= count) | (events["stream"] < HOST) | (events["stream"] > count)
+    ).any():
+        yield f"its track of {name} has an event of none of them"
+
+
+def _has_event_outside(events: "Events", wall_ns: int) -> bool:
+    """Say whether any event starts before the run or ends after it."""
+    starts_ns, durations_ns = events["start_ns"], events["duration_ns"]
+    return bool(((starts_ns < 0) | (durations_ns < 0) | (durations_ns > min(wall_ns, 2**62) - starts_ns)).any())
 
 
 def _kernel_problems(kernel: Kernel, profile: Profile) -> Iterator[str]:
@@ -116,6 +175,10 @@ def _kernel_problems(kernel: Kernel, profile: Profile) -> Iterator[str]:
             yield "has a line without instructions"
     if len({cost.line for cost in kernel.lines}) < len(kernel.lines):
         yield "has two costs for one line"
+    if len({timed.line for timed in kernel.line_times}) < len(kernel.line_times):
+        yield "has two times for one line"
+    if sum(timed.share for timed in kernel.line_times) > 1 + ROUNDING:
+        yield "has lines that take more than all of its time"
     if any(share > 1 for share in kernel.stalls.values()):
         yield "has a stall reason with a share over 1"
     if (sampled := kernel.sampled) and not (min(sampled.call, sampled.calls) >= 1 and 0 < sampled.time_share <= 1):
@@ -147,8 +210,8 @@ def _timeline_problems(timeline: Timeline, kernel_ids: set[str]) -> Iterator[str
         count += len(events)
         if count > min(timeline.events, 2 * MOST_EVENTS):
             break
-        starts_ns, durations_ns, streams = events["start_ns"], events["duration_ns"], events["stream"]
-        if ((starts_ns < 0) | (durations_ns < 0) | (durations_ns > min(timeline.wall_ns, 2**62) - starts_ns)).any():
+        streams = events["stream"]
+        if _has_event_outside(events, timeline.wall_ns):
             yield "its timeline has an event outside the run"
         if ((streams < HOST) | (streams >= timeline.events)).any():
             yield "its timeline has an event on no stream"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from workbench.analysis.program.weighting import Weight
 from workbench.analysis.summary import KernelSummary, ProfileSummary, RunSummary
+from workbench.analysis.summary.kernel import TIME_SHARE
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Origin, Profile, Run
 from workbench.report import tables
@@ -34,6 +35,21 @@ _TIMING: _Fields = {
     "min_ns": ("ns", "measured"),
     "max_ns": ("ns", "measured"),
     "count": ("count", "measured"),
+}
+_STEADY: _Fields = {
+    **dict.fromkeys(("start_ns", "end_ns", "time_ns", "step_ns", "copies_ns", "idle_ns"), ("ns", "measured")),
+    "steps": ("count", "derived"),
+}
+_HOST_LINE: _Fields = {
+    **dict.fromkeys(("time_ns", "cost_ns", "idle_ns", "copy_ns", "waiting_ns", "outside_ns"), ("ns", "estimated")),
+    **dict.fromkeys(("allocation_ns", "transfer_ns", "launch_ns", "loader_ns"), ("ns", "estimated")),
+    "samples": ("count", "counted"),
+}
+_LINE_COPIES: _Fields = {
+    "count": ("count", "counted"),
+    "bytes": ("bytes", "counted"),
+    "pageable_bytes": ("bytes", "counted"),
+    "time_ns": ("ns", "measured"),
 }
 _SITE_UNITS = {
     "requests": "count",
@@ -146,6 +162,48 @@ def _run_rows(summary: RunSummary) -> Iterator[CsvRow]:
         yield from _with_columns(contributions.get(fields["id"], ()), scope="contribution", **names)
     yield from _with_columns(_wall_time_rows(run), scope="run")
     yield from _with_columns(_program_rows(summary, run, program), scope="program")
+    kernel_names = {kernel.id: kernel.name for kernel in summary.run.kernels}
+    yield from _with_columns(_steady_rows(run.get("steady", {}), kernel_names), scope="steady")
+    yield from _with_columns(map(_priority_row, tables.priority_rows(summary)), scope="priority")
+    for line in tables.host_line_rows(summary):
+        yield from _with_columns(_host_line_rows(line), scope="host-line", **_place(line))
+    for nvtx in tables.range_rows(summary):
+        yield from _with_columns(_range_rows(nvtx, kernel_names), scope="range", note=nvtx["path"])
+
+
+def _figures_by_kernel(
+    metric: str, by_id: Mapping[str, int], unit: str, origin: Origin, names: Mapping[str, str]
+) -> Iterator[CsvRow]:
+    """Give a figure for each kernel of a table that is keyed by kernel id."""
+    for kernel_id, value in by_id.items():
+        yield {"kernel": names.get(kernel_id), "kernel_id": kernel_id, **_figure(metric, value, unit, origin)}
+
+
+def _steady_rows(steady: Document, names: Mapping[str, str]) -> Iterator[CsvRow]:
+    """Give the steady state's times, and each kernel's part of it."""
+    yield from _figures(steady, _STEADY)
+    yield from _figures_by_kernel("kernels_ns", steady.get("kernels_ns", {}), "ns", "measured", names)
+
+
+def _priority_row(item: Document) -> CsvRow:
+    """Give an item of the ranked list. Only a kernel's share comes from the trace alone."""
+    share = _figure(item["kind"], item["share"] or None, "ratio", "derived" if "kernel" in item else "estimated")
+    note = f"{item['title']}. {item['evidence']} {item['advice']}".rstrip()
+    return {**share, **_place(item), "kernel": item.get("kernel"), "kernel_id": item.get("kernel_id"), "note": note}
+
+
+def _host_line_rows(line: Document) -> Iterator[CsvRow]:
+    """Give a host line's times, and its copies in each direction."""
+    yield from _figures(line, _HOST_LINE)
+    for direction, copies in line["copies"].items():
+        yield from _figures(copies, _LINE_COPIES, f"{direction}_")
+
+
+def _range_rows(nvtx: Document, names: Mapping[str, str]) -> Iterator[CsvRow]:
+    """Give an NVTX range's own figures, and those of each kernel in it."""
+    yield from _figures(nvtx, {"count": ("count", "counted"), "time_ns": ("ns", "measured")})
+    yield from _figures_by_kernel("kernel_calls", nvtx["kernel_calls"], "count", "counted", names)
+    yield from _figures_by_kernel("kernels_ns", nvtx["kernels_ns"], "ns", "measured", names)
 
 
 def _ending_rows(run: Document) -> Iterator[CsvRow]:
@@ -203,6 +261,8 @@ def _call_rows(kernel: Document) -> Iterator[CsvRow]:
     yield from _figures(kernel.get("best_gain", {}), _GAIN, "gain_")
     yield from _figures(kernel.get("sampled", {}), _SAMPLED, "sampled_")
     yield from _figures(kernel, {"host_calls": ("count", "counted")})
+    for line in kernel.get("launched_from", ()):
+        yield {"metric": "launched_from", **_place(line)}
     for name, size in kernel.get("host_arrays", {}).items():
         yield {**_figure("host_array_bytes", size, "bytes", "counted"), "note": name}
 
@@ -234,6 +294,8 @@ def _ablation_rows(ablation: Document) -> Iterator[CsvRow]:
     for variant, time_ns in ablation.get("times_ns", {}).items():
         yield _figure(f"{variant}_ns", time_ns, "ns", "measured")
     yield from _figures(ablation, {"rebuilt_ns": ("ns", "measured")})
+    for work, added in ablation.get("doubled", {}).items():
+        yield _figure(f"doubled_{work}", added, "ratio", "measured")
     for line in ablation.get("lines", ()):
         for name in "instructions", "in_memory", "in_math", "real_loads":
             yield {**_figure(name, line[name], "count", "derived"), **_place(line)}
@@ -265,7 +327,8 @@ def _what_if_rows(what_if: Document) -> Iterator[CsvRow]:
 
 def _line_rows(line: Document) -> Iterator[CsvRow]:
     for name, value in line["metrics"].items():
-        yield {**_figure(name, value, METRICS[name].unit, line["origins"][name]), **_place(line)}
+        unit = "ratio" if name == TIME_SHARE else METRICS[name].unit
+        yield {**_figure(name, value, unit, line["origins"][name]), **_place(line)}
 
 
 def _site_rows(site: Document) -> Iterator[CsvRow]:

@@ -39,6 +39,7 @@ def _run_document(summary: RunSummary, with_events: bool) -> Document:
     if with_events and summary.run.timeline:
         columns = zip(*tables.event_rows(summary.run.timeline), strict=True)
         document["timeline"]["events"] = dict(zip(tables.EVENT_FIELDS, columns, strict=False))
+    document |= {name: list(list_rows(summary)) for name, list_rows in tables.RUN_TABLES.items()}
     document["findings"] = list(tables.finding_rows(summary.findings))
     document["kernels"] = [_kernel_document(kernel, row) for kernel, row in tables.kernel_rows(summary)]
     document["program"] = tables.program_rows(summary)

@@ -13,10 +13,11 @@ from workbench.analysis.findings import Finding
 from workbench.analysis.kernel.peaks import peaks
 from workbench.analysis.summary import KernelSummary, RunSummary
 from workbench.analysis.summary.kernel import site_origin, source_line
+from workbench.analysis.summary.ranges import range_path
 from workbench.analysis.summary.regions import region_quantiles
 from workbench.model.changes import format_change
 from workbench.model.file import with_json_params
-from workbench.model.profile import Code, DeviceInfo, Line, Timeline, Timing
+from workbench.model.profile import Code, DeviceInfo, Line, Run, Timeline, Timing
 from workbench.report.facts import what_if_result
 from workbench.report.names import name_suffixes
 
@@ -65,6 +66,7 @@ def run_row(summary: RunSummary) -> Document:
             timeline=_timeline_fields(summary, run.timeline) if run.timeline else None,
             no_timeline=None if run.timeline else summary.why_no_timeline,
             shares_by=summary.shares_by,
+            steady=_steady_fields(run),
         ),
         "program_missing": program.missing,
         "verdict_shares": program.verdict_shares,
@@ -96,6 +98,50 @@ def program_rows(summary: RunSummary) -> dict[str, Document]:
             "contributions": contributions,
         }
     return rows
+
+
+def priority_rows(summary: RunSummary) -> Iterator[Document]:
+    """Give each place where the run's time goes, largest first."""
+    names = {kernel.id: kernel.name for kernel in summary.run.kernels}
+    for item in summary.priorities:
+        yield known_fields(
+            kind=item.kind,
+            title=item.title,
+            share=item.share,
+            time_ns=item.time_ns or None,
+            file=item.line.file if item.line else None,
+            line=item.line.number if item.line else None,
+            source=item.source or None,
+            kernel=names.get(item.kernel_id or ""),
+            kernel_id=item.kernel_id,
+            evidence=item.evidence,
+            advice=item.advice,
+        )
+
+
+def host_line_rows(summary: RunSummary) -> Iterator[Document]:
+    """Give the sampled times of each of the user's lines on the host, and the copies that it started."""
+    for host in summary.run.host_lines:
+        yield {
+            **_host_line_fields(Line(host.file, host.line), summary.run),
+            **msgspec.structs.asdict(host),
+            "cost_ns": host.cost_ns,
+            "copies": {direction: msgspec.structs.asdict(copies) for direction, copies in host.copies.items()},
+        }
+
+
+def range_rows(summary: RunSummary) -> Iterator[Document]:
+    """Give each NVTX range, with the kernels that were launched in it."""
+    for position, nvtx in enumerate(summary.run.ranges):
+        yield known_fields(**msgspec.structs.asdict(nvtx), path=range_path(summary.run, position))
+
+
+# The tables that have any number of rows for a run, by their names in JSON.
+RUN_TABLES: dict[str, Callable[[RunSummary], Iterator[Document]]] = {
+    "priorities": priority_rows,
+    "host_lines": host_line_rows,
+    "ranges": range_rows,
+}
 
 
 def event_rows(timeline: Timeline) -> Iterator[tuple[str, str | None, int | None, int, int]]:
@@ -146,6 +192,7 @@ def kernel_rows(run: RunSummary) -> Iterator[tuple[KernelSummary, Document]]:
             ablation=_ablation_fields(summary),
             likely_side=summary.likely_side,
             stalls=kernel.stalls or None,
+            launched_from=[_host_line_fields(line, run.run) for line in kernel.launched_from] or None,
         )
         yield summary, row
 
@@ -242,6 +289,16 @@ def _line_fields(line: Line | None, code: Code | None) -> Document:
     return known_fields(line=line.number, file=line.file, source=source_line(code, line)) if line else {}
 
 
+def _host_line_fields(line: Line, run: Run) -> Document:
+    return known_fields(file=line.file, line=line.number, source=run.host_source.get(line.file, {}).get(line.number))
+
+
+def _steady_fields(run: Run) -> Document | None:
+    if run.steady is None:
+        return None
+    return known_fields(**msgspec.structs.asdict(run.steady), step_ns=run.steady.step_ns)
+
+
 def _timing_fields(timing: Timing | None) -> Document | None:
     fields = _struct_fields(timing)
     if fields:
@@ -286,5 +343,6 @@ def _ablation_fields(summary: KernelSummary) -> Document | None:
         rebuilt_ns=ablation.rebuilt_ns,
         gains=summary.ablation_gains,
         notes=ablation.notes,
+        doubled=ablation.doubled or None,
         lines=[msgspec.structs.asdict(fate) | _line_fields(fate.line, summary.code) for fate in ablation.lines],
     )

@@ -15,6 +15,7 @@ from workbench.model.metrics import METRICS, MIX, Metric, metrics_with
 from workbench.model.profile import Code, DeviceInfo, Figure, Kernel, Line, LineFate, Origin, Site, Variant, WhatIf
 
 VARIANT_ORDER: tuple[Variant, ...] = ("whole", "memory", "global", "math", "skeleton", "empty")
+TIME_SHARE = "time_share"  # the one metric that only lines have
 BOUND_METRICS: dict[Variant, str] = {"memory": "memory_bound_ns", "math": "math_bound_ns"}
 
 # The text report words these metrics itself, or leaves them to JSON and CSV. It lists every other metric under its
@@ -177,13 +178,15 @@ class KernelSummary:
 
     @cached_property
     def lines(self) -> list[LineFigures]:
-        """Each source line's figures. They have the origins of the kernel's own."""
+        """Each source line's figures: its measured share of the time, and counts with the origins of the kernel's."""
         origins = {name: figure.origin for name, figure in self.kernel.metrics.items()}
-        lines = []
-        for cost in self.kernel.lines:
-            figures = {name: Figure(value, origins.get(name, "estimated")) for name, value in cost.metrics.items()}
-            lines.append(LineFigures(cost.line, figures))
-        return lines
+        by_line = {
+            cost.line: {name: Figure(value, origins.get(name, "estimated")) for name, value in cost.metrics.items()}
+            for cost in self.kernel.lines
+        }
+        for timed in self.kernel.line_times:
+            by_line[timed.line] = {TIME_SHARE: Figure(timed.share, "measured"), **by_line.get(timed.line, {})}
+        return [LineFigures(line, figures) for line, figures in by_line.items()]
 
     @cached_property
     def what_ifs(self) -> list[WhatIfResult]:
