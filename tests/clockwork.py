@@ -24,7 +24,7 @@ class Clockwork:
     """Stands for the GPU, its tracer and its monitor."""
 
     launches, uuid, has_context, is_exclusive = 0, "clockwork", True, False
-    launch_calls, range_count, correlation, stopped_ns = 0, 0, 0, None
+    kernel_count, range_count, correlation, stopped_ns = 0, 0, 0, None
 
     def __init__(self, emulator):
         self.emulator, self.names, self.records, self.ahead_ns = emulator, [], [], 0

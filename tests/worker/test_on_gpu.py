@@ -216,3 +216,16 @@ def test_in_exclusive_mode_each_program_has_the_gpu_alone_and_they_are_still_int
     timing = asyncio.run(compare())
     assert (len(timing.samples_ns), timing.agreements[0].verdict) == (2, "identical")
     assert len(set(re.findall(r"contexts (\d+)", "".join(printed)))) == 1
+
+
+def test_every_kernel_is_replayed_though_numba_unloads_them_as_python_exits(profile, script):
+    path = script("""
+        values = cuda.to_device(np.ones(32))
+        for step in range(12):  # Numba puts off the first ten unloadings
+            def add(values):
+                values[cuda.grid(1)] += 1
+            add.__name__ = add.__qualname__ = f"add_{step}"
+            cuda.jit(add)[1, 32](values)
+    """)
+    [run] = profile(path)[0].runs
+    assert [kernel.status("replay") for kernel in run.kernels] == ["done"] * 12

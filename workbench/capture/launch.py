@@ -110,7 +110,7 @@ class CapturedKernel:
     resources: Resources
     max_registers: int | None
     ptx: Callable[[], str]  # links the kernel again, so it waits until the run has ended
-    binary: Callable[[], Binary | None]  # None on the emulator
+    binary: Binary | None  # as it was at the latest snapshot; None on the emulator
     has_tables: bool  # whether a global NumPy array was compiled into it
     calls: int = 0
     snapshots: dict[int, Snapshot] = field(default_factory=dict)  # by the call's position, from 0

@@ -60,7 +60,7 @@ def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
         resources=captured.resources,
         max_registers=captured.max_registers,
         ptx=ptx,
-        binary=captured.binary(),
+        binary=captured.binary,
         has_tables=captured.has_tables,
         sources={path: linecache.getlines(path) for path in _FILE.findall(ptx)},
         params=snapshot.params,
@@ -104,7 +104,7 @@ def unpack_launch(
         packed.resources,
         packed.max_registers,
         ptx=lambda: ptx,
-        binary=lambda: packed.binary,
+        binary=packed.binary,
         has_tables=packed.has_tables,
         keeps_alive=places,
     )

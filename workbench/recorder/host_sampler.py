@@ -65,6 +65,7 @@ class HostSampler:
         self.are_exact = array.array("b")
         self.wake_times_ns = array.array("q")  # when the sampler began to wait for the GIL, at the latest
         self.mark_times_ns, self.mark_sites = array.array("q"), array.array("i")
+        self.is_sparing = False  # whether to sample as seldom as is still useful
         self._now_ns = now_ns
         self._ranks: dict[CodeType, int | None] = {}  # None for the user's code, and otherwise its row of `_CALLS`
         self._stopping = False
@@ -133,6 +134,8 @@ class HostSampler:
         started_s, jitter = time.monotonic(), random.Random(0)  # a fixed period could keep step with the program's loop
         while not self._stopping:
             period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (time.monotonic() - started_s) / SAMPLES_WANTED))
+            if self.is_sparing:
+                period_s = LONGEST_PERIOD_S
             self._shorten_switch_interval()
             sleep_s = period_s * (0.5 + jitter.random())
             self.wake_times_ns.append(self._now_ns() + int(sleep_s * 1e9) + WAKING_NS)

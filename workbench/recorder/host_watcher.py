@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from types import FrameType
@@ -16,9 +17,10 @@ from workbench.measure.trace import KernelKey, Trace
 from workbench.model.profile import Run
 from workbench.recorder.host_sampler import HostSampler
 
-# Recording the call of each launch slows a loop of tiny ones. By this many, samples have shown which lines launch, and
-# only NVTX ranges still need the calls.
-ENOUGH_LAUNCHES = 10_000
+# In a loop of tiny launches, the host is the limit and all watching slows it. So if a program launches this fast, it is
+# sampled less often, and its launch calls are recorded only for NVTX ranges.
+FAST_LAUNCHES_PER_S = 4000
+RATE_LAUNCHES, RATE_S = 1000, 1.0  # the rate is worked out anew after so many launches, or so long
 
 
 class HostWatcher:
@@ -27,7 +29,9 @@ class HostWatcher:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.sampler = tracer, HostSampler(tracer.now_ns)
         self._launch_sites: dict[KernelKey, set[HostSite]] = defaultdict(set)
-        self._counts_before = tracer.launch_calls, tracer.range_count
+        self._ranges_before = tracer.range_count
+        self._last_count = tracer.kernel_count, time.monotonic()
+        self._launches_fast = False
         self._traces_launches = True
 
     @contextlib.contextmanager
@@ -36,7 +40,7 @@ class HostWatcher:
         pid = os.getpid()
         self.tracer.trace_ranges()
         self.tracer.trace_calls(CALLBACK_IDS, on=True)
-        self.sampler.start(self._choose_calls)
+        self.sampler.start(self._adapt_to_launch_rate)
         try:
             yield
         finally:
@@ -44,11 +48,15 @@ class HostWatcher:
                 self.sampler.stop()
                 self.tracer.trace_calls(CALLBACK_IDS, on=False)
 
-    def _choose_calls(self) -> None:
-        """Record the calls of launches only while they are needed."""
-        launches_before, ranges_before = self._counts_before
-        has_ranges = self.tracer.range_count > ranges_before
-        are_needed = has_ranges or self.tracer.launch_calls - launches_before < ENOUGH_LAUNCHES
+    def _adapt_to_launch_rate(self) -> None:
+        """Watch less closely while the program launches very fast."""
+        count, now_s = self.tracer.kernel_count, time.monotonic()
+        launches, elapsed_s = count - self._last_count[0], now_s - self._last_count[1]
+        if launches >= RATE_LAUNCHES or elapsed_s >= RATE_S:
+            self._launches_fast = launches > FAST_LAUNCHES_PER_S * elapsed_s
+            self._last_count = count, now_s
+        self.sampler.is_sparing = self._launches_fast
+        are_needed = not self._launches_fast or self.tracer.range_count > self._ranges_before
         if are_needed != self._traces_launches:
             self._traces_launches = are_needed
             self.tracer.trace_calls([DriverCall.LAUNCH], on=are_needed)

@@ -193,7 +193,7 @@ class LaunchHooks:
             resources=original.resources,
             max_registers=library._max_registers,
             ptx=functools.partial(running_ptx, library),
-            binary=functools.partial(export_binary, self.device, original, library),
+            binary=None,
             has_tables=has_tables(library),
         )
         self.names[captured.entry] = captured.name
@@ -213,6 +213,8 @@ class LaunchHooks:
             try:
                 with self.observer.copying():
                     snapshot = self.copier.snapshot(watched.kernel, watched.arguments, watched.original, params, stream)
+                    # Now, because Numba unloads its modules as Python exits, before the run is handed over.
+                    captured.binary = export_binary(self.device, watched.original, watched.kernel._codelibrary)
                 captured.snapshots[captured.calls] = snapshot
                 if sum(map(len, snapshot.buffers)) <= CHEAP_BYTES:  # the work may depend on the arrays' contents
                     captured.next_wanted = (1 << (captured.calls + 1).bit_length()) - 1

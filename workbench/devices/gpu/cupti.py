@@ -97,7 +97,7 @@ class Tracer:
         self._records: list[tuple[Records, Records]] = []
         self._calls: list[Records] = []
         self._markers: list[Marker] = []
-        self.launch_calls = self.range_count = 0  # that have been recorded
+        self.kernel_count = self.range_count = 0  # that have been recorded
         self._record_bytes = [0] * 256  # by kind, once seen. Records grow from one version to the next
         self._lock = threading.Lock()  # CUPTI also returns buffers from a thread of its own
         self._hiding = threading.Lock()
@@ -241,7 +241,7 @@ class Tracer:
             self._records.append((records, copies))
             self._calls.append(calls)
             self._markers += markers
-            self.launch_calls += int(np.count_nonzero(name_calls(calls) == DriverCall.LAUNCH))
+            self.kernel_count += len(records)
             self.range_count += len(markers)
 
     def _number_name(self, pointer: int) -> int:
