@@ -74,7 +74,9 @@ def test_a_side_is_likely_only_at_twice_the_other(memory_ns, side):
         ("undecided", {"memory": 0.05, "math": 0.03}, "latency"),
         ("undecided", {"memory": 0.1, "atomics": 0.9, "math": 0.1}, "atomics"),
         ("memory", {"memory": 0.1, "atomics": 0.9}, "atomics"),
-        ("memory", {"memory": 0.1, "atomics": 0.05, "math": 0.9}, "memory"),  # the ablation had decided
+        ("undecided", {"memory": 0.2, "math": 0.01}, "memory"),  # repeated stores to local memory are merged
+        ("memory", {"memory": 0.6, "math": 0.7}, "memory"),
+        ("memory", {"memory": 0.2, "math": 0.9}, "math"),  # index arithmetic, which memory-only kept
         ("balanced", {"memory": 0.05, "math": 0.95}, "math"),  # index arithmetic, which both variants kept
         ("balanced", {"memory": 0.4, "math": 0.6}, "balanced"),
     ],

@@ -14,6 +14,8 @@ WARPS_TO_FILL_SM = 4  # one for each scheduler
 NO_OVERLAP = 0.75  # the share of the smaller part that the larger fails to hide
 NOISE_NS = 300
 LEAST_ADDED = 0.25  # of the time: work whose doubling adds less is not the limit
+LEAST_ADDED_ALONE = 0.1  # likewise, if the other side clearly adds less
+BUSY_IPC = 1.5  # of PTX instructions. Above it, index arithmetic may be the real limit of a "memory" kernel
 CLEARLY = 3  # times as much: doubling then overrules the ablation's `balanced`
 
 
@@ -89,14 +91,15 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, obstacle: str | Non
     return "memory", f"Memory is the limit: even free math would gain {_little(gain['math'])}.{where}"
 
 
-def wants_doubling(ablation: Ablation, shape: Shape, device: DeviceInfo, has_atomics: bool) -> bool:
+def wants_doubling(ablation: Ablation, shape: Shape, device: DeviceInfo, has_atomics: bool, ipc: float) -> bool:
     """Whether doing work twice could improve on the ablation's verdict.
 
-    Arithmetic that picks an index stays in both variants, so it can make a kernel look balanced.
+    Arithmetic that picks an index stays in both variants, so it can make a kernel look balanced or memory-bound.
     """
     if ablation.verdict in ("launch", "math") or not fills_device(shape, device):
         return False
-    return has_atomics or ablation.verdict in ("undecided", "balanced")
+    is_busy = ablation.verdict == "memory" and ipc >= BUSY_IPC
+    return has_atomics or is_busy or ablation.verdict in ("undecided", "balanced")
 
 
 def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
@@ -111,11 +114,9 @@ def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
     verdict: Verdict
     if atomics >= max(LEAST_ADDED, memory - atomics, math):
         verdict, sentence = "atomics", f"Atomics are the limit: doing each twice adds {atomics:.0%} to the time."
-    elif (
-        ablation.verdict == "balanced" and (larger < CLEARLY * smaller or larger < LEAST_ADDED)
-    ) or ablation.verdict not in ("undecided", "balanced"):
+    elif not _overrules(ablation.verdict, memory, math):
         return ablation
-    elif larger < LEAST_ADDED:
+    elif larger < (LEAST_ADDED_ALONE if larger >= CLEARLY * smaller else LEAST_ADDED):
         verdict, sentence = "latency", f"Warps mostly wait, since more work costs little: {both}."
     elif larger <= CLOSE * smaller:
         verdict, sentence = "balanced", f"Memory and math both limit it: {both}."
@@ -124,6 +125,16 @@ def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
     else:
         verdict, sentence = "memory", f"Memory is the limit: {both}."
     return replace(ablation, verdict=verdict, sentence=sentence, doubled=added)
+
+
+def _overrules(verdict: Verdict, memory: float, math: float) -> bool:
+    """Whether the shares that doubling memory and math added say more than the ablation's verdict does."""
+    smaller, larger = sorted((memory, math))
+    if verdict == "balanced":
+        return larger >= max(LEAST_ADDED, CLEARLY * smaller)
+    if verdict == "memory":
+        return math >= max(LEAST_ADDED, CLOSE * memory)
+    return verdict == "undecided"
 
 
 def _little(share: float) -> str:

@@ -46,9 +46,17 @@ def _ask_doubling(ablation: Ablation, replay: Replay, counts: Counts, timer: Tim
     """Do each kind of work twice, where removing work has left the limit open, or atomics may be it."""
     kinds = split_by_kind(replay, counts)
     has_calls = any(item.opcode == "call" for item in replay.program.function.instructions)  # which print
-    if has_calls or not wants_doubling(ablation, replay.captured.shape, timer.gpu.info, "atomics" in kinds):
+    device = timer.gpu.info
+    cycles = ablation.times_ns["whole"] * device.clock_mhz / 1000
+    ipc = _count_issued(counts) / (cycles * device.sm_count)
+    if has_calls or not wants_doubling(ablation, replay.captured.shape, device, "atomics" in kinds, ipc):
         return ablation
     return judge_doubled(ablation, DoubledWork(replay, kinds).time(timer, cache, ablation.times_ns["whole"]))
+
+
+def _count_issued(counts: Counts) -> int:
+    """The PTX instructions that the launch's warps executed."""
+    return sum(counts.of(block.label, "warps") * len(block.instructions) for block in counts.program.flow.blocks)
 
 
 class AblationVariants:

@@ -19,6 +19,7 @@ from workbench.ptx.syntax import Instruction
 Part = TypeVar("Part", bound=Hashable)
 
 TIMING_NS, MOST_ROUNDS = 0.1e9, 9  # of GPU time for all the variants, beyond their first round
+HOT_BYTES = 4096  # a buffer this small stays in the cache, and its cost is that many threads meet at one address
 
 
 def find_work(replay: Replay, counts: Counts) -> set[Instruction]:
@@ -79,14 +80,14 @@ class DoubledWork(Generic[Part]):
     def _make_shadows(self) -> tuple[list[Allocation], list[int]]:
         """Copy the buffers whose accesses are doubled. Returns the copies, and each buffer's distance to its own.
 
-        Where there is no room, the distance is 0, and the copied accesses find their data in the cache.
+        If a buffer is tiny or there is no room, the distance is 0: the accesses are repeated at their own addresses.
         """
         launch, kernel = self._replay.launch, self._replay.program
         accesses = (item for chosen in self._parts.values() for item in chosen if item in kernel.accesses)
         needed = {shadowed_buffer(kernel, item) for item in accesses}
         shadows, distances = [], [0] * len(launch.buffers)
         for number, buffer in enumerate(launch.buffers):
-            if number in needed and 2 * len(buffer) < launch.device.free_bytes():
+            if number in needed and HOT_BYTES < len(buffer) < launch.device.free_bytes() // 2:
                 memory, place = allocate_like(launch.device, buffer)
                 launch.device.copy(place.start, launch.snapshots[number].address, len(buffer))
                 shadows.append(memory)
