@@ -52,12 +52,12 @@ FORMATS: dict[OutputFormat, Callable[[Printable], str]] = {
 
 
 def print_profile(
-    profile: Profile, format: OutputFormat, weight: Weight | None, recording: bool, *, lines: bool
+    profile: Profile, format: OutputFormat, weight: Weight | None, recording: bool, *, lines: bool, detail: bool = False
 ) -> None:
     """Print a profile's report."""
     summary = ProfileSummary(profile, weight, recording)
     results = Printable(
-        text=lambda width: profile_text(summary, width, lines),
+        text=lambda width: profile_text(summary, width, lines, detail),
         document=lambda: profile_document(summary, lines),
         table=lambda: profile_table(summary, lines),
     )

@@ -96,8 +96,8 @@ def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
 def _host_problems(run: Run) -> Iterator[str]:
     """Check the steady state, the host lines and the NVTX ranges, and whatever refers to them."""
     if steady := run.steady:
-        if not run.timeline or steady.time_ns < 1 or steady.end_ns < steady.start_ns:
-            yield "its steady state has no timeline, or takes no time"
+        if steady.time_ns < 1 or steady.end_ns < steady.start_ns:
+            yield "its steady state takes no time"
         if max(steady.idle_ns, steady.copies_ns, *steady.kernels_ns.values()) > steady.time_ns:
             yield "its steady state has a part that is longer than the whole"
         if not _are_times(steady.step_samples_ns or (1,)):

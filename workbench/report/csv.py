@@ -14,7 +14,7 @@ from workbench.model.metrics import METRICS
 from workbench.model.profile import Origin, Profile, Run
 from workbench.report import tables
 from workbench.report.compare import documents
-from workbench.report.formatting import access_name, device_label, format_params, format_shape, printable
+from workbench.report.formatting import access_name, device_label, format_params, format_shape, join_present, printable
 from workbench.report.tables import Document, tidy_number
 
 CsvRow = Mapping[str, str | float | None]
@@ -37,7 +37,9 @@ _TIMING: _Fields = {
     "count": ("count", "measured"),
 }
 _STEADY: _Fields = {
-    **dict.fromkeys(("start_ns", "end_ns", "time_ns", "step_ns", "copies_ns", "idle_ns"), ("ns", "measured")),
+    **dict.fromkeys(
+        ("start_ns", "end_ns", "ending_ns", "time_ns", "step_ns", "copies_ns", "idle_ns"), ("ns", "measured")
+    ),
     "steps": ("count", "derived"),
 }
 _HOST_LINE: _Fields = {
@@ -186,9 +188,10 @@ def _steady_rows(steady: Document, names: Mapping[str, str]) -> Iterator[CsvRow]
 
 
 def _priority_row(item: Document) -> CsvRow:
-    """Give an item of the ranked list. Only a kernel's share comes from the trace alone."""
-    share = _figure(item["kind"], item["share"] or None, "ratio", "derived" if "kernel" in item else "estimated")
-    note = f"{item['title']}. {item['evidence']} {item['advice']}".rstrip()
+    """Give an item of the ranked list."""
+    share = _figure(item["kind"], item.get("share"), "ratio", item["origin"])
+    note = join_present(f"{item['title']}.", item["evidence"], item["advice"], separator=" ")
+    share = {**share, "weight": item["share_of"]}
     return {**share, **_place(item), "kernel": item.get("kernel"), "kernel_id": item.get("kernel_id"), "note": note}
 
 

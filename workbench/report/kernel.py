@@ -8,20 +8,23 @@ from rich.text import Text
 
 from workbench.analysis.findings import Finding
 from workbench.analysis.summary import KernelSummary
-from workbench.analysis.summary.kernel import BOUND_METRICS
+from workbench.analysis.summary.kernel import BOUND_METRICS, source_line
 from workbench.model.formatting import format_value
 from workbench.model.metrics import METRICS
 from workbench.model.profile import Code, Dim3, Shape
 from workbench.report.components.ablation import VARIANT_LABELS, bounds_sentence, gains_text, longest_time_ns, time_bars
 from workbench.report.components.findings import finding_paragraph
-from workbench.report.components.grid import Cell, indent, labelled_rows, text
+from workbench.report.components.grid import Cell, columns, indent, labelled_rows, text
+from workbench.report.components.priorities import quote_line
 from workbench.report.components.region import region_report
 from workbench.report.facts import kernel_facts
-from workbench.report.formatting import used_dimensions
+from workbench.report.formatting import bar, used_dimensions
 
 WIDE_COLUMNS = 120  # from here, a kernel's bars and figures stand side by side
 
-_BAR_CELLS = 32
+MOST_TIMED_LINES = 8
+
+_BAR_CELLS, _LINE_BAR_CELLS = 32, 8
 
 
 def kernel_section(name: str, summary: KernelSummary, width: int, said: Collection[str]) -> Iterator[RenderableType]:
@@ -35,6 +38,8 @@ def kernel_section(name: str, summary: KernelSummary, width: int, said: Collecti
         yield indent(text(kernel.ablation.sentence, "bold"))
     elif bars:
         yield indent(text(bounds_sentence(summary), "bold"))
+    if summary.timed_lines:
+        yield from (Text(), indent(_line_times_table(summary, width)), Text())
     if bars and width >= WIDE_COLUMNS:
         panels = Table.grid(padding=(0, 4))
         panels.add_column(no_wrap=True)
@@ -51,6 +56,15 @@ def kernel_section(name: str, summary: KernelSummary, width: int, said: Collecti
         yield from (Text(), indent(region_report(region, width - 2)))
     if summary.findings:
         yield from (Text(), indent(findings_list(summary.findings, summary.code)))
+
+
+def _line_times_table(summary: KernelSummary, width: int) -> RenderableType:
+    """List the lines that take most of the kernel's time."""
+    rows = []
+    for timed in summary.timed_lines[:MOST_TIMED_LINES]:
+        quoted = quote_line(timed.line, source_line(summary.code, timed.line) or "", width - _LINE_BAR_CELLS - 11)
+        rows.append((Text(bar(timed.share, _LINE_BAR_CELLS), "cyan"), format_value(timed.share, "ratio"), quoted))
+    return columns(("", "time", "line"), rows, "<>~")
 
 
 def _describe_launch(shape: Shape) -> str:
@@ -70,6 +84,10 @@ def _ablation_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
         yield VARIANT_LABELS[variant], drawn
     if gains := gains_text(summary):
         yield "most to gain", gains
+    if ablation := summary.kernel.ablation:
+        added = [f"{work} +{format_value(share, 'ratio')}" for work, share in sorted(ablation.doubled.items())]
+        if added:
+            yield "done twice", ", ".join(added)
 
 
 def _bound_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
@@ -79,9 +97,9 @@ def _bound_bars(summary: KernelSummary) -> Iterator[tuple[str, Cell]]:
             yield METRICS[BOUND_METRICS[side]].label, drawn
 
 
-def findings_list(findings: Sequence[Finding], code: Code | None, gain_of: str = "") -> RenderableType:
+def findings_list(findings: Sequence[Finding], code: Code | None) -> RenderableType:
     """List findings by rank. Those that cost no time get no number."""
     return labelled_rows(
-        (f"{rank}." if finding.matters else "–", finding_paragraph(finding, code, gain_of))
+        (f"{rank}." if finding.matters else "–", finding_paragraph(finding, code))
         for rank, finding in enumerate(findings, 1)
     )

@@ -27,6 +27,9 @@ _VARIANTS: dict[Variant, str] = {
 def legend_terms(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     """Give each term that the report on these runs uses, with its meaning."""
     kernels = [kernel for run in runs for kernel in run.kernels]
+    if any(run.steady for run in runs):
+        yield "step", "The part of the program that repeats. Shares and gains leave out start-up and the ending."
+        yield "outside", "As a share: the kernel ran only in start-up or the ending."
     if any(has_whole_trace(run) and not run.imported_from for run in runs):
         yield from WALL_TERMS.items()
     elif any(map(has_whole_trace, runs)):
@@ -41,6 +44,12 @@ def legend_terms(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
         yield "±", "Half the interquartile range, over the median."
     variants = {variant for kernel in kernels if kernel.ablation for variant in kernel.ablation.times_ns}
     yield from ((VARIANT_LABELS[variant], meaning) for variant, meaning in _VARIANTS.items() if variant in variants)
+    if any(kernel.ablation and kernel.ablation.doubled for kernel in kernels):
+        yield "done twice", "What the time grew by when each memory access, atomic or calculation was made twice."
+    if any(kernel.verdict == "atomics" for kernel in kernels):
+        yield "atomics", "As a limit: threads queue to update the same addresses, or make very many updates."
+    if any(kernel.line_times for kernel in kernels):
+        yield "time, line", "The line's measured share of its kernel's time."
     if any("math_bound_ns" in kernel.metrics and not kernel.ablation for kernel in kernels):
         yield from ((METRICS[name].label, METRICS[name].meaning) for name in ("memory_bound_ns", "math_bound_ns"))
     explained = [name for name in _METRICS if name in present] + other_metrics(present)

@@ -21,7 +21,7 @@ def kernel_lines(summary: KernelSummary, width: int) -> Iterator[RenderableType]
     """Give a kernel's annotated source, its access sites, and what the variants kept."""
     kernel = summary.kernel
     parts: list[RenderableType] = []
-    if kernel.lines:
+    if kernel.lines or kernel.line_times:
         margin = Margin(kernel, summary.code, width - _INDENT)
         above, rows = margin.breaks(), [margin.heading()]
         for line in margin.lines:

@@ -1,4 +1,4 @@
-"""One run in the text report: how it ended, its rows, and the program as a whole."""
+"""One run in detail: how it ended, what to do first, each kernel, and the program as a whole."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -7,19 +7,21 @@ from rich.text import Text
 
 from workbench.analysis.program.weighting import SHARED_TIME
 from workbench.analysis.summary import RunSummary
-from workbench.model.formatting import ABSENT, format_value
-from workbench.model.metrics import METRICS
-from workbench.model.profile import Run
+from workbench.model.formatting import format_value
+from workbench.model.host import Steady
+from workbench.model.profile import Line, Run
 from workbench.report.components.grid import columns, indent, labelled_rows, text
+from workbench.report.components.priorities import priorities_list, quote_line, steady_sentences
 from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines
-from workbench.report.formatting import format_metric, format_params, printable
-from workbench.report.kernel import findings_list, kernel_section
+from workbench.report.formatting import format_params, printable
+from workbench.report.kernel import kernel_section
+from workbench.report.kernel_table import kernel_table
 from workbench.report.lines import kernel_lines
 
-MOST_ROWS = 20  # the rest are added up by name
-MOST_NAMES = 8
+MOST_ROWS = 20
 MOST_TRACKS = 16
 _WALL_COLUMNS = 57
+_HOST_COLUMNS = 42  # of the times beside a host line
 
 
 def run_paragraphs(
@@ -30,23 +32,32 @@ def run_paragraphs(
     rows = RankedKernels(run)
     many = len(run.kernels) > MOST_ROWS
     listed = rows.order[:MOST_ROWS] if many else range(len(run.kernels))
-    yield list(_preamble(run))
+    yield [*run_notices(run), *steady_sentences(summary)]
+    if items := summary.priorities:
+        # Without --lines the user has asked about some kernels, so the program's own costs are only named.
+        explained = len(items) if lines or not run.steady else 0
+        yield list(priorities_list(items, width, explained, len(items)))
     if run.kernels:
-        yield [_kernels_table(summary, rows, listed)]
-    if many:
-        yield list(_rest(rows, rows.order[MOST_ROWS:]))
-    yield from _program(summary, rows, listed, width, lines)
+        yield list(kernel_table(summary, rows, width, MOST_ROWS))
+    if lines and run.steady:
+        yield list(_host_lines_table(run, run.steady, width))
     further = [i for i in rows.order[MOST_ROWS:] if run.kernels[i].regions or (lines and run.kernels[i].lines)]
     for index in (*listed, *further):
         section = list(kernel_section(rows.name(index), summary.kernels[index], width, said))
         if lines:
             section += kernel_lines(summary.kernels[index], width)
         yield section
+    yield from _program(summary, rows, listed, width, lines)
 
 
-def _preamble(run: Run) -> Iterator[RenderableType]:
-    """Give the run's parameters, how it ended, and its notes."""
-    if run.params:
+def short_run_name(run: Run) -> str:
+    """Name a run among others of its target."""
+    return run.name.removeprefix(run.target).strip() or "defaults"
+
+
+def run_notices(run: Run, alone: bool = True) -> Iterator[Text]:
+    """Give the run's parameters, how it ended, and its notes. Among other runs, its own figures are left out."""
+    if run.params and alone:
         yield text(format_params(run.params), "dim")
     if run.error is not None:
         yield Text(printable(f"Failed: {run.error.rstrip()}", lines=True), "red")
@@ -54,9 +65,9 @@ def _preamble(run: Run) -> Iterator[RenderableType]:
         yield Text(printable(run.stopped[0].upper() + run.stopped[1:].rstrip(), lines=True), "yellow")
     if run.unfinished:
         yield Text("Unfinished: these are the results so far, and findings wait for the rest.", "yellow")
-    if run.exit_status is not None:
+    if run.exit_status:
         yield Text(f"Exit status {run.exit_status}.", "dim")
-    if run.busy_ns is not None and run.span_ns:
+    if run.busy_ns is not None and run.span_ns and alone and not run.steady:
         busy, span = format_value(run.busy_ns, "ns"), format_value(run.span_ns, "ns")
         yield text(f"Kernels ran for {busy} of the {span} from the first's start to the last's end.", "dim")
     yield from (text(note, "yellow") for note in run.notes)
@@ -64,55 +75,24 @@ def _preamble(run: Run) -> Iterator[RenderableType]:
         yield Text("No kernels were recorded.")
 
 
-def _kernels_table(summary: RunSummary, rows: RankedKernels, listed: Sequence[int]) -> RenderableType:
-    timed = any("time_ns" in kernel.metrics for kernel in summary.run.kernels)
-    metrics = ("bytes_per_s", "peak_bandwidth_share") if timed else ("gld_efficiency", "theoretical_occupancy")
-    cells = []
-    for index in listed:
-        kernel = summary.run.kernels[index]
-        side = summary.kernels[index].likely_side
-        cells.append(
-            (
-                rows.name(index),
-                format_value(kernel.calls, "count"),
-                format_metric(kernel, "time_ns"),
-                format_value(kernel.timing.spread if kernel.timing else None, "ratio"),
-                format_value(summary.shares[index], "ratio"),
-                *(format_metric(kernel, metric) for metric in metrics),
-                kernel.verdict or (f"~{side}" if side else ABSENT),
-            )
-        )
-    headings = "kernel", "calls", "time", "±", "share", *(METRICS[metric].label for metric in metrics), "limit"
-    return columns(headings, cells, "~>>>>>><")
-
-
-def _rest(rows: RankedKernels, rest: Sequence[int]) -> Iterator[RenderableType]:
-    """Add up, by name, the kernels that are too small to list."""
-    kernels = rows.run.kernels
-    named: dict[str, list[int]] = {}
-    for index in rest:
-        named.setdefault(kernels[index].name, []).append(index)
-    groups = sorted(named.items(), key=lambda item: -sum(rows.shares[index] or 0 for index in item[1]))
-    if len(groups) > MOST_NAMES + 1:
-        smallest = groups[MOST_NAMES:]
-        groups[MOST_NAMES:] = [(f"{len(smallest):,} other names", [i for _, places in smallest for i in places])]
-    cells = [
-        (
-            name,
-            format_value(len(places), "count"),
-            format_value(sum(kernels[index].calls for index in places), "count"),
-            format_value(sum(rows.shares[index] or 0 for index in places) or None, "ratio"),
-        )
-        for name, places in groups
-    ]
-    yield columns(("smaller rows, by name", "rows", "calls", "share"), cells, "~>>>")
-    yield Text(f"--format csv or json gives all {len(kernels):,} rows.", "dim")
+def _host_lines_table(run: Run, steady: Steady, width: int) -> Iterator[RenderableType]:
+    """Give the host's lines with the most steady time. All their times come from samples."""
+    lines = sorted(run.host_lines, key=lambda host: (-host.cost_ns, -host.time_ns))
+    rows = []
+    for host in [host for host in lines if host.time_ns or host.cost_ns][:MOST_ROWS]:
+        times_ns = host.time_ns, host.idle_ns, host.copy_ns, host.waiting_ns
+        cells = [f"~{format_value(time_ns / (steady.steps or 1), 'ns')}" if time_ns else "" for time_ns in times_ns]
+        source = run.host_source.get(host.file, {}).get(host.line, "")
+        rows.append((*cells, quote_line(Line(host.file, host.line), source, width - _HOST_COLUMNS)))
+    if rows:
+        yield Text.assemble(("Host lines", "bold"), ("  in each step" if steady.steps else "", "dim"))
+        yield indent(columns(("time", "GPU idle", "copying", "waiting", "line"), rows, ">>>>~"))
 
 
 def _program(
     summary: RunSummary, rows: RankedKernels, listed: Sequence[int], width: int, lines: bool
 ) -> Iterator[list[RenderableType]]:
-    """Give the paragraphs on the wall time, the calls, the program's findings and the timeline."""
+    """Give the paragraphs on the wall time, the calls and the timeline."""
     run, timeline = rows.run, rows.run.timeline
     if timeline:
         title = Text.assemble(("Wall time", "bold"), (f"  {format_value(timeline.wall_ns, 'ns')}", "dim"))
@@ -131,8 +111,6 @@ def _program(
             notes.append(f"share: {SHARED_TIME}")
         body = Group(columns(("kernel", *headings), table, "~>>>>>>"), *(Text(note, "dim") for note in notes))
         yield [Text("Calls as the program made them", "bold"), indent(body)]
-    if summary.findings:
-        yield [Text("Findings for the program", "bold"), indent(findings_list(summary.findings, None, "running time"))]
     if lines and timeline and timeline.events:
         from workbench.report.components.timeline import printed_timeline
 

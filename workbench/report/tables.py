@@ -66,7 +66,7 @@ def run_row(summary: RunSummary) -> Document:
             timeline=_timeline_fields(summary, run.timeline) if run.timeline else None,
             no_timeline=None if run.timeline else summary.why_no_timeline,
             shares_by=summary.shares_by,
-            steady=_steady_fields(run),
+            steady=_steady_fields(summary),
         ),
         "program_missing": program.missing,
         "verdict_shares": program.verdict_shares,
@@ -107,7 +107,9 @@ def priority_rows(summary: RunSummary) -> Iterator[Document]:
         yield known_fields(
             kind=item.kind,
             title=item.title,
-            share=item.share,
+            share=item.share or None,
+            share_of=item.basis,
+            origin="estimated" if item.is_estimate else "derived",
             time_ns=item.time_ns or None,
             file=item.line.file if item.line else None,
             line=item.line.number if item.line else None,
@@ -217,7 +219,7 @@ def finding_rows(findings: list[Finding], code: Code | None = None) -> Iterator[
             gain=finding.gain,
             matters=finding.matters,
             **_line_fields(finding.line, code),
-        )
+        ) | known_fields(source=finding.source or None)
 
 
 def line_rows(summary: KernelSummary) -> Iterator[Document]:
@@ -290,13 +292,17 @@ def _line_fields(line: Line | None, code: Code | None) -> Document:
 
 
 def _host_line_fields(line: Line, run: Run) -> Document:
+    """Give a host line's place and text."""
     return known_fields(file=line.file, line=line.number, source=run.host_source.get(line.file, {}).get(line.number))
 
 
-def _steady_fields(run: Run) -> Document | None:
-    if run.steady is None:
+def _steady_fields(summary: RunSummary) -> Document | None:
+    """Describe the steady state, and the ending that follows it."""
+    steady, outside = summary.run.steady, summary.outside_steady
+    if steady is None:
         return None
-    return known_fields(**msgspec.structs.asdict(run.steady), step_ns=run.steady.step_ns)
+    ending_ns = outside.ending_ns if outside else None
+    return known_fields(**msgspec.structs.asdict(steady), step_ns=steady.step_ns, ending_ns=ending_ns)
 
 
 def _timing_fields(timing: Timing | None) -> Document | None:

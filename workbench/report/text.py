@@ -32,7 +32,10 @@ from workbench.report.facts import MOST_FOREIGN, device_facts
 from workbench.report.formatting import device_label
 from workbench.report.legend import legend_terms
 from workbench.report.lines import runs_lines
-from workbench.report.run import run_paragraphs
+from workbench.report.overview import run_overview, study_overview
+from workbench.report.run import run_paragraphs, short_run_name
+
+HOW_TO_GET_MORE = "More: --kernel NAME for one kernel, --lines for everything, or --format json."
 
 MOST_TERMS = 4  # of a weighted sum that are written out
 COMPARABLE = 0.99  # a coverage at which runs can still be compared
@@ -50,24 +53,38 @@ _TOTALS = (
 
 
 def text_report(
-    profile: Profile, width: int, weight: Weight | None = None, *, recording: bool = False, lines: bool = False
+    profile: Profile,
+    width: int,
+    weight: Weight | None = None,
+    *,
+    recording: bool = False,
+    lines: bool = False,
+    detail: bool = False,
 ) -> Group:
-    """Write a profile as text. `lines` adds the timeline, the source lines' figures and the roofline."""
-    return profile_text(ProfileSummary(profile, weight, recording), width, lines)
+    """Write a profile as text. The options are those of `profile_text`."""
+    return profile_text(ProfileSummary(profile, weight, recording), width, lines, detail)
 
 
-def profile_text(summary: ProfileSummary, width: int, lines: bool = False) -> Group:
-    """Give the runs of each target and device together, then the key, the comparisons and the searches."""
+def profile_text(summary: ProfileSummary, width: int, lines: bool = False, detail: bool = False) -> Group:
+    """Give the runs of each target and device together, then the comparisons and the searches.
+
+    `detail` adds every kernel's figures and a key, as does a profile from which some kernels or runs were picked.
+    `lines` adds those, and the source lines' figures, the timeline and the roofline.
+    """
     profile = summary.profile
+    detail = detail or lines or profile.trimmed or any(run.left_out for run in profile.runs)
     parts: list[RenderableType] = []
     for title, runs in itertools.groupby(summary.runs, key=_group_title):
-        parts += [Text(), text(title, "bold"), *_group_section(list(runs), width, lines)]
-    if terms := list(legend_terms(profile.runs)):
+        section = _detailed_section(list(runs), width, lines) if detail else _overview_section(list(runs), width)
+        parts += [Text(), text(title, "bold"), *section]
+    if detail and (terms := list(legend_terms(profile.runs))):
         parts += [Text(), rule("Key", width), labelled_rows(terms)]
     if profile.interleaved:
         parts += interleaved_section(summary.comparison, width, summary.recording)
     if profile.searches:
         parts += [Text(), searches_report(profile, width)]
+    if not detail and any(run.kernels for run in profile.runs):
+        parts += [Text(), Text(HOW_TO_GET_MORE, "dim")]
     if not parts:
         return Group(Text("The profile has no runs."))
     return Group(*parts[1:])  # without the first blank line
@@ -77,7 +94,28 @@ def _group_title(summary: RunSummary) -> str:
     return f"{summary.run.target} · {device_label(summary.run, summary.recording)}"
 
 
-def _group_section(runs: Sequence[RunSummary], width: int, lines: bool) -> Iterator[RenderableType]:
+def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[RenderableType]:
+    """Give the runs of one target and device in short. A weight that was asked for brings the weighted figures."""
+    if len(runs) == 1:
+        paragraphs = list(run_overview(runs[0], width))
+    else:
+        paragraphs = [[], [_runs_table(runs)], *study_overview(runs, width)]
+    for summary in runs:
+        if summary.weight and _has_program_figures(summary):
+            name = [rule(summary.run.name, width)] if len(runs) > 1 else []
+            paragraphs.append([*name, *_program_section(summary)])
+    yield from paragraphs[0]
+    for paragraph in filter(None, paragraphs[1:]):
+        yield from (Text(), *paragraph)
+
+
+def _has_program_figures(summary: RunSummary) -> bool:
+    """Say whether there are whole-program figures to give. One kernel is its own whole program."""
+    program = summary.program.chosen
+    return len(summary.kernels) > 1 and bool(program.figures or program.missing)
+
+
+def _detailed_section(runs: Sequence[RunSummary], width: int, lines: bool) -> Iterator[RenderableType]:
     """Give the runs of one target and device: a table that compares them, then each in full."""
     if limits := list(device_facts(runs[0].run.device)):
         yield labelled_rows(limits)
@@ -87,8 +125,7 @@ def _group_section(runs: Sequence[RunSummary], width: int, lines: bool) -> Itera
         yield from (Text(), _runs_table(runs))
     for summary in runs:
         paragraphs = [paragraph for paragraph in run_paragraphs(summary, width, lines, said) if paragraph]
-        program = summary.program.chosen
-        if len(summary.kernels) > 1 and (program.figures or program.missing):  # one kernel is its own whole program
+        if _has_program_figures(summary):
             paragraphs.append(list(_program_section(summary)))
         yield from (Text(), rule(summary.run.name, width))
         for index, paragraph in enumerate(paragraphs):
@@ -127,7 +164,7 @@ def _runs_table(runs: Sequence[RunSummary]) -> RenderableType:
     rows: list[list[Cell]] = []
     for summary in runs:
         run = summary.run
-        name = run.name.removeprefix(run.target).strip() or "defaults"
+        name = short_run_name(run)
         if summary.early_end:
             ending = Text(summary.early_end, "yellow" if run.error is None else "red")
             rows.append([name, *(ABSENT for _ in metrics), ABSENT, ending])

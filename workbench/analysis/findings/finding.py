@@ -18,6 +18,7 @@ class Finding:
     line: Line | None = None
     gain: float | None = None  # an estimate of the largest share of the kernel's time to be won
     matters: bool = True  # false if the measurements show that it cannot
+    source: str = ""  # the text of `line`, if that is a host line. A kernel's lines are in its `Code`
 
 
 @dataclass(frozen=True, order=True)

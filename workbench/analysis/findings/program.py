@@ -1,4 +1,4 @@
-"""Findings about a whole run. Their gains are shares of its running time."""
+"""Findings about a whole run. Their gains are shares of its steady time, or else of its running time."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.findings.evidence import format_count, percent
 from workbench.analysis.findings.finding import Finding
+from workbench.analysis.findings.host import host_findings
 from workbench.analysis.findings.launch import HOST_LAUNCH_NS
 from workbench.analysis.program.wall_time import has_whole_trace, running_ns, timeline_totals
 from workbench.model.formatting import format_value, join_names
@@ -25,8 +26,15 @@ _FEWER_LAUNCHES = "Do more in each launch: batch the calls, fuse kernels, or mov
 def program_findings(run: Run) -> list[Finding]:
     """List the findings about a whole run.
 
-    Copies of host arrays come first, since they also make the GPU wait and keep streams apart.
+    With a steady state they name host lines. Without one, copies of host arrays come first, since they also make the
+    GPU wait and keep streams apart.
     """
+    if run.steady:
+        found = host_findings(run)
+        # Host arrays may be the cause of time that no line could be charged with.
+        if any(finding.line is None for finding in found) and all(finding.kind != "host-arrays" for finding in found):
+            found += _find_host_arrays(run)
+        return [*found, *_find_serial_streams(run)]
     launches = _find_launch_waits(run) if run.timeline else _find_short_calls(run)
     return [*_find_host_arrays(run), *_find_slow_copies(run), *more_traffic(run), *launches, *_find_serial_streams(run)]
 

@@ -14,7 +14,7 @@ class Gain:
     """What a run would save, at most, if a kernel took no time."""
 
     time_ns: float
-    share: float  # of `running_ns`
+    share: float  # of the steady time, or else of `running_ns`
 
 
 def has_whole_trace(run: Run) -> bool:
@@ -51,4 +51,9 @@ def best_gains(run: Run) -> dict[str, Gain]:
     traced_ns = {kernel.id: time_ns for kernel in run.kernels if (time_ns := kernel.value("total_time_ns"))}
     saved_ns = {key: events.covered_ns.get(key, time_ns) for key, time_ns in traced_ns.items()}
     whole_ns = running_ns(run)
+    if steady := run.steady:
+        # The steady state divides overlapping time among the kernels, as busy time does. Keep the same part of it.
+        busy_ns = {kernel.id: kernel.value("busy_time_ns") or traced_ns.get(kernel.id, 0) for kernel in run.kernels}
+        whole_ns = steady.time_ns
+        saved_ns = {key: ns * min(1, steady.kernels_ns.get(key, 0) / busy_ns[key]) for key, ns in saved_ns.items()}
     return {key: Gain(time_ns, min(1, time_ns / whole_ns)) for key, time_ns in saved_ns.items()}

@@ -12,9 +12,22 @@ from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import gains
 from workbench.analysis.kernel.what_if import time_ratio
 from workbench.model.metrics import METRICS, MIX, Metric, metrics_with
-from workbench.model.profile import Code, DeviceInfo, Figure, Kernel, Line, LineFate, Origin, Site, Variant, WhatIf
+from workbench.model.profile import (
+    Code,
+    DeviceInfo,
+    Figure,
+    Kernel,
+    Line,
+    LineFate,
+    LineTime,
+    Origin,
+    Site,
+    Variant,
+    WhatIf,
+)
 
 VARIANT_ORDER: tuple[Variant, ...] = ("whole", "memory", "global", "math", "skeleton", "empty")
+LEAST_LINE_SHARE = 0.02
 TIME_SHARE = "time_share"  # the one metric that only lines have
 BOUND_METRICS: dict[Variant, str] = {"memory": "memory_bound_ns", "math": "math_bound_ns"}
 
@@ -127,6 +140,11 @@ class KernelSummary:
 
     @cached_property
     def remarks(self) -> list[str]:
+        """The ablation's notes, then the warnings."""
+        return [*(self.kernel.ablation.notes if self.kernel.ablation else ()), *self.warnings]
+
+    @cached_property
+    def warnings(self) -> list[str]:
         """The kernel's notes, then a sentence for each reason that figures are missing."""
         kernel = self.kernel
         absent_by_reason: dict[str, list[str]] = {}
@@ -135,8 +153,13 @@ class KernelSummary:
                 continue
             absent_by_reason.setdefault(reason, []).append(_EXPERIMENT_RESULTS.get(experiment, experiment))
         reasons = [f"No {_join_with_or(absent)}: {reason}" for reason, absent in absent_by_reason.items()]
-        ablation_notes = kernel.ablation.notes if kernel.ablation else ()
-        return [*ablation_notes, *kernel.notes, *reasons]
+        return [*kernel.notes, *reasons]
+
+    @cached_property
+    def timed_lines(self) -> list[LineTime]:
+        """The lines that take a notable share of the measured time, largest first."""
+        notable = (timed for timed in self.kernel.line_times if timed.share >= LEAST_LINE_SHARE)
+        return sorted(notable, key=lambda timed: -timed.share)
 
     @cached_property
     def ablation_times(self) -> dict[Variant, Figure]:

@@ -1,11 +1,37 @@
 """What to do first: host lines, copies and kernels in one list, ranked by their share of the steady running time."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.model.profile import Line, Run
+from workbench.analysis.findings import Finding
+from workbench.analysis.findings.host import LEAST_SHARE
+from workbench.analysis.program.weighting import duration_metric
+from workbench.analysis.summary.kernel import KernelSummary, source_line
+from workbench.model.formatting import format_value
+from workbench.model.profile import Line, Run, Verdict
 
-LEAST_SHARE = 0.02  # of the steady time: anything smaller is not worth listing
+# What a share is of. Without a steady state, kernels are ranked by the best that the run has.
+ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]
+
+_COPY_FINDINGS = ("copies", "pageable-copies", "host-arrays")
+_LIMITS: dict[Verdict | None, str] = {
+    "launch": "is too short to repay its launch",
+    "latency": "is limited by latency",
+    "balanced": "is limited by both memory and math",
+    "memory": "is limited by memory",
+    "math": "is limited by math",
+    "atomics": "is limited by atomics",
+}
+# For a kernel that has a verdict but no finding.
+_GENERAL_ADVICE: dict[Verdict | None, str] = {
+    "launch": "Give each thread more work, or fuse it with another kernel.",
+    "latency": "Give the GPU more warps, or each thread more independent work.",
+    "balanced": "Only less work gains much: fewer elements, or fewer visits to each.",
+    "memory": "Move fewer bytes: use smaller types, or fuse it with a kernel that reads the same data.",
+    "math": "Do less arithmetic: hoist work out of loops, or use cheaper functions.",
+    "atomics": "Combine values in each thread or block first, so that fewer atomics are needed.",
+}
 
 
 @dataclass(frozen=True)
@@ -14,29 +40,127 @@ class Priority:
 
     kind: Literal["host", "copy", "kernel"]
     title: str  # a few words
-    share: float  # of the steady running time
-    time_ns: float  # in the whole steady state
+    share: float  # of `basis`, or 0 if that is unknown
+    time_ns: float  # in the whole steady state, or else in the run; 0 if unknown
     line: Line | None = None  # a host line, or the kernel's costliest line
     source: str = ""  # that line's text
-    kernel_id: str | None = None
+    kernel_id: str | None = None  # of the largest of its launch shapes
     evidence: str = ""
     advice: str = ""
+    basis: ShareBasis = "steady time"
+    is_estimate: bool = False  # whether `share` is one
+    finding: Finding | None = None  # that gives the advice
 
 
-def rank_priorities(run: Run) -> list[Priority]:
-    """List where a run's steady time goes, largest first."""
-    if not run.steady:
-        return []
-    whole_ns, found = run.steady.time_ns, []
-    for host in run.host_lines:
-        line, source = Line(host.file, host.line), run.host_source[host.file].get(host.line, "").strip()
-        if host.copies:
-            found.append(Priority("copy", "A copy in every step", host.cost_ns / whole_ns, host.cost_ns, line, source))
-        else:
-            title = "Host work while the GPU waits"
-            found.append(Priority("host", title, host.cost_ns / whole_ns, host.cost_ns, line, source))
-    for kernel in run.kernels:
-        time_ns = run.steady.kernels_ns.get(kernel.id, 0)
-        costliest = kernel.line_times[0].line if kernel.line_times else None
-        found.append(Priority("kernel", kernel.name, time_ns / whole_ns, time_ns, costliest, kernel_id=kernel.id))
-    return sorted((item for item in found if item.share >= LEAST_SHARE), key=lambda item: -item.share)
+def rank_priorities(run: Run, kernels: Sequence[KernelSummary], findings: Sequence[Finding]) -> list[Priority]:
+    """List where a run's time goes, largest first. `findings` are those about the whole program.
+
+    Without a steady state the shares of findings and kernels cannot be compared. Findings that cost time then go first.
+    """
+    from_findings = [_make_program_item(run, finding) for finding in findings]
+    from_kernels = list(_make_kernel_items(run, kernels))
+    if run.steady:
+        return sorted(from_findings + from_kernels, key=lambda item: -item.share)
+    leading = [item for item in from_findings if item.share or item.kind == "copy"]
+    return [*leading, *from_kernels, *(item for item in from_findings if item not in leading)]
+
+
+def _make_program_item(run: Run, finding: Finding) -> Priority:
+    """Turn a finding about a host line or the whole program into an item."""
+    share = finding.gain or 0
+    return Priority(
+        kind="copy" if finding.kind in _COPY_FINDINGS else "host",
+        title=finding.title,
+        share=share,
+        time_ns=round(share * run.steady.time_ns) if run.steady else 0,
+        line=finding.line,
+        source=finding.source,
+        evidence=finding.evidence,
+        advice=finding.advice,
+        basis="steady time" if run.steady else "running time",
+        is_estimate=finding.line is not None,
+        finding=finding,
+    )
+
+
+def _size_kernels(run: Run) -> tuple[ShareBasis, dict[str, float], float]:
+    """Give the best measure of the kernels' sizes that the run has, each one's size by id, and the whole."""
+    if run.steady:
+        sizes = {kernel.id: float(run.steady.kernels_ns.get(kernel.id, 0)) for kernel in run.kernels}
+        return "steady time", sizes, run.steady.time_ns
+    metric = duration_metric(run.kernels)
+    measures: dict[ShareBasis, dict[str, float]] = {
+        "kernel time": {kernel.id: kernel.value(metric) or 0 for kernel in run.kernels},
+        "instructions": {kernel.id: (kernel.value("inst_executed") or 0) * kernel.calls for kernel in run.kernels},
+        "calls": {kernel.id: kernel.calls for kernel in run.kernels},
+    }
+    basis = next((basis for basis, sizes in measures.items() if any(sizes.values())), "calls")
+    return basis, measures[basis], sum(measures[basis].values())
+
+
+def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[Priority]:
+    """Give an item for each kernel that is worth listing, largest first. Its launch shapes are added up."""
+    basis, sizes, whole = _size_kernels(run)
+    by_name: dict[str, list[KernelSummary]] = {}
+    for summary in kernels:
+        by_name.setdefault(summary.kernel.name, []).append(summary)
+    totals = {name: sum(sizes[summary.kernel.id] for summary in shapes) for name, shapes in by_name.items()}
+    for name in sorted(totals, key=lambda name: -totals[name]):
+        if totals[name] < LEAST_SHARE * whole:
+            break
+        largest = max(by_name[name], key=lambda summary: sizes[summary.kernel.id])
+        finding = _best_finding(largest)
+        line = _find_costliest_line(largest, finding)
+        yield Priority(
+            kind="kernel",
+            title=_title_kernel(largest),
+            share=min(totals[name] / whole, 1),
+            time_ns=totals[name] if basis in ("steady time", "kernel time") else 0,
+            line=line,
+            source=(source_line(largest.code, line) or "").strip() if line else "",
+            kernel_id=largest.kernel.id,
+            evidence=_describe_kernel(largest, len(by_name[name])),
+            advice=_advise(finding, line) if finding else _GENERAL_ADVICE.get(largest.kernel.verdict, ""),
+            basis=basis,
+            is_estimate=basis == "instructions",
+            finding=finding,
+        )
+
+
+def _best_finding(summary: KernelSummary) -> Finding | None:
+    """Pick the most promising of a kernel's findings that can gain anything."""
+    return next((finding for finding in summary.findings if finding.matters), None)
+
+
+def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Line | None:
+    """Find the line with the most measured time, or else the one that the best finding names."""
+    if summary.timed_lines:
+        return summary.timed_lines[0].line
+    return finding.line if finding else None
+
+
+def _title_kernel(summary: KernelSummary) -> str:
+    """Name a kernel and its limit."""
+    name = summary.kernel.name
+    if limit := _LIMITS.get(summary.kernel.verdict):
+        return f"{name} {limit}"
+    return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else name
+
+
+def _describe_kernel(summary: KernelSummary, shapes: int) -> str:
+    """Give the costliest line's share, and say if the kernel has no verdict or several launch shapes."""
+    sentences = []
+    if summary.timed_lines:
+        sentences.append(f"This line takes {format_value(summary.timed_lines[0].share, 'ratio')} of the kernel's time.")
+    ablation = summary.kernel.ablation
+    if ablation and ablation.verdict == "undecided":
+        sentences.append(ablation.sentence)
+    if shapes > 1:
+        sentences.append(f"It adds up {shapes:,} launch shapes or types, and describes the largest.")
+    return " ".join(sentences)
+
+
+def _advise(finding: Finding, line: Line | None) -> str:
+    """Give a finding's title and advice, and its line if that is not the one already shown."""
+    place = f" ({finding.line.file}:{finding.line.number})" if finding.line and finding.line != line else ""
+    return f"{finding.title}{place}. {finding.advice}".rstrip()

@@ -7,6 +7,7 @@ from functools import cached_property
 from workbench.analysis.compare.comparison import Comparison, compare_interleaved
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.program import program_findings
+from workbench.analysis.program.steady import OutsideSteady, measure_outside
 from workbench.analysis.program.wall_time import Gain, best_gains, has_whole_trace, running_ns
 from workbench.analysis.program.weighting import Weight, default_weight, duration_metric, time_shares
 from workbench.analysis.summary.kernel import KernelSummary
@@ -61,8 +62,13 @@ class RunSummary:
 
     @cached_property
     def priorities(self) -> list[Priority]:
-        """What to do first, over host lines, copies and kernels together."""
-        return rank_priorities(self.run)
+        """What to do first, over host lines, copies and kernels together. It reads the whole timeline."""
+        return rank_priorities(self.run, self.kernels, self.findings)
+
+    @property
+    def outside_steady(self) -> OutsideSteady | None:
+        """The start-up and the ending, if the run has a steady state."""
+        return measure_outside(self.run)
 
     @cached_property
     def findings(self) -> list[Finding]:

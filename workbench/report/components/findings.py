@@ -36,7 +36,7 @@ def finding_source(finding: Finding, code: Code | None) -> Text:
     """Quote the finding's source line after its location. It is empty if there is none."""
     if not finding.line:
         return Text()
-    source = printable((source_line(code, finding.line) or "").strip())
+    source = printable((finding.source or source_line(code, finding.line) or "").strip())
     return Text.assemble((f"{finding_location(finding)}  ", "dim"), highlight_source(source))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from workbench.analysis.summary.kernel import TIME_SHARE
 from workbench.model.formatting import format_figure
 from workbench.model.profile import Code, Figure, Kernel, Line
 from workbench.report.formatting import bar, printable
@@ -14,6 +15,7 @@ from workbench.report.formatting import bar, printable
 _BAR_CELLS = 8
 _ROOMY_SOURCE = 64  # columns
 _FULL_WARP = 0.95
+_LEAST_TIME_SHARE = 0.01
 _SYNTAX = re.compile(
     r"(?P<dim>#.*|\"\"\".*|\"[^\"]*\"|'[^']*')"
     r"|(?P<magenta>\b(?:def|if|elif|else|for|in|while|return|break|continue|and|or|not)\b|^\s*@[\w.]+)"
@@ -36,6 +38,12 @@ def _sum(*names: str) -> Callable[[LineMetrics], float]:
     return lambda costs: sum(costs.get(name, 0) for name in names)
 
 
+def _notable_time(costs: LineMetrics) -> float:
+    """Give a line's share of the time, or 0 if that is lost in the noise."""
+    share = costs.get(TIME_SHARE, 0)
+    return share if share >= _LEAST_TIME_SHARE else 0
+
+
 def _divergent(costs: LineMetrics) -> float:
     return costs.get("divergent_branches", 0) / (costs.get("branches") or 1)
 
@@ -49,6 +57,7 @@ def _columns(kernel: Kernel) -> tuple[_Column, ...]:
     """List the margin's columns. The last are the first to go when room is short."""
     total = kernel.value("inst_executed") or 1
     return (
+        _Column("time", TIME_SHARE, _notable_time, "bold cyan", ratio=True),
         _Column("instr", "inst_executed", lambda costs: costs.get("inst_executed", 0) / total, "bold", ratio=True),
         _Column("sectors", "gld_transactions", _sum("gld_transactions", "gst_transactions", "atomic_transactions")),
         _Column("excess", "gld_excess_sectors", _sum("gld_excess_sectors", "gst_excess_sectors"), "yellow"),
@@ -61,7 +70,7 @@ def _columns(kernel: Kernel) -> tuple[_Column, ...]:
 def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
     """List every line that there is text or a cost for. The kernel's own file comes first."""
     numbers: dict[str, set[int]] = {}
-    for line in (*(cost.line for cost in kernel.lines), *(site.line for site in kernel.sites)):
+    for line in (each.line for each in (*kernel.lines, *kernel.sites, *kernel.line_times)):
         numbers.setdefault(line.file, set()).add(line.number)
     for file, texts in code.sources.items() if code else ():
         numbers.setdefault(file, set()).update(texts)
@@ -84,6 +93,9 @@ class Margin:
     def __init__(self, kernel: Kernel, code: Code | None, width: int, least_source: int = 0) -> None:
         self.lines = source_lines(kernel, code)
         self._kernel, self._costs = kernel, {cost.line: cost.metrics for cost in kernel.lines}
+        for timed in kernel.line_times:
+            self._costs[timed.line] = {**self._costs.get(timed.line, {}), TIME_SHARE: timed.share}
+        self._bar_metric = TIME_SHARE if kernel.line_times else "inst_executed"
         self._number_width = len(str(max((line.number for line in self.lines), default=0)))
         self._one_file = len({line.file for line in self.lines}) == 1
         self._texts: dict[Line, str] = {}
@@ -99,12 +111,14 @@ class Margin:
             if widest and room - cells >= least_source * (1.5 if column.minor else 1):
                 self._widths[column] = cells
                 room -= cells
-        self._most = max((costs.get("inst_executed", 0) for costs in self._costs.values()), default=0)
+        self._most = max((costs.get(self._bar_metric, 0) for costs in self._costs.values()), default=0)
         self._bar_cells = _BAR_CELLS if self._most and room - _BAR_CELLS >= _ROOMY_SOURCE else 0
         self._room = max(room - self._bar_cells, 8)
 
     def _cell(self, column: _Column, line: Line) -> str:
         value, whole = column.value(self._costs.get(line, {})), self._kernel.metrics.get(column.metric)
+        if value and column.metric == TIME_SHARE:
+            return format_figure(Figure(value, "measured"), "ratio")
         if not (value and whole):
             return ""
         return format_figure(Figure(value, whole.origin), "ratio" if column.ratio else "count")
@@ -117,7 +131,7 @@ class Margin:
 
     def rows(self, line: Line, style: str = "", *, wrap: bool = True) -> list[Text]:
         """Draw a source line, wrapped into rows. `style` replaces the colours of the line's number and text."""
-        share = self._costs.get(line, {}).get("inst_executed", 0) / (self._most or 1)
+        share = self._costs.get(line, {}).get(self._bar_metric, 0) / (self._most or 1)
         costs = Text.assemble(
             (bar(share, self._bar_cells), "cyan"),
             *((self._cell(column, line).rjust(cells), column.style) for column, cells in self._widths.items()),
@@ -150,6 +164,7 @@ class Margin:
 
 
 MARGIN_TERMS = {
+    "time": "the line's measured share of the kernel's time.",
     "instr": "the line's share of the SASS instructions that ran. It is not a share of the time.",
     "sectors": "32-byte pieces of global memory that it moved.",
     "excess": "load and store sectors beyond the fewest that could carry the same bytes.",

@@ -18,7 +18,7 @@ from workbench.report.names import name_suffixes
 WALL_TERMS = {
     "capturing": "gpuwb copying the arrays of the calls that it may replay.",
     "idle": "The GPU did nothing, while the host ran Python, launched kernels or waited for something else.",
-    "running time": "The wall time less compiling and capturing.",
+    "running time": "The time of the steady steps. If those are unknown, the wall time less compiling and capturing.",
     "gain": "An upper bound: the share of the running time that would go if the kernel took no time at all.",
 }
 SPENT_STYLES: dict[Spent, str] = {

@@ -1,0 +1,91 @@
+"""The ranked list of what to do first, and the steady state that its shares are of."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from workbench.analysis.summary import RunSummary
+from workbench.analysis.summary.priorities import Priority, ShareBasis
+from workbench.model.formatting import format_value, plural
+from workbench.model.profile import Line
+from workbench.report.components.grid import columns, text
+from workbench.report.components.source import highlight_source
+from workbench.report.formatting import printable
+
+_MARGIN = 7  # columns for an item's share
+_BASES: dict[ShareBasis, str] = {
+    "steady time": "by share of the running time",
+    "running time": "by share of the running time",
+    "kernel time": "kernels by share of their time",
+    "instructions": "kernels by share of their instructions",
+    "calls": "kernels by share of their calls",
+}
+
+
+def format_line(line: Line) -> str:
+    """Format a line's place, as `md.py:26`."""
+    return printable(f"{line.file}:{line.number}")
+
+
+def quote_line(line: Line, source: str, width: int) -> Text:
+    """Quote a line after its place, cut short to fit one row."""
+    quoted = Text.assemble((format_line(line), "yellow"), "  ", highlight_source(printable(source.strip())))
+    quoted.truncate(max(width, len(format_line(line))), overflow="ellipsis")
+    return quoted
+
+
+def steady_sentences(summary: RunSummary) -> Iterator[Text]:
+    """Say how long a step takes and where that time goes, then how long start-up and the ending took."""
+    if not (steady := summary.run.steady):
+        return
+    if steady.step_ns:
+        opening = "A step takes ", (format_value(steady.step_ns, "ns"), "bold"), f" ({plural(steady.steps, 'step')})"
+    else:
+        opening = "The GPU's work spans ", (format_value(steady.time_ns, "ns"), "bold"), ""
+    parts_ns = {"kernels": sum(steady.kernels_ns.values()), "copies": steady.copies_ns, "GPU idle": steady.idle_ns}
+    shares = [f"{name} {format_value(ns / steady.time_ns, 'ratio')}" for name, ns in parts_ns.items() if ns]
+    yield Text.assemble(*opening, f": {', '.join(shares)}.")
+    if outside := summary.outside_steady:
+        start_up, ending = format_value(outside.start_up_ns, "ns"), format_value(outside.ending_ns, "ns")
+        sentence = f"Not counted: start-up {start_up}, ending {ending}"
+        if host := outside.largest_line:
+            sentence += f" (~{format_value(host.outside_ns, 'ns')} on {host.file}:{host.line})"
+        yield text(f"{sentence}.", "dim")
+
+
+def priorities_list(items: Sequence[Priority], width: int, explained: int, named: int) -> Iterator[RenderableType]:
+    """List the first `explained` items in full, and the next `named` in a row each."""
+    basis = next((item.basis for item in items if item.kind == "kernel"), items[0].basis)
+    yield Text.assemble(("What to do first", "bold"), (f"  {_BASES[basis]}", "dim"))
+    rows: list[tuple[Text, Text]] = []
+    for item in items[:explained]:
+        rows += [(_format_share(item, basis), explain_priority(item, width - _MARGIN)), (Text(), Text())]
+    for item in items[explained : explained + named]:
+        place = f"  {format_line(item.line)}" if item.line else ""
+        rows.append((_format_share(item, basis), Text.assemble(text(item.title), (place, "yellow"))))
+    if rest := items[explained + named :]:
+        rows.append((Text(), Text(f"and {len(rest):,} more, which --lines lists", "dim")))
+    if not rows[-1][1]:
+        rows.pop()
+    yield columns(("", ""), rows, ">~")
+
+
+def explain_priority(item: Priority, width: int) -> Text:
+    """Give an item's title, its line, its evidence and its advice."""
+    parts = [text(item.title, "bold")]
+    if item.line:
+        parts.append(quote_line(item.line, item.source, width))
+    if item.evidence:
+        parts.append(text(item.evidence))
+    if item.advice:
+        parts.append(Text.assemble(("→ ", "bold cyan"), text(item.advice, "cyan")))
+    return Text("\n").join(parts)
+
+
+def _format_share(item: Priority, basis: ShareBasis) -> Text:
+    """Format an item's share. One that is unknown, or is of something else than the heading says, gets a bullet."""
+    if not item.share or item.basis != basis:
+        return Text("•".rjust(_MARGIN - 2), "bold")
+    mark = "~" if item.is_estimate else ""
+    return Text((mark + format_value(item.share, "ratio")).rjust(_MARGIN - 2), "bold")

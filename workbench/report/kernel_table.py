@@ -1,0 +1,87 @@
+"""The text report's table of a run's kernels, grouped by NVTX range if the program has any."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from workbench.analysis.summary import KernelSummary, RunSummary
+from workbench.analysis.summary.ranges import KernelGroup, group_kernels
+from workbench.model.formatting import ABSENT, format_value, plural
+from workbench.model.metrics import METRICS
+from workbench.report.components.grid import Cell, columns, text
+from workbench.report.components.priorities import format_line
+from workbench.report.components.wall_time import RankedKernels
+from workbench.report.formatting import format_metric
+
+LONGEST_NAME = 36  # columns, at a width of 80
+
+
+def kernel_table(summary: RunSummary, ranked: RankedKernels, width: int, most_rows: int) -> Iterator[RenderableType]:
+    """Give the `most_rows` largest rows, and add up the rest."""
+    groups = group_kernels(summary.run)
+    parts = sorted((part for group in groups for part in group.parts), key=lambda part: -(part.share or 0))
+    if not summary.shares_by:
+        position = {index: rank for rank, index in enumerate(ranked.order)}
+        parts.sort(key=lambda part: position[part.index])
+    listed, rest = parts[:most_rows], parts[most_rows:]
+    metrics = _choose_metrics(summary)
+    rows: list[list[Cell]] = []
+    for group in groups:
+        own = [part for part in listed if part in group.parts]
+        if own and len(groups) + bool(group.name) > 1:
+            rows.append([*_group_cells(group), *[""] * (len(metrics) + 2)])
+        for part in own:
+            name = text(("  " if summary.run.ranges and rows else "") + ranked.name(part.index))
+            if name.cell_len > LONGEST_NAME + width - 80 and not name.plain.endswith((")", "]")):
+                name.truncate(LONGEST_NAME + width - 80, overflow="ellipsis")
+            kernel = summary.kernels[part.index]
+            rows.append(
+                [
+                    name,
+                    format_value(part.calls, "count"),
+                    format_value(part.mean_ns, "ns"),
+                    "outside" if summary.run.steady and not part.share else format_value(part.share, "ratio"),
+                    *(format_metric(kernel.kernel, metric) for metric in metrics),
+                    _format_limit(kernel),
+                    _format_costliest(kernel),
+                ]
+            )
+    labels = (METRICS[metric].label for metric in metrics)
+    headings = "kernel", "calls", "mean", "share", *labels, "limit", "costliest line"
+    yield columns(headings, rows, "~>>>" + ">" * len(metrics) + "<~")
+    if rest:
+        share = sum(part.share or 0 for part in rest)
+        together = f", {format_value(share, 'ratio')} together" if share else ""
+        yield Text(f"and {plural(len(rest), 'smaller row')}{together}. --format csv or json gives them all.", "dim")
+
+
+def _choose_metrics(summary: RunSummary) -> tuple[str, ...]:
+    """Choose the figures that say most in little room: what was replayed, or else what was counted."""
+    kernels = summary.run.kernels
+    if any(kernel.line_times for kernel in kernels):
+        return ("bytes_per_s",)
+    if any(kernel.timings for kernel in kernels):
+        return "bytes_per_s", "peak_bandwidth_share"
+    return "gld_efficiency", "theoretical_occupancy"
+
+
+def _group_cells(group: KernelGroup) -> list[Cell]:
+    """Give the name, count and share of a range, for the row above its kernels."""
+    share = sum(part.share or 0 for part in group.parts)
+    count = format_value(group.count, "count") if group.count else ""
+    name = text(group.name or "in no range", "bold cyan")
+    return [name, Text(count, "dim"), "", Text(format_value(share, "ratio"), "bold") if share else ""]
+
+
+def _format_limit(summary: KernelSummary) -> str:
+    """Give the verdict, or else the likely side as an estimate."""
+    return summary.kernel.verdict or (f"~{summary.likely_side}" if summary.likely_side else ABSENT)
+
+
+def _format_costliest(summary: KernelSummary) -> str:
+    """Give the line with the most measured time, and its share of the kernel's."""
+    if not summary.timed_lines:
+        return ABSENT
+    costliest = summary.timed_lines[0]
+    return f"{format_line(costliest.line)} {format_value(costliest.share, 'ratio')}"

@@ -1,0 +1,117 @@
+"""The default text report: what to do first and the kernel table, in about one screen."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from workbench.analysis.summary import KernelSummary, RunSummary
+from workbench.analysis.summary.priorities import Priority
+from workbench.model.formatting import join_names
+from workbench.report.components.grid import indent, text
+from workbench.report.components.priorities import explain_priority, priorities_list, steady_sentences
+from workbench.report.components.program import format_program_figure
+from workbench.report.components.wall_time import RankedKernels
+from workbench.report.kernel import kernel_section
+from workbench.report.kernel_table import kernel_table
+from workbench.report.run import run_notices, short_run_name
+
+EXPLAINED, NAMED = 3, 5  # items of the list: in full, and then in a row each
+MOST_ROWS = 10
+MOST_REMARKS = 6
+MOST_ADVICE = 4  # for the runs of a study together
+
+_PROGRAM_RATIOS = ("gld_efficiency", "theoretical_occupancy")
+
+
+def run_overview(summary: RunSummary, width: int) -> Iterator[list[RenderableType]]:
+    """Give the paragraphs on one run, of which some may be empty."""
+    ranked = RankedKernels(summary.run)
+    detailed = _choose_detailed(summary)
+    yield [*run_notices(summary.run), *steady_sentences(summary)]
+    is_only_kernel = len(summary.priorities) == 1 and bool(detailed) and len(summary.kernels) == 1
+    if summary.priorities and not is_only_kernel:
+        yield list(priorities_list(summary.priorities, width, EXPLAINED, NAMED))
+    if summary.kernels:
+        yield [*kernel_table(summary, ranked, width, MOST_ROWS), *_program_sentence(summary)]
+    yield list(_remarks([summary.kernels[index] for index in ranked.order], detailed))
+    for index, kernel in enumerate(summary.kernels):
+        if kernel in detailed:
+            yield list(kernel_section(ranked.name(index), kernel, width, ()))
+
+
+def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
+    """Give the paragraphs that follow a table of several runs. What runs have in common is said once."""
+    yield from _study_advice(runs, width)
+    notices: dict[str, tuple[Text, list[str]]] = {}
+    for summary in runs:
+        for notice in run_notices(summary.run, alone=False):
+            notices.setdefault(notice.plain, (notice, []))[1].append(short_run_name(summary.run))
+    yield [
+        notice if len(names) == len(runs) else text(f"{join_names(names, 3)}: ", "bold") + notice
+        for notice, names in notices.values()
+    ]
+    kernels = [kernel for summary in runs for kernel in summary.kernels]
+    yield list(_remarks(kernels, list(filter(_has_requested_results, kernels))))
+    for summary in runs:
+        for kernel in filter(_has_requested_results, summary.kernels):
+            yield list(kernel_section(f"{short_run_name(summary.run)}: {kernel.kernel.name}", kernel, width, ()))
+
+
+def _study_advice(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
+    """Give each run's first item. Runs for which it is the same share a paragraph."""
+    by_advice: dict[object, tuple[Priority, list[str]]] = {}
+    for summary in runs:
+        if item := next((item for item in summary.priorities if item.advice), None):
+            key = item.title, item.line, item.finding.kind if item.finding else None
+            by_advice.setdefault(key, (item, []))[1].append(short_run_name(summary.run))
+    for item, names in list(by_advice.values())[:MOST_ADVICE]:
+        where = "every run" if len(names) == len(runs) else names[0]
+        if 1 < len(names) < len(runs):
+            where += f" and {len(names) - 1:,} more"
+        heading = Text.assemble(("What to do first", "bold"), text(f"  in {where}", "dim"))
+        yield [heading, indent(explain_priority(item, width - 2))]
+    if others := [name for _, names in list(by_advice.values())[MOST_ADVICE:] for name in names]:
+        yield [Text(f"--lines gives the advice for the other {len(others):,} of the runs.", "dim")]
+
+
+def _has_requested_results(summary: KernelSummary) -> bool:
+    """Say whether a kernel has results that the user asked for: clocks, what-ifs or hardware counters."""
+    kernel = summary.kernel
+    return bool(kernel.regions or kernel.what_ifs or (kernel.stalls and not kernel.imported))
+
+
+def _choose_detailed(summary: RunSummary) -> list[KernelSummary]:
+    """Choose the kernels to show in detail: a run's only one, unless the host matters more, and those asked about."""
+    host_leads = summary.run.steady and summary.priorities and summary.priorities[0].kind != "kernel"
+    if len(summary.kernels) == 1 and not host_leads:
+        return summary.kernels
+    return list(filter(_has_requested_results, summary.kernels))
+
+
+def _program_sentence(summary: RunSummary) -> Iterator[Text]:
+    """Give the leading whole-program ratios, if there are several kernels to combine."""
+    if len(summary.kernels) < 2 or summary.run.steady:
+        return
+    program = summary.program.chosen
+    ratios = [
+        f"{program.metrics[name].label} {format_program_figure(program, name)}"
+        for name in _PROGRAM_RATIOS
+        if name in program.figures
+    ]
+    if ratios:
+        yield text(f"Whole program, weighted by {program.weight}: {', '.join(ratios)}.", "dim")
+
+
+def _remarks(kernels: Sequence[KernelSummary], detailed: Collection[KernelSummary]) -> Iterator[Text]:
+    """Give each warning, and each reason that figures are missing, once with the kernels that it holds for."""
+    holders: dict[str, dict[str, None]] = {}
+    for summary in kernels:
+        for remark in summary.warnings if summary not in detailed else ():
+            holders.setdefault(remark, {})[summary.kernel.name] = None
+    all_names = {summary.kernel.name for summary in kernels}
+    for remark, names in list(holders.items())[:MOST_REMARKS]:
+        prefix = "" if names.keys() == all_names else f"{join_names(names, 2)}: "
+        yield text(prefix + remark, "yellow")
+    if len(holders) > MOST_REMARKS:
+        yield Text(f"--lines gives {len(holders) - MOST_REMARKS:,} more notes on kernels.", "yellow")
