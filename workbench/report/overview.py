@@ -29,8 +29,7 @@ def run_overview(summary: RunSummary, width: int) -> Iterator[list[RenderableTyp
     ranked = RankedKernels(summary.run)
     detailed = _choose_detailed(summary)
     yield [*run_notices(summary.run), *steady_sentences(summary)]
-    is_only_kernel = len(summary.priorities) == 1 and bool(detailed) and len(summary.kernels) == 1
-    if summary.priorities and not is_only_kernel:
+    if summary.priorities:
         yield list(priorities_list(summary.priorities, width, EXPLAINED, NAMED))
     if summary.kernels:
         yield [*kernel_table(summary, ranked, width, MOST_ROWS), *_program_sentence(summary)]

@@ -78,9 +78,10 @@ def _costly_lines(
 ) -> Iterator[Finding]:
     """Report these lines if they hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
-        line = max(shares, key=shares.__getitem__)
+        line = case.costliest(shares, max(shares, key=shares.__getitem__))
         evidence = f"Lines {which} take ~{percent(share)} of the instructions.{mention_other_lines(shares, line)}"
-        yield case.finding(kind, title, evidence, advice, line, case.fewer_instructions(saves * share), "math")
+        most = min(case.fewer_instructions(saves * share), case.line_limit(shares))
+        yield case.finding(kind, title, evidence, advice, line, most, "math")
 
 
 def compute_bound(case: KernelEvidence) -> Iterator[Finding]:
@@ -108,6 +109,8 @@ def compute_bound(case: KernelEvidence) -> Iterator[Finding]:
 
 def _math_is_larger(case: KernelEvidence) -> bool:
     """Say whether the ablation, or else the lower bounds, put math above memory. The balance ignores the caches."""
+    if case.kernel.ablation and case.kernel.ablation.doubled:
+        return case.kernel.verdict == "math"
     if case.kernel.ablation:
         return case.kernel.verdict in ("math", "latency") and case["math_only_ns"] > case["memory_only_ns"]
     return likely_side(case.kernel) == "math" or not case["math_bound_ns"]

@@ -19,6 +19,7 @@ Resource = Literal["memory", "math"]
 
 BUSY = 0.4  # from this share of its peak issue rate, an SM's time follows its instruction count
 BUSY_UNTIMED = 0.8  # of the larger lower bound, which the real time exceeds
+LINE_NOISE = 0.05  # of the time: lines whose measured shares differ by less cost about the same
 UNLIKELY = 0.25  # without times, what is left of a gain on the side that is not the likely limit
 
 
@@ -157,7 +158,28 @@ class KernelEvidence:
             alone = ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]
             if side == "memory" and alone:
                 return Limit(min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time")
+        # Removing work gains no more than doubling it costs. A repeated load hits the cache, so doubling understates
+        # memory, and bounds it only where math is the limit.
+        if ablation and side in ablation.doubled and (side == "math" or ablation.verdict == "math"):
+            added = ablation.doubled[side]
+            return Limit(min(1, added), f"doing all its {side} twice adds only {percent(added)} to the time")
         return Limit(1)
+
+    @cached_property
+    def time_shares(self) -> dict[Line, float]:
+        """Each line's measured share of the time. It is empty if lines were not timed."""
+        return {timed.line: timed.share for timed in self.kernel.line_times}
+
+    def line_limit(self, lines: Iterable[Line]) -> Limit:
+        """Limit a gain on these lines to the time that was not measured on the others."""
+        own = set(lines)
+        others = min(1, sum(share for line, share in self.time_shares.items() if line not in own))
+        return Limit(1 - others, f"other lines were measured to take {percent(others)} of the time")
+
+    def costliest(self, lines: Iterable[Line], default: Line) -> Line:
+        """Pick the line with the most measured time, if that is clearly more than `default` has."""
+        best = max(lines, key=lambda line: self.time_shares.get(line, 0), default=default)
+        return best if self.time_shares.get(best, 0) > self.time_shares.get(default, 0) + LINE_NOISE else default
 
     def fewer_instructions(self, share: float, addressing: float = 0) -> Limit:
         """Limit the gain from removing this share of the instructions.

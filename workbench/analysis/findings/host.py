@@ -17,6 +17,7 @@ LEAST_SHARE = 0.02  # of the steady time: anything smaller is not worth listing
 LEAST_SAMPLES = 5  # with fewer, a line's time is uncertain by about half
 LEAST_UNCLAIMED = 0.1  # of the steady time
 SHORT_RUN_NS = 200_000_000  # of steady time, which gives a few dozen samples
+DISPATCH_NS = 200_000  # so much Python for each launch is the library preparing it, not work of the user's
 GPU_BOUND = 0.8  # of the steady time in kernels
 SMALL_READ_BYTES = 2**16  # a copy this small costs its synchronisation, not its bytes
 
@@ -72,6 +73,9 @@ class _LineEvidence:
             return {"copy": host.copy_ns if host.copies else 0}
         in_calls = {"allocation": host.allocation_ns, "launch": host.launch_ns, "loader": host.loader_ns}
         python_ns = max(host.idle_ns - host.transfer_ns - sum(in_calls.values()), 0)
+        if python_ns <= DISPATCH_NS * sum(kernel.calls for kernel in self.kernels):
+            in_calls["launch"] += python_ns
+            python_ns = 0
         if host.loader_ns > python_ns + host.transfer_ns:  # a loader's own copies are part of its cost
             return {"loader": host.cost_ns}
         return {"python": python_ns, "copy": host.copy_ns + host.transfer_ns, **in_calls}
@@ -119,7 +123,9 @@ class _LineEvidence:
 
     def how_often(self, count: int) -> str:
         """Give the ending of a title for something that happened `count` times."""
-        return " in every step" if self.steady.steps and count >= 0.9 * self.steady.steps else ""
+        if not self.steady.steps:
+            return ""
+        return " in every step" if count >= 0.9 * self.steady.steps else " in the loop"
 
     def finding(self, kind: str, title: str, evidence: str, advice: str) -> Finding:
         """Make the line's finding."""
@@ -172,8 +178,8 @@ def _explain_host_arrays(case: _LineEvidence) -> Finding:
     sizes: Counter[str] = Counter()
     for kernel in case.kernels:
         sizes |= Counter(kernel.host_arrays)
-    arrays = join_names((name for name, _ in sizes.most_common()), 3) or "its arguments"
-    evidence = f"Copying {arrays} costs {case.cost}, and moves {case.describe_copies()}."
+    arrays = f" ({join_names((name for name, _ in sizes.most_common()), 3)})" if sizes else ""
+    evidence = f"Copying its arguments{arrays} costs {case.cost}, and moves {case.describe_copies()}."
     return case.finding("host-arrays", "NumPy arrays given to a kernel", evidence, case.library.host_arrays)
 
 

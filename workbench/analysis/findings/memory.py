@@ -25,7 +25,7 @@ def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
     excess, moved = sum(map(_excess, sites)), case["gld_transactions"] + case["gst_transactions"]
     if not moved or excess < NOTABLE * moved:
         return
-    worst, lines = sites[0], [site.line for site in sites]
+    worst, lines = _pick_site(case, sites, sites[0]), [site.line for site in sites]
     apart = f", its lanes {format_value(worst.stride_bytes, 'bytes')} apart" if worst.stride_bytes else ""
     evidence = (
         f"A warp's {_describe_access(worst)} moves {_per_request(worst.transactions, worst)} sectors where "
@@ -40,12 +40,19 @@ def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
     most = min(
         Limit(min(excess / moved, case.of_time(SCATTER_COST * streamed_ns) or 1)),
         case.side_limit("memory", lines),
+        case.line_limit(lines),
         *case.floors(min(case.dram_bytes, needed_bytes)),
     )
     evidence += mention_other_lines(lines, worst.line)
     yield case.finding(
         "sectors", "Accesses are not coalesced", evidence, _advise_layout(case, worst), worst.line, most, "memory"
     )
+
+
+def _pick_site(case: KernelEvidence, sites: list[Site], worst: Site) -> Site:
+    """Pick the site to name: the worst by its counts, unless another's line was measured to cost more."""
+    line = case.costliest((site.line for site in sites), worst.line)
+    return worst if line == worst.line else next(site for site in sites if site.line == line)
 
 
 def _is_scattered(site: Site) -> bool:
@@ -89,7 +96,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     excess = sum(map(_excess, sites))
     if not wavefronts or excess < NOTABLE * wavefronts:
         return
-    worst = max(sites, key=lambda site: site.transactions / site.needed * _excess(site))
+    worst = _pick_site(case, sites, max(sites, key=lambda site: site.transactions / site.needed * _excess(site)))
     lines = [site.line for site in sites]
     evidence = (
         f"A warp's shared {_describe_access(worst)} takes {_per_request(worst.transactions, worst)} wavefronts where "
@@ -103,7 +110,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     if worst.stride_bytes and worst.stride_bytes % (BANKS * BANK_BYTES) == 0:
         advice = "A column lies in one bank. Make the shared array's rows one element longer, such as (32, 33)."
     own = case.of_time(excess / case.peaks.cycles_per_s * 1e9) if case.peaks else excess / wavefronts
-    limits = [Limit(own), case.side_limit("memory", lines), *case.floors()]
+    limits = [Limit(own), case.side_limit("memory", lines), case.line_limit(lines), *case.floors()]
     times_ns = case.kernel.ablation.times_ns if case.kernel.ablation and case.kernel.verdict != "undecided" else {}
     if "global" in times_ns and "whole" in times_ns:
         rest = min(1, times_ns["global"] / times_ns["whole"])
@@ -132,27 +139,55 @@ def reuse(case: KernelEvidence) -> Iterator[Finding]:
 
 
 def atomics(case: KernelEvidence) -> Iterator[Finding]:
-    """Find global atomics that most threads make.
+    """Find global atomics that most threads make, or any atomics that were measured to be the limit.
 
-    One atomic for each warp or block is how a good reduction ends, so only one for most threads counts.
+    One atomic for each warp or block is how a good reduction ends, so otherwise only one for most threads counts.
     """
+    if case.kernel.verdict == "atomics":
+        yield from _limiting_atomics(case)
+        return
     sites = [site for site in case.kernel.sites if site.kind == "atomic" and site.space == "global"]
     updates = {site: site.requests * sum(lane is not None for lane in site.lanes) for site in sites}
     total, shape = sum(updates.values()), case.kernel.shape
     if not shape or total < max(1024, shape.blocks * shape.threads_per_block / 2):
         return
-    worst = max(updates, key=updates.__getitem__)
-    evidence = f"Threads make ~{format_count(total, 'atomic update')} of global memory."
-    advice = (
+    worst = _pick_site(case, sites, max(updates, key=updates.__getitem__))
+    pattern, advice = _advise_on_atomics(worst)
+    evidence = f"Threads make ~{format_count(total, 'atomic update')} of global memory.{pattern}"
+    share = total / (total + case["gld_transactions"] + case["gst_transactions"])
+    most = min(
+        Limit(share),
+        case.side_limit("memory", [worst.line]),
+        case.line_limit(site.line for site in sites),
+        *case.floors(),
+    )
+    yield case.finding("atomics", "Many atomics reach global memory", evidence, advice, worst.line, most)
+
+
+def _limiting_atomics(case: KernelEvidence) -> Iterator[Finding]:
+    """Explain the verdict `atomics`. They can gain what doing them twice added."""
+    sites = [site for site in case.kernel.sites if site.kind == "atomic"]
+    if not (sites and case.kernel.ablation):
+        return
+    added = case.kernel.ablation.doubled.get("atomics", 0)
+    worst = _pick_site(case, sites, max(sites, key=lambda site: site.transactions))
+    pattern, advice = _advise_on_atomics(worst)
+    evidence = f"Doing each atomic twice adds {percent(added)} to the time.{pattern}"
+    most = min(Limit(added), case.line_limit(site.line for site in sites), *case.floors())
+    yield case.finding("atomics", f"Atomics on {worst.space} memory are costly", evidence, advice, worst.line, most)
+
+
+def _advise_on_atomics(site: Site) -> tuple[str, str]:
+    """Give a sentence on an atomic's pattern, or "", and the advice that suits it."""
+    if len(set(site.lanes) - {None}) == 1:
+        advice = "Combine values in each thread and then each block, and make one atomic update for the block."
+        return " A warp's lanes all update one element.", advice
+    if site.space == "shared":
+        return "", "Give each warp its own copy of the array, or combine values in each thread first."
+    return "", (
         "If they go to few elements, as in a histogram, update a cuda.shared.array and add it to the result "
         "once for each block."
     )
-    if len(set(worst.lanes) - {None}) == 1:
-        evidence += " A warp's lanes all update one element."
-        advice = "Combine values in each thread and then each block, and make one atomic update for the block."
-    share = total / (total + case["gld_transactions"] + case["gst_transactions"])
-    most = min(Limit(share), case.side_limit("memory", [worst.line]), *case.floors())
-    yield case.finding("atomics", "Many atomics reach global memory", evidence, advice, worst.line, most)
 
 
 def local_arrays(case: KernelEvidence) -> Iterator[Finding]:

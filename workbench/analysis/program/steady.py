@@ -16,6 +16,12 @@ class OutsideSteady:
     start_up_ns: int
     ending_ns: int
     largest_line: HostLine | None  # given only if the two together outlast the steady state
+    compiling_ns: int
+
+    @property
+    def largest_ns(self) -> int:
+        """The time of `largest_line`. Its samples also count pauses between steps, so it is cut to fit."""
+        return min(self.largest_line.outside_ns, self.start_up_ns + self.ending_ns) if self.largest_line else 0
 
 
 def measure_outside(run: Run) -> OutsideSteady | None:
@@ -26,7 +32,9 @@ def measure_outside(run: Run) -> OutsideSteady | None:
     outside_ns = start_up_ns + ending_ns
     largest = max(run.host_lines, key=lambda host: host.outside_ns, default=None)
     is_notable = largest and outside_ns > run.steady.time_ns and largest.outside_ns >= NOTABLE_LINE * outside_ns
-    return OutsideSteady(start_up_ns, ending_ns, largest if is_notable else None)
+    return OutsideSteady(
+        start_up_ns, ending_ns, largest if is_notable else None, run.timeline.split_ns.get("compiling", 0)
+    )
 
 
 def format_steady_time(time_ns: float, steady: Steady) -> str:

@@ -60,6 +60,7 @@ _EXPERIMENT_RESULTS = {
     "hardware": "hardware counters",
     "what-if": "what-ifs",
     "regions": "clocks",
+    "line-times": "line times",
 }
 
 

@@ -6,9 +6,11 @@ from typing import Literal
 
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.host import LEAST_SHARE
+from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.weighting import duration_metric
 from workbench.analysis.summary.kernel import KernelSummary, source_line
 from workbench.model.formatting import format_value
+from workbench.model.host import Steady
 from workbench.model.profile import Line, Run, Verdict
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
@@ -119,7 +121,7 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
             line=line,
             source=(source_line(largest.code, line) or "").strip() if line else "",
             kernel_id=largest.kernel.id,
-            evidence=_describe_kernel(largest, len(by_name[name])),
+            evidence=_describe_kernel(largest, len(by_name[name]), totals[name], run.steady),
             advice=_advise(finding, line) if finding else _GENERAL_ADVICE.get(largest.kernel.verdict, ""),
             basis=basis,
             is_estimate=basis == "instructions",
@@ -147,11 +149,11 @@ def _title_kernel(summary: KernelSummary) -> str:
     return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else name
 
 
-def _describe_kernel(summary: KernelSummary, shapes: int) -> str:
-    """Give the costliest line's share, and say if the kernel has no verdict or several launch shapes."""
-    sentences = []
+def _describe_kernel(summary: KernelSummary, shapes: int, time_ns: float, steady: Steady | None) -> str:
+    """Give the kernel's time and its costliest line's share. Say if it has no verdict, or several shapes."""
+    sentences = [f"The kernel takes {format_steady_time(time_ns, steady)}."] if steady else []
     if summary.timed_lines:
-        sentences.append(f"This line takes {format_value(summary.timed_lines[0].share, 'ratio')} of the kernel's time.")
+        sentences.append(f"This line is {format_value(summary.timed_lines[0].share, 'ratio')} of its time.")
     ablation = summary.kernel.ablation
     if ablation and ablation.verdict == "undecided":
         sentences.append(ablation.sentence)

@@ -47,13 +47,11 @@ def finding_advice(finding: Finding) -> Text:
     return Text.assemble(("→ ", "bold cyan"), (printable(finding.advice), "cyan"))
 
 
-def finding_paragraph(finding: Finding, code: Code | None, gain_of: str = "") -> Text:
-    """Give a whole finding for a printed report. `gain_of` says what the gain is a share of."""
+def finding_paragraph(finding: Finding, code: Code | None) -> Text:
+    """Give a whole finding for a printed report."""
     heading = finding_title(finding)
     if gain := finding_gain(finding):
         heading = Text.assemble(heading, "  ", gain)
-        if gain_of and finding.matters:
-            heading.append(f" of {gain_of}", "dim")
     if finding.matters:
         body = [text(finding.evidence), finding_advice(finding)]
     else:

@@ -1,5 +1,6 @@
 """The ranked list of what to do first, and the steady state that its shares are of."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -13,7 +14,7 @@ from workbench.report.components.grid import columns, text
 from workbench.report.components.source import highlight_source
 from workbench.report.formatting import printable
 
-_MARGIN = 7  # columns for an item's share
+_MARGIN = 8  # columns for an item's share
 _BASES: dict[ShareBasis, str] = {
     "steady time": "by share of the running time",
     "running time": "by share of the running time",
@@ -48,10 +49,12 @@ def steady_sentences(summary: RunSummary) -> Iterator[Text]:
     yield Text.assemble(*opening, f": {', '.join(shares)}.")
     if outside := summary.outside_steady:
         start_up, ending = format_value(outside.start_up_ns, "ns"), format_value(outside.ending_ns, "ns")
-        sentence = f"Not counted: start-up {start_up}, ending {ending}"
+        sentence = f"Start-up took {start_up} and the ending {ending}."
         if host := outside.largest_line:
-            sentence += f" (~{format_value(host.outside_ns, 'ns')} on {host.file}:{host.line})"
-        yield text(f"{sentence}.", "dim")
+            sentence += f" Their largest line is {host.file}:{host.line}, at ~{format_value(outside.largest_ns, 'ns')}."
+            if outside.compiling_ns:
+                sentence += f" Compiling took {format_value(outside.compiling_ns, 'ns')}."
+        yield text(sentence, "dim")
 
 
 def priorities_list(items: Sequence[Priority], width: int, explained: int, named: int) -> Iterator[RenderableType]:
@@ -79,7 +82,8 @@ def explain_priority(item: Priority, width: int) -> Text:
     if item.evidence:
         parts.append(text(item.evidence))
     if item.advice:
-        parts.append(Text.assemble(("→ ", "bold cyan"), text(item.advice, "cyan")))
+        wrapped = textwrap.wrap(printable(item.advice), max(width - 2, 1), break_on_hyphens=False)
+        parts.append(Text.assemble(("→ ", "bold cyan"), ("\n  ".join(wrapped), "cyan")))
     return Text("\n").join(parts)
 
 
