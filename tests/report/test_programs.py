@@ -37,13 +37,12 @@ def values(shown, scope, **options):
 def test_text_splits_the_wall_time_and_gives_each_kernels_calls_and_gain():
     shown = words(PROGRAM).replace("█", "").replace("  ", " ")
     for expected in (
-        "Exit status 0.",
         "Wall time 100 ms kernels 30.0 ms 30%",
         "copies 10.0 ms 10%",
         "compiling 40.0 ms 40%",
         "idle 20.0 ms 20%",
         "to device 1 copy, 1.00 MB in 10.0 ms, 100 MB/s",
-        "relax 2 83% reduce 1 17%",
+        "relax 2 15.0 ms 83% reduce 1 10.0 ms 17%",
         "relax 10.0 ms 15.0 ms 20.0 ms 30.0 ms ≤50%",
         "each instant is divided equally",
     ):
@@ -145,12 +144,12 @@ def test_rows_of_one_name_are_told_apart(change, labels):
     assert all(words(shown, width=120).count(label) == 2 for label in labels)
 
 
-def test_thousands_of_rows_print_as_the_largest_and_the_rest_by_name():
+def test_thousands_of_rows_print_as_the_largest_and_the_sum_of_the_rest():
     events = launches(2000, 1000, 10**6, streams=300)
     events["what"], events["duration_ns"][1234] = range(2000), 500_000
     shown = profile(traced_run(events))
-    assert "kernel calls share relax [1235, 256] 1 20%" in words(shown)
-    assert "smaller rows, by name rows calls share reduce 991 991 40% relax 989 989 40%" in words(shown)
+    assert "kernel calls mean share relax [1235, 256] 1 500 µs 20%" in words(shown)
+    assert "and 1,980 smaller rows, 79% together" in words(shown)
     assert "and 285 more streams" in words(shown, lines=True)
     assert len(as_text(shown, lines=True).splitlines()) < 400
     assert len(as_json(shown)["kernels"]) == 2000

@@ -18,7 +18,7 @@ from workbench.report.text import text_report
 
 def as_text(shown, width=80, **options):
     console = Console(width=width, file=io.StringIO(), color_system=None)
-    console.print(text_report(shown, width, **options))
+    console.print(text_report(shown, width, **{"detail": True, **options}))
     return console.file.getvalue()
 
 
@@ -56,7 +56,7 @@ def test_text_shows_times_ablation_occupancy_and_contributions():
     shown = words(profile(), recording=True)
     for expected in (
         "recorded 2026-03-04",
-        "relax 6 134 µs 0.2% 33% 2.50 TB/s 75% balanced",
+        "relax 6 134 µs 33% 2.50 TB/s 75% balanced",
         f"whole {'█' * 32} 134 µs",
         "most to gain memory 10%, math 20%",
         "65,536 blocks of 256 threads",

@@ -14,11 +14,11 @@ from workbench.report.components.priorities import format_line
 from workbench.report.components.wall_time import RankedKernels
 from workbench.report.formatting import format_metric
 
-LONGEST_NAME = 36  # columns, at a width of 80
 
-
-def kernel_table(summary: RunSummary, ranked: RankedKernels, width: int, most_rows: int) -> Iterator[RenderableType]:
-    """Give the `most_rows` largest rows, and add up the rest."""
+def kernel_table(
+    summary: RunSummary, ranked: RankedKernels, most_rows: int, longest_name: int | None = None
+) -> Iterator[RenderableType]:
+    """Give the `most_rows` largest rows, and add up the rest. A name may be cut to `longest_name`."""
     groups = group_kernels(summary.run)
     parts = sorted((part for group in groups for part in group.parts), key=lambda part: -(part.share or 0))
     if not summary.shares_by:
@@ -29,13 +29,13 @@ def kernel_table(summary: RunSummary, ranked: RankedKernels, width: int, most_ro
     rows: list[list[Cell]] = []
     for group in groups:
         own = [part for part in listed if part in group.parts]
-        if own and len(groups) + bool(group.name) > 1:
+        if own and summary.run.ranges:
             rows.append([*_group_cells(group), *[""] * (len(metrics) + 2)])
         for part in own:
-            name = text(("  " if summary.run.ranges and rows else "") + ranked.name(part.index))
-            if name.cell_len > LONGEST_NAME + width - 80 and not name.plain.endswith((")", "]")):
-                name.truncate(LONGEST_NAME + width - 80, overflow="ellipsis")
+            name = text(("  " if summary.run.ranges else "") + ranked.name(part.index))
             kernel = summary.kernels[part.index]
+            if longest_name and name.plain.endswith(kernel.kernel.name):  # a tag that tells rows apart must stay
+                name.truncate(longest_name, overflow="ellipsis")
             rows.append(
                 [
                     name,

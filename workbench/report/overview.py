@@ -21,6 +21,7 @@ MOST_ROWS = 10
 MOST_REMARKS = 6
 MOST_ADVICE = 4  # for the runs of a study together
 
+_BESIDE_NAMES = 44  # columns that the kernel table's figures need
 _PROGRAM_RATIOS = ("gld_efficiency", "theoretical_occupancy")
 
 
@@ -32,7 +33,7 @@ def run_overview(summary: RunSummary, width: int) -> Iterator[list[RenderableTyp
     if summary.priorities:
         yield list(priorities_list(summary.priorities, width, EXPLAINED, NAMED))
     if summary.kernels:
-        yield [*kernel_table(summary, ranked, width, MOST_ROWS), *_program_sentence(summary)]
+        yield [*kernel_table(summary, ranked, MOST_ROWS, width - _BESIDE_NAMES), *_program_sentence(summary)]
     yield list(_remarks([summary.kernels[index] for index in ranked.order], detailed))
     for index, kernel in enumerate(summary.kernels):
         if kernel in detailed:
@@ -51,33 +52,40 @@ def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[Rend
         for notice, names in notices.values()
     ]
     kernels = [kernel for summary in runs for kernel in summary.kernels]
-    yield list(_remarks(kernels, list(filter(_has_requested_results, kernels))))
+    yield list(_remarks(kernels, [kernel for summary in runs for kernel in _list_requested(summary)]))
     for summary in runs:
-        for kernel in filter(_has_requested_results, summary.kernels):
+        for kernel in _list_requested(summary):
             yield list(kernel_section(f"{short_run_name(summary.run)}: {kernel.kernel.name}", kernel, width, ()))
 
 
 def _study_advice(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
     """Give each run's first item. Runs for which it is the same share a paragraph."""
     by_advice: dict[object, tuple[Priority, list[str]]] = {}
+    near_limit = []
     for summary in runs:
-        if item := next((item for item in summary.priorities if item.advice), None):
+        item = next((item for item in summary.priorities if item.advice), None)
+        if item and item.finding and item.finding.kind == "good":
+            near_limit.append(short_run_name(summary.run))
+        elif item:
             key = item.title, item.line, item.finding.kind if item.finding else None
             by_advice.setdefault(key, (item, []))[1].append(short_run_name(summary.run))
     for item, names in list(by_advice.values())[:MOST_ADVICE]:
-        where = "every run" if len(names) == len(runs) else names[0]
-        if 1 < len(names) < len(runs):
-            where += f" and {len(names) - 1:,} more"
+        where = "every run" if len(names) == len(runs) else join_names(names, 2)
         heading = Text.assemble(("What to do first", "bold"), text(f"  in {where}", "dim"))
         yield [heading, indent(explain_priority(item, width - 2))]
+    if near_limit:
+        yield [text(f"Already near the GPU's limit: {join_names(near_limit, 4)}.", "green")]
     if others := [name for _, names in list(by_advice.values())[MOST_ADVICE:] for name in names]:
         yield [Text(f"--lines gives the advice for the other {len(others):,} of the runs.", "dim")]
 
 
-def _has_requested_results(summary: KernelSummary) -> bool:
-    """Say whether a kernel has results that the user asked for: clocks, what-ifs or hardware counters."""
-    kernel = summary.kernel
-    return bool(kernel.regions or kernel.what_ifs or (kernel.stalls and not kernel.imported))
+def _list_requested(summary: RunSummary) -> list[KernelSummary]:
+    """List the kernels with clocked regions, or with what-ifs or hardware counters that this command asked for."""
+    return [
+        each
+        for each in summary.kernels
+        if each.kernel.regions or (not summary.recording and (each.kernel.what_ifs or each.kernel.stalls))
+    ]
 
 
 def _choose_detailed(summary: RunSummary) -> list[KernelSummary]:
@@ -85,7 +93,7 @@ def _choose_detailed(summary: RunSummary) -> list[KernelSummary]:
     host_leads = summary.run.steady and summary.priorities and summary.priorities[0].kind != "kernel"
     if len(summary.kernels) == 1 and not host_leads:
         return summary.kernels
-    return list(filter(_has_requested_results, summary.kernels))
+    return _list_requested(summary)
 
 
 def _program_sentence(summary: RunSummary) -> Iterator[Text]:

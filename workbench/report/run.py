@@ -38,7 +38,7 @@ def run_paragraphs(
         explained = len(items) if lines or not run.steady else 0
         yield list(priorities_list(items, width, explained, len(items)))
     if run.kernels:
-        yield list(kernel_table(summary, rows, width, MOST_ROWS))
+        yield list(kernel_table(summary, rows, MOST_ROWS))
     if lines and run.steady:
         yield list(_host_lines_table(run, run.steady, width))
     further = [i for i in rows.order[MOST_ROWS:] if run.kernels[i].regions or (lines and run.kernels[i].lines)]

@@ -113,15 +113,16 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
         largest = max(by_name[name], key=lambda summary: sizes[summary.kernel.id])
         finding = _best_finding(largest)
         line = _find_costliest_line(largest, finding)
+        time_ns = totals[name] if basis in ("steady time", "kernel time") else 0
         yield Priority(
             kind="kernel",
             title=_title_kernel(largest),
             share=min(totals[name] / whole, 1),
-            time_ns=totals[name] if basis in ("steady time", "kernel time") else 0,
+            time_ns=time_ns,
             line=line,
             source=(source_line(largest.code, line) or "").strip() if line else "",
             kernel_id=largest.kernel.id,
-            evidence=_describe_kernel(largest, len(by_name[name]), totals[name], run.steady),
+            evidence=_describe_kernel(largest, len(by_name[name]), time_ns, run.steady),
             advice=_advise(finding, line) if finding else _GENERAL_ADVICE.get(largest.kernel.verdict, ""),
             basis=basis,
             is_estimate=basis == "instructions",
@@ -146,14 +147,17 @@ def _title_kernel(summary: KernelSummary) -> str:
     name = summary.kernel.name
     if limit := _LIMITS.get(summary.kernel.verdict):
         return f"{name} {limit}"
-    return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else name
+    return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else f"The kernel {name}"
 
 
 def _describe_kernel(summary: KernelSummary, shapes: int, time_ns: float, steady: Steady | None) -> str:
     """Give the kernel's time and its costliest line's share. Say if it has no verdict, or several shapes."""
-    sentences = [f"The kernel takes {format_steady_time(time_ns, steady)}."] if steady else []
+    sentences = []
+    if time_ns:
+        taken = format_steady_time(time_ns, steady) if steady else f"{format_value(time_ns, 'ns')} in all"
+        sentences.append(f"Its calls take {taken}.")
     if summary.timed_lines:
-        sentences.append(f"This line is {format_value(summary.timed_lines[0].share, 'ratio')} of its time.")
+        sentences.append(f"This line is {format_value(summary.timed_lines[0].share, 'ratio')} of their time.")
     ablation = summary.kernel.ablation
     if ablation and ablation.verdict == "undecided":
         sentences.append(ablation.sentence)
