@@ -212,6 +212,18 @@ def test_open_merges_files_and_picks_by_name(gpuwb):
     assert second["program"]["gld_efficiency"]["weight"] == "calls"
 
 
+@pytest.mark.parametrize("arguments", [("heat.gpuwb", "--kernel", "red*"), ("heat.gpuwb:reduce",)])
+def test_open_is_short_until_a_kernel_is_picked(gpuwb, arguments):
+    assert "memory only" not in gpuwb("open", "heat.gpuwb")[1]
+    status, out, _ = gpuwb("open", *arguments)
+    assert (status, "memory only" in out, "relax" in out) == (0, True, False)
+
+
+def test_open_names_the_kernels_if_none_matches(gpuwb):
+    status, _, err = gpuwb("open", "heat.gpuwb", "--kernel", "absent")
+    assert (status, "the kernels are reduce, relax" in err) == (2, True)
+
+
 def test_without_a_driver_the_samples_are_labelled_recordings(gpuwb, session):
     status, out, err = gpuwb()
     assert (status, out.count("recorded 2026-03-04"), session.log) == (0, 3, [])

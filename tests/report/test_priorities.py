@@ -122,6 +122,13 @@ def test_without_a_steady_state_kernels_are_ranked_by_what_there_is():
     assert {item.basis for item in RunSummary(emulated_run()).priorities} <= {"instructions", "calls"}
 
 
+def test_on_the_emulator_a_small_grid_does_not_hide_the_real_finding():
+    small = replace(detailed_run().kernels[0], shape=Shape((1, 1, 1), (256, 1, 1)))
+    [on_gpu] = RunSummary(run(small)).priorities
+    [emulated] = RunSummary(run(small, device=replace(DEVICE, emulated=True))).priorities
+    assert on_gpu.finding.kind == "grid" != emulated.finding.kind
+
+
 def test_the_default_report_is_the_list_and_the_table_in_one_screen():
     shown = steady_run(host_line(outside_ns=6000 * MS), notes=("Records were lost.",))
     lines = as_text(shown).splitlines()

@@ -10,7 +10,7 @@ from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
 from workbench.model.host import Steady
 from workbench.model.profile import Line, Run
-from workbench.report.components.grid import columns, indent, labelled_rows, text
+from workbench.report.components.grid import Cell, columns, indent, labelled_rows, text
 from workbench.report.components.priorities import priorities_list, quote_line, steady_sentences
 from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines
 from workbench.report.formatting import format_params, printable
@@ -78,12 +78,12 @@ def run_notices(run: Run, alone: bool = True) -> Iterator[Text]:
 def _host_lines_table(run: Run, steady: Steady, width: int) -> Iterator[RenderableType]:
     """Give the host's lines with the most steady time. All their times come from samples."""
     lines = sorted(run.host_lines, key=lambda host: (-host.cost_ns, -host.time_ns))
-    rows = []
+    rows: list[list[Cell]] = []
     for host in [host for host in lines if host.time_ns or host.cost_ns][:MOST_ROWS]:
         times_ns = host.time_ns, host.idle_ns, host.copy_ns, host.waiting_ns
         cells = [f"~{format_value(time_ns / (steady.steps or 1), 'ns')}" if time_ns else "" for time_ns in times_ns]
         source = run.host_source.get(host.file, {}).get(host.line, "")
-        rows.append((*cells, quote_line(Line(host.file, host.line), source, width - _HOST_COLUMNS)))
+        rows.append([*cells, quote_line(Line(host.file, host.line), source, width - _HOST_COLUMNS)])
     if rows:
         yield Text.assemble(("Host lines", "bold"), ("  in each step" if steady.steps else "", "dim"))
         yield indent(columns(("time", "GPU idle", "copying", "waiting", "line"), rows, ">>>>~"))

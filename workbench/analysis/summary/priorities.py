@@ -96,8 +96,10 @@ def _size_kernels(run: Run) -> tuple[ShareBasis, dict[str, float], float]:
         "instructions": {kernel.id: (kernel.value("inst_executed") or 0) * kernel.calls for kernel in run.kernels},
         "calls": {kernel.id: kernel.calls for kernel in run.kernels},
     }
-    basis = next((basis for basis, sizes in measures.items() if any(sizes.values())), "calls")
-    return basis, measures[basis], sum(measures[basis].values())
+    for basis, sizes in measures.items():
+        if whole := sum(sizes.values()):
+            return basis, sizes, whole
+    return "calls", {}, 0  # the run has no kernels
 
 
 def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[Priority]:
@@ -131,8 +133,14 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
 
 
 def _best_finding(summary: KernelSummary) -> Finding | None:
-    """Pick the most promising of a kernel's findings that can gain anything."""
-    return next((finding for finding in summary.findings if finding.matters), None)
+    """Pick the most promising of a kernel's findings that can gain anything.
+
+    Problems are shrunk for the emulator, so there a small grid comes last.
+    """
+    found = [finding for finding in summary.findings if finding.matters]
+    if summary.device.emulated:
+        found.sort(key=lambda finding: finding.kind == "grid")
+    return found[0] if found else None
 
 
 def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Line | None:

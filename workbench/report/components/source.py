@@ -70,7 +70,8 @@ def _columns(kernel: Kernel) -> tuple[_Column, ...]:
 def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
     """List every line that there is text or a cost for. The kernel's own file comes first."""
     numbers: dict[str, set[int]] = {}
-    for line in (each.line for each in (*kernel.lines, *kernel.sites, *kernel.line_times)):
+    costed = [cost.line for cost in kernel.lines] + [site.line for site in kernel.sites]
+    for line in costed + [timed.line for timed in kernel.line_times]:
         numbers.setdefault(line.file, set()).add(line.number)
     for file, texts in code.sources.items() if code else ():
         numbers.setdefault(file, set()).update(texts)
