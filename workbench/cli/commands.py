@@ -25,7 +25,7 @@ from workbench.cli.options import (
 )
 from workbench.cli.present import OutputOptions, present
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import merge
+from workbench.model.file import merge, select_kernels
 from workbench.model.recordings import recorded_search, recording, recordings
 from workbench.model.study import MODULE_PREFIX
 from workbench.session.jobs import RunJob, TuneJob, Workload, list_compare_jobs
@@ -37,6 +37,7 @@ from workbench.session.options import (
     read_scope,
     read_seconds,
     read_settings,
+    split_name,
 )
 from workbench.system.driver import driver_present
 
@@ -147,7 +148,9 @@ def run(
     options.check_output(output, target)
     recorded = recording(target) if device == "recording" else None
     workload = Workload([RunJob(target, overrides, arguments)], settings, recorded)
-    output_options = OutputOptions(format=format, weight=weight, lines=lines, output=output, mouse=not no_mouse)
+    output_options = OutputOptions(
+        format=format, weight=weight, lines=lines, detail=bool(kernel), output=output, mouse=not no_mouse
+    )
     raise typer.Exit(present(workload, output_options))
 
 
@@ -160,6 +163,7 @@ def open_profiles(
     output: OutputOption = None,
     weight: WeightOption = None,
     lines: LinesOption = False,
+    kernel: options.KernelOption = None,
     no_mouse: NoMouseOption = False,
 ) -> None:
     """View saved profiles, or the output of nvprof, ncu, nsys or the legacy profiler, or a table of kernels."""
@@ -167,7 +171,14 @@ def open_profiles(
 
     options.check_output(output)
     profile = join_imports(merge(map(read_profile, files)))
-    output_options = OutputOptions(format=format, weight=weight, lines=lines, output=output, mouse=not no_mouse)
+    if kernel:
+        scope = read_scope(skip=None, duration=None, kernels=kernel)
+        check_kernel_patterns(scope, profile.runs)
+        profile = select_kernels(profile, scope.keeps)
+    detail = bool(kernel) or any(split_name(file)[1] for file in files)
+    output_options = OutputOptions(
+        format=format, weight=weight, lines=lines, detail=detail, output=output, mouse=not no_mouse
+    )
     raise typer.Exit(present(Workload(recording=profile), output_options))
 
 

@@ -47,7 +47,7 @@ TimeoutOption = Annotated[
 LinesOption = Annotated[
     bool,
     Option(
-        "--lines", help="Print text, with the timeline, metrics per source line, and the lines that each ablation kept."
+        "--lines", help="Print all the detail: every kernel, each source line's time and metrics, and the timeline."
     ),
 ]
 HardwareOption = Annotated[
@@ -85,7 +85,9 @@ DurationOption = Annotated[
 ]
 KernelOption = Annotated[
     list[str] | None,
-    Option("--kernel", metavar="NAME", help="Profile only kernels of this name; * matches any text. Repeatable."),
+    Option(
+        "--kernel", metavar="NAME", help="Keep only kernels of this name, in detail; * matches any text. Repeatable."
+    ),
 ]
 RegionOption = Annotated[
     list[str] | None,

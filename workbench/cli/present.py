@@ -29,6 +29,7 @@ class OutputOptions:
     format: OutputFormat | None = None
     weight: Weight | None = None
     lines: bool = False
+    detail: bool = False  # some kernels were picked by name, so the text gives all their figures
     output: Path | None = None
     mouse: bool = True
     gate_limit: float | None = None  # 0.05 for --fail-slower 5%
@@ -116,7 +117,7 @@ def _print_results(
     if workload.search_options:
         printing.print_searches(profile, format, recording)
     else:
-        printing.print_profile(profile, format, options.weight, recording, lines=options.lines)
+        printing.print_profile(profile, format, options.weight, recording, lines=options.lines, detail=options.detail)
     return "pass"
 
 

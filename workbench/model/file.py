@@ -249,12 +249,7 @@ def select(profile: Profile, name: str) -> Profile:
     searches = tuple(search for search in profile.searches if search.target == name)
     runs = [run for run in profile.runs if run.name == name]
     if not runs:
-        for run in profile.runs:
-            if kernels := tuple(kernel for kernel in run.kernels if kernel.name == name):
-                # The run's busy time, span and timeline describe all its kernels.
-                if kernels != run.kernels:
-                    run = replace(keep_kernels(run, kernels), busy_ns=None, span_ns=None)
-                runs.append(run)
+        runs = _pick_kernels(profile, name.__eq__)
     if not runs and not searches:
         run_names = dict.fromkeys(repr(run.name) for run in profile.runs)
         kernel_names = dict.fromkeys(kernel.name for run in profile.runs for kernel in run.kernels)
@@ -262,9 +257,31 @@ def select(profile: Profile, name: str) -> Profile:
             f"no run or kernel is named {name!r}; "
             f"runs: {', '.join(run_names) or 'none'}; kernels: {', '.join(kernel_names) or 'none'}"
         )
+    return _keep_runs(profile, runs, searches, name)
+
+
+def select_kernels(profile: Profile, keeps: Callable[[str], bool]) -> Profile:
+    """Pick out, in every run, the kernels whose names `keeps` accepts."""
+    return _keep_runs(profile, _pick_kernels(profile, keeps), ())
+
+
+def _pick_kernels(profile: Profile, keeps: Callable[[str], bool]) -> list[Run]:
+    """List the runs that have such kernels, with only those."""
+    runs = []
+    for run in profile.runs:
+        if kernels := tuple(kernel for kernel in run.kernels if keeps(kernel.name)):
+            # The run's busy time, span and timeline describe all its kernels.
+            if kernels != run.kernels:
+                run = replace(keep_kernels(run, kernels), busy_ns=None, span_ns=None)
+            runs.append(run)
+    return runs
+
+
+def _keep_runs(profile: Profile, runs: list[Run], searches: tuple[Search, ...], whole_name: str = "") -> Profile:
+    """Make a profile of these runs and searches. Runs named `whole_name` keep their timings as a whole."""
     used = {kernel.code for run in runs for kernel in run.kernels}
     kept = {ResultRef(run.id, kernel.id) for run in runs for kernel in run.kernels}
-    kept |= {ResultRef(run.id) for run in runs if run.name == name}
+    kept |= {ResultRef(run.id) for run in runs if run.name == whole_name}
     interleaved = tuple(timing for timing in profile.interleaved if kept.issuperset(timing.refs))
     code = {key: code for key, code in profile.code.items() if key in used}
     trimmed = profile.trimmed or (tuple(runs), searches) != (profile.runs, profile.searches)
