@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from tests import profiles
 from tests.ui.stories import steady
+from workbench.model.host import HostLine, Steady
 from workbench.model.profile import Agreement, Figure, InterleavedTiming, Profile, ResultRef, Search, Trial
 
 CARD = replace(profiles.DEVICE, card="one")
@@ -25,6 +26,21 @@ def run(*kernels, id="r", **changes):
     kernels = kernels or (kernel(),)
     busy_ns = int(sum(each.value("total_time_ns") or 0 for each in kernels))
     return profiles.run(*kernels, **{"id": id, "device": CARD, "busy_ns": busy_ns} | changes)
+
+
+def stepping_run(steps_ms, steps=64, kernel_share=0.1, launched=None, lines=(), **changes):
+    """A run of a loop. `steps_ms` is its step, or 32 samples of it. A line is its number, text, cost and copies."""
+    samples_ms = [steps_ms] * 32 if isinstance(steps_ms, int | float) else steps_ms
+    samples_ns = tuple(round(sample_ms * 1e6) for sample_ms in samples_ms)
+    time_ns = sum(samples_ns) * steps // 32
+    launched, busy_ns = replace(launched or kernel(), calls=steps + 2), int(kernel_share * time_ns)
+    state = Steady(0, time_ns, time_ns, {launched.id: busy_ns}, 0, time_ns - busy_ns, steps, samples_ns, steps + 2)
+    host_lines = tuple(
+        HostLine("heat.py", number, "main", cost_ms * steps * 10**6, cost_ms * steps * 10**6, copies=copies)
+        for number, _, cost_ms, copies in lines
+    )
+    source = {"heat.py": {number: text for number, text, _, _ in lines}}
+    return run(launched, steady=state, host_lines=host_lines, host_source=source, **changes)
 
 
 def study_run(n, tile, *kernels):

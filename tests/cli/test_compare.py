@@ -8,10 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from tests.profiles import CODE, profile
-from tests.variants import interleaved_profile, kernel, run
+from tests.variants import interleaved_profile, kernel, run, stepping_run
 from workbench.cli.compare_inputs import read_compare_inputs
 from workbench.model import recordings
 from workbench.model.file import load, save
+from workbench.model.host import LineCopies
 from workbench.protocol.messages import Scope
 
 STUDIES = Path(__file__).parents[1] / "studies/spinning.py"
@@ -69,6 +70,52 @@ def test_the_gate_sets_the_exit_status_and_names_what_did_not_pass(call, saved, 
     assert (found, bool(re.search(said, out))) == (status, True), out
     found, out, err = call("compare", *operands.split(), "--fail-slower", "5%", "--format", "json")
     assert (found, json.loads(out)["gate"]["result"], "The gate of 5.0%" in err) == (status, result, True)
+
+
+def test_the_running_time_leads_and_names_the_host_line_in_every_format(call):
+    copying = (9, "a = d[i].copy_to_host()", 20, {"to_host": LineCopies(64, 64_000_000, 0)})
+    save(profile(stepping_run(10)), Path("old.gpuwb"))
+    save(profile(stepping_run(30, lines=[copying])), Path("new.gpuwb"))
+    gated = "compare", "old.gpuwb", "new.gpuwb", "--fail-slower", "5%"
+    status, out, _ = call(*gated)
+    assert status == 3
+    assert re.match(r"(?s)[^\n]*running time\n.*30.0 ms a step +3.00×.*kernels alone", out), out
+    assert re.search(r"heat.py:9 +20.0 ms +\+20.0 ms +0 B → 1.00 MB +a = d\[i\].copy_to_host", out), out
+    found = json.loads(call(*gated, "--format", "json")[1])["comparisons"][0]["running_time"]
+    assert (found["verdict"], found["host_lines"][0]["other"]["copied_bytes"]) == ("slower", 1e6)
+    rows = csv.DictReader(io.StringIO(call(*gated, "--format", "csv")[1]))
+    added = [(row["metric"], float(row["value"])) for row in rows if row["scope"] in ("running_time", "host_line")]
+    assert added == [("step_ns", 30e6), ("cost_ns", 20e6), ("copied_bytes", 1e6)]
+    assert "heat.py:9 of A changed most" in call("compare", "new.gpuwb", "old.gpuwb")[1]
+
+
+STEPPING = """\
+import time
+from numba import cuda
+@cuda.jit
+def work(a):
+    a[0] = 1
+print("ran")
+a = cuda.device_array(1)
+for step in range(14):
+    work[1, 1](a)
+    {pause}
+"""
+
+
+def test_a_sleep_in_the_step_fails_the_gate_and_more_runs_are_announced_and_saved(call, clockwork, monkeypatch):
+    Path("old.py").write_text(STEPPING.format(pause="time.sleep(0.002)"))
+    Path("new.py").write_text(STEPPING.format(pause="time.sleep(0.1)"))
+    # Whether the runs are needed depends on the noise, so here they are until each script has made three.
+    monkeypatch.setattr("workbench.session.reruns.needs_more_runs", lambda pair, _: len(pair.other.run.reruns) < 2)
+    options = "--python", clockwork, "--fail-slower", "5%", "--format", "json", "-o", "both.gpuwb"
+    status, out, err = call("compare", "old.py", "new.py", *options)
+    found = json.loads(out)["comparisons"][0]["running_time"]
+    assert (status, found["verdict"], found["host_lines"][0]["text"]) == (3, "slower", "time.sleep(0.1)")
+    before, after = err.split("Running old.py, new.py again")
+    assert (before.count("ran\n"), after.count("ran\n"), found["other"]["runs"]) == (2, 4, 3)
+    assert re.findall(r"running (\w+).py again", after) == ["new", "old", "old", "new"]
+    assert json.loads(call("open", "both.gpuwb", "--format", "json")[1])["comparisons"][0]["running_time"] == found
 
 
 def test_two_runs_of_one_file_keep_their_interleaved_timing(call, saved):

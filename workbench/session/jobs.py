@@ -59,6 +59,8 @@ class CompareJob(Struct, frozen=True):
     """Time the operands of `gpuwb compare` interleaved. It follows the `RunJob` of each operand that is a target."""
 
     inputs: CompareInputs
+    arguments: Sequence[str] = ()  # the targets' sys.argv
+    gate_limit: float | None = None  # with one, scripts are run again if one trace cannot decide their running time
 
 
 class InterleaveJob(Struct, frozen=True):
@@ -98,10 +100,12 @@ class Workload(Struct, frozen=True):
         return next((job.options for job in self.jobs if isinstance(job, TuneJob)), None)
 
 
-def list_compare_jobs(inputs: CompareInputs, overrides: Overrides, arguments: Sequence[str]) -> list[Job]:
+def list_compare_jobs(
+    inputs: CompareInputs, overrides: Overrides, arguments: Sequence[str], gate_limit: float | None = None
+) -> list[Job]:
     """List the jobs of a comparison: run each operand that is a target, then time them interleaved."""
     runs = [RunJob(target, overrides, arguments, label, keep_launches=True) for label, target in inputs.targets.items()]
-    return [*runs, CompareJob(inputs)]
+    return [*runs, CompareJob(inputs, arguments, gate_limit)]
 
 
 def find_run_with(profile: Profile, target: str, values: Mapping[str, Value]) -> Run | None:

@@ -163,9 +163,12 @@ class JobRunner:
             self._searcher = None
 
     async def _compare(self, job: CompareJob) -> None:
+        """Time the operands interleaved, and run a gate's scripts again if their running time is undecided."""
         from workbench.session.compare import list_timing_groups
+        from workbench.session.reruns import rerun_undecided_scripts
 
         await self._interleave(InterleaveJob(list_timing_groups(job.inputs, self.session.profile)))
+        self.notes = [*self.notes, *await rerun_undecided_scripts(self.session, job)]
 
     async def _interleave(self, job: InterleaveJob) -> None:
         from workbench.session.compare import time_groups

@@ -6,6 +6,8 @@ from typing import Literal
 
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.pairs import Pair, describe_damage
+from workbench.analysis.compare.ratio import Ratio
+from workbench.analysis.compare.running_time import RunningTime
 from workbench.analysis.compare.times import Side
 from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Run
@@ -15,12 +17,20 @@ GateResult = Literal["regression", "undecided", "pass", "skipped"]
 
 @dataclass(frozen=True)
 class GateCheck:
-    """The gate's result for one kernel or one whole run."""
+    """The gate's result for one kernel, for all the kernels of a run, or for a run's running time."""
 
     side: Side  # the one that is judged, or else the one that has no counterpart
     result: GateResult
     reason: str
     pair: Pair | None = None
+    running_time: RunningTime | None = None  # if that is what was checked
+
+    @property
+    def ratio(self) -> Ratio | None:
+        """The ratio that was judged, if there is one."""
+        if self.running_time:
+            return self.running_time.ratio
+        return self.pair.speed.ratio if self.pair and self.pair.speed else None
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Gate:
 
     limit: float  # 0.05 allows 1.05 times the baseline's time
     checks: Sequence[GateCheck]
+    notes: Sequence[str] = ()  # why a running time was not checked
 
     @property
     def result(self) -> GateResult:
@@ -45,7 +56,26 @@ def gate(comparison: Comparison, limit: float) -> Gate:
     checks += map(_check_unpaired, comparison.alone)
     if not any(check.side.kernel for check in checks):
         checks += (GateCheck(pair.other, "undecided", "neither run has a kernel to check") for pair in comparison.pairs)
-    return Gate(limit, checks)
+    reasons = dict.fromkeys(pair.no_running_time for pair in comparison.pairs if pair.no_running_time)
+    return Gate(limit, checks, [f"The running time was not checked: {reason}." for reason in reasons])
+
+
+def find_smallest_caught(found: RunningTime, limit: float) -> float:
+    """Return the smallest slowdown in running time that counts as a regression, as a share."""
+    return max(limit, found.noise)
+
+
+def needs_more_runs(pair: Pair, limit: float) -> bool:
+    """Say whether running two programs again could change the gate's result for their running time."""
+    found = pair.running_time
+    if not found or _describe_other_cause(pair):
+        return False
+    ratio, most = found.ratio, 1 + limit
+    if ratio.low > most:
+        return False
+    if max(ratio.value, found.mean_ratio) > most:
+        return True
+    return ratio.uncertainty > limit and ratio.high > most
 
 
 def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:
@@ -59,6 +89,8 @@ def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:
         else:
             yield from map(_check_unpaired, pair.sides)
         return
+    if pair.running_time:
+        yield _check_running_time(pair, pair.running_time, limit)
     if not damaged and (reason := _describe_timed_cut(runs)):
         yield GateCheck(pair.other, "skipped", f"{reason}, so only their kernels are checked", pair)
     else:
@@ -98,13 +130,42 @@ def _check_unpaired(side: Side, opposite: Side | None = None) -> GateCheck:
     return GateCheck(side, "undecided", reason)
 
 
+def _describe_other_cause(pair: Pair) -> str:
+    """Say what besides the code could have changed two runs' running time, or return "" if nothing is known to."""
+    sizes = pair.size_change
+    return pair.gpu_mismatch or (sizes.description if sizes and not sizes.weak else "")
+
+
+def _describe_change(ratio: float) -> str:
+    """Put a ratio of times into words, such as `12% more time`."""
+    return f"{format_value(abs(ratio - 1), 'ratio')} {'more' if ratio >= 1 else 'less'} time"
+
+
+def _check_running_time(pair: Pair, found: RunningTime, limit: float) -> GateCheck:
+    """Judge two runs' running times against the limit. A difference within the noise between processes passes."""
+    reason = f"{'a step' if found.span == 'step' else 'it'} takes {_describe_change(found.ratio.value)}"
+    smallest = find_smallest_caught(found, limit)
+    if other_cause := _describe_other_cause(pair):
+        return GateCheck(pair.other, "undecided", f"{reason}, but {other_cause}", pair, found)
+    if found.ratio.value > 1 + smallest:
+        if pair.host_changes and (change := pair.host_changes[0]).change_ns > 0:
+            reason += f"; on the host, {change.shown.line.file}:{change.shown.line.line} grew most"
+        return GateCheck(pair.other, "regression", reason, pair, found)
+    if found.ratio.value > 1 + limit:
+        reason += ", which is within the noise"
+    elif found.mean_ratio > 1 + smallest:
+        reason += f", or {_describe_change(found.mean_ratio)} with its few slow steps"
+    reason += f"; the smallest regression that would be caught is {format_value(smallest, 'ratio')}"
+    return GateCheck(pair.other, "pass", reason, pair, found)
+
+
 def _check_time(pair: Pair, limit: float) -> GateCheck:
     """Judge a pair's ratio of times against the limit."""
     found = pair.speed
     if not found or pair.gpu_mismatch:
         return GateCheck(pair.other, "undecided", pair.unranked or pair.gpu_mismatch, pair)
     ratio, sizes = found.ratio, pair.size_change
-    change = f"it takes {format_value(abs(ratio.value - 1), 'ratio')} {'more' if ratio.value >= 1 else 'less'} time"
+    change = f"it takes {_describe_change(ratio.value)}"
     result: GateResult = "undecided"
     is_regression = ratio.value > 1 + limit and ratio.outcome == "slower"
     if sizes:

@@ -5,7 +5,9 @@ from functools import cached_property
 
 from workbench.analysis.compare import cause
 from workbench.analysis.compare.differences import FigureDifference, FiguresByName, differences, figures
+from workbench.analysis.compare.host_changes import HostLineChange, find_host_changes
 from workbench.analysis.compare.matching import gpu_model, match_kernels, problem_differences, specialisation
+from workbench.analysis.compare.running_time import RunningTime, compare_running_times
 from workbench.analysis.compare.sizes import Resized, SizeChange, find_scratch_sizes, find_size_change
 from workbench.analysis.compare.times import Side, TimeComparison, compare_times, find_agreement, own_time_ns
 from workbench.analysis.program.weighting import largest_first
@@ -76,10 +78,17 @@ class Pair:
             return "the emulator has no clock"
         if not self.baseline.kernel and (reason := _describe_unequal_coverage(one, two)):
             return reason
+        if self._other_problem_size:
+            return self._other_problem_size
+        return "" if self._speed else "they do not both have a measured or imported time"
+
+    @property
+    def _other_problem_size(self) -> str:
+        """How one kernel's arrays differ between the sides, if that shows them to solve different problems."""
         for pair, change in self._size_changes:
             if change.certain and pair._is_same_kernel and not self._are_variants:
                 return change.description
-        return "" if self._speed else "they do not both have a measured or imported time"
+        return ""
 
     @property
     def size_change(self) -> SizeChange | None:
@@ -118,6 +127,32 @@ class Pair:
     def speed(self) -> TimeComparison | None:
         """The two times and their ratio, or None if the pair is `unranked`."""
         return None if self.unranked else self._speed
+
+    @cached_property
+    def _running_time(self) -> RunningTime | str:
+        """The running times, or why there are none. The reason is "" where `unranked` gives it, and for kernels."""
+        runs = self.baseline.run, self.other.run
+        if self.baseline.kernel or any(run.device.emulated or describe_damage(run) for run in runs):
+            return ""
+        if problem_differences(*runs) or self._other_problem_size:
+            return ""
+        return compare_running_times(*runs)
+
+    @property
+    def running_time(self) -> RunningTime | None:
+        """Two runs' steady running times, with the host's time and copies, if they can be compared fairly."""
+        return self._running_time if isinstance(self._running_time, RunningTime) else None
+
+    @property
+    def no_running_time(self) -> str:
+        """Why two runs whose kernels can be compared have no `running_time`, or else ""."""
+        return self._running_time if isinstance(self._running_time, str) else ""
+
+    @cached_property
+    def host_changes(self) -> list[HostLineChange]:
+        """The host lines that explain a change in the running time."""
+        found = self.running_time
+        return find_host_changes(self.baseline.run, self.other.run, found) if found else []
 
     @cached_property
     def times_ns(self) -> tuple[float | None, ...]:
@@ -248,7 +283,7 @@ class Pair:
             yield "the files do not name their GPU, so it is taken to be the same"
         if self.speed and any(run.disturbed for run in runs):
             yield "the GPU was shared or throttled"
-        if self.speed and not self.baseline.kernel:
+        if self.speed and not self.baseline.kernel and not self.running_time:
             yield from _warn_of_copies(runs)
 
 

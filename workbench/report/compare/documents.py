@@ -1,12 +1,14 @@
 """Comparisons, gates and searches as JSON documents, and as rows of the tidy CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.analysis.compare.comparison import Comparison
-from workbench.analysis.compare.gate import Gate, GateCheck
+from workbench.analysis.compare.gate import Gate, GateCheck, find_smallest_caught
+from workbench.analysis.compare.host_changes import HostLineChange, HostLineCost
 from workbench.analysis.compare.matching import gpu_model
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import Ratio
+from workbench.analysis.compare.running_time import RunningTime
 from workbench.analysis.compare.sweeps import Sweep
 from workbench.analysis.compare.times import Side
 from workbench.analysis.compare.tuning import choose_winner, count_tried, rank_trials
@@ -26,6 +28,7 @@ SEARCH_COLUMNS = (
     *("scope", "run", "device", "params", "kernel", "max_registers"),
     *("metric", "value", "unit", "origin", "ratio", "low", "high", "verdict", "note"),
 )
+_RUNNING_TIME_METRICS = {"step": "step_ns", "whole": "steady_ns"}
 
 
 def _json_params(params: Params) -> Params:
@@ -60,6 +63,41 @@ def _time_origin(run: Run) -> str:
     return "imported" if run.imported_from else "measured"
 
 
+def _host_cost_fields(cost: HostLineCost | None) -> Document | None:
+    """Describe a host line's place and cost on one side."""
+    if not cost:
+        return None
+    return {"file": cost.line.file, "line": cost.line.line, "cost_ns": cost.cost_ns, "copied_bytes": cost.copied_bytes}
+
+
+def _host_change_fields(change: HostLineChange) -> Document:
+    """Describe a host line whose cost changed."""
+    return known_fields(
+        function=change.shown.line.function,
+        text=change.shown.source,
+        change_ns=change.change_ns,
+        baseline=_host_cost_fields(change.baseline),
+        other=_host_cost_fields(change.other),
+    )
+
+
+def _running_time_fields(pair: Pair, found: RunningTime) -> Document:
+    """Describe two runs' running times, and the host lines that changed."""
+    baseline, other = (
+        {"time_ns": {"value": time_ns, "origin": "measured"}, "runs": runs}
+        for time_ns, runs in zip(found.times_ns, found.run_counts, strict=True)
+    )
+    return {
+        "span": found.span,
+        "baseline": baseline,
+        "other": other,
+        "verdict": found.ratio.outcome,
+        "ratio": _ratio_fields(found.ratio),
+        "allowance": found.allowance,
+        "host_lines": [*map(_host_change_fields, pair.host_changes)],
+    }
+
+
 def _pair_document(pair: Pair, with_source: bool = True) -> Document:
     """Describe a pair of kernels, or a pair of runs with the pairs of their kernels."""
     speed = pair.speed
@@ -86,6 +124,8 @@ def _pair_document(pair: Pair, with_source: bool = True) -> Document:
         verdict=speed.ratio.outcome if speed else "not ranked",
         reason=pair.unranked or None,
         ratio=speed and _ratio_fields(speed.ratio) | known_fields(cache=speed.cache),
+        running_time=pair.running_time and _running_time_fields(pair, pair.running_time),
+        no_running_time=pair.no_running_time or None,
         results=pair.agreement and {"verdict": pair.agreement.verdict, "sentence": pair.agreement.sentence},
         cause=pair.cause or None,
         warnings=[*pair.warnings],
@@ -124,15 +164,23 @@ def _sweep_document(sweep: Sweep) -> Document:
     return {"parameter": sweep.parameter, "curves": curves, "remarks": sweep.remarks}
 
 
-def _check_fields(check: GateCheck) -> Document:
+def _check_fields(check: GateCheck, limit: float) -> Document:
     pair = check.pair
     return known_fields(
         result=check.result,
         reason=check.reason,
         **_side_fields(check.side),
         baseline=pair and _side_fields(pair.baseline),
-        ratio=pair and pair.speed and _ratio_fields(pair.speed.ratio),
+        ratio=check.ratio and _ratio_fields(check.ratio),
+        running_time=check.running_time and check.running_time.span,
+        smallest_caught=check.running_time and find_smallest_caught(check.running_time, limit),
     )
+
+
+def _gate_fields(gate: Gate) -> Document:
+    """Describe a gate and its checks."""
+    checks = [_check_fields(check, gate.limit) for check in gate.checks]
+    return {"limit": gate.limit, "result": gate.result, "checks": checks, "notes": gate.notes}
 
 
 def pair_documents(comparison: Comparison) -> list[Document]:
@@ -143,7 +191,7 @@ def pair_documents(comparison: Comparison) -> list[Document]:
 def comparison_document(comparison: Comparison, gate: Gate | None) -> Document:
     """Describe a comparison and its gate, for JSON."""
     return known_fields(
-        gate=gate and {"limit": gate.limit, "result": gate.result, "checks": [*map(_check_fields, gate.checks)]},
+        gate=gate and _gate_fields(gate),
         comparisons=pair_documents(comparison),
         unpaired=[*map(_side_fields, comparison.alone)],
         sweeps=[*map(_sweep_document, comparison.sweeps)],
@@ -210,6 +258,24 @@ def _interval_columns(ratio: Ratio | None) -> Document:
     return {"ratio": ratio.value, "low": ratio.low, "high": ratio.high} if ratio else {}
 
 
+def _running_time_rows(pair: Pair, found: RunningTime) -> Iterator[Document]:
+    """Yield a row for two runs' running times, and rows for each host line that changed."""
+    names = _name_columns(pair.other, pair.baseline)
+
+    def make_row(scope: str, metric: str, values: Sequence[float], unit: str) -> Document:
+        figures = {"baseline_value": values[0], "value": values[1], "unit": unit, "origin": "measured"}
+        return {"scope": scope, **names, "metric": metric, **figures}
+
+    row = make_row("running_time", _RUNNING_TIME_METRICS[found.span], found.times_ns, "ns")
+    yield row | _interval_columns(found.ratio) | {"verdict": found.ratio.outcome}
+    for change in pair.host_changes:
+        line = change.shown.line
+        place: Document = {"note": f"{line.file}:{line.line} {change.shown.source}"}
+        yield make_row("host_line", "cost_ns", change.costs_ns, "ns") | place
+        if any(change.copied_bytes):
+            yield make_row("host_line", "copied_bytes", change.copied_bytes, "bytes") | place
+
+
 def _pair_rows(pair: Pair) -> Iterator[Document]:
     speed, (before_ns, after_ns) = pair.speed, pair.times_ns
     row: Document = {"scope": "comparison", **_name_columns(pair.other, pair.baseline)}
@@ -217,6 +283,8 @@ def _pair_rows(pair: Pair) -> Iterator[Document]:
     time |= {"origin": after_ns and _time_origin(pair.other.run), **_interval_columns(speed.ratio if speed else None)}
     verdict, note = (speed.ratio.outcome, speed.ratio.basis) if speed else ("not ranked", pair.unranked)
     yield row | time | {"verdict": verdict, "note": note}
+    if pair.running_time:
+        yield from _running_time_rows(pair, pair.running_time)
     if pair.agreement:
         yield row | {"metric": "results", "verdict": pair.agreement.verdict, "note": pair.agreement.sentence}
     if pair.cause:
@@ -255,11 +323,12 @@ def comparison_rows(comparison: Comparison, gate: Gate | None = None) -> Iterato
                     yield row | {"metric": name, "value": figure.value, "unit": unit, "origin": figure.origin}
         yield from ({"scope": "sweep", "metric": "remark", "note": remark} for remark in sweep.remarks)
     for check in gate.checks if gate else ():
-        pair = check.pair
-        ratio = pair.speed.ratio if pair and pair.speed else None
-        row = _name_columns(check.side, pair.baseline if pair else None) | _interval_columns(ratio)
+        row = _name_columns(check.side, check.pair.baseline if check.pair else None) | _interval_columns(check.ratio)
+        if check.running_time:
+            row["metric"] = _RUNNING_TIME_METRICS[check.running_time.span]
         yield {"scope": "check", **row, "verdict": check.result, "note": check.reason}
     if gate:
+        yield from ({"scope": "note", "note": note} for note in gate.notes)
         yield {"scope": "gate", "metric": "limit", "value": gate.limit, "unit": "ratio", "verdict": gate.result}
 
 

@@ -7,9 +7,11 @@ from rich.text import Text
 from workbench.analysis.compare.differences import FiguresByName
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import ALLOWANCES, INTERLEAVED, Ratio, RatioOutcome
+from workbench.analysis.compare.running_time import RunningTime
 from workbench.analysis.compare.times import Side, TimeComparison
 from workbench.model.formatting import ABSENT, format_figure, format_value, join_names, plural
 from workbench.model.profile import Figure
+from workbench.report.compare.running_time import SPAN_WORDS, describe_host_cause, describe_method
 from workbench.report.components.grid import Cell, text
 from workbench.report.names import name_suffixes
 
@@ -116,21 +118,45 @@ def cells(name: Cell, pair: Pair) -> list[Cell]:
     ]
 
 
+def running_time_rows(pair: Pair, found: RunningTime) -> list[list[Cell]]:
+    """Make the baseline's row and the other side's for their running times, under the first five `HEADINGS`."""
+    before, after = (f"{format_value(time_ns, 'ns')} {SPAN_WORDS[found.span]}" for time_ns in found.times_ns)
+    ratio, interval = format_ratio(found.ratio.value), Text(format_interval(found.ratio), "dim")
+    return [
+        [side_name(pair.baseline, pair.other), before, "", "", Text("baseline", "dim")],
+        [side_name(pair.other, pair.baseline), after, ratio, interval, Text(*_OUTCOMES[found.ratio.outcome])],
+    ]
+
+
 def headline(pair: Pair) -> Text:
-    """State the verdict on speed, with both times."""
+    """State the verdict on the kernels' speed, with both times."""
     unit = "a call" if pair.baseline.kernel else "a run"
     before, after = (format_value(time_ns, "ns") for time_ns in pair.times_ns)
     if not (found := pair.speed):
         taken = f" B takes {after} {unit}, and A {before}." if all(pair.times_ns) else ""
         return Text.assemble(("No verdict on speed", "bold"), text(f": {pair.unranked}.{taken}"))
-    outcome = found.ratio.outcome
+    return _state_verdict(found.ratio, f"{after} {unit} against {before}")
+
+
+def _state_verdict(ratio: Ratio, times: str) -> Text:
+    """State a ratio's verdict, its value and its interval, and then the times."""
+    outcome = ratio.outcome
     said = {"same": "B is the same", "too close to call": "Too close to call"}
-    inverse = f" That is {format_ratio(1 / found.ratio.value)} as fast." if found.ratio.value < 0.2 else ""
+    inverse = f" That is {format_ratio(1 / ratio.value)} as fast." if ratio.value < 0.2 else ""
     return Text.assemble(
         (said.get(outcome, f"B is {outcome}"), _OUTCOMES[outcome][1].replace("dim", "") or "bold"),
-        f": {format_ratio(found.ratio.value)} the time ({format_interval(found.ratio)}), "
-        f"{after} {unit} against {before}.{inverse}",
+        f": {format_ratio(ratio.value)} the time ({format_interval(ratio)}), {times}.{inverse}",
     )
+
+
+def running_time_lines(pair: Pair) -> Iterator[Text]:
+    """Yield the verdict on two programs' running time and the host line that changed most, if they have one."""
+    if found := pair.running_time:
+        before, after = (format_value(time_ns, "ns") for time_ns in found.times_ns)
+        times = f"{after} {SPAN_WORDS[found.span]} against {before}"
+        yield Text.assemble("Running time. ", _state_verdict(found.ratio, times))
+        if cause := describe_host_cause(pair):
+            yield text(cause)
 
 
 def method(pair: Pair, found: TimeComparison) -> str:
@@ -172,8 +198,9 @@ def unpaired_lines(pair: Pair) -> Iterator[Text]:
 
 
 def verdict_lines(pair: Pair) -> Iterator[Text]:
-    """Yield the headline, the likely cause, whether the results agree, any warnings, and the method."""
-    yield headline(pair)
+    """Yield the verdicts on running time and kernels, their causes, whether results agree, warnings and the method."""
+    yield from running_time_lines(pair)
+    yield Text.assemble("Kernels alone. ", headline(pair)) if pair.running_time else headline(pair)
     if pair.cause:
         yield text(pair.cause)
     if pair.agreement:
@@ -181,6 +208,10 @@ def verdict_lines(pair: Pair) -> Iterator[Text]:
     yield from (text(f"! {sentence(warning)}", "yellow") for warning in pair.warnings)
     if pair.speed:
         yield text(method(pair, pair.speed), "dim")
+    if pair.running_time:
+        yield text(describe_method(pair, pair.running_time), "dim")
+    elif pair.no_running_time and any(side.run.steady and not side.run.params for side in pair.sides):
+        yield text(f"The running time was not compared: {pair.no_running_time}.", "dim")
     if not pair.agreement:
         yield Text("The results were not compared: that needs a live comparison.", "dim")
 

@@ -10,7 +10,7 @@ from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.gate import Gate, GateCheck, GateResult
 from workbench.analysis.compare.pairs import Pair, describe_cut
 from workbench.model.formatting import format_value
-from workbench.report.compare import overlays, pairs, sweeps
+from workbench.report.compare import overlays, pairs, running_time, sweeps
 from workbench.report.components.grid import Cell, columns, indent, labelled_rows, rule, text
 from workbench.report.formatting import device_label
 
@@ -33,7 +33,8 @@ def comparison_report(
 ) -> Group:
     """Lay out a comparison: a table for each baseline, then each pair in full, the sweeps and the gate."""
     paragraphs: list[list[RenderableType]] = [[text(note, "yellow") for note in comparison.notes]]
-    paragraphs += ([_title(group, recording), _ratio_table(group)] for group in comparison.groups)
+    for group in comparison.groups:
+        paragraphs += [_running_time_table(group, recording), [_title(group, recording), _ratio_table(group)]]
     if comparison.alone and not gate:
         paragraphs.append([text(pairs.without_counterpart(comparison.alone), "yellow")])
     for pair in (pair for group in comparison.groups for pair in group):
@@ -56,6 +57,7 @@ def interleaved_section(comparison: Comparison, width: int, recording: bool) -> 
     yield from (Text(), rule("Interleaved timing", width))
     for group in comparison.groups:
         causes = [(pairs.side_name(pair.other, pair.baseline), pair.cause) for pair in group if pair.cause]
+        yield from _running_time_table(group, recording)
         yield _title(group, recording)
         yield _ratio_table(group)
         if causes:
@@ -64,10 +66,30 @@ def interleaved_section(comparison: Comparison, width: int, recording: bool) -> 
     yield Text("gpuwb compare, given the saved profile, shows each pair in full.", "dim")
 
 
-def _title(group: Sequence[Pair], recording: bool) -> Text:
+def _title(group: Sequence[Pair], recording: bool, measure: str = "") -> Text:
+    """Name a group's baseline, its GPU and what was measured, which by default is the kernels' time."""
     baseline = group[0].baseline
-    unit = "per call" if baseline.kernel else "per run"
-    return text(f"{pairs.full_name(baseline)} · {device_label(baseline.run, recording)} · {unit}", "bold")
+    if not measure:
+        measure = "per call" if baseline.kernel else "per run"
+        if any(pair.running_time for pair in group):
+            measure = f"kernels alone, {measure}"
+    return text(f"{pairs.full_name(baseline)} · {device_label(baseline.run, recording)} · {measure}", "bold")
+
+
+def _running_time_table(group: Sequence[Pair], recording: bool) -> list[RenderableType]:
+    """Lay out a group's running times. The baseline's row is repeated only where a pair takes its time another way."""
+    rows: list[list[Cell]] = []
+    last_baseline_time = None
+    for pair in group:
+        if pair.running_time:
+            baseline_row, other_row = pairs.running_time_rows(pair, pair.running_time)
+            if baseline_row[1] != last_baseline_time:
+                rows.append(baseline_row)
+                last_baseline_time = baseline_row[1]
+            rows.append(other_row)
+    if not rows:
+        return []
+    return [_title(group, recording, "running time"), columns(pairs.HEADINGS[:5], rows, pairs.ALIGN[:5])]
 
 
 def _ratio_table(group: Sequence[Pair]) -> RenderableType:
@@ -86,6 +108,10 @@ def _pair_in_full(pair: Pair, width: int) -> Iterator[list[RenderableType]]:
     title = f"{pairs.side_name(pair.other, pair.baseline)} against {pairs.side_name(pair.baseline, pair.other)}"
     yield [rule(title, width), *pairs.legend(pair)]
     yield [*pairs.verdict_lines(pair)]
+    if pair.running_time and pair.host_changes:
+        host_table = columns(running_time.HOST_HEADINGS, [*running_time.host_line_cells(pair)], running_time.HOST_ALIGN)
+        span = running_time.SPAN_WORDS[pair.running_time.span]
+        yield _section(f"Host lines that changed: time with no kernel running, {span}", host_table)
     if not pair.baseline.kernel and not pair.is_one_kernel:
         yield _section("Kernels, per call", *_kernel_table(pair))
     shown, samples_ns = overlays.samples_of(pair)
@@ -129,18 +155,28 @@ def _gate_table(gate: Gate) -> Iterator[RenderableType]:
     listed = [check for check in checks if check.result != "pass" or counts["pass"] <= MOST_PASSES]
     if listed:
         yield columns(("", "", ""), [*map(_check_cells, listed)], "<~~")
-    yield text(gate_summary(gate), _RESULTS[gate.result][1])
+    yield from (text(note, "yellow") for note in gate.notes)
+    yield text(_count_checks(gate), _RESULTS[gate.result][1])
 
 
 def _check_cells(check: GateCheck) -> list[Cell]:
     mark, style = _RESULTS[check.result]
     name = pairs.full_name(check.side)
-    if check.side.kernel is None:
+    if check.running_time:
+        name += ", running time"
+    elif check.pair and check.pair.running_time:
+        name += ", all kernels"
+    elif check.side.kernel is None:
         name += " as a whole"
     return [Text(f"{mark} {check.result}", style), name, check.reason]
 
 
 def gate_summary(gate: Gate) -> str:
+    """State the gate's result, and what it could not check."""
+    return " ".join([_count_checks(gate), *gate.notes])
+
+
+def _count_checks(gate: Gate) -> str:
     """State the gate's result and count its checks, in a sentence."""
     counts = Counter(check.result for check in gate.checks)
     words: dict[GateResult, str] = {

@@ -1,0 +1,200 @@
+"""Compares two programs' steady running time, which holds the host's time and copies as well as the kernels."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from workbench.analysis.compare.ratio import Ratio, TimeEstimate
+from workbench.model.host import Steady
+from workbench.model.profile import Run
+
+# The allowance is the share by which one program's running time differs between two processes.
+GPU_BOUND_ALLOWANCE = 0.03
+HOST_BOUND_ALLOWANCE = 0.08
+NO_STEP_ALLOWANCE = 0.20  # the time then holds first calls, and nothing shows its spread
+OTHER_CARD_ALLOWANCE = 0.07  # is added, since the host may be another too
+GPU_BOUND_SHARE = 0.9  # of the steady time: if kernels run for so much of it, the host does not set the pace
+# One stall of the host is allowed for as well, which matters only in a short run.
+LOOP_STALL_NS = 1_000_000
+NO_STEP_STALL_NS = 20_000_000
+
+# Two runs are long enough to compare if either lasts LONG_RUN_NS, or both make LEAST_STEPS and one lasts SHORT_LOOP_NS.
+LONG_RUN_NS = 500_000_000
+SHORT_LOOP_NS = 20_000_000
+LEAST_STEPS = 8
+# Both runs of a study must last so long, and their ratio must be known so well.
+STUDY_LOOP_NS = 100_000_000
+STUDY_UNCERTAINTY = 0.03
+
+UNEVEN_STEPS = 1.25  # the mean step over the median: above it, slow steps are part of the program, and the mean is used
+LEAST_RUNS_FOR_SPREAD = 3  # with so many runs of a program, their spread replaces that within the first run
+SIGMAS_PER_DEVIATION = 1.48  # standard deviations in a median absolute deviation
+
+TimeSpan = Literal["step", "whole"]
+
+
+@dataclass(frozen=True)
+class RunningTime:
+    """Two runs' steady running times, and their ratio."""
+
+    span: TimeSpan  # whether the times are of one step, or of the whole steady state
+    times_ns: tuple[float, float]  # the baseline's, and then the other's
+    ratio: Ratio
+    mean_ratio: float  # counts every slow step, which the median leaves out
+    allowance: float
+    run_counts: tuple[int, int]  # how often each program was run
+
+    @property
+    def noise(self) -> float:
+        """The share by which the times must differ for one to be called slower."""
+        return self.ratio.high / self.ratio.value - 1
+
+
+def compare_running_times(baseline: Run, other: Run) -> RunningTime | str:
+    """Compare two runs' running times, or return a clause that says why that would not be fair."""
+    one, two = baseline.steady, other.steady
+    if not (one and two):
+        return _describe_missing_steady_state(other if one else baseline)
+    span: TimeSpan = "step" if have_same_step(baseline, other) else "whole"
+    if span == "whole" and (reason := _describe_unequal_wholes(baseline, other)):
+        return reason
+    longest_ns = max(one.time_ns, two.time_ns)
+    is_loop = min(one.steps, two.steps) >= LEAST_STEPS
+    if longest_ns < (SHORT_LOOP_NS if is_loop else LONG_RUN_NS):
+        return "the runs are too short. Give the program more steps"
+    found = _divide_times([one, *baseline.reruns], [two, *other.reruns], span)
+    if baseline.device.card != other.device.card:
+        found = _widen(found, OTHER_CARD_ALLOWANCE)
+    if baseline.params or other.params:
+        is_long = is_loop and min(one.time_ns, two.time_ns) >= STUDY_LOOP_NS
+        if not is_long or found.ratio.uncertainty > STUDY_UNCERTAINTY:
+            return "the study's runs are too short or too uneven"
+    return found
+
+
+def have_same_step(one: Run, two: Run) -> bool:
+    """Say whether both runs have a step, and make the same kernel calls in it."""
+    if not (one.steady and one.steady.steps and two.steady and two.steady.steps):
+        return False
+    first, second = _count_calls_in_step(one, one.steady), _count_calls_in_step(two, two.steady)
+    names = (first.keys() | second.keys()) - {*one.left_out, *two.left_out}
+    # Calls outside the loop, and those made only now and then, add a fraction of a call to each step.
+    if not names or not all(math.isclose(first[name], second[name], rel_tol=0.05, abs_tol=0.25) for name in names):
+        return False
+    if math.isclose(_count_loop_steps(one.steady), _count_loop_steps(two.steady), rel_tol=0.05):
+        return True
+    # Fewer steps may each do more, as when a call for each row becomes a call for the matrix.
+    return _list_launch_sizes(one, names) == _list_launch_sizes(two, names)
+
+
+def scale_to_span(steady: Steady, span: TimeSpan) -> float:
+    """Return the factor that turns a total over the steady state into that of a step, or of the whole loop."""
+    if not steady.steps:
+        return 1
+    return (1 if span == "step" else _count_loop_steps(steady)) / steady.steps
+
+
+def _count_loop_steps(steady: Steady) -> int:
+    """Count the program's steps, with those that were left out of the steady state."""
+    return max(steady.loop_steps, steady.steps)
+
+
+def _count_calls_in_step(run: Run, steady: Steady) -> dict[str, float]:
+    """Count each kernel's calls in a step, by name. The counts are means, and so need not be whole."""
+    calls: dict[str, float] = defaultdict(float)
+    for kernel in run.kernels:
+        if kernel.id in steady.kernels_ns:
+            calls[kernel.name] += kernel.calls / _count_loop_steps(steady)
+    return calls
+
+
+def _list_launch_sizes(run: Run, names: set[str]) -> set[tuple[str, int, int]]:
+    """List the warps and the largest array with which these kernels were launched."""
+    return {
+        (kernel.name, kernel.shape.warps if kernel.shape else 0, max(kernel.array_sizes.values(), default=0))
+        for kernel in run.kernels
+        if kernel.name in names
+    }
+
+
+def _describe_missing_steady_state(run: Run) -> str:
+    """Say that a run has no steady state, and how to record one."""
+    if not run.kernels:
+        return f"{run.name} launched no kernel"
+    cause = "was imported" if run.imported_from else "was saved without a steady state"
+    return f"{run.name} {cause}. Record it again with: gpuwb run SCRIPT -o FILE.gpuwb"
+
+
+def _describe_unequal_wholes(one: Run, two: Run) -> str:
+    """Say why two runs' whole steady times do not cover the same part of a program, or return "" if they do."""
+    with_step = [run for run in (one, two) if run.steady and run.steady.steps]
+    if len(with_step) == 1:
+        return f"only {with_step[0].name} has a repeating step"
+    problem = "their steps make different calls" if with_step else "they have no repeating step"
+    if any(run.stopped or run.skipped_s for run in (one, two)) or one.skipped_launches != two.skipped_launches:
+        return f"{problem}, and they were not both recorded whole"
+    return ""
+
+
+def _divide_times(before: Sequence[Steady], after: Sequence[Steady], span: TimeSpan) -> RunningTime:
+    """Divide the running time of some runs of one program by that of some runs of the baseline."""
+    # A stall spoils one run's mean, but not the median of several runs' means. A cost that is the program's recurs.
+    use_mean = min(len(before), len(after)) >= LEAST_RUNS_FOR_SPREAD or any(map(_is_uneven, (before[0], after[0])))
+    one, two = (_estimate_from_runs(runs, span, use_mean) for runs in (before, after))
+    mean_one, mean_two = (_estimate_from_runs(runs, span, use_mean=True) for runs in (before, after))
+    uncertainty = math.hypot(one.uncertainty_ns / one.time_ns, two.uncertainty_ns / two.time_ns)
+    value = two.time_ns / one.time_ns
+    ratio = Ratio(value, value / (1 + uncertainty), value * (1 + uncertainty), uncertainty, "traced")
+    found = RunningTime(
+        span, (one.time_ns, two.time_ns), ratio, mean_two.time_ns / mean_one.time_ns, 0, (len(before), len(after))
+    )
+    # Noise between processes falls with the root of the number of runs on each side.
+    return _widen(found, _choose_allowance(before[0], after[0]) * math.sqrt((1 / len(before) + 1 / len(after)) / 2))
+
+
+def _widen(found: RunningTime, share: float) -> RunningTime:
+    """Add a share to the allowance, and so to the ratio's interval."""
+    margin = 1 + found.noise + share
+    ratio = replace(found.ratio, low=found.ratio.value / margin, high=found.ratio.value * margin)
+    return replace(found, ratio=ratio, allowance=found.allowance + share)
+
+
+def _choose_allowance(one: Steady, two: Steady) -> float:
+    """Choose the allowance for one run of each program."""
+    shortest_ns = min(one.time_ns, two.time_ns)
+    if not one.steps:
+        return NO_STEP_ALLOWANCE + NO_STEP_STALL_NS / shortest_ns
+    is_gpu_bound = all(sum(steady.kernels_ns.values()) >= GPU_BOUND_SHARE * steady.time_ns for steady in (one, two))
+    return (GPU_BOUND_ALLOWANCE if is_gpu_bound else HOST_BOUND_ALLOWANCE) + LOOP_STALL_NS / shortest_ns
+
+
+def _is_uneven(steady: Steady) -> bool:
+    """Say whether much of a run's time is in recurring slow steps, such as those that write a checkpoint."""
+    samples_ns = sorted(steady.step_samples_ns)[:-1]  # the slowest may hold a stall that does not recur
+    return bool(samples_ns) and statistics.fmean(samples_ns) > UNEVEN_STEPS * statistics.median(samples_ns)
+
+
+def _estimate_from_runs(runs: Sequence[Steady], span: TimeSpan, use_mean: bool) -> TimeEstimate:
+    """Estimate a program's running time as the median over its runs."""
+    estimates = [_estimate_from_steps(steady, span, use_mean) for steady in runs]
+    median_ns = statistics.median(estimate.time_ns for estimate in estimates)
+    if len(runs) < LEAST_RUNS_FOR_SPREAD:
+        return TimeEstimate(median_ns, max(estimate.uncertainty_ns for estimate in estimates))
+    deviation_ns = statistics.median(abs(estimate.time_ns - median_ns) for estimate in estimates)
+    return TimeEstimate(median_ns, 2 * SIGMAS_PER_DEVIATION * deviation_ns / math.sqrt(len(runs)))
+
+
+def _estimate_from_steps(steady: Steady, span: TimeSpan, use_mean: bool) -> TimeEstimate:
+    """Estimate one run's running time from the mean or the median of its steps."""
+    samples_ns, scale = steady.step_samples_ns, scale_to_span(steady, span)
+    if len(samples_ns) < 2:
+        return TimeEstimate(steady.time_ns * scale, 0)
+    steps = steady.steps * scale
+    if use_mean:
+        standard_error_ns = statistics.stdev(samples_ns) / math.sqrt(len(samples_ns))
+        return TimeEstimate(steady.time_ns * scale, 2 * standard_error_ns * steps)
+    step = TimeEstimate.sampled(samples_ns)
+    return TimeEstimate(step.time_ns * steps, step.uncertainty_ns * steps)

@@ -1,0 +1,69 @@
+"""Runs a gate's scripts again, interleaved, when one trace of each cannot decide their running time."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from workbench.analysis.compare.comparison import compare_named_inputs
+from workbench.analysis.compare.gate import needs_more_runs
+from workbench.analysis.compare.running_time import have_same_step
+from workbench.model.errors import TargetError, WorkbenchError
+from workbench.model.formatting import join_names
+from workbench.model.profile import Profile, Run
+from workbench.session.jobs import CompareJob
+from workbench.session.session import Session
+from workbench.session.updates import with_run
+
+ROUNDS_AT_A_TIME = 2  # so that each script has an odd number of runs, whose median one stall cannot move
+MOST_ROUNDS = 4
+
+
+async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str]:
+    """Run the scripts again until the gate can decide, and add to their `Run.reruns`. Returns a note if that fails."""
+    scripts = {label: target for label, target in job.inputs.targets.items() if target.endswith(".py")}
+    if not (labels := _list_undecided(session.profile, job, scripts)):
+        return []
+    session.notice = (
+        f"One trace cannot decide the running time. Running {join_names(labels)} again, up to {MOST_ROUNDS} more times."
+    )
+    session.changed()
+    await session.close()  # its worker's launches are no longer needed, and the scripts may need the memory
+    tracer = Session(replace(session.settings, trace_only=True), output=session.output)
+    session.helpers.append(tracer)
+    try:
+        for number in range(1, MOST_ROUNDS + 1):
+            # Each round reverses the order of the one before, so that drift favours neither script.
+            for label in reversed(labels) if number % 2 else labels:
+                session.announce(f"running {label} again, round {number}")
+                [rerun] = await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
+                _add_rerun(session, rerun)
+            if number % ROUNDS_AT_A_TIME == 0:
+                labels = _list_undecided(session.profile, job, scripts)
+    except WorkbenchError as error:
+        return [f"The running time is judged by the runs so far, since {error}."]
+    finally:
+        await tracer.close()
+        session.helpers.remove(tracer)
+        session.announce(None)
+    return []
+
+
+def _list_undecided(profile: Profile, job: CompareJob, scripts: Mapping[str, str]) -> list[str]:
+    """List the labels of the scripts whose running time needs more runs."""
+    if job.gate_limit is None:
+        return []
+    pairs = compare_named_inputs(profile, job.inputs.operands).pairs
+    undecided = {side.run.target for pair in pairs if needs_more_runs(pair, job.gate_limit) for side in pair.sides}
+    return [label for label in scripts if label in undecided]
+
+
+def _add_rerun(session: Session, rerun: Run) -> None:
+    """Add a run's steady state to the first run of its script. Raises `TargetError` unless it did the same work."""
+    first = next(run for run in session.profile.runs if run.target == rerun.target)
+    if rerun.error is not None:
+        raise TargetError(f"{rerun.name} failed when it was run again: {rerun.cause}")
+    has_steps = any(run.steady and run.steady.steps for run in (first, rerun))
+    if not rerun.steady or (has_steps and not have_same_step(first, rerun)):
+        raise TargetError(f"{rerun.name} made other calls when it was run again")
+    session.profile = with_run(session.profile, replace(first, reruns=(*first.reruns, rerun.steady)))
+    session.changed()
