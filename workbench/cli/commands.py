@@ -238,7 +238,7 @@ def compare(
         check_recording(without_kernels, has_inputs=bool(overrides or arguments))
         check_kernel_patterns(scope, inputs.runs(inputs.saved))
         recorded = inputs.saved
-    workload = Workload(list_compare_jobs(inputs, overrides, arguments), settings, recorded)
+    workload = Workload(list_compare_jobs(inputs, overrides, arguments, gate_limit), settings, recorded)
     options.check_output(output, *workload.targets)
     output_options = OutputOptions(format=format, output=output, mouse=not no_mouse, gate_limit=gate_limit)
     raise typer.Exit(present(workload, output_options))

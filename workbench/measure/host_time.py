@@ -175,6 +175,7 @@ def _measure_gpu_use(chunks: Sequence[bytes], part: SteadyPart, samples: HostSam
         idle_ns=part.spans.total_ns - work_ns,
         steps=len(part.steps_ns),
         step_samples_ns=sample_steps(part.steps_ns),
+        loop_steps=part.loop_steps,
     )
     seen_ns = (samples.times_ns - samples.seen_from_ns).clip(1)
     return _GpuUse(steady, in_kernels_ns / seen_ns, in_work_ns / seen_ns, exposed_ns)

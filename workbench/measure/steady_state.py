@@ -21,6 +21,7 @@ SAMPLES = 32
 class SteadyPart(NamedTuple):
     spans: Spans
     steps_ns: Times  # each step's time; empty if no step was found
+    loop_steps: int = 0  # with those that are not steady
 
 
 @dataclass
@@ -67,7 +68,7 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
         firsts_ns = np.array([found.first_ns for found in calls.values()])
         part = _keep_steady_steps(edges_ns[1:], gpuwbs, setting_up, firsts_ns)
         if part.spans.total_ns:
-            return part
+            return part._replace(loop_steps=len(edges_ns))
     spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(Spans.union([gpuwbs, setting_up]))
     return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
 

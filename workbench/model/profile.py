@@ -377,6 +377,7 @@ class Run(Record, frozen=True):
     lost_records: int = 0  # kernels and copies that CUPTI dropped, or gave no times for
     trace_lost: bool = False  # another profiler took CUPTI over, so the end of the trace is missing
     steady: Steady | None = None  # None without a trace of gpuwb's own, or until the run has ended
+    reruns: tuple[Steady, ...] = ()  # of the further runs that a gate made to decide the running time
     host_lines: tuple[HostLine, ...] = ()  # those with the most time
     host_source: dict[str, dict[int, str]] = {}  # file name, then line number; its string literals are hidden
     ranges: tuple[NvtxRange, ...] = ()

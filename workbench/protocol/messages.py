@@ -66,6 +66,7 @@ class Settings(Struct, frozen=True):
     python: str | None = None  # the interpreter that runs the worker, if not this one
     via: tuple[str, ...] = ()  # a command that starts it elsewhere, such as ssh HOST
     stdin: bool = False  # whether the target may read this process's standard input
+    trace_only: bool = False  # whether to leave the kernels unanalysed
 
 
 class PlanRuns(Message, frozen=True):

@@ -113,7 +113,7 @@ class Server:
         if self.abandoned:
             return messages.Executed()
         retained_run = self.runs.make(request, parse_target(request.target, request.arguments))
-        if not self.abandoned:
+        if not (self.abandoned or self.settings.trace_only):
             self._prepare_replays()
             with silence_output():
                 for event in self.experiments.analyse(retained_run.run, retained_run.profilers):
