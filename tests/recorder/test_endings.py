@@ -166,9 +166,25 @@ ENDINGS = {
         if __name__ == "__main__":
             multiprocessing.get_context("spawn").Process(target=write).start(); k.go()
     """),
+    "children that are terminated": Ending("""
+        import multiprocessing
+        def work(launched, handler):
+            k.go(); signal.signal(signal.SIGTERM, handler) if handler else None; launched.set(); time.sleep(600)
+        for handler in None, lambda *_: sys.exit(3):
+            launched = multiprocessing.Event()
+            child = multiprocessing.get_context("fork").Process(target=work, args=[launched, handler])
+            child.start(); launched.wait(); child.terminate(); child.join(); print(child.exitcode)
+        k.go()
+    """),
+    "python children": Ending("""
+        for source in "import sys; print(sys.path)", "import k, os; open('log', 'w').write(str(k.go())); os._exit(4)":
+            print(subprocess.run([sys.executable, "-c", source], preexec_fn=os.getpid).returncode)
+        k.go()
+    """),
     "its own view": Ending("""
         print(__name__, sys.argv, __spec__, os.path.basename(__file__), sys.path[0] == os.getcwd(), sorted(globals()))
-        print(os.environ.get("PYTHONPATH"), [name for name in os.environ if "GPUWB" in name], sys.path[1:], k.go())
+        paths = [path for path in os.environ.get("PYTHONPATH", "").split(":") if path and "recorder" not in path]
+        print(paths, [name for name in os.environ if "GPUWB" in name and name != "GPUWB_WORKER"], sys.path[1:], k.go())
     """),
     "module": Ending("print(__name__, __spec__.name, sys.argv[1:], k.go()); sys.exit(2)", form="module"),
     "module that raises": Ending("log = open('log', 'w'); log.write(str(k.go())); 1 / 0", form="module"),

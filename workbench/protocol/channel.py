@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import msgspec
 
-from workbench.protocol.messages import HEADER_BYTES, Close, Event, Request, Stop, encode
+from workbench.protocol.messages import HEADER_BYTES, ChildEvent, Close, Request, Stop, encode
 from workbench.system.threads import start_hidden_thread
 
 _FIRST_DESCRIPTOR = 200  # so that the program's own files get the numbers that they would without gpuwb
@@ -39,7 +39,7 @@ class Channel:
         """Whether this process is a forked child of the one that made the channel."""
         return os.getpid() != self._pid
 
-    def send(self, message: Request | Event, contents: Iterable[memoryview] = ()) -> None:
+    def send(self, message: Request | ChildEvent, contents: Iterable[memoryview] = ()) -> None:
         """Send a message, and any raw bytes that follow it. A forked child sends nothing."""
         self.write(itertools.chain([encode(message)], contents))
 

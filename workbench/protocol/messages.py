@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from workbench.model import metrics, profile
 from workbench.model.profile import (
@@ -97,6 +98,12 @@ class StartRecorder(Message, frozen=True):
     settings: Settings
     backend: str  # the name of the function that opens the device
     target: Target
+    address: str  # of the socket on which the worker listens for the target's children
+
+    def for_child(self) -> "StartRecorder":
+        """Return the request for a child. Only the program itself is stopped by --duration, and it stops the rest."""
+        scope = replace(self.settings.scope, duration_s=None)
+        return replace(self, settings=replace(self.settings, scope=scope))
 
 
 class Execute(Message, frozen=True):
@@ -244,6 +251,23 @@ class CodeRan(Message, frozen=True):
     digests: dict[str, str]  # by file
 
 
+# From a Python child of the program. An empty message says that it could not be recorded
+
+
+class ChildAttached(Message, frozen=True):
+    """A new Python has imported a CUDA library. The answer is `StartRecorder`, which ends the connection."""
+
+
+class ChildUsedGpu(Message, frozen=True):
+    """A child has begun to use a GPU. News of its run follows on this connection, and at last a `HandOver`."""
+
+    rank: str  # its RANK variable, or ""
+
+
+class ChildEnding(Message, frozen=True):
+    """A child has begun to hand over."""
+
+
 # Replies
 
 
@@ -348,6 +372,7 @@ class Done(Message, frozen=True):
 
 
 Event = Progress | RunChanged | RunGrew | KernelChanged | Health | HandOver | CodeRan | Done
+ChildEvent = ChildAttached | ChildUsedGpu | ChildEnding | Event
 
 
 def expect_reply(reply: Reply, expected: type[ReplyType]) -> ReplyType | Failure:
@@ -362,7 +387,7 @@ def fingerprint() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
-def encode(message: Request | Event) -> bytes:
+def encode(message: Request | ChildEvent) -> bytes:
     """Serialise a message, after its length."""
     payload = msgspec.msgpack.encode(message)
     return len(payload).to_bytes(HEADER_BYTES, "little") + payload

@@ -1,7 +1,10 @@
 """The device that the user chose, and its timer."""
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from cuda.bindings import driver
 
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device
@@ -17,6 +20,36 @@ AUTOMATIC_LIMIT_S = 60
 WITHOUT_GPU = "Use --device emulator or --device recording to work without one."
 
 ShowProgress = Callable[[str, float | None], None]
+
+
+class ProgramsGpu(Gpu):
+    """The GPU on which this process first makes a context, as a rank of a job does with `set_device`."""
+
+    @functools.cached_property
+    def context(self) -> Any:
+        """The primary context of the GPU that the process uses, which is made if need be."""
+        self._follow_process()
+        return super().context
+
+    @property
+    def has_context(self) -> bool:
+        """Whether this process has made a context on any GPU."""
+        if "context" not in vars(self):
+            self._follow_process()
+        return super().has_context
+
+    def _follow_process(self) -> None:
+        """Become the GPU on which the process has a context, if that is another."""
+        if (active := _list_active_gpus()) and self.ordinal not in active:
+            self.ordinal = active[0]
+            for cached in ("_device", "uuid", "info", "is_exclusive"):
+                vars(self).pop(cached, None)
+
+
+def _list_active_gpus() -> list[int]:
+    """List the ordinals of the GPUs on which this process has a context. Asking initialises nothing."""
+    status, count = driver.cuDeviceGetCount()
+    return [ordinal for ordinal in range(0 if status else count) if Gpu(ordinal, connect=False).has_context]
 
 
 class Backend(NamedTuple):
@@ -52,7 +85,7 @@ class Backend(NamedTuple):
 def open_backend(settings: Settings, progress: ShowProgress) -> Backend:
     """Open the first visible GPU, or the emulator. CUDA is not initialised, so that a program may still fork."""
     if settings.device != "emulator" and driver_present():
-        gpu = Gpu(0, connect=False)
+        gpu = ProgramsGpu(0, connect=False)
         return Backend(gpu, Timer(gpu))
     from workbench.devices.emulator import Emulator
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from workbench.capture.launch import Snapshot
@@ -133,6 +134,11 @@ class ReceivedRun:
     def size_bytes(self) -> int:
         """The size of all its launches' buffers."""
         return sum(array.nbytes for arrays in self.contents for array in arrays or ())
+
+    def drop_arrays(self, reason: str) -> None:
+        """Free its launches' buffers, and say why its kernels are not replayed."""
+        kernels = [_PackedKernel(item.kernel, item.refusal or reason) for item in self.packed.kernels]
+        self.packed, self.contents = replace(self.packed, kernels=kernels), [None] * len(kernels)
 
     def load_kernels(self, device: Device, obstacle: str | None = None) -> list[RecordedKernel]:
         """Load its launches' code on a device, unless there is an `obstacle` to replaying any."""

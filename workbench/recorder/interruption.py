@@ -37,7 +37,8 @@ class Interrupter:
 
     def install(self) -> None:
         """Install the signal handler through which `poll` reaches the main thread."""
-        signal.signal(_SIGNAL, lambda *_: self.interrupt())
+        if threading.get_ident() == _main_thread_id():  # a child's recording may start in any thread
+            signal.signal(_SIGNAL, lambda *_: self.interrupt())
 
     def request(self, reason: str, or_exit: bool = False) -> None:
         """Ask for the program to be stopped. With `or_exit`, the process exits if it is stuck waiting for the GPU."""

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from workbench.model.formatting import plural
 from workbench.model.profile import MOST_EVENTS, Run
 
+NO_KERNELS = (
+    "It launched no kernel. A kernel runs only when called as kernel[blocks, threads](...). A child process is seen "
+    "only if it is this Python and keeps PYTHONPATH and GPUWB_WORKER. To run a study, name it: file.py:function."
+)
 _MOST_NAMES = 12
 
 
@@ -16,7 +20,7 @@ class RecordingFacts:
     traced_s: float  # from the start of the run to the end of its last record
     wall_s: float
     is_full: bool  # recording ended at `MOST_EVENTS`
-    used_other_gpus: bool
+    only_timed_gpu: str | None  # its name, if the process used others too
     has_kernels: bool
     last_launched: str | None  # a kernel's name
     failed: bool
@@ -35,8 +39,8 @@ def write_notes(run: Run, facts: RecordingFacts) -> Iterator[str]:
         yield f"CUPTI lost the times of {plural(run.lost_records, 'record')}, so calls and totals are too low."
     if facts.is_full:
         yield f"Recording ended after {MOST_EVENTS:,} kernels and copies, and the program went on."
-    if facts.used_other_gpus:
-        yield "Work on other GPUs is not timed."
+    if facts.only_timed_gpu:
+        yield f"Work on other GPUs is not timed: of those that this process used, only {facts.only_timed_gpu} is."
     if run.left_out:
         more = " and more" if len(run.left_out) > _MOST_NAMES else ""
         yield f"--kernel left out {', '.join(run.left_out[:_MOST_NAMES])}{more}."
@@ -53,7 +57,4 @@ def _explain_no_kernels(run: Run, facts: RecordingFacts) -> str | None:
         return "It ended before --skip had passed."
     if facts.used_profile_start:
         return "It launched no kernel between starting and stopping the profiler."
-    return (
-        "It launched no kernel. A kernel runs only when called as kernel[blocks, threads](...), "
-        "and launches in child processes are not seen. To run a study, name it: file.py:function."
-    )
+    return NO_KERNELS

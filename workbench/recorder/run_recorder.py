@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from workbench.capture.launch import CapturedKernel
 from workbench.capture.numba.hooks import HookObserver, LaunchHooks
 from workbench.devices.gpu.cupti import Records, is_timed
+from workbench.devices.gpu.driver import Gpu
 from workbench.devices.gpu.lock import GpuLock
 from workbench.devices.interface import Device
 from workbench.measure.call_choice import SnapshotReviewer, TracedKernel, join_trace
@@ -51,6 +52,7 @@ class RunRecorder(HookObserver):
         self.device, self.timer, self.scope, self.run, self.send = device, timer, scope, run, send
         self.hooks = LaunchHooks(device, self)
         self.interrupter = Interrupter(self._is_gpu_busy)
+        self.on_gpu_use: Callable[[], None] | None = None  # is called, perhaps often, once the GPU is in use
         self.left_out: set[str] = set()  # the names that --kernel did not match
         self._now_ns = timer.tracer.now_ns if timer else time.monotonic_ns
         self._lock = threading.RLock()
@@ -136,13 +138,17 @@ class RunRecorder(HookObserver):
             traced_s=(self._traced_until_ns - self.trace.started_ns) / 1e9,
             wall_s=self.trace.timeline.wall_ns / 1e9,
             is_full=self._full,
-            used_other_gpus=self._elsewhere,
+            only_timed_gpu=self._name_timed_gpu() if self._elsewhere else None,
             has_kernels=has_kernels,
             last_launched=self.hooks.last.name if self.hooks.last else None,
             failed=failed,
             passed_skip=self._opened_s is not None,
             used_profile_start=self._has_profiled,
         )
+
+    def _name_timed_gpu(self) -> str:
+        """Name the GPU whose records are kept, by the number that this process knows it by."""
+        return f"GPU {self.device.ordinal if isinstance(self.device, Gpu) else 0}"
 
     def _is_gpu_busy(self) -> bool:
         return bool(self.timer and self.timer.gpu.is_busy())
@@ -202,6 +208,8 @@ class RunRecorder(HookObserver):
 
     def launching(self, captured: CapturedKernel) -> None:
         """Note the line that launches a kernel."""
+        if self.on_gpu_use:
+            self.on_gpu_use()
         if self.host:
             self.host.note_launch((captured.entry, captured.shape), sys._getframe(1))
 
@@ -308,6 +316,8 @@ class RunRecorder(HookObserver):
             if duration_s and self._opened_s is not None and now_s - self._opened_s > duration_s:
                 self.stop(f"after --duration {duration_s:g} s")
             self.interrupter.poll(self._kernels_traced)
+            if self.on_gpu_use and self.timer and self.timer.gpu.has_context:
+                self.on_gpu_use()
             if now_s > update_s:
                 with contextlib.suppress(DeviceError), self._lock:
                     if self.timer:

@@ -124,11 +124,18 @@ class TargetRunner:
             return contextlib.nullcontext()
         return self.isolation.calling(self.study.function, copying, checked)
 
-    def start(self, run: Run, send: Callable[[Event], None] | None, gpu_lock: GpuLock | None = None) -> None:
+    def start(
+        self,
+        run: Run,
+        send: Callable[[Event], None] | None,
+        gpu_lock: GpuLock | None = None,
+        on_gpu_use: Callable[[], None] | None = None,
+    ) -> None:
         """Record all that this process launches, until `finish`. The host is watched only in a run that is reported."""
         is_reported, send = send is not None, send or (lambda _: None)
         device, timer = self.backend.device, self.backend.timer
         self.run_recorder = RunRecorder(device, timer, self.scope, run, send, gpu_lock, watch_host=is_reported)
+        self.run_recorder.on_gpu_use = on_gpu_use
         self.run_recorder.interrupter.stops_children = self.own_process
         self._watching.enter_context(self.run_recorder.watching())
         send(Progress(f"running {run.name}", executing=True))

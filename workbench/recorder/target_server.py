@@ -11,9 +11,7 @@ import pkgutil
 import signal
 import sys
 import threading
-import warnings
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -36,6 +34,8 @@ from workbench.protocol.messages import (
     StartRecorder,
     Stop,
 )
+from workbench.recorder.child_environment import tell_children
+from workbench.recorder.exits import call_if_alive, find_uncaught_exception, hand_over_before_exits, ignore_fork_warning
 from workbench.recorder.failures import print_traceback, report_error, report_start_failure
 from workbench.recorder.watchdog import Watchdog, describe_hang
 
@@ -114,6 +114,7 @@ class TargetServer:
         try:
             backend: Backend = pkgutil.resolve_name(request.backend)(settings, self._show_progress)
             backend.attach_numba()
+            from workbench.recorder.child_recorder import ForkFollower
             from workbench.recorder.handover import send_run
             from workbench.recorder.target_runner import TargetRunner
         except (ImportError, WorkbenchError) as error:
@@ -128,10 +129,14 @@ class TargetServer:
                 backend.timer.gpu.is_busy, self.runner.read_progress, lambda: settings.timeout_s, on_hang
             )
         sys.excepthook = print_traceback
-        # The program does not know of the recorder's threads, which hold no lock that a child needs.
-        warnings.filterwarnings("ignore", r"This process \(pid=\d+\) is multi-threaded", DeprecationWarning)
-        os.register_at_fork(after_in_child=functools.partial(_call_if_alive, weakref.WeakMethod(self._leave_child)))
-        _hand_over_before_exits(weakref.WeakMethod(self._end))
+        self._forks = ForkFollower(request, backend)
+        ignore_fork_warning()
+        tell_children(request.address)
+        os.register_at_fork(
+            before=functools.partial(call_if_alive, weakref.WeakMethod(self._prepare_fork)),
+            after_in_child=functools.partial(call_if_alive, weakref.WeakMethod(self._enter_child)),
+        )
+        hand_over_before_exits(weakref.WeakMethod(self._end))
         if settings.device.isdigit():
             _keep_visible_devices()
 
@@ -149,11 +154,18 @@ class TargetServer:
         self.channel.send(Done(Failure("device", describe_hang(limit_s, self.runner.name_suspect())), closing=True))
         leave()
 
-    def _leave_child(self) -> None:
-        """Stop recording in a forked child."""
+    def _prepare_fork(self) -> None:
+        if not self._ended:
+            self._forks.prepare()
+
+    def _enter_child(self) -> None:
+        """Stop this recording in a forked child, and start the child's own."""
+        was_recording = not self._ended
         self._ending, self._ended = threading.RLock(), True
-        if self.runner.run_recorder:
-            self.runner.run_recorder.detach()
+        if was_recording:
+            if self.runner.run_recorder:
+                self.runner.run_recorder.detach()
+            self._forks.record_child()
 
     def _end(self, replaced_itself: bool = False) -> None:
         """Hand over a run that is still going, and let go of the program's objects so that Python can finalise them."""
@@ -177,10 +189,8 @@ class TargetServer:
 
     def _finish_last_run(self, request: Execute, replaced_itself: bool) -> Reply:
         """Stop recording the run that has lasted until now, and hand it over."""
-        recorded = self.runner.finish(_uncaught_exception(), self.value)
-        if replaced_itself:
-            note = "It replaced itself with another program (exec), which was not recorded."
-            recorded.run = replace(recorded.run, replaced_itself=True, notes=(*recorded.run.notes, note))
+        recorded = self.runner.finish(find_uncaught_exception(), self.value)
+        recorded.run = replace(recorded.run, replaced_itself=replaced_itself)
         self._hand_over(recorded, request)
         if self._never_started():
             return Failure("usage", f"cannot run -m {self.runner.target.name}: Python has no such module to run")
@@ -188,7 +198,7 @@ class TargetServer:
 
     def _never_started(self) -> bool:
         """Whether Python could not find the module that `-m` named."""
-        started = hasattr(sys.modules["__main__"], "__file__") or _uncaught_exception()
+        started = hasattr(sys.modules["__main__"], "__file__") or find_uncaught_exception()
         return self.runner.target.kind == "module" and not started
 
     def _hand_over(self, recorded: "RecordedRun", request: Execute) -> None:
@@ -201,46 +211,6 @@ class TargetServer:
     def _send_done(self, reply: Reply, closing: bool = False) -> None:
         flush_output()
         self.channel.send(Done(reply, closing, files=tuple(map(str, imported_files()))))
-
-
-def _uncaught_exception() -> BaseException | None:
-    """Return the exception that ended the main thread. Debuggers and pytest keep others in the same place."""
-    error: BaseException | None = getattr(sys, "last_value", None)
-    if error and (error.__traceback__ is None or error.__traceback__.tb_frame.f_back is None):
-        return error
-    return None
-
-
-def _call_if_alive(method: "weakref.WeakMethod[Callable[..., None]]", **options: object) -> None:
-    """Call a method unless its object has gone.
-
-    Hooks outlive the program's modules, so they must not keep the recorder alive, nor what it refers to.
-    """
-    if function := method():
-        function(**options)
-
-
-def _hand_over_before_exits(end: "weakref.WeakMethod[Callable[..., None]]") -> None:
-    """Have `os._exit` and `os.exec*`, which skip the exit handlers, call `end` first."""
-    exit_now = os._exit
-
-    @functools.wraps(exit_now)
-    def hand_over_and_exit(status: int) -> None:
-        try:
-            _call_if_alive(end)
-        finally:
-            exit_now(status)
-
-    def hand_over_before(execute: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(execute)
-        def hand_over_and_execute(path: Any, *arguments: object, **options: object) -> None:
-            if isinstance(path, int) or os.access(path, os.X_OK):  # `execvp` tries every folder of the path
-                _call_if_alive(end, replaced_itself=True)
-            execute(path, *arguments, **options)
-
-        return hand_over_and_execute
-
-    vars(os).update(_exit=hand_over_and_exit, execv=hand_over_before(os.execv), execve=hand_over_before(os.execve))
 
 
 def _keep_visible_devices() -> None:

@@ -25,7 +25,7 @@ from workbench.protocol.messages import (
     Settings,
     expect_reply,
 )
-from workbench.session.updates import find_run, new_run, with_event, with_failure, with_run
+from workbench.session.updates import find_child_runs, find_run, new_run, with_event, with_failure, with_run
 from workbench.session.worker_process import EXIT_S, WorkerProcess
 
 LIVE_DUTY = 0.2  # of the GPU's time
@@ -90,6 +90,7 @@ class Session:
         A run with the same target and parameters as an earlier one replaces it; a `label` stands for the target's
         name. A run that fails has its `error` set; a target that does not exist or a bad override raises
         `WorkbenchError`. With `keep`, its launches and the earlier ones stay in `live`, to be compared.
+        The runs of a program's child processes are only in `profile`.
         """
         short, made = label or PurePath(target).name, []
         try:
@@ -221,8 +222,15 @@ class Session:
     async def _execute(self, request: messages.Execute) -> Run:
         """Make one run. An earlier run with the same id stays until the worker has something to put in its place."""
         run = request.run
-        others = (timing for timing in self.profile.interleaved if all(ref.run != run.id for ref in timing.refs))
-        self.profile = replace(self.profile, interleaved=tuple(others))
+        children = find_child_runs(self.profile, run.id)
+        for child in children:
+            self.keep_previous(child)
+        replaced_ids = {run.id, *(child.id for child in children)}
+        others = (
+            timing for timing in self.profile.interleaved if all(ref.run not in replaced_ids for ref in timing.refs)
+        )
+        runs = (each for each in self.profile.runs if each.id == run.id or each.id not in replaced_ids)
+        self.profile = replace(self.profile, runs=tuple(runs), interleaved=tuple(others))
         before = find_run(self.profile, run.id)
         self.keep_previous(before)
         reply: Reply | None = Failure("target", "it was stopped before it finished")  # which stands if it is cancelled

@@ -15,6 +15,11 @@ def find_run(profile: Profile, run_id: str) -> Run | None:
     return next((run for run in profile.runs if run.id == run_id), None)
 
 
+def find_child_runs(profile: Profile, run_id: str) -> list[Run]:
+    """Return the runs of the child processes of the run with this id."""
+    return [run for run in profile.runs if run.id.startswith(f"{run_id}.")]
+
+
 def new_run(
     profile: Profile, device: DeviceInfo, target: str, params: Params, choices: dict[str, tuple[Value, ...]]
 ) -> Run:

@@ -37,6 +37,17 @@ class RetainedRuns:
         self.runs.pop(run_id, None)
         self._on_host.pop(run_id, None)
 
+    def drop_with_children(self, run_id: str) -> None:
+        """Free the launches of a run, and of its program's child processes."""
+        for held_id in [each for each in self.runs if each.partition(".")[0] == run_id]:
+            self.drop(held_id)
+
+    def leave_other_gpu(self, received: ReceivedRun) -> None:
+        """Give up the context if it holds no run and this one needs another GPU, to which `open` can then turn."""
+        timer, uuid = self.backend.timer, received.packed.gpu_uuid
+        if timer and uuid and uuid != timer.gpu.uuid and not self.runs:
+            self._use_gpu(timer.gpu.ordinal)
+
     def keep(self, retained_run: RetainedRun) -> None:
         """Keep a run's launches. The oldest runs are dropped when all of them outgrow their share of memory."""
         if not retained_run.replayable:

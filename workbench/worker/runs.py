@@ -1,7 +1,7 @@
 """Plans and makes a target's runs, in its own process or in the worker, and makes their launches ready to replay."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -27,6 +27,7 @@ from workbench.protocol.messages import (
     expect_reply,
 )
 from workbench.worker.compare import RetainedRun
+from workbench.worker.process_runs import ChildRun, split_by_process
 from workbench.worker.retained import RetainedRuns
 from workbench.worker.target_process import SIGNALLED, TargetProcess
 from workbench.worker.targets import Targets
@@ -69,17 +70,29 @@ class RunMaker:
             targets.close_processes([target])
         return reply
 
-    def make(self, request: Execute, target: Target) -> RetainedRun:
-        """Make one run, and report its trace. Raises `RunFailed` if its process died or the GPU faulted."""
+    def make(self, request: Execute, target: Target) -> Iterator[RetainedRun]:
+        """Make one run, report its trace, and yield each process's part of it when that is ready to replay.
+
+        Raises `RunFailed` if the program's process died or the GPU faulted.
+        """
+        children: list[ChildRun] = []
         if self._targets.runs_here(target):
-            retained_run, fault = self._make_here(request, target)
+            own, fault = self._make_here(request, target)
         else:
-            retained_run, fault = self._make_in_process(request, target)
+            own, fault, children = self._make_in_process(request, target)
         self._targets.running = None
-        self._send(RunChanged(replace(retained_run.run, unfinished=not fault)))
+        if own:
+            self._send(RunChanged(replace(own.run, unfinished=not fault)))
+        self._report_traces(children)
         if fault:
             raise RunFailed(Failure("device", fault))
-        return retained_run
+        if own:
+            yield own
+        del own  # its launches make room for the children's
+        while children:
+            run, received = children.pop(0)
+            if received:
+                yield self._open_child(run, received)
 
     def make_unreported(self, runner: "TargetRunner", run: Run, gpu_lock: GpuLock | None) -> RetainedRun:
         """Make a run of a search in this process, without reporting it. Raises `RunFailed` if the study fails."""
@@ -98,7 +111,7 @@ class RunMaker:
 
     # In the worker
 
-    def _make_here(self, request: Execute, target: Target) -> tuple[RetainedRun, str | None]:
+    def _make_here(self, request: Execute, target: Target) -> tuple[RetainedRun | None, str | None]:
         runner = self._targets.running = self._targets.runners[target]
         recorded = runner.record(request.run, self._send)
         flush_output()
@@ -152,22 +165,47 @@ class RunMaker:
             raise RunFailed(reply)
         return process
 
-    def _make_in_process(self, request: Execute, target: Target) -> tuple[RetainedRun, str | None]:
+    def _make_in_process(
+        self, request: Execute, target: Target
+    ) -> tuple[RetainedRun | None, str | None, list[ChildRun]]:
+        """Make a run, and return the program's own part if it has one, any fault, and the children's parts."""
         self._retained.release_exclusive_gpu()
         process = self._targets.running = self._get_loaded_process(target, request.keep)
+        process.children.forget()
         reply = self._ask(process, request)
         if target.kind != "function":
             self._targets.ran_script = True
         received, process.received = process.received, None
         if isinstance(reply, Failure) and (reply.kind == "usage" or not received):
+            failed = replace(request.run, error=reply.error)
+            self._report_traces(split_by_process(failed, process.pid, process.children.collect(was_stopped=False))[1])
             raise RunFailed(reply)
         assert received
         try:
-            return self._take_over(process, received, request), received.packed.fault
+            own = self._take_over(process, received, request)
         except Exception:  # its trace is worth having, though nothing can be replayed
             kernels = tuple(item.kernel for item in received.packed.kernels)
             self._send(RunChanged(replace(received.packed.run, kernels=kernels, unfinished=True)))
             raise
+        children = process.children.collect(was_stopped=bool(own.run.stopped))
+        own_run, child_runs = split_by_process(own.run, process.pid, children)
+        if not own_run and not received.packed.fault:
+            return None, None, child_runs
+        own.run = own_run or own.run
+        return own, received.packed.fault, child_runs
+
+    def _report_traces(self, children: list[ChildRun]) -> None:
+        """Send the children's runs as they are before any replay."""
+        for child in children:
+            self._send(RunChanged(replace(child.run, unfinished=True)))
+
+    def _open_child(self, run: Run, received: "ReceivedRun") -> RetainedRun:
+        """Load a child's launches, on its own GPU if the worker can turn to that."""
+        received.packed = replace(received.packed, run=run)
+        if not self._targets.runners:  # Numba's context cannot be given up
+            self._retained.leave_other_gpu(received)
+        profilers = self._retained.open(received)
+        return RetainedRun(replace(run, kernels=tuple(profiler.kernel for profiler in profilers)), profilers)
 
     def _take_over(self, process: TargetProcess, received: "ReceivedRun", request: Execute) -> RetainedRun:
         """Load the launches that a process has handed over, and wait for it to exit unless it has more runs to make."""

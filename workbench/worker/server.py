@@ -109,17 +109,19 @@ class Server:
 
     def _execute(self, request: messages.Execute) -> messages.Executed | Failure:
         """Make a run, and then analyse its kernels."""
-        self.retained.drop(request.run.id)
+        self.retained.drop_with_children(request.run.id)
         if self.abandoned:
             return messages.Executed()
-        retained_run = self.runs.make(request, parse_target(request.target, request.arguments))
-        if not self.abandoned:
+        for retained_run in self.runs.make(request, parse_target(request.target, request.arguments)):
+            if self.abandoned:
+                break
             self._prepare_replays()
             with silence_output():
                 for event in self.experiments.analyse(retained_run.run, retained_run.profilers):
                     self.channel.send(event)
             if request.keep:
                 self.retained.keep(retained_run)
+            del retained_run  # its launches make room for the next process's
         return messages.Executed()
 
     def _prepare_replays(self) -> None:

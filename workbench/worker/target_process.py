@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -16,13 +15,14 @@ import msgspec
 from workbench import recorder
 from workbench.model.target import Target
 from workbench.protocol.channel import Channel
-from workbench.protocol.messages import Close, Done, Event, Failure, HandOver, Request, Settings, StartRecorder, Stop
+from workbench.protocol.child_socket import WORKER_VARIABLE, make_startup_path
+from workbench.protocol.messages import Close, Done, Event, Failure, HandOver, Request, Settings, Stop
+from workbench.worker.children import ChildListener
 
 if TYPE_CHECKING:
     from workbench.recorder.handover import ReceivedRun
 
 SIGNALLED = 128  # plus the signal's number, as shells report it
-_STARTUP_FOLDER = str(Path(recorder.__file__).with_name("startup"))
 _DECODER = msgspec.msgpack.Decoder(Event)
 
 
@@ -55,16 +55,21 @@ class TargetProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = _start_python(target, theirs.fileno())
-        self._guard = GroupGuard(self._process.pid)
+        self.pid = self._process.pid
+        self._guard = GroupGuard(self.pid)
+        self.children = ChildListener(
+            settings, backend, target, self.pid, on_hang=lambda: self.stop(Stop(analyse=True))
+        )
         descriptor = os.dup(ours.fileno())
         self._channel = Channel(descriptor, descriptor)
-        self._channel.send(StartRecorder(settings, backend, target))
+        self._channel.send(self.children.request)
         threading.Thread(target=self._watch_exit, args=[ours], daemon=True).start()
 
     def _watch_exit(self, ours: socket.socket) -> None:
         """Wait for the exit, and end the conversation, whose other end a child left running may still hold."""
         self._process.wait()
         self._guard.release()
+        self.children.close()
         with ours, contextlib.suppress(OSError):
             ours.shutdown(socket.SHUT_RDWR)
         self._listening = self.has_context = False
@@ -133,14 +138,13 @@ class TargetProcess:
 def _start_python(target: Target, descriptor: int) -> "subprocess.Popen[bytes]":
     """Start the target with the very command that a user would type, so that Python alone decides how it ends."""
     environment = dict(os.environ)
+    environment.pop(WORKER_VARIABLE, None)  # of another gpuwb, under which this one runs
     if target.kind == "function":
         words = ["-P", "-m", recorder.__name__, str(descriptor)]
     else:
         words = ["-m" if target.kind == "module" else "--", target.name, *target.arguments]
-        paths = [_STARTUP_FOLDER]
-        if "PYTHONPATH" in environment:
-            paths.append(environment["PYTHONPATH"])
-        environment |= {"PYTHONPATH": os.pathsep.join(paths), "GPUWB_CHANNEL": str(descriptor)}
+        startup_path = make_startup_path(environment.get("PYTHONPATH"))
+        environment |= {"PYTHONPATH": startup_path, "GPUWB_CHANNEL": str(descriptor)}
     command = [sys.executable, "-u", *words]
     # It leads a process group, as a shell's job does. The worker's session has no controlling terminal, so reading
     # the user's terminal does not stop it with SIGTTIN.

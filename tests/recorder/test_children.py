@@ -1,0 +1,198 @@
+"""Each Python child that launches a kernel becomes a run, and the run says what could not be seen."""
+
+import asyncio
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.recorder.test_endings import IMPORTS, KERNEL
+from workbench.analysis.compare.matching import match_runs
+from workbench.analysis.compare.pairs import describe_damage
+from workbench.model.file import load, save
+from workbench.model.replacing import Completeness, completeness
+from workbench.protocol.messages import Scope, Settings
+from workbench.session.session import Session
+from workbench.worker.children import MOST_REPLAYED_CHILDREN
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def run_program(tmp_path, monkeypatch):
+    """Runs a program that can call `k.go()`, and gives the profile and what was printed."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.py").write_text(KERNEL)
+
+    def run(source, target="program.py", times=1, **settings):
+        (tmp_path / "program.py").write_text(IMPORTS + "import multiprocessing as mp\n" + textwrap.dedent(source))
+        printed = []
+
+        async def make():
+            session = Session(Settings(**settings), output=printed.append)
+            try:
+                for _ in range(times):
+                    await session.run(target)
+            finally:
+                await session.close()
+            return session.profile
+
+        return asyncio.run(make()), "".join(printed)
+
+    return run
+
+
+def count_analysed(profile):
+    return {
+        run.name: sum(kernel.calls for kernel in run.kernels if kernel.value("gst_requests")) for run in profile.runs
+    }
+
+
+POOL = """
+    def work(_): return k.go()
+    if __name__ == "__main__":
+        with mp.get_context("%s").Pool(1) as pool: print(pool.map(work, range(3)))
+        k.go()
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pools_worker_is_analysed(run_program, method):
+    profile, printed = run_program(POOL % method)
+    assert (count_analysed(profile), printed) == ({"program.py": 1, "program.py process 1": 3}, "[32, 32, 32]\n")
+    assert completeness(profile) == Completeness.WHOLE
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_is_timed_on_a_gpu(run_program, method):
+    profile, _ = run_program(POOL % method)
+    assert [(run.process, run.kernels[0].calls, run.busy_ns > 0) for run in profile.runs] == [
+        ("", 1, True),
+        ("process 1", 3, True),
+    ]
+
+
+@pytest.mark.gpu
+def test_forked_helpers_that_leave_the_gpu_alone_end_and_are_left_out(run_program):
+    profile, printed = run_program("""
+        for _ in "before CUDA starts", "after":
+            with mp.get_context("fork").Pool(2) as pool: print(pool.map(abs, [-1]))
+            if not os.fork(): os._exit(0)
+            os.wait(); k.go()
+    """)
+    assert (count_analysed(profile), printed, profile.runs[0].notes) == ({"program.py": 2}, "[1]\n[1]\n", ())
+
+
+def test_ranks_are_timed_saved_and_paired_and_their_launcher_is_left_out(run_program, clockwork, tmp_path):
+    (tmp_path / "statistics.py").write_text("OWN = 1")
+    profile, printed = run_program(
+        """
+        for rank in "10":
+            source = f"import k, statistics; statistics.OWN; k.go(); {rank} and k.go()"
+            subprocess.run([sys.executable, "-c", source], env=os.environ | {"RANK": rank}, check=True)
+        subprocess.run([sys.executable, "-c", "import sys; print('numba' in sys.modules, 'workbench' in sys.modules)"])
+        """,
+        python=clockwork,
+    )
+    assert (count_analysed(profile), printed) == ({"program.py rank 1": 2, "program.py rank 0": 1}, "False False\n")
+    assert all(run.busy_ns and not run.notes for run in profile.runs)
+    save(profile, tmp_path / "saved.gpuwb")
+    pairs = match_runs(profile.runs, load(tmp_path / "saved.gpuwb").runs[::-1])
+    assert [pairs[run.id].process for run in profile.runs] == ["rank 1", "rank 0"]
+
+
+def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run_program):
+    profile, printed = run_program("""
+        def work(launched): k.go(); launched.set(); time.sleep(600)
+        for end in ("terminate", "kill"):
+            launched = mp.Event()
+            child = mp.get_context("fork").Process(target=work, args=[launched])
+            child.start(); launched.wait(); getattr(child, end)(); child.join(); print(child.exitcode)
+        reading, writing = os.pipe()
+        if not os.fork():
+            k.go(); os.write(writing, b"x"); time.sleep(5); os._exit(0)
+        os.read(reading, 1)
+    """)
+    terminated, killed, lasting = profile.runs
+    assert (printed, count_analysed(profile)[terminated.name], describe_damage(terminated)) == ("-15\n-9\n", 1, "")
+    assert "killed before it could hand over" in killed.notes[0]
+    assert "still running" in lasting.notes[0]
+    assert describe_damage(killed) and describe_damage(lasting)
+    assert completeness(profile) == Completeness.BROKEN
+
+
+def test_grandchildren_are_seen_and_only_the_first_children_are_replayed(run_program):
+    profile, _ = run_program(
+        f"""
+        k.increment.compile("void(float32[::1])")
+        for _ in range({MOST_REPLAYED_CHILDREN + 1}):
+            if os.fork(): os.wait(); break
+            is_child = True
+        if "is_child" in dir(): k.go()
+    """,
+        device="emulator",
+    )
+    assert list(count_analysed(profile).values()) == [1] * MOST_REPLAYED_CHILDREN + [0]
+    assert "child processes are replayed" in str(profile.runs[-1].kernels[0].missing)
+
+
+def test_a_program_is_followed_through_exec(run_program):
+    profile, _ = run_program("""
+        k.go()
+        if sys.argv[1:]: k.go()
+        else: os.execv(sys.executable, [sys.executable, sys.argv[0], "again"])
+    """)
+    assert count_analysed(profile) == {"program.py": 1, "program.py after exec": 2}
+    assert completeness(profile) == Completeness.WHOLE
+
+
+def test_running_a_function_again_replaces_its_childrens_runs(run_program):
+    profile, _ = run_program(
+        """
+        from concurrent.futures import ProcessPoolExecutor
+        def main():
+            for _ in range(1 if os.path.exists("ran") else 2):
+                with ProcessPoolExecutor(1, mp.get_context("fork")) as pool: pool.submit(k.go).result()
+            open("ran", "w").close()
+        """,
+        "program.py:main",
+        times=2,
+    )
+    assert count_analysed(profile) == {"program.py:main process 1": 1}
+
+
+def test_duration_stops_a_child_and_analyses_it(run_program):
+    profile, _ = run_program(
+        """
+        def work():
+            while True: k.go(); time.sleep(0.1)
+        child = mp.get_context("fork").Process(target=work); child.start(); child.join()
+        """,
+        scope=Scope(duration_s=5),
+    )
+    [run] = profile.runs
+    assert (run.error, run.stopped, run.unfinished) == (None, "it was stopped after --duration 5 s", False)
+    assert count_analysed(profile)[run.name]
+
+
+def test_a_child_is_seen_whatever_its_environment_and_first_import(run_program, tmp_path):
+    (tmp_path / "warp.py").write_text("import k; k.go()")
+    profile, printed = run_program("""
+        own_path = {"PYTHONPATH": os.pathsep.join(sys.path[1:]), "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0"}
+        environment = {name: value for name, value in os.environ.items() if "GPUWB" not in name} | own_path
+        in_thread = "import threading; threading.Thread(target=lambda: __import__('k').go()).start()"
+        for source in "import warp", "import cuda.core, k; k.go()", in_thread:
+            subprocess.run([sys.executable, "-c", source], env=environment, check=True)
+    """)
+    assert (list(count_analysed(profile).values()), printed) == ([1, 1, 1], "")
+
+
+def test_another_environment_is_left_alone_and_noted(run_program, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "other"], check=True)
+    (tmp_path / "cupy.py").write_text("print('own cupy')")
+    profile, printed = run_program("k.go(); subprocess.run(['other/bin/python', '-c', 'import cupy'], check=True)")
+    [run] = profile.runs
+    assert (printed, run.error) == ("own cupy\n", None)
+    assert "could not record 1 of its child processes" in run.notes[0]
