@@ -182,7 +182,7 @@ def test_a_child_is_seen_whatever_its_environment_and_first_import(run_program, 
     profile, printed = run_program("""
         own_path = {"PYTHONPATH": os.pathsep.join(sys.path[1:]), "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0"}
         environment = {name: value for name, value in os.environ.items() if "GPUWB" not in name} | own_path
-        in_thread = "import threading; threading.Thread(target=lambda: __import__('k').go()).start()"
+        in_thread = "import threading; t = threading.Thread(target=lambda: __import__('k').go()); t.start(); t.join()"
         for source in "import warp", "import cuda.core, k; k.go()", in_thread:
             subprocess.run([sys.executable, "-c", source], env=environment, check=True)
     """)

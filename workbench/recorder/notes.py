@@ -8,7 +8,7 @@ from workbench.model.profile import MOST_EVENTS, Run
 
 NO_KERNELS = (
     "It launched no kernel. A kernel runs only when called as kernel[blocks, threads](...). A child process is seen "
-    "only if it is this Python and keeps PYTHONPATH and GPUWB_WORKER. To run a study, name it: file.py:function."
+    "only if it is this Python, without -I, -E or -S. To run a study, name it: file.py:function."
 )
 _MOST_NAMES = 12
 
