@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-from workbench.devices.gpu.cupti import KERNEL, _in_order, is_timed
+from workbench.devices.gpu.cupti import KERNEL, _join_in_launch_order, is_timed
 from workbench.measure.timing import Timer
 from workbench.model.errors import DeviceError
 from workbench.model.file import load, save
@@ -73,7 +73,12 @@ def records(*times_ns):
 
 
 def test_a_kernel_shorter_than_a_tick_of_the_clock_is_kept():
-    assert is_timed(_in_order([records((5, 5), (0, 0), (7, 0), (7, 9))])).tolist() == [True, False, False, True]
+    assert is_timed(_join_in_launch_order([records((5, 5), (0, 0), (7, 0), (7, 9))])).tolist() == [
+        True,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_batch_of_replays_that_loses_a_record_is_made_again():
