@@ -385,6 +385,7 @@ class Run(Record, frozen=True):
     left_out: tuple[str, ...] = ()  # the names of the kernels that --kernel or FILE:NAME did not keep
     skipped_launches: int = 0  # these two are what --skip asked for
     skipped_s: float = 0
+    process: str = ""  # which child of the program it is, such as "process 2" or "rank 0"; "" for the program itself
     error_message: str | None = None  # the cause of `error` with the exception's own text. It is never saved
 
     @property

@@ -58,6 +58,7 @@ def run_row(summary: RunSummary) -> Document:
         "notes": run.notes,
         "unfinished": run.unfinished,
         **known_fields(
+            process=run.process or None,
             stopped=run.stopped,
             exit_status=run.exit_status,
             busy_ns=run.busy_ns,

@@ -63,8 +63,8 @@ def _is_replayable(side: Side) -> bool:
 def compare_variants(profile: Profile, runs: Sequence[Run], kernel: str | None = None) -> Comparison:
     """Compare each problem's first run with its others. Different targets are compared only if none has a variant."""
 
-    def problem(run: Run) -> tuple[str, str]:
-        return gpu_model(run.device), repr(run.problem)
+    def problem(run: Run) -> tuple[str, str, str]:
+        return gpu_model(run.device), repr(run.problem), run.process
 
     groups = list(group_by(runs, lambda run: (run.target, problem(run))).values())
     if all(len(group) == 1 for group in groups):

@@ -54,13 +54,14 @@ def problem_differences(one: Run, other: Run) -> list[str]:
 def match_runs(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Run]:
     """The runs of `after`, by the id of the run that each is compared with.
 
-    Runs pair up if the parameters that both have are equal. The only run of a problem that is left on each side pair
-    up too, since a default may have changed.
+    Runs of one process pair up if the parameters that both have are equal. The only run of a problem that is left
+    on each side pair up too, since a default may have changed.
     """
     pairs: dict[str, Run] = {}
     left = list(after)
     for run in before:
-        if found := next((other for other in left if not list_differing_params(run, other, run.params)), None):
+        same_process = (other for other in left if other.process == run.process)
+        if found := next((other for other in same_process if not list_differing_params(run, other, run.params)), None):
             pairs[run.id] = found
             left = [other for other in left if other is not found]
     rest = [run for run in before if run.id not in pairs]

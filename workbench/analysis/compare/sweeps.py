@@ -79,7 +79,9 @@ def _is_number(value: object) -> bool:
 
 def _group_varying(name: str, runs: Sequence[Run]) -> list[list[Run]]:
     """Group the runs that differ only in this parameter, and keep the groups in which it varies."""
-    groups = group_by(runs, lambda run: (run.target, gpu_model(run.device), repr(run.params | {name: None}))).values()
+    groups = group_by(
+        runs, lambda run: (run.target, run.process, gpu_model(run.device), repr(run.params | {name: None}))
+    ).values()
     return [group for group in groups if len({run.params[name] for run in group}) > 1]
 
 
