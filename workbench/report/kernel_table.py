@@ -26,6 +26,9 @@ def kernel_table(
         parts.sort(key=lambda part: position[part.index])
     listed, rest = parts[:most_rows], parts[most_rows:]
     metrics = _choose_metrics(summary)
+    names_file = any(
+        item.line.file != summary.run.name for kernel in summary.kernels for item in kernel.timed_lines[:1]
+    )
     rows: list[list[Cell]] = []
     for group in groups:
         own = [part for part in listed if part in group.parts]
@@ -44,7 +47,7 @@ def kernel_table(
                     "outside" if summary.run.steady and not part.share else format_value(part.share, "ratio"),
                     *(format_metric(kernel.kernel, metric) for metric in metrics),
                     _format_limit(kernel),
-                    _format_costliest(kernel),
+                    _format_costliest(kernel, names_file),
                 ]
             )
     labels = (METRICS[metric].label for metric in metrics)
@@ -79,9 +82,10 @@ def _format_limit(summary: KernelSummary) -> str:
     return summary.kernel.verdict or (f"~{summary.likely_side}" if summary.likely_side else ABSENT)
 
 
-def _format_costliest(summary: KernelSummary) -> str:
+def _format_costliest(summary: KernelSummary, names_file: bool) -> str:
     """Give the line with the most measured time, and its share of the kernel's."""
     if not summary.timed_lines:
         return ABSENT
     costliest = summary.timed_lines[0]
-    return f"{format_line(costliest.line)} {format_value(costliest.share, 'ratio')}"
+    place = format_line(costliest.line) if names_file else f"line {costliest.line.number},"
+    return f"{place} {format_value(costliest.share, 'ratio')}"
