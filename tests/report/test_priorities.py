@@ -138,7 +138,7 @@ def test_the_default_report_is_the_list_and_the_table_in_one_screen():
         "Records were lost. A step takes 10.0 ms (100 steps): kernels 40%, GPU idle 60%.",
         "Start-up took 7.00 s and the ending 10.0 ms. Their largest line is main.py:5, at ~6.00 s.",
         "~60% Host work while the GPU waits main.py:5 p = atoms.sum(axis=0)",
-        "relax 6 134 µs 30% 2.50 TB/s balanced heat.py:8 70%",
+        "relax 6 134 µs 30% 2.50 TB/s balanced line 8, 70%",
     ):
         assert expected in words(shown)
 
