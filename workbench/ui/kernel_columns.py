@@ -114,8 +114,10 @@ _IMPORTED = "traced share calls limit load% memory compute achieved ld | total o
 
 
 def _has_figures(column: str, view: View) -> bool:
-    """Say whether any kernel has the metric that a column needs."""
-    metric = {"share": "total_time_ns", "limit": "memory_only_ns"}.get(column, _COLUMNS[column].metric)
+    """Say whether any kernel has what a column needs."""
+    if column == "limit":
+        return view.listing.has_verdicts
+    metric = "total_time_ns" if column == "share" else _COLUMNS[column].metric
     return not metric or metric in view.listing.metrics
 
 

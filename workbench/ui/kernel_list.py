@@ -8,6 +8,8 @@ from msgspec import Struct
 from workbench.analysis.findings import Finding, findings
 from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.program.weighting import time_shares
+from workbench.analysis.summary import RunSummary
+from workbench.analysis.summary.priorities import Priority
 from workbench.model.profile import Code, Kernel, Profile, Run
 from workbench.report.names import name_suffixes
 from workbench.ui.rerun import RerunDisplay
@@ -74,6 +76,13 @@ class Listing:
             for run in profile.runs
             if run.id in previous and previous[run.id] is not run
         }
+        self._priorities: dict[str, list[Priority]] = {}
+
+    def priorities(self, run: Run) -> list[Priority]:
+        """Return what to do first in one of the profile's runs, ranking it only once."""
+        if run.id not in self._priorities:
+            self._priorities[run.id] = RunSummary(run, self.profile.code).priorities
+        return self._priorities[run.id]
 
     @cached_property
     def name_widths(self) -> dict[str | None, int]:
@@ -87,6 +96,11 @@ class Listing:
     def metrics(self) -> set[str]:
         """The names of the metrics that any kernel has."""
         return set().union(*(kernel.metrics for run in self.profile.runs for kernel in run.kernels))
+
+    @cached_property
+    def has_verdicts(self) -> bool:
+        """Whether any kernel has a verdict."""
+        return any(kernel.verdict for run in self.profile.runs for kernel in run.kernels)
 
     def nearest(self, key: EntryKey | None) -> Entry:
         """Return the entry of this key, or else the first of its run, of its target or of all: runs come and go."""

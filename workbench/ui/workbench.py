@@ -147,7 +147,7 @@ class Workbench(App[None]):
         if listing.profile is not source.profile:
             listing = Listing(source.profile, source.targets, source.previous)
         roomy = self.size.width >= _WIDE_COLUMNS and self.size.height >= _TALL_ROWS
-        view = replace(view, listing=listing, status=source.status, roomy=roomy)
+        view = self.page.place_cursor(replace(view, listing=listing, status=source.status, roomy=roomy))
         self.view = self._views[source] = view
         self._choose_runs_to_time()
 

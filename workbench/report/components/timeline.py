@@ -3,20 +3,24 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import string
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rich.text import Text
 
 from workbench.analysis.program.tracks import ALL, TrackColumns, TrackEvent, Tracks
 from workbench.model.formatting import format_value
+from workbench.model.profile import Run
 from workbench.model.timeline import HOST, Activity
 from workbench.report.components.wall_time import DIRECTIONS, GUTTER, OTHER_KERNEL, SPENT_STYLES, RankedKernels
 from workbench.report.formatting import LEVELS, printable
 
 SOLID = 0.5  # the share of a column from which it is filled in
 
-_ACTIVITIES: dict[int, tuple[str, str, str]] = {
+Look = tuple[str, str, str]  # how an event is drawn: its symbol, style and name
+
+_ACTIVITIES: dict[int, Look] = {
     Activity.TO_DEVICE: ("↑", SPENT_STYLES["copies"], f"copy {DIRECTIONS['to_device']}"),
     Activity.TO_HOST: ("↓", SPENT_STYLES["copies"], f"copy {DIRECTIONS['to_host']}"),
     Activity.ON_DEVICE: ("=", SPENT_STYLES["copies"], f"copy or fill {DIRECTIONS['on_device']}"),
@@ -27,6 +31,45 @@ _ACTIVITIES: dict[int, tuple[str, str, str]] = {
 _HEADROOM = 3  # eighths of a row above a full bar, which keep the tracks apart
 _LEAST_BOXED, _LEAST_NAMED = 3, 10  # columns of one event
 _TICK_COLUMNS = 11
+_STEADY_MARK = "├ steady → "
+_LINE_SYMBOLS, _RANGE_SYMBOLS = "123456789", string.ascii_uppercase.replace("C", "")  # C is compiling
+_LINE_STYLES, _RANGE_STYLES = ("magenta", "blue", "green", "cyan"), ("green", "blue", "yellow", "magenta")
+_OTHER_LINE, _OTHER_RANGE = "+", "&"
+_OTHERS = {OTHER_KERNEL[0]: "other kernels", _OTHER_LINE: "other lines", _OTHER_RANGE: "other ranges"}
+
+
+class HostTracks:
+    """The host line that a run was on at each moment, and its NVTX ranges with a track for each depth."""
+
+    def __init__(self, run: Run) -> None:
+        assert run.timeline
+        self.lines, self.ranges = Tracks(run.timeline.host_chunks), Tracks(run.timeline.range_chunks)
+        line_names = [f"{host.file}:{host.line}" for host in run.host_lines]
+        line_sizes = [(host.time_ns, host.outside_ns) for host in run.host_lines]
+        self.line_looks = _assign_looks(line_names, line_sizes, _LINE_SYMBOLS, _LINE_STYLES, _OTHER_LINE)
+        range_names, range_sizes = [each.name for each in run.ranges], [(each.time_ns,) for each in run.ranges]
+        self.range_looks = _assign_looks(range_names, range_sizes, _RANGE_SYMBOLS, _RANGE_STYLES, _OTHER_RANGE)
+
+    def describe(self, time_ns: int) -> list[str]:
+        """Name the host line at a time, and the ranges that were open then, outermost first."""
+        line = _name_events(self.lines, [HOST], self.line_looks, time_ns)
+        ranges = _name_events(self.ranges, self.ranges.streams, self.range_looks, time_ns)
+        return [*line, " > ".join(ranges)] if ranges else line
+
+
+def _name_events(tracks: Tracks, lanes: Iterable[int], looks: Mapping[int, Look], time_ns: int) -> list[str]:
+    """Name the event that each of these lanes has at a time, if it has one."""
+    events = filter(None, (tracks.nearest(lane, time_ns) for lane in lanes))
+    return [looks[event.what][2] for event in events if event.what in looks and not event.distance_ns(time_ns)]
+
+
+def _assign_looks(
+    names: Sequence[str], sizes: Sequence[tuple[int, ...]], symbols: str, styles: Sequence[str], other: str
+) -> dict[int, Look]:
+    """Give the largest of some lines or ranges a symbol each, and the rest the symbol `other`."""
+    ranked = sorted(range(len(names)), key=sizes.__getitem__, reverse=True)
+    marks = itertools.chain(zip(symbols, itertools.cycle(styles)), itertools.repeat((other, "dim")))
+    return {index: (*mark, printable(names[index])) for index, mark in zip(ranked, marks, strict=False)}
 
 
 @dataclass
@@ -39,7 +82,7 @@ class TimelineDrawing:
     right_ns: int
     width: int
     cursor_ns: int | None = None
-    seen: set[int] = field(default_factory=set)  # what has been drawn
+    seen: set[Look] = field(default_factory=set)  # what has been drawn
 
     @property
     def count(self) -> int:
@@ -48,9 +91,11 @@ class TimelineDrawing:
 
     @property
     def _cursor(self) -> int | None:
-        if self.cursor_ns is None:
-            return None
-        return min((self.cursor_ns - self.left_ns) * self.count // (self.right_ns - self.left_ns), self.count - 1)
+        return None if self.cursor_ns is None else self._column_of(self.cursor_ns)
+
+    def _column_of(self, time_ns: int) -> int:
+        """Return the column that holds a time."""
+        return min((time_ns - self.left_ns) * self.count // (self.right_ns - self.left_ns), self.count - 1)
 
     def caption(self) -> str:
         """Say how long the stretch is, and where it starts."""
@@ -69,13 +114,18 @@ class TimelineDrawing:
             label = f"┬{sign}{float(number.replace(',', '')):g} {unit}" if time_ns else "┬0"
             if (at := int(time_ns / column_ns)) + len(label) <= self.count:
                 cells[at : at + len(label)] = label
-        if (cursor := self._cursor) is None:
-            return Text(" " * GUTTER + "".join(cells), "dim")
-        ruler = "".join(cells)
-        for tick in re.finditer("┬[^─┬]*", ruler):  # part of a label would misread
-            if tick.start() < cursor < tick.end():
-                ruler = ruler[: tick.start()] + "┬".ljust(len(tick[0]), "─") + ruler[tick.end() :]
-        return Text.assemble((" " * GUTTER + ruler[:cursor], "dim"), ("▼", "bold"), (ruler[cursor + 1 :], "dim"))
+        ruler, marks = "".join(cells), []
+        steady = self.rows.run.steady
+        if steady and self.left_ns <= steady.start_ns < self.right_ns:
+            marks.append((self._column_of(steady.start_ns), _STEADY_MARK, "green"))
+        if self._cursor is not None:
+            marks.append((self._cursor, "▼", "bold"))
+        for at, mark, _ in marks:
+            ruler = _write_over(ruler, at, mark)
+        axis = Text.assemble((" " * GUTTER + ruler, "dim"))
+        for at, mark, style in marks:
+            axis.stylize(f"not dim {style}", GUTTER + at, GUTTER + at + len(mark))
+        return axis
 
     def lane(self, lane: int, bar_rows: int = 0) -> list[Text]:
         """Draw a track as a row of letters.
@@ -83,21 +133,37 @@ class TimelineDrawing:
         The `bar_rows` above it show the share of each column in which something ran.
         """
         columns = self.lanes.columns(lane, self.left_ns, self.right_ns, self.count)
-        present = set(itertools.compress(columns.what, columns.busy))
-        self.seen |= present
-        looks = {what: self._look(what) for what in present}
+        looks = {what: self._look(what) for what in set(itertools.compress(columns.what, columns.busy))}
+        self.seen.update(looks.values())
         lines = [self._line("", self._bars(columns, looks, bar_rows, row)) for row in reversed(range(bar_rows))]
         stream = f"{'stream' if lane < 100 else 'str.'} {lane}"
         name = {HOST: "host", ALL: f"all {len(self.lanes.streams):,}"}.get(lane, stream)
         return [*lines, self._line(name, self._letters(columns, looks))]
 
+    def line_lane(self, host: HostTracks) -> Text:
+        """Draw the track of host lines."""
+        return self._draw_named_lane("line", host.lines, HOST, host.line_looks, _OTHER_LINE)
+
+    def range_lane(self, host: HostTracks, depth: int) -> Text:
+        """Draw the track of the NVTX ranges at one depth."""
+        name = f"range {depth + 1}" if depth else "range"
+        return self._draw_named_lane(name, host.ranges, depth, host.range_looks, _OTHER_RANGE)
+
+    def _draw_named_lane(self, name: str, tracks: Tracks, lane: int, known: Mapping[int, Look], other: str) -> Text:
+        """Draw a track of host lines or ranges as a row of their symbols."""
+        columns = tracks.columns(lane, self.left_ns, self.right_ns, self.count)
+        present = set(itertools.compress(columns.what, columns.busy))
+        looks = {what: known.get(what, (other, "dim", "")) for what in present}
+        self.seen.update(looks.values())
+        return self._line(name, self._letters(columns, looks))
+
     def legend(self) -> list[Text]:
         """Draw the key to the symbols that have been drawn."""
         names: dict[tuple[str, str], str] = {}
-        for symbol, style, name in map(self._look, self.seen):
-            names[symbol, style] = "other kernels" if symbol == OTHER_KERNEL[0] else name
+        for symbol, style, name in self.seen:
+            names[symbol, style] = _OTHERS.get(symbol, name)
         lines = [Text()]
-        for (symbol, style), name in sorted(names.items(), key=lambda item: (not item[0][0].islower(), item[0][0])):
+        for (symbol, style), name in sorted(names.items(), key=lambda item: _place_in_legend(item[0][0])):
             item = Text.assemble((symbol, style), (f" {name}  ", "dim"))
             if lines[-1] and lines[-1].cell_len + item.cell_len > self.width + 2:
                 lines.append(Text())
@@ -114,7 +180,7 @@ class TimelineDrawing:
         name = self._look(event.what)[2] if index is None else self.rows.name(index)
         return f"{format_value(event.duration_ns, 'ns')} at {start}{where}: {name}"
 
-    def _look(self, what: int) -> tuple[str, str, str]:
+    def _look(self, what: int) -> Look:
         """Give the symbol, style and name of a kernel or an activity."""
         if (index := self.rows.places.get(str(what))) is not None and what >= 0:
             name = printable(self.rows.run.kernels[index].name) if self.rows.by_name else self.rows.name(index)
@@ -131,9 +197,7 @@ class TimelineDrawing:
         cursor = self._cursor
         return (("│", "dim") if at == cursor else (" ", "") for at in columns)
 
-    def _bars(
-        self, columns: TrackColumns, looks: dict[int, tuple[str, str, str]], rows: int, row: int
-    ) -> Iterator[tuple[str, str]]:
+    def _bars(self, columns: TrackColumns, looks: dict[int, Look], rows: int, row: int) -> Iterator[tuple[str, str]]:
         for at, (busy, what) in enumerate(zip(columns.busy, columns.what, strict=True)):
             height = max(round((8 * rows - _HEADROOM) * busy), 1) if busy > 0 else 0
             eighths = height - 8 * row
@@ -142,7 +206,7 @@ class TimelineDrawing:
             else:
                 yield from self._blank([at])
 
-    def _letters(self, columns: TrackColumns, looks: dict[int, tuple[str, str, str]]) -> Iterator[tuple[str, str]]:
+    def _letters(self, columns: TrackColumns, looks: dict[int, Look]) -> Iterator[tuple[str, str]]:
         def event(at: int) -> tuple[int, int] | None:
             return (columns.what[at], columns.starts_ns[at]) if columns.busy[at] else None
 
@@ -157,6 +221,20 @@ class TimelineDrawing:
                 yield label.plain, f"reverse {style}"
             else:
                 yield from ((symbol, f"reverse {style}" if columns.busy[at] >= SOLID else style) for at in places)
+
+
+def _place_in_legend(symbol: str) -> tuple[bool, bool, str]:
+    """Sort kernels first, then host lines, then the rest."""
+    return not symbol.islower(), not symbol.isdigit(), symbol
+
+
+def _write_over(ruler: str, at: int, mark: str) -> str:
+    """Write a mark on the axis. Any label that it would cut goes, since part of one would misread."""
+    for tick in re.finditer("┬[^─┬├]*", ruler):
+        cuts_label = at < tick.end() and at + len(mark) > tick.start() + 1
+        if cuts_label:
+            ruler = ruler[: tick.start()] + "┬".ljust(len(tick[0]), "─") + ruler[tick.end() :]
+    return (ruler[:at] + mark + ruler[at + len(mark) :])[: len(ruler)]
 
 
 def instant(time_ns: int, step_ns: float) -> str:
@@ -176,7 +254,7 @@ def printed_timeline(
     rows: RankedKernels, chunks: tuple[bytes, ...], wall_ns: int, width: int, most_lanes: int
 ) -> list[Text]:
     """Draw the whole run; then, if they take under half of it, its kernels from first to last."""
-    lanes, lines, seen = Tracks(chunks), [], set[int]()
+    lanes, lines, seen = Tracks(chunks), [], set[Look]()
     top = top_tracks(lanes, most_lanes)
     streams = lanes.streams[: most_lanes - len(top)]
     stretches = {"The whole run": (0, max(wall_ns, 1))}

@@ -56,6 +56,10 @@ class Page(Widget):
         """Return the view without what lasts only while the page is open."""
         return view
 
+    def place_cursor(self, view: View) -> View:
+        """Return the view with the page's cursor brought up to date with the profile, before it is drawn."""
+        return view
+
     def show(self, view: View) -> None:
         """Draw the page's panels."""
         for canvas in self.query(Canvas):
@@ -66,8 +70,9 @@ class Page(Widget):
         self.workbench.show(self.view.with_page_state(state))
 
     def focus_main_panel(self) -> None:
-        """Focus the panel that takes the keys when the page is opened."""
-        self.screen.set_focus(self.query(Panel).first())
+        """Focus the panel that takes the keys when the page is opened: the first that shows."""
+        panels = self.query(Panel)
+        self.screen.set_focus(next((panel for panel in panels if panel.display), panels.first()))
 
     def reveal(self, selector: str, shown: bool) -> None:
         """Show or hide some panels. The focus stays on one that shows."""

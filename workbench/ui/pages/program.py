@@ -11,11 +11,11 @@ from textual.containers import Container
 
 from workbench.model.profile import Run
 from workbench.ui.pages.page import Page
-from workbench.ui.panels.calls import CallsPanel
+from workbench.ui.panels.calls import CallsPanel, count_call_rows
 from workbench.ui.panels.program_findings import findings_for_program
 from workbench.ui.panels.timeline import TimelinePanel
 from workbench.ui.panels.wall_time import wall_time
-from workbench.ui.panels.whole_run import EventLoader
+from workbench.ui.panels.whole_run import EventLoader, host_chunks
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Panel
 
@@ -59,7 +59,8 @@ class ProgramPage(Page):
         """Draw the panels, and start loading the run's events if they are new."""
         run = view.selected.run
         if run and run.timeline and not self._loading and self._loader.lacks(run):
-            if run.timeline.events < _EVENTS_PER_FRAME and self._loader.has_read:  # the first time, it imports NumPy
+            is_small = run.timeline.events < _EVENTS_PER_FRAME and not host_chunks(run)  # whose events are not counted
+            if is_small and self._loader.has_read:  # the first time, it imports NumPy
                 self._loader.read(run)
             else:
                 self._loading = True
@@ -70,7 +71,7 @@ class ProgramPage(Page):
     def on_resize(self) -> None:
         """Give the calls and the timeline the rows that they want, if there is room, and the summary the rest."""
         height, run = self.size.height, self.view.selected.run
-        kernel_rows = max(len(run.kernels), 1) if run else 1
+        kernel_rows = max(count_call_rows(run), 1) if run else 1
         most_calls = height // 3 if run and run.timeline else height // 2
         calls = min(3 + kernel_rows, most_calls)
         timeline = min(self._timeline.rows_wanted(), height - calls - max(_LEAST_SUMMARY_ROWS, height // 4))

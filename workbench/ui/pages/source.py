@@ -1,6 +1,7 @@
-"""A kernel's Python, and what the selected line does and became."""
+"""A kernel's Python, and what the selected line does and became; or the program's Python on the host."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.actions import SkipAction
@@ -10,9 +11,11 @@ from textual.containers import Container
 
 from workbench.model.profile import Lines
 from workbench.report.components.region import region_name
+from workbench.ui.pages.host_state import HostState, has_source, host_cursor, with_host_line
 from workbench.ui.pages.page import DetailPage
 from workbench.ui.pages.source_state import source_cursors, without_selection
 from workbench.ui.panels.clocks import CLOCKS
+from workbench.ui.panels.host_source import HOST_FILES, HOST_LINE
 from workbench.ui.panels.line import LINE
 from workbench.ui.panels.ptx_and_sass import PTX, SASS
 from workbench.ui.panels.source import PYTHON
@@ -23,7 +26,7 @@ from workbench.ui.widgets.panel import Panel
 
 
 class SourcePage(DetailPage):
-    """The selected kernel's Python, with one line's PTX, SASS, memory access and cycles."""
+    """The selected kernel's Python, with one line's PTX, SASS, memory access and cycles; or the host's Python."""
 
     SCOPED_CSS = False
     # The Python is above the line's code and picture. On a wide screen, the code is beside both. The clocks are below
@@ -40,10 +43,13 @@ class SourcePage(DetailPage):
     }
     .wide.short #source.clocked #python, .wide.cramped #source.clocked #python { column-span: 2; }
     .wide.tall #source.clocked Container { grid-size: 2 3; grid-rows: 3fr 2fr 15; }
+    #source.on-host Container { layout: vertical; }
+    .wide #source.on-host Container { layout: horizontal; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         ("a", "next_site"),
         ("n", "next_region"),
+        ("g", "switch_side"),
         ("v", "toggle_selection"),
         ("shift+up", "extend_selection(-1)"),
         ("shift+down", "extend_selection(1)"),
@@ -60,20 +66,31 @@ class SourcePage(DetailPage):
             yield Panel(LINE, id="line")
             yield Panel(SASS, id="sass")
             yield Panel(CLOCKS, id="clocks")
+            yield Panel(HOST_FILES, id="host")
+            yield Panel(HOST_LINE, id="host-line")
 
     def show(self, view: View) -> None:
         """Draw the panels. A small screen has room for the line's code or for its region's clocks."""
         cursors = source_cursors(view)
         clocked = bool(cursors.regions) if view.roomy else cursors.showing_clocks
-        self.set_class(clocked, "clocked").set_class(view.selected.imported, "alone")
+        on_host = host_cursor(view).line is not None
+        clocked = clocked and not on_host
+        switched = on_host != self.has_class("on-host")
+        self.set_class(clocked, "clocked").set_class(view.selected.imported, "alone").set_class(on_host, "on-host")
+        self.reveal("#host, #host-line", on_host)
+        self.reveal("KernelHeader, #python", not on_host)
         self.reveal("#clocks", clocked)
-        self.reveal("#ptx, #line, #sass", (view.roomy or not clocked) and not view.selected.imported)
+        self.reveal("#ptx, #line, #sass", (view.roomy or not clocked) and not (view.selected.imported or on_host))
+        if switched:
+            self.focus_main_panel()
         super().show(view)
 
     def hints(self, view: View) -> Mapping[str, str]:
         """Return the keys for moving about, or for finishing a selection."""
         if view.selected.imported:
             return super().hints(view)
+        if host_cursor(view).line:
+            return {"g": "kernel", "n": "next costliest", "a": "next launch", **super().hints(view), "↑↓": "line"}
         cursors = source_cursors(view)
         if cursors.selection:
             return {"enter": "time these lines", "esc": "cancel", "↑↓": "extend"}
@@ -81,6 +98,8 @@ class SourcePage(DetailPage):
         regions_in_sight = 1 if view.roomy or cursors.showing_clocks else 0
         first = {"n": "next region"} if timed_regions > regions_in_sight else {"a": "next access"}
         second = {"↑↓": "line"} if view.status.recording or view.emulated else {"v": "time lines"}
+        if view.selected.run and view.selected.run.host_source:
+            first = {"g": "host line", **first}
         return {**first, **second, "a": "next access", "tab": "panel", **super().hints(view), "↑↓": "line"}
 
     def zoom_keys(self) -> Mapping[str, Callable[[], None]]:
@@ -88,17 +107,43 @@ class SourcePage(DetailPage):
         return {"a": self.action_next_site, "n": self.action_next_region}
 
     def leave(self, view: View) -> View:
-        """Stop selecting lines."""
-        return without_selection(view)
+        """Stop selecting lines, and go back from the host's lines to the kernel's."""
+        return with_host_line(without_selection(view), None)
+
+    def action_other_kernel(self, step: int) -> None:
+        """Select the next or the previous kernel. Among the host's lines, go to the one that launches it."""
+        view = self.leave(self.view).with_cursor_moved(step, list(self.view.listing.entries))
+        if self.view.page_state(HostState).line:
+            view = with_host_line(view, host_cursor(view).launching_line)
+        self.workbench.show(view)
+
+    async def action_switch_side(self) -> None:
+        """Go from a kernel to the line that launches it, or from a host line to its kernel."""
+        view, cursor = without_selection(self.view), host_cursor(self.view)
+        if cursor.line is None:
+            if cursor.launching_line:
+                self.workbench.show(with_host_line(view, cursor.launching_line))
+            else:
+                self.workbench.say("This run has no host lines. They come from a program that is traced on a GPU.")
+        elif kernel := cursor.launched_kernel:
+            target, run_id, _ = view.selected.key
+            self.workbench.show(with_host_line(replace(view, cursor=(target, run_id, kernel.id)), None))
+            if not has_source(kernel):
+                await self.workbench.action_page("kernel")
 
     def action_next_site(self) -> None:
-        """Go to the next memory access."""
-        self.set_state(source_cursors(self.view).go_to_next_site())
+        """Go to the next memory access, or on the host to the next launch."""
+        if host_cursor(self.view).line:
+            self.set_state(HostState(host_cursor(self.view).find_next_launch()))
+        else:
+            self.set_state(source_cursors(self.view).go_to_next_site())
 
     def action_next_region(self) -> None:
-        """Go to the next timed region."""
+        """Go to the next timed region, or on the host to the next costliest line."""
         cursors = source_cursors(self.view)
-        if cursors.regions:
+        if host_cursor(self.view).line:
+            self.set_state(HostState(host_cursor(self.view).find_next_costliest()))
+        elif cursors.regions:
             self.set_state(cursors.go_to_next_region())
         else:
             self.workbench.say(
@@ -108,14 +153,14 @@ class SourcePage(DetailPage):
     def action_toggle_selection(self) -> None:
         """Start selecting lines, or stop."""
         cursors = source_cursors(self.view)
-        if cursors.line:
+        if cursors.line and not host_cursor(self.view).line:
             self.set_state(cursors.toggle_selection())
             self.focus_main_panel()
 
     def action_extend_selection(self, step: int) -> None:
         """Select the line above or below as well."""
         cursors = source_cursors(self.view)
-        if cursors.line:
+        if cursors.line and not host_cursor(self.view).line:
             self.set_state(cursors.extend_selection(step))
             self.focus_main_panel()
 

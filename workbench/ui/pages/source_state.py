@@ -5,6 +5,7 @@ from functools import cached_property
 
 from workbench.model.profile import Line, LineCost, Lines, Region, Site
 from workbench.report.components.source import source_lines
+from workbench.ui.source_margin import is_definition
 from workbench.ui.view import View, step_along
 
 
@@ -33,17 +34,21 @@ class SourceCursors:
 
     @cached_property
     def line(self) -> Line | None:
-        """The current line. By default it is a timed region's, the best finding's, or else the most costly."""
+        """The current line. By default it is a timed region's, the slowest, the best finding's, or the busiest."""
         if self.state.line in self.lines:
             return self.state.line
         for region in self.regions:
             if not region.refusal and (first := self.first_line_in(region.lines)):
                 return first
+        for timed in self._kernel.line_times if self._kernel else ():
+            if timed.line in self.lines and not is_definition(self._entry.code, timed.line):
+                return timed.line
         for finding in self._entry.findings:
             if finding.line in self.lines:
                 return finding.line
-        if self._kernel and self._kernel.lines:
-            return max(self._kernel.lines, key=_loads_then_instructions).line
+        costs = self._kernel.lines if self._kernel else ()
+        if costs := tuple(cost for cost in costs if not is_definition(self._entry.code, cost.line)):
+            return max(costs, key=_loads_then_instructions).line
         return self.lines[0] if self.lines else None
 
     @property

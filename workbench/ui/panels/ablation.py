@@ -5,7 +5,7 @@ from functools import partial
 from rich.text import Text
 
 from workbench.analysis.summary import KernelSummary
-from workbench.model.profile import LineFate
+from workbench.model.profile import Ablation, LineFate, Verdict
 from workbench.report.components.ablation import (
     KEPT_KEY,
     VARIANT_STYLES,
@@ -15,10 +15,10 @@ from workbench.report.components.ablation import (
     longest_time_ns,
     time_bars,
 )
-from workbench.report.formatting import printable
+from workbench.report.formatting import bar, printable
 from workbench.ui.panels.findings import headline
 from workbench.ui.panels.summaries import about_summary
-from workbench.ui.styles import QUIET, wrap
+from workbench.ui.styles import QUIET, VERDICT_STYLES, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, explain_absence
 
 _SKELETON_FROM = 12  # lines
@@ -33,17 +33,38 @@ def _draw(context: PanelContext, summary: KernelSummary, *, with_lines: bool) ->
     conclusion = wrap(ablation.sentence, width)
     if gains := gains_text(summary):
         conclusion += wrap(Text.assemble(("Most to gain: ", QUIET), gains), width)
-    lines: list[PanelLine] = [*_draw_bars(context, summary, with_lines or context.height >= _SKELETON_FROM)]
+    lines: list[PanelLine] = []
+    if ablation.doubled:
+        lines += _draw_doubled(ablation, width)
+    else:
+        lines += _draw_bars(context, summary, with_lines or context.height >= _SKELETON_FROM)
     if lines and len(lines) + len(conclusion) < context.height:
         lines.append(Text())
     lines += conclusion
     for note in ablation.notes:
         lines += wrap(note, width, QUIET)
+    if with_lines and ablation.doubled and {"memory", "math"} <= summary.ablation_times.keys():
+        lines += [Text(), Text("With parts removed:", QUIET), *_draw_bars(context, summary, with_skeleton=True)]
     if not with_lines and not context.view.roomy and len(lines) < context.height:
         lines += [headline(finding) for finding in context.view.findings[:1]]
     if with_lines and summary.kept_lines:
         lines += [Text(), *_draw_kept_lines(summary, width)]
     return Drawing(lines, ablation.verdict, f"{kernel.cache} cache" if kernel.cache else "")
+
+
+def _draw_doubled(ablation: Ablation, width: int) -> list[Text]:
+    """Draw what doing each kind of work twice added to the time. Atomics count as memory unless they are the limit."""
+    added: dict[Verdict, float] = {kind: ablation.doubled.get(kind, 0) for kind in ("atomics", "memory", "math")}
+    if ablation.verdict != "atomics":
+        added["memory"] += added.pop("atomics")
+    cells, scale = width - 8 - _NUMBER_COLUMNS, max(1, *added.values())
+    bars = [
+        Text.assemble(
+            kind.ljust(8), (bar(share / scale, cells), VERDICT_STYLES[kind]), f"{share:+.0%}".rjust(_NUMBER_COLUMNS)
+        )
+        for kind, share in added.items()
+    ]
+    return [Text("Time added by doing it twice:", QUIET), *bars]
 
 
 def _draw_bars(context: PanelContext, summary: KernelSummary, with_skeleton: bool) -> list[Text]:
@@ -87,7 +108,11 @@ def _make_spec(with_lines: bool) -> PanelSpec:
         "arithmetic, memory is the limit, and the other way round. The parts need not add up, because a GPU overlaps "
         "them. The skeleton is what both must keep: addresses, loop counters and barriers. The global bar is memory "
         "without shared memory.\n\n"
+        "Some work cannot be removed, as when a loaded value decides an address or a branch. gpuwb then does each kind "
+        "of work twice instead, and the bars show the time that this adds. Work that is the limit adds nearly 100%, "
+        "and work that is hidden behind something else adds little.\n\n"
         "memory, math: that side takes clearly longer.\n"
+        "atomics: threads queue to update the same addresses. Combine values within a warp or a block first.\n"
         "balanced: both take about as long, so speeding up one gains little.\n"
         "latency: too few threads, or too little overlap, to keep the GPU busy.\n"
         "launch: starting the grid takes most of the time.\n"

@@ -1,6 +1,7 @@
 """Each kernel's traced calls, and the most that the program could gain from it."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -8,33 +9,71 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from workbench.analysis.program.weighting import SHARED_TIME
-from workbench.model.formatting import ABSENT
+from workbench.model.formatting import ABSENT, format_value
+from workbench.model.profile import Run
 from workbench.report.components.wall_time import WALL_TERMS, traced_cells
-from workbench.report.formatting import bar
+from workbench.report.formatting import bar, printable
+from workbench.ui.call_rows import CallRow
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import QUIET, elide_middle, fit, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec, explain_no_kernel
 
-_WIDTHS = {"calls": 8, "min": 9, "mean": 9, "max": 9, "replay": 9, "total": 9, "share": 7, "gain": 7}
+_WIDTHS = {"calls": 8, "min": 9, "mean": 9, "max": 9, "replay": 9, "total": 9, "share": 7, "gain": 8}
 _GUTTER, _LEAST_NAME, _MOST_NAME, _BAR, _LEAST_FINDING = 4, 16, 48, 12, 20
 
 _EXPLANATION = f"""\
 The run's kernels, largest first, as the program called them. Each one's letter stands for it on the timeline, and \
-enter opens it.
+enter opens it. If the program has NVTX ranges, each kernel is listed under those that launched it. A range's row \
+gives how often it was entered, and the GPU time of all the kernels inside it.
 
 replay: The median time of the one call that gpuwb ran again alone. The other pages describe that call.
-share: Its part of the time in which kernels ran. Where they overlap, each instant is divided equally among them.
+share: Its part of the steady running time, or in a run without a steady state of the time in which kernels ran. Where \
+they overlap, each instant is divided equally among them. ~ marks a share that was divided among ranges by their times.
 gain: {WALL_TERMS["gain"]} That is the time in which any of its calls ran, so overlapping calls count once, and the \
 gains of kernels that overlap do not add. A real fix gains less.
 running time: {WALL_TERMS["running time"]}"""
+
+
+@dataclass(frozen=True)
+class CallsState:
+    """The row that the user chose, which matters if its kernel is listed under several ranges."""
+
+    row: int | None = None
+
+
+def count_call_rows(run: Run) -> int:
+    """Count the most rows that a run's table can have."""
+    headings = len(run.ranges) + 1 if run.ranges else 0
+    repeats = Counter(kernel_id for each in run.ranges for kernel_id in each.kernels_ns)
+    return len(run.kernels) + headings + repeats.total() - len(repeats)
+
+
+def _format_cells(row: CallRow, loaded: LoadedRun) -> dict[str, str]:
+    """Format a row's figures, by column heading. Only sums are known of a range, or of some of a kernel's calls."""
+    if row.kernel is not None and not row.partial:
+        kernel = loaded.run.kernels[row.kernel]
+        return traced_cells(kernel, row.share, loaded.gains.get(kernel.id))
+    share = format_value(row.share, "ratio")
+    cells = {
+        "calls": format_value(row.calls, "count") if row.calls else "",
+        "mean": format_value(row.time_ns / row.calls, "ns") if row.calls else "",
+        "total": format_value(row.time_ns, "ns"),
+        "share": f"~{share}" if row.partial and share[0].isdigit() else share,
+    }
+    return dict.fromkeys(_WIDTHS, "") | cells
 
 
 def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
     run, rows, entry = loaded.run, loaded.rows, context.entry
     if not entry.kernel:
         return Drawing(wrap(explain_no_kernel(context.view, entry)[0], context.width, QUIET))
-    timed, chosen = any(rows.shares), rows.places[entry.kernel.id]
+    timed, table = any(rows.shares), loaded.call_rows
+    kernel_rows = [at for at, row in enumerate(table) if row.kernel is not None]
+    selected = [at for at in kernel_rows if table[at].kernel == rows.places[entry.kernel.id]]
+    chosen = context.view.page_state(CallsState).row
+    if chosen is None or chosen not in selected:
+        chosen = selected[0]
     widths = dict(_WIDTHS) if timed else {"calls": _WIDTHS["calls"]}
     if entry.imported:
         widths.pop("replay", None)
@@ -42,7 +81,7 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
         if sum(widths.values()) + _GUTTER + _LEAST_NAME > context.width:
             widths.pop(heading, None)
     room = context.width - _GUTTER - sum(widths.values())
-    name_width = min(room, _MOST_NAME, max(rows.longest_name, len("kernel")) + 1)
+    name_width = min(room, _MOST_NAME, max(len("kernel"), *(len(row.name) + row.depth for row in table)) + 1)
     bar_width = _BAR if timed and room - name_width > _BAR else 0
     finding_width = room - name_width - bar_width - 2
 
@@ -54,37 +93,47 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
                 line.append_text(share_bar)
         return line
 
-    def format_row(index: int) -> Text:
-        kernel, (symbol, style), share = run.kernels[index], rows.symbol(index), rows.shares[index]
-        cells = traced_cells(kernel, share, loaded.gains.get(kernel.id))
-        row = Text.assemble(
-            "▸ " if index == chosen else "  ",
-            (f"{symbol} ", style),
-            (fit(elide_middle(rows.name(index), name_width), name_width), "bold reverse" if index == chosen else ""),
-            format_figures(cells, Text(f" {bar(share or 0, _BAR - 1)}", style)),
+    def format_row(at: int) -> Text:
+        row = table[at]
+        depth, cells = min(row.depth, name_width // 2), _format_cells(row, loaded)
+        share_bar, room = f" {bar(row.share or 0, _BAR - 1)}", name_width - depth
+        if row.kernel is None:
+            name = "  " + " " * depth + fit(printable(row.name), room + 2)
+            return Text.assemble((name, "bold"), format_figures(cells, Text(share_bar, QUIET)))
+        symbol, style = rows.symbol(row.kernel)
+        line = Text.assemble(
+            "▸ " if at == chosen else "  ",
+            (f"{' ' * depth}{symbol} ", style),
+            (fit(elide_middle(row.name, room), room), "bold reverse" if at == chosen else ""),
+            format_figures(cells, Text(share_bar, style)),
         )
         if finding_width >= _LEAST_FINDING:
-            found = context.view.listing.entries[run.target, run.id, kernel.id].findings
-            row.append("  " + fit(next((each.title for each in found if each.matters), ABSENT), finding_width), QUIET)
-        return row
+            found = context.view.listing.entries[run.target, run.id, run.kernels[row.kernel].id].findings
+            line.append("  " + fit(next((each.title for each in found if each.matters), ABSENT), finding_width), QUIET)
+        return line
 
     def choose(view: View, rank: int) -> View:
-        return replace(view, cursor=(run.target, run.id, run.kernels[rows.order[rank]].id))
+        at = kernel_rows[rank]
+        kernel = run.kernels[table[at].kernel or 0]
+        return replace(view, cursor=(run.target, run.id, kernel.id)).with_page_state(CallsState(at))
 
     headings = Text(" " * _GUTTER + fit("kernel", name_width), QUIET)
     headings += format_figures({name: name for name in widths}, Text(" " * _BAR))
     if finding_width >= _LEAST_FINDING:
         headings += "  top finding"
-    captions = ["gain: at most, of the running time"] if loaded.gains else []
+    captions = ["share: of the steady time"] if run.steady else []
+    if loaded.gains:
+        captions.append("gain: at most, of the running time")
     if rows.time_is_shared:
         captions.append(SHARED_TIME if context.width > 120 else "overlap is shared equally")
-    rank = rows.order.index(chosen)
+    ranks = {at: rank for rank, at in enumerate(kernel_rows)}
+    rank = ranks[chosen]
     return Drawing(
-        [partial(format_row, index) for index in rows.order],
-        f"{rank + 1:,} of {len(rows.order):,}" if len(rows.order) >= context.height else "",
+        [partial(format_row, index) for index in range(len(table))],
+        f"{rank + 1:,} of {len(ranks):,}" if len(table) >= context.height else "",
         " · ".join(captions),
         headings,
-        items=range(len(rows.order)),
+        items=[ranks.get(at) for at in range(len(table))],
         chosen=rank,
         choose=choose,
     )
@@ -101,6 +150,6 @@ class CallsPanel(Panel):
             loader.drawing(_draw),
             _EXPLANATION,
             ("min_time_ns", "mean_time_ns", "max_time_ns", "total_time_ns", "busy_time_ns"),
-            inputs=lambda view, entry: loader.inputs(entry.run),
+            inputs=lambda view, entry: (loader.inputs(entry.run), view.page_state(CallsState)),
         )
         super().__init__(spec, id="calls")

@@ -26,7 +26,7 @@ def headline(finding: Finding) -> Text:
     return Text.assemble(("Advice: ", QUIET), printable(finding.title))
 
 
-def _title_line(finding: Finding, width: int, chosen: bool = False) -> Text:
+def title_line(finding: Finding, width: int, chosen: bool = False) -> Text:
     """Put a finding's title and its gain at the ends of one line."""
     title, gain = finding_title(finding), finding_gain(finding)
     if chosen:
@@ -47,7 +47,7 @@ def _body(finding: Finding, code: Code | None, width: int) -> list[Text]:
 def draw_finding(finding: Finding, width: int) -> list[Text]:
     """Draw a whole finding without its source line. A long title wraps."""
     heading = Text(" ").join(filter(None, (finding_title(finding), finding_gain(finding))))
-    title = wrap(heading, width) if heading.cell_len > width else [_title_line(finding, width)]
+    title = wrap(heading, width) if heading.cell_len > width else [title_line(finding, width)]
     return [*title, *_body(finding, None, width)]
 
 
@@ -71,7 +71,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     items: list[int | None] = []
     for index, (finding, body) in enumerate(zip(view.findings, bodies, strict=True)):
         here = index == chosen
-        title = _title_line(finding, width, here)
+        title = title_line(finding, width, here)
         lines.append(Text.assemble(f"{'▸' if here else ' '}{index + 1:<{_INDENT - 1}}", title))
         if not here:
             room -= len(body)

@@ -8,7 +8,7 @@ from workbench.report.components.warp import picture, sentence, site_name, total
 from workbench.ui.pages.source_state import source_cursors
 from workbench.ui.panels.findings import draw_finding
 from workbench.ui.panels.shares import mix_bars
-from workbench.ui.styles import PROSE_WIDTH, QUIET, wrap, wrap_long_lines
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, QUIET, wrap, wrap_long_lines
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, explain_absence
 
@@ -22,6 +22,8 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         return Drawing(explain_absence(context, kernel, "counting"))
     costs = next((cost.metrics for cost in kernel.lines if cost.line == cursors.line), {})
     parts = [_draw_warp(context, kernel, cursors.site)] if cursors.site else []
+    if share := next((timed.share for timed in kernel.line_times if timed.line == cursors.line), 0):
+        parts.append(wrap(f"{format_value(share, 'ratio')} of the kernel's time", width, f"bold {ACCENT}"))
     parts += (draw_finding(finding, width) for finding in view.findings if finding.line == cursors.line)
     if divergent := costs.get("divergent_branches"):
         counts = (format_value(count, "count") for count in (divergent, costs.get("branches", divergent)))

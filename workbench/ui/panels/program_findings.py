@@ -4,7 +4,7 @@ from rich.text import Text
 
 from workbench.analysis.program.wall_time import has_whole_trace
 from workbench.report.components.wall_time import WALL_TERMS
-from workbench.ui.panels.findings import draw_finding
+from workbench.ui.panels.findings import draw_finding, title_line
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
@@ -12,7 +12,8 @@ from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 _CRAMPED = 12  # lines
 
 _EXPLANATION = f"""\
-What the run as a whole shows. gpuwb looks for three things:
+What the run as a whole shows. With a steady state, a finding names a line of the host's Python and its measured cost, \
+as on the Overview. Otherwise gpuwb looks for three things:
 
 host arrays: A kernel is given NumPy arrays again and again, so Numba copies them at each call.
 launches: The GPU keeps running out of work while the host prepares the next launch.
@@ -52,6 +53,8 @@ def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
     if len(lines) > context.height and context.height < _CRAMPED:  # every title must show
         each = max(context.height // len(parts), 1)
         lines, caption = [line for part in parts for line in _cut(part, each)], "enter: in full"
+        if each == 1:
+            lines[: len(found)] = [title_line(finding, context.width) for finding in found]
     return Drawing(lines, str(len(found) or ""), caption)
 
 

@@ -8,15 +8,14 @@ from rich.text import Text
 from workbench.model.profile import Kernel, Region
 from workbench.model.profile import Line as SourceLine
 from workbench.report.components.region import region_headline, region_name
-from workbench.report.components.source import MARGIN_TERMS, Margin
+from workbench.report.components.source import MARGIN_TERMS
 from workbench.report.formatting import printable
 from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.source_state import SourceCursors, contains, source_cursors, with_line
+from workbench.ui.source_margin import BarredMargin
 from workbench.ui.styles import ACCENT, WARNING
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec, about_kernel, explain_absence
-
-_LEAST_SOURCE = 30  # columns
 
 
 def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
@@ -25,7 +24,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         return Drawing(explain_absence(context, kernel, "counting"))
     selection = cursors.selection
     gutter = 3 if cursors.regions else 2
-    margin = Margin(kernel, context.entry.code, context.width - gutter, _LEAST_SOURCE)
+    margin = BarredMargin(kernel, context.entry.code, context.width - gutter)
     flagged = {finding.line for finding in context.view.findings if finding.matters}
     breaks = margin.breaks()
 
@@ -76,7 +75,8 @@ def _format_caption(context: PanelContext, kernel: Kernel, has_findings: bool) -
     for figures, experiment in ("costs", "counting"), ("instructions", "disassembly"):
         if kernel.imported or kernel.status(experiment) != "done":
             return f"{figures}: {' '.join(line.plain for line in explain_absence(context, kernel, experiment))}"
-    return "~ estimated · ! has a finding" if has_findings else "~ estimated"
+    signs = "~ estimated · ! has a finding" if has_findings else "~ estimated"
+    return f"time is measured · {signs}" if kernel.line_times else signs
 
 
 def _format_region_title(region: Region, chosen: bool) -> Text:
@@ -109,10 +109,11 @@ PYTHON = PanelSpec(
     about_kernel(_draw),
     "The kernel's Python and the device functions that it calls, with what each line costs in one launch. A column "
     "appears only if some line has that cost, and there is room. "
-    "↑ and ↓ choose a line, and a goes to the next memory access.\n\n"
+    "The bars show each line's time where that was measured, and otherwise its instructions. ↑ and ↓ choose a line, "
+    "a goes to the next memory access, and g to the host line that launches the kernel.\n\n"
     + "\n".join(f"{term}: {meaning}" for term, meaning in MARGIN_TERMS.items())
     + "\n\nThe compiler merges and moves work, so a line may be charged for its neighbour's, and one that was folded "
-    "away shows no cost. What has no line of its own goes to the def line. "
+    "away shows no cost. What has no line of its own goes to the def line, which therefore has no bar. "
     "! marks a line that the Advice page has a finding about.\n\n"
     "v starts selecting lines, as do shift with ↑ and ↓, and enter then puts clocks round them. A bar in the margin "
     "marks a region that has been timed, under its median warp's cycles. n goes to the next region.",

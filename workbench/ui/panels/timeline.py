@@ -10,6 +10,7 @@ from textual.binding import BindingType
 
 from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
+from workbench.model.host import Steady
 from workbench.report.components.wall_time import GUTTER
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import ACCENT, QUIET, wrap
@@ -18,17 +19,22 @@ from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelSpec
 
 if TYPE_CHECKING:
     from workbench.analysis.program.tracks import TrackEvent, Tracks
+    from workbench.report.components.timeline import HostTracks, TimelineDrawing
 
 _ZOOM = 2
 _STEP = 1 / 24  # of the window, for an arrow key
 _RULERS = 2  # rows: the axis, and the place in the run
 _MOST_BAR_ROWS = 4
+_LEAD_IN = 12  # the window starts earlier than the steady state by its length over this
 
 _EXPLANATION = """\
 What the GPU did, with a row for each stream, and above them what kept the host busy. Streams are numbered in the \
-order first seen. It starts on the stretch from the first kernel to the last, and the bottom row shows where that lies \
-in the run. The bottom border describes what is under the cursor (▼).
+order first seen. It starts on the steady state, or else on the stretch from the first kernel to the last. ├ marks \
+where the steady state starts, and the bottom row shows where the stretch lies in the run. The bottom border names the \
+line, the ranges and the GPU's work under the cursor (▼).
 
+line: The line of your Python that the host was on, from samples. 1 is the line with the most time, and after 9 comes +.
+range: NVTX ranges on the host, with a row for each depth. A is the longest, and after Z comes &.
 a, b, c: The kernels, as in the Calls panel. Where there are too many, those of one name share a letter. After \
 z comes *.
 ↑ is a copy to the device, ↓ a copy to the host, and = a copy or fill on the device. On the host, C is compiling, # is \
@@ -39,7 +45,7 @@ is at least half busy. Where there is room, a bar above gives the busy share. A 
 its name.
 
 + and - zoom in and out round the cursor, as does the wheel. ← and → move the cursor, and with shift a screenful. \
-n and b go to the next kernel or copy and the one before, and home and end to the first and last. f fits the kernels, \
+n and b go to the next kernel or copy and the one before, and home and end to the first and last. f fits the first stretch, \
 and then the whole run. ↑ and ↓ scroll the streams, and enter enlarges the panel. < and > go to another run."""
 
 
@@ -102,7 +108,12 @@ class TimelinePanel(Panel):
         return (run.id, run.date) if run else None
 
     def _fit_kernels(self) -> Window:
-        """Return the window from the first kernel to the last."""
+        """Return the window on the steady state, or else from the first kernel to the last."""
+        run = self.view.selected.run
+        if run and (steady := run.steady):
+            lead_in_ns = (steady.end_ns - steady.start_ns) // _LEAD_IN
+            window = Window.around(steady.start_ns - lead_in_ns, steady.end_ns, self._wall_ns)
+            return replace(window, cursor_ns=steady.start_ns)
         span_ns = self._tracks.kernels_span_ns if self._tracks else None
         return Window.around(*(span_ns or (0, self._wall_ns)), self._wall_ns)
 
@@ -116,7 +127,11 @@ class TimelinePanel(Panel):
 
     def rows_wanted(self) -> int:
         """Return the height that would fit the frame, the rulers and every stream with its bars."""
-        return 2 + _RULERS + 2 + (1 + _MOST_BAR_ROWS) * len(self._tracks.streams) if self._tracks else 3
+        if not self._tracks:
+            return 3
+        host = self._loaded.host if self._loaded else None
+        host_rows = 3 + len(host.ranges.streams) if host else 0  # with two more for the legend
+        return 2 + _RULERS + 2 + host_rows + (1 + _MOST_BAR_ROWS) * len(self._tracks.streams)
 
     def _nearest_event(self, time_ns: int) -> "TrackEvent | None":
         """Find the event nearest a time. The GPU's work comes before the host's, which may last far longer."""
@@ -142,11 +157,16 @@ class TimelinePanel(Panel):
 
         window, room = self._window(), max(context.height - _RULERS, 1)
         picture = TimelineDrawing(tracks, loaded.rows, window.left_ns, window.right_ns, width, window.cursor_ns)
-        top = top_tracks(tracks, room)
-        count = min(max(room - len(top), 1), len(tracks.streams))
+        host_lanes = _draw_host_lanes(picture, loaded.host, room - min(len(tracks.streams), 2))
+        gpu_room = room - len(host_lanes)
+        top = top_tracks(tracks, gpu_room)
+        if host_lanes and len(top) >= gpu_room:
+            top = top[1:]  # a stream matters more than compiling and capturing
+        count = min(max(gpu_room - len(top), 1), len(tracks.streams))
         self._first_stream = min(max(self._first_stream, 0), len(tracks.streams) - count)
-        bar_rows = min(max((room - len(top) - 1) // max(count, 1) - 1, 0), _MOST_BAR_ROWS)
-        lines = [line for track in top for line in picture.lane(track)]
+        legend_rows = 3 if host_lanes else 1
+        bar_rows = min(max((gpu_room - len(top) - legend_rows) // max(count, 1) - 1, 0), _MOST_BAR_ROWS)
+        lines = host_lanes + [line for track in top for line in picture.lane(track)]
         lines += [
             line for track in tracks.streams[self._first_stream :][:count] for line in picture.lane(track, bar_rows)
         ]
@@ -156,11 +176,17 @@ class TimelinePanel(Panel):
         details = [run.name, picture.caption()]
         if count < len(tracks.streams):
             details.append("↑↓ more streams")
+        if loaded.host and len(host_lanes) < bool(run.timeline.host_chunks) + len(loaded.host.ranges.streams):
+            details.append("enter shows more ranges")
         event = self._nearest_event(window.cursor_ns)
         under = event and event.distance_ns(window.cursor_ns) <= self._column_ns
-        caption = picture.described(event) if event and under else "nothing ran here"
-        lines = [picture.axis(), *lines[:room], _draw_position_in_run(window, self._wall_ns, width)]
-        return Drawing(lines, " · ".join(details), f"▼ {caption}")
+        captions = loaded.host.describe(window.cursor_ns) if loaded.host else []
+        if event and under:
+            captions.append(picture.described(event))
+        else:
+            captions.append("GPU idle" if captions else "nothing ran here")
+        lines = [picture.axis(), *lines[:room], _draw_position_in_run(window, self._wall_ns, run.steady, width)]
+        return Drawing(lines, " · ".join(details), f"▼ {' · '.join(captions)}")
 
     def action_zoom(self, factor: float) -> None:
         """Zoom round the cursor.
@@ -233,11 +259,23 @@ class TimelinePanel(Panel):
             self.action_zoom(1 / _ZOOM)
 
 
-def _draw_position_in_run(window: Window, wall_ns: int, width: int) -> Text:
-    """Draw the bottom ruler, which shows where the window lies in the run."""
+def _draw_host_lanes(picture: "TimelineDrawing", host: "HostTracks | None", room: int) -> list[Text]:
+    """Draw the ranges above the host lines. If rows are short, the deepest ranges are left out."""
+    if not host or room < 1:
+        return []
+    lines = [picture.line_lane(host)] if host.lines.chunks else []
+    return [picture.range_lane(host, depth) for depth in host.ranges.streams[: room - len(lines)]] + lines
+
+
+def _draw_position_in_run(window: Window, wall_ns: int, steady: Steady | None, width: int) -> Text:
+    """Draw the bottom ruler, which shows where the window and the start of the steady state lie in the run."""
     end = f" {format_value(wall_ns, 'ns')}"
     count, wall_ns = max(width - GUTTER - len(end), 1), max(wall_ns, window.right_ns)
     first = window.left_ns * count // wall_ns
     shown = max(window.right_ns * count // wall_ns - first, 1)
     before, after = "whole run".ljust(GUTTER) + "·" * first, "·" * (count - first - shown) + end
-    return Text.assemble((before, QUIET), ("━" * shown, f"bold {ACCENT}"), (after, QUIET))
+    ruler = Text.assemble((before, QUIET), ("━" * shown, f"bold {ACCENT}"), (after, QUIET))
+    if not steady:
+        return ruler
+    at = GUTTER + min(steady.start_ns * count // wall_ns, count - 1)
+    return Text.assemble(ruler[:at], ("├", "green"), ruler[at + 1 :])
