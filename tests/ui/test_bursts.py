@@ -15,6 +15,7 @@ from textual.keys import key_to_character
 
 from tests.learn.test_lesson_app import attending
 from tests.profiles import emulated_run, profile, run, script_run
+from tests.ui.steady_runs import steady_profile, steady_run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
 from tests.variants import interleaved_profile, searched
 from workbench.importers.detect import import_file
@@ -29,7 +30,7 @@ SEEDS = range(int(os.environ.get("BURST_SEEDS", "1")))
 SIZES = SMALL, LARGE, (120, 30), (60, 16), (200, 20), (20, 6)
 MOVES = "up down left right pageup pagedown home end tab shift+tab shift+up shift+down enter enter escape escape space"
 SIGNS = "plus minus comma full_stop left_square_bracket right_square_bracket question_mark backspace"
-KEYS = [*MOVES.split() * 2, *SIGNS.split(), *"12345678abcdefimnoprstuvwxHL"]  # all but q, which quits
+KEYS = [*MOVES.split() * 2, *SIGNS.split(), *"12345678abcdefgimnoprstuvwxHL"]  # all but q, which quits
 IMPORTS = sorted((Path(__file__).parents[1] / "importers" / "files").iterdir())
 
 
@@ -44,6 +45,8 @@ SOURCES = {
     "imports": lambda: merge(map(import_file, IMPORTS)),
     "programs": lambda: merge(map(profile, [script_run(), emulated_run(), run(kernels=(), error="It broke.")])),
     "live": lambda: gpu(study_run()),
+    "steady": lambda: merge([steady_profile(), steady_profile(steps=0), profile(script_run())]),
+    "steady-live": lambda: gpu(steady_run()),
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from workbench.analysis.findings import Finding, findings
 from workbench.analysis.findings.counters import more_traffic
@@ -79,9 +80,12 @@ class Listing:
         self._priorities: dict[str, list[Priority]] = {}
 
     def priorities(self, run: Run) -> list[Priority]:
-        """Return what to do first in one of the profile's runs, ranking it only once."""
+        """Return what to do first in one of the profile's runs, ranking it only once.
+
+        The timeline is left out, since a frame cannot wait to read it. What only it shows is on the Program page.
+        """
         if run.id not in self._priorities:
-            self._priorities[run.id] = RunSummary(run, self.profile.code).priorities
+            self._priorities[run.id] = RunSummary(replace(run, timeline=None), self.profile.code).priorities
         return self._priorities[run.id]
 
     @cached_property

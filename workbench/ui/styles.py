@@ -69,6 +69,13 @@ def side_by_side(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
     return [Text().join([*(spread(part, Text(), width) for part in parts), last]) for *parts, last in rows]
 
 
+def format_share(share: float, *, sampled: bool = False) -> str:
+    """Format a share as a whole percentage, marked `~` if it comes from samples."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return f"~{share:.0%}" if sampled else f"{share:.0%}"
+
+
 def meter(fraction: float, width: int) -> Text:
     """Draw a bar on a track, so that what is left shows too."""
     filled = bar(fraction, width).rstrip()

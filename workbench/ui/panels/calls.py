@@ -24,8 +24,8 @@ _GUTTER, _LEAST_NAME, _MOST_NAME, _BAR, _LEAST_FINDING = 4, 16, 48, 12, 20
 
 _EXPLANATION = f"""\
 The run's kernels, largest first, as the program called them. Each one's letter stands for it on the timeline, and \
-enter opens it. If the program has NVTX ranges, each kernel is listed under those that launched it. A range's row \
-gives how often it was entered, and the GPU time of all the kernels inside it.
+enter opens it. If the program has NVTX ranges, each kernel is listed under the innermost that launched it. \
+A range's row gives how often it was entered, and the GPU time of the kernels below it.
 
 replay: The median time of the one call that gpuwb ran again alone. The other pages describe that call.
 share: Its part of the steady running time, or in a run without a steady state of the time in which kernels ran. Where \
@@ -81,7 +81,7 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
         if sum(widths.values()) + _GUTTER + _LEAST_NAME > context.width:
             widths.pop(heading, None)
     room = context.width - _GUTTER - sum(widths.values())
-    name_width = min(room, _MOST_NAME, max(len("kernel"), *(len(row.name) + row.depth for row in table)) + 1)
+    name_width = min(room, _MOST_NAME, max(len("kernel"), *(len(row.name) for row in table)) + 1)
     bar_width = _BAR if timed and room - name_width > _BAR else 0
     finding_width = room - name_width - bar_width - 2
 
@@ -95,16 +95,15 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
 
     def format_row(at: int) -> Text:
         row = table[at]
-        depth, cells = min(row.depth, name_width // 2), _format_cells(row, loaded)
-        share_bar, room = f" {bar(row.share or 0, _BAR - 1)}", name_width - depth
+        cells, share_bar = _format_cells(row, loaded), f" {bar(row.share or 0, _BAR - 1)}"
         if row.kernel is None:
-            name = "  " + " " * depth + fit(printable(row.name), room + 2)
+            name = fit(elide_middle(printable(row.name), _GUTTER + name_width), _GUTTER + name_width)
             return Text.assemble((name, "bold"), format_figures(cells, Text(share_bar, QUIET)))
         symbol, style = rows.symbol(row.kernel)
         line = Text.assemble(
             "▸ " if at == chosen else "  ",
-            (f"{' ' * depth}{symbol} ", style),
-            (fit(elide_middle(row.name, room), room), "bold reverse" if at == chosen else ""),
+            (f"{symbol} ", style),
+            (fit(elide_middle(row.name, name_width), name_width), "bold reverse" if at == chosen else ""),
             format_figures(cells, Text(share_bar, style)),
         )
         if finding_width >= _LEAST_FINDING:

@@ -5,17 +5,18 @@ from functools import partial
 
 from rich.text import Text
 
+from workbench.analysis.program.steady import format_steady_time
 from workbench.model.formatting import format_value, plural
 from workbench.model.host import HostLine, Steady
 from workbench.model.profile import Kernel, Line, Run
+from workbench.report.components.priorities import format_line
 from workbench.report.components.source import highlight_source
 from workbench.report.components.wall_time import DIRECTIONS
 from workbench.report.formatting import bar, join_present, printable
-from workbench.ui.host_figures import format_line, format_share, format_steady_time
 from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.host_state import host_cursor, with_host_line
 from workbench.ui.pages.priorities_state import priorities_of
-from workbench.ui.styles import ACCENT, PROSE_WIDTH, QUIET, WARNING, wrap
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, QUIET, WARNING, format_share, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelLine, PanelSpec
 
@@ -27,7 +28,7 @@ _COLUMNS: dict[str, tuple[Callable[[HostLine], int], str]] = {
     "alloc": (lambda host: host.allocation_ns, "yellow"),
 }
 _CELL_COLUMNS = 6
-_ROOMY_SOURCE = 64  # columns: with fewer, indents are halved
+_ROOMY_SOURCE = 56  # columns: with fewer, indents are halved
 _MOST_KERNELS = 3  # named under a line
 
 
@@ -41,7 +42,7 @@ class _HostMargin:
         self._columns = {name: column for name, column in _COLUMNS.items() if any(map(column[0], costs.values()))}
         self._bar_cells = width // 14 if self._most_ns else 0
         self._number_width = len(str(max(line.number for line in lines))) + 1
-        self.width = self._bar_cells + _CELL_COLUMNS * len(self._columns) + self._number_width + 1
+        self.width = self._bar_cells + _CELL_COLUMNS * len(self._columns) + self._number_width + 2
         self._room = max(width - self.width, 8)
 
     def format_heading(self) -> str:
@@ -56,6 +57,7 @@ class _HostMargin:
         for time_of, style in self._columns.values():
             share = time_of(host) / self._whole_ns if host else 0
             row.append((format_share(share, sampled=True) if share else "").rjust(_CELL_COLUMNS), style)
+        row.append(" ")
         number, text = f"{line.number:>{self._number_width}} ", self._format_text(line)
         if chosen:
             return row.append(number + text.ljust(self._room), "bold reverse")
@@ -117,7 +119,8 @@ def _draw_files(context: PanelContext) -> Drawing:
 
     caption = "shares of the steady time · ~ sampled · ! is on the Overview's list"
     heading = Text(f"  {margin.format_heading()}", QUIET)
-    return Drawing(lines, format_line(cursor.line), caption, heading, items, cursor.lines.index(cursor.line), choose)
+    chosen = cursor.lines.index(cursor.line)
+    return Drawing(lines, format_line(cursor.line), caption, heading, items, chosen, choose, centres=True)
 
 
 def _draw_line(context: PanelContext) -> Drawing:
@@ -139,7 +142,7 @@ def _draw_line(context: PanelContext) -> Drawing:
         lines += wrap("No sample found the host on this line.", width, QUIET)
     for priority in priorities_of(context.view):
         if priority.kind != "kernel" and priority.line == cursor.line and priority.advice:
-            lines += [*gap, *wrap(f"→ {priority.advice}", width, "green")]
+            lines += [*gap, *wrap(f"→ {priority.advice}", width, ACCENT)]
     detail = f"{cursor.line.number} in {host.function}" if host else str(cursor.line.number)
     return Drawing(lines, detail, plural(host.samples, "sample") if host and host.samples else "")
 
@@ -152,7 +155,7 @@ def _list_costs(host: HostLine, steady: Steady) -> list[tuple[str, str]]:
 
     facts = []
     if host.time_ns:
-        time = format_steady_time(host.time_ns, steady, sampled=True)
+        time = "~" + format_steady_time(host.time_ns, steady)
         facts.append(("time", join_present(time, describe(host.waiting_ns, "of it waiting for kernels"))))
     if host.idle_ns:
         causes = join_present(
@@ -161,7 +164,7 @@ def _list_costs(host: HostLine, steady: Steady) -> list[tuple[str, str]]:
             describe(host.launch_ns, "launching"),
             describe(host.loader_ns, "in a data loader"),
         )
-        idle = format_steady_time(host.idle_ns, steady, sampled=True)
+        idle = "~" + format_steady_time(host.idle_ns, steady)
         facts.append(("GPU idle", join_present(idle, causes, separator=": ")))
     for direction, label in DIRECTIONS.items():
         if copies := host.copies.get(direction):

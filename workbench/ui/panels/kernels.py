@@ -17,6 +17,7 @@ from workbench.report.formatting import format_params, format_shape, printable
 from workbench.ui.kernel_columns import choose_columns
 from workbench.ui.kernel_list import IN_ORDER, Entry
 from workbench.ui.pages.overview_state import is_folded, listed_groups
+from workbench.ui.pages.priorities_state import shows_priorities
 from workbench.ui.panels.output import describe_ending
 from workbench.ui.panels.replay import is_typical, replay_remark
 from workbench.ui.styles import ERROR, QUIET, WARNING, elide_middle, fit, spread, wrap
@@ -161,6 +162,8 @@ def _draw(context: PanelContext) -> Drawing:
     rows = KernelListRows(view, context.width)
     chosen = next((index for index, entry in enumerate(rows.entries) if entry is view.selected), 0)
     details = ["counted on the emulator, which has no times"] if view.emulated else []
+    if shows_priorities(view):
+        details.append("shares of the kernels' time")
     if len(rows) > max(context.height - 1, 1):
         details.append(f"{chosen + 1:,} of {len(rows.entries):,}")
 

@@ -1,5 +1,6 @@
 """What to do first in a program: host lines, copies and kernels in one list, and the selected item's evidence."""
 
+import textwrap
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ClassVar
@@ -8,19 +9,22 @@ from rich.cells import cell_len
 from rich.text import Text
 from textual.binding import BindingType
 
+from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.summary.priorities import Priority
+from workbench.model.profile import Line
+from workbench.report.components.priorities import format_line
 from workbench.report.components.source import highlight_source
 from workbench.report.formatting import bar, join_present, printable
-from workbench.ui.host_figures import format_line, format_share, format_steady_time
 from workbench.ui.pages.priorities_state import chosen_priority, chosen_rank, priorities_of, with_priority
 from workbench.ui.panels.output import describe_ending
-from workbench.ui.styles import ACCENT, PROSE_WIDTH, QUIET, elide_middle, wrap
+from workbench.ui.styles import ACCENT, PROSE_WIDTH, QUIET, elide_middle, format_share, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelLine, PanelSpec
 
 ROWS_PER_ITEM = 2
 _KIND_STYLES = {"host": "magenta", "copy": "yellow", "kernel": ACCENT}
 _MOST_LOCATION = 24  # columns
+_NEIGHBOURS = 3  # lines quoted on each side of an item's
 
 
 def _draw_list(context: PanelContext) -> Drawing:
@@ -38,7 +42,7 @@ def _draw_list(context: PanelContext) -> Drawing:
         return Text.assemble(
             f"{'▸' if rank == chosen else ' '}{rank + 1:>{rank_width}} ",
             (f"{_format_priority_share(priority):>5} ", "bold"),
-            (bar(priority.share / priorities[0].share, bar_cells), _KIND_STYLES[priority.kind]),
+            (bar(priority.share / (priorities[0].share or 1), bar_cells), _KIND_STYLES[priority.kind]),
             " ",
             (printable(priority.title), "bold reverse" if rank == chosen else "bold"),
         )
@@ -66,34 +70,58 @@ def _draw_list(context: PanelContext) -> Drawing:
     if len(lines) > context.height:
         detail += f" · {chosen + 1} of {len(priorities)}"
     caption = "shares of the steady running time"
-    if any(priority.kind != "kernel" for priority in priorities):
+    if any(priority.is_estimate for priority in priorities):
         caption += " · ~ sampled"
     return Drawing(lines, detail, caption, items=items, chosen=chosen, choose=choose)
 
 
 def _format_priority_share(priority: Priority) -> str:
-    """Format an item's share. A kernel's is traced, and the others rest on samples."""
-    return format_share(priority.share, sampled=priority.kind != "kernel")
+    """Format an item's share, or give "" if it was not measured."""
+    return format_share(priority.share, sampled=priority.is_estimate) if priority.share else ""
 
 
 def _draw_evidence(context: PanelContext) -> Drawing:
-    """Draw the selected item's evidence and advice, and on a large screen its whole line of source."""
+    """Draw the selected item's evidence and advice, and on a large screen the source round its line."""
     priority, run = chosen_priority(context.view), context.entry.run
     if not (priority and run and run.steady):
         return Drawing(())
     width = min(context.width, PROSE_WIDTH)
     parts = []
     if context.view.roomy:
-        source = wrap(highlight_source(printable(priority.source)), width) if priority.source else []
-        parts.append([*wrap(priority.title, width, "bold"), *source])
+        parts.append(wrap(priority.title, width, "bold"))
     if priority.evidence:
         parts.append(wrap(priority.evidence, width))
     if priority.advice:
-        parts.append(wrap(f"→ {priority.advice}", width, "green"))
+        parts.append(wrap(f"→ {priority.advice}", width, ACCENT))
+    if context.view.roomy and priority.line:
+        parts.append(_quote_source(context, priority, priority.line))
     gap = [Text()] if sum(map(len, parts)) + len(parts) - 1 <= context.height else []
     lines = [line for index, part in enumerate(parts) for line in ([*gap, *part] if index else part)]
-    time = format_steady_time(priority.time_ns, run.steady, sampled=priority.kind != "kernel")
+    time = format_steady_time(priority.time_ns, run.steady) if priority.time_ns else ""
+    if time and priority.is_estimate:
+        time = f"~{time}"
     return Drawing(lines, join_present(format_line(priority.line) if priority.line else "", time, separator=" · "))
+
+
+def _quote_source(context: PanelContext, priority: Priority, line: Line) -> list[Text]:
+    """Quote an item's line whole, between its neighbours."""
+    run = context.entry.run
+    assert run, "only a run has priorities"
+    files = run.host_source
+    entry = context.view.listing.entries.get((run.target, run.id, priority.kernel_id))
+    if entry and entry.code:
+        files = entry.code.sources
+    texts = files.get(line.file, {})
+    numbers = [number for number in range(line.number - _NEIGHBOURS, line.number + _NEIGHBOURS + 1) if number in texts]
+    excerpt = textwrap.dedent("\n".join(printable(texts[number].expandtabs(4)) for number in numbers))
+    lines = []
+    for number, text in zip(numbers, excerpt.split("\n"), strict=False):
+        if number != line.number:
+            lines.append(Text(f" {number:>4} {text}", QUIET))
+            continue
+        first, *rest = wrap(highlight_source(text), context.width - 6)
+        lines += [Text.assemble((f"▸{number:>4} ", "bold"), first), *(Text(" " * 6) + more for more in rest)]
+    return lines
 
 
 _EXPLANATION = """\

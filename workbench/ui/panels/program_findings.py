@@ -1,8 +1,12 @@
 """What holds back the program, rather than one of its kernels."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
+from workbench.analysis.findings import Finding
 from workbench.analysis.program.wall_time import has_whole_trace
+from workbench.report.components.priorities import format_line
 from workbench.report.components.wall_time import WALL_TERMS
 from workbench.ui.panels.findings import draw_finding, title_line
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
@@ -31,8 +35,13 @@ def _cut(lines: list[Text], count: int) -> list[Text]:
     return [*lines[: count - 1], lines[count - 1] + "…"] if len(lines) > count > 1 else lines[:count]
 
 
+def _with_location(finding: Finding) -> Finding:
+    """Put a finding's host line before its title, if it has one."""
+    return replace(finding, title=f"{format_line(finding.line)} {finding.title}") if finding.line else finding
+
+
 def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
-    run, found = reading.run, reading.findings
+    run, found = reading.run, [_with_location(finding) for finding in reading.findings]
     if not reading.whole:
         remark = "Reading the trace…"
     elif run.timeline and not has_whole_trace(run):

@@ -65,7 +65,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     def choose(current: View, item: int) -> View:
         return with_line(current, cursors.lines[item])
 
-    return Drawing(lines, detail, caption, heading, items, cursors.lines.index(cursors.line), choose)
+    return Drawing(lines, detail, caption, heading, items, cursors.lines.index(cursors.line), choose, centres=True)
 
 
 def _format_caption(context: PanelContext, kernel: Kernel, has_findings: bool) -> str:

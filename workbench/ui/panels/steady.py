@@ -4,11 +4,11 @@ from statistics import median
 
 from rich.text import Text
 
+from workbench.analysis.program.steady import format_steady_time
 from workbench.model.formatting import format_value, plural
 from workbench.report.components.wall_time import SPENT_STYLES
 from workbench.report.formatting import bar
-from workbench.ui.host_figures import format_share, format_steady_time
-from workbench.ui.styles import ACCENT, QUIET, sparkline
+from workbench.ui.styles import ACCENT, QUIET, format_share, sparkline
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 
 _LABEL_COLUMNS, _TIME_COLUMNS, _SHARE_COLUMNS = 9, 15, 6
@@ -49,7 +49,7 @@ def _draw(context: PanelContext) -> Drawing:
         for name, time_ns, style in parts
     ]
     if len(samples_ns := steady.step_samples_ns) > 1:
-        extremes = f" {format_value(min(samples_ns), 'ns')}–{format_value(max(samples_ns), 'ns')}"  # noqa: RUF001
+        extremes = f" {format_value(min(samples_ns), 'ns')} to {format_value(max(samples_ns), 'ns')}"
         history = sparkline(samples_ns, median(samples_ns))
         lines += Text(), Text.assemble("step ", (history, ACCENT), (extremes, QUIET))
     return Drawing(lines, detail, caption)

@@ -45,8 +45,9 @@ is at least half busy. Where there is room, a bar above gives the busy share. A 
 its name.
 
 + and - zoom in and out round the cursor, as does the wheel. ← and → move the cursor, and with shift a screenful. \
-n and b go to the next kernel or copy and the one before, and home and end to the first and last. f fits the first stretch, \
-and then the whole run. ↑ and ↓ scroll the streams, and enter enlarges the panel. < and > go to another run."""
+n and b go to the next kernel or copy and the one before, and home and end to the first and last. f fits the \
+first stretch, and then the whole run. ↑ and ↓ scroll the streams, and enter enlarges the panel. \
+< and > go to another run."""
 
 
 class TimelinePanel(Panel):

@@ -33,7 +33,7 @@ class LoadedRun:
     @cached_property
     def call_rows(self) -> list[CallRow]:
         """The rows of its table of calls."""
-        return list_call_rows(self.run, self.rows)
+        return list_call_rows(self.rows)
 
     @cached_property
     def gains(self) -> dict[str, Gain]:

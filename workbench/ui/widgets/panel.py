@@ -46,6 +46,7 @@ class Drawing:
     chosen: int = 0
     # Puts the cursor on an item. It looks the number up in the list that was drawn, which the view may no longer have.
     choose: Callable[[View, int], View] | None = None
+    centres: bool = False  # whether a cursor that jumps out of sight is brought to the middle
 
 
 @dataclass(frozen=True)
@@ -256,11 +257,14 @@ class Panel(Canvas, can_focus=True):
         return max(self._frame_size.height - 2 - self._heading_rows, 0)
 
     def _follow_cursor(self) -> None:
-        """Scroll just far enough to show the chosen item's lines, with a margin."""
+        """Scroll just far enough to show the chosen item's lines, with a margin, or put them in the middle."""
         items, chosen = self._drawing.items, self._drawing.chosen
         if count := items.count(chosen):
             first = items.index(chosen)
-            margin = min(2, max(self._room - count, 0) // 2)
+            margin = max(self._room - count, 0) // 2
+            jumped = not self.top - 1 <= first <= self.top + self._room
+            if not (self._drawing.centres and jumped):
+                margin = min(2, margin)
             self.top = min(max(self.top, first + count + margin - self._room), first - margin)
 
     def _paint_frame(self) -> None:
