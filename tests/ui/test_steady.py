@@ -98,6 +98,14 @@ async def test_g_goes_from_a_kernel_to_its_launching_line_and_back():
         await user.sees("Host source · heat.py:25")
 
 
+async def test_a_librarys_kernel_is_listed_with_its_launching_line():
+    async with watching(steady_profile()) as user:
+        await user.press("end")
+        await user.sees(r"▸5 +5% .* fill", r"heat.py:25 +cupy.fill\(a\)")
+        await user.press("enter")
+        await user.sees("┏ Host source · heat.py:25")
+
+
 async def test_g_says_when_there_are_no_host_lines():
     async with watching(profiles.profile(profiles.detailed_run())) as user:
         await user.press("3", "g")
@@ -118,7 +126,7 @@ def test_the_def_line_never_has_a_bar(timed):
 async def test_the_timeline_names_the_line_and_ranges_under_the_cursor(size, repeats):
     async with watching(steady_profile(repeats=repeats), size=size) as user:
         await user.press("6")
-        await user.sees("▼ steady →", r"┃ line +.*[12]", r"┃ range +.*A", "stream 0", "▼ heat.py:21 · step # > solve")
+        await user.sees("▼ steady →", r"┃ line +.*[12]", r"┃ range +.*A", "stream 0", "▼ heat.py:21 · step # / solve")
 
 
 async def test_ranges_group_the_calls_with_shares_of_the_steady_time():

@@ -1,5 +1,6 @@
 """A profile as a list of selectable entries, grouped by target and then by run."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -85,7 +86,8 @@ class Listing:
         The timeline is left out, since a frame cannot wait to read it. What only it shows is on the Program page.
         """
         if run.id not in self._priorities:
-            self._priorities[run.id] = RunSummary(replace(run, timeline=None), self.profile.code).priorities
+            ranked = RunSummary(replace(run, timeline=None), self.profile.code).priorities
+            self._priorities[run.id] = [_with_launching_line(priority, run) for priority in ranked]
         return self._priorities[run.id]
 
     @cached_property
@@ -115,6 +117,16 @@ class Listing:
                 if key is None or group[0].key[:length] == key[:length]:
                     return group[0]
         return Entry(("", None, None))
+
+
+def _with_launching_line(priority: Priority, run: Run) -> Priority:
+    """Point an item at the line that launches its kernel, if it has no line of its own."""
+    kernel = next((kernel for kernel in run.kernels if kernel.id == priority.kernel_id), None)
+    if priority.line or not (kernel and kernel.launched_from):
+        return priority
+    line = kernel.launched_from[0]
+    source = run.host_source.get(line.file, {}).get(line.number, "")
+    return dataclasses.replace(priority, line=line, source=source.strip())
 
 
 def _list_entries(run: Run, several_devices: bool, code: Mapping[str, Code]) -> list[Entry]:

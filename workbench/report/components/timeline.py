@@ -54,7 +54,7 @@ class HostTracks:
         """Name the host line at a time, and the ranges that were open then, outermost first."""
         line = _name_events(self.lines, [HOST], self.line_looks, time_ns)
         ranges = _name_events(self.ranges, self.ranges.streams, self.range_looks, time_ns)
-        return [*line, " > ".join(ranges)] if ranges else line
+        return [*line, " / ".join(ranges)] if ranges else line
 
 
 def _name_events(tracks: Tracks, lanes: Iterable[int], looks: Mapping[int, Look], time_ns: int) -> list[str]:

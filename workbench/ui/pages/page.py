@@ -1,6 +1,7 @@
 """What every page has in common."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.binding import BindingType
@@ -76,11 +77,23 @@ class Page(Widget):
 
     def reveal(self, selector: str, shown: bool) -> None:
         """Show or hide some panels. The focus stays on one that shows."""
-        for panel in self.query(selector):
+        for panel in self._find_widgets(selector):
             if panel.display != shown:
                 panel.display = shown
                 if panel is self.screen.focused and not shown:
                     self.focus_main_panel()
+
+    def _find_widgets(self, selector: str) -> list[Widget]:
+        """Find the widgets that match a selector. They never change once the page is mounted, and a query is slow."""
+        found = self._widgets_by_selector.get(selector) or list(self.query(selector))
+        if self.is_mounted:
+            self._widgets_by_selector[selector] = found
+        return found
+
+    @cached_property
+    def _widgets_by_selector(self) -> dict[str, list[Widget]]:
+        """The results of earlier queries."""
+        return {}
 
     async def zoom(self) -> None:
         """Show the focused panel on the whole screen."""

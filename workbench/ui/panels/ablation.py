@@ -31,7 +31,7 @@ def _draw(context: PanelContext, summary: KernelSummary, *, with_lines: bool) ->
     if ablation is None:
         return Drawing(explain_absence(context, kernel, "ablation"))
     conclusion = wrap(ablation.sentence, width)
-    if gains := gains_text(summary):
+    if not ablation.doubled and (gains := gains_text(summary)):
         conclusion += wrap(Text.assemble(("Most to gain: ", QUIET), gains), width)
     lines: list[PanelLine] = []
     if ablation.doubled:

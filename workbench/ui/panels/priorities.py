@@ -109,7 +109,7 @@ def _quote_source(context: PanelContext, priority: Priority, line: Line) -> list
     assert run, "only a run has priorities"
     files = run.host_source
     entry = context.view.listing.entries.get((run.target, run.id, priority.kernel_id))
-    if entry and entry.code:
+    if entry and entry.code and entry.kernel and line not in entry.kernel.launched_from:
         files = entry.code.sources
     texts = files.get(line.file, {})
     numbers = [number for number in range(line.number - _NEIGHBOURS, line.number + _NEIGHBOURS + 1) if number in texts]
