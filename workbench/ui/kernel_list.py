@@ -1,13 +1,17 @@
 """A profile as a list of selectable entries, grouped by target and then by run."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from workbench.analysis.findings import Finding, findings
 from workbench.analysis.findings.counters import more_traffic
 from workbench.analysis.program.weighting import time_shares
+from workbench.analysis.summary import RunSummary
+from workbench.analysis.summary.priorities import Priority
 from workbench.model.profile import Code, Kernel, Profile, Run
 from workbench.report.names import name_suffixes
 from workbench.ui.rerun import RerunDisplay
@@ -74,6 +78,17 @@ class Listing:
             for run in profile.runs
             if run.id in previous and previous[run.id] is not run
         }
+        self._priorities: dict[str, list[Priority]] = {}
+
+    def priorities(self, run: Run) -> list[Priority]:
+        """Return what to do first in one of the profile's runs, ranking it only once.
+
+        The timeline is left out, since a frame cannot wait to read it. What only it shows is on the Program page.
+        """
+        if run.id not in self._priorities:
+            ranked = RunSummary(replace(run, timeline=None), self.profile.code).priorities
+            self._priorities[run.id] = [_with_launching_line(priority, run) for priority in ranked]
+        return self._priorities[run.id]
 
     @cached_property
     def name_widths(self) -> dict[str | None, int]:
@@ -88,6 +103,11 @@ class Listing:
         """The names of the metrics that any kernel has."""
         return set().union(*(kernel.metrics for run in self.profile.runs for kernel in run.kernels))
 
+    @cached_property
+    def has_verdicts(self) -> bool:
+        """Whether any kernel has a verdict."""
+        return any(kernel.verdict for run in self.profile.runs for kernel in run.kernels)
+
     def nearest(self, key: EntryKey | None) -> Entry:
         """Return the entry of this key, or else the first of its run, of its target or of all: runs come and go."""
         if key in self.entries:
@@ -97,6 +117,16 @@ class Listing:
                 if key is None or group[0].key[:length] == key[:length]:
                     return group[0]
         return Entry(("", None, None))
+
+
+def _with_launching_line(priority: Priority, run: Run) -> Priority:
+    """Point an item at the line that launches its kernel, if it has no line of its own."""
+    kernel = next((kernel for kernel in run.kernels if kernel.id == priority.kernel_id), None)
+    if priority.line or not (kernel and kernel.launched_from):
+        return priority
+    line = kernel.launched_from[0]
+    source = run.host_source.get(line.file, {}).get(line.number, "")
+    return dataclasses.replace(priority, line=line, source=source.strip())
 
 
 def _list_entries(run: Run, several_devices: bool, code: Mapping[str, Code]) -> list[Entry]:

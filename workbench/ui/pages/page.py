@@ -1,6 +1,7 @@
 """What every page has in common."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.binding import BindingType
@@ -56,6 +57,10 @@ class Page(Widget):
         """Return the view without what lasts only while the page is open."""
         return view
 
+    def place_cursor(self, view: View) -> View:
+        """Return the view with the page's cursor brought up to date with the profile, before it is drawn."""
+        return view
+
     def show(self, view: View) -> None:
         """Draw the page's panels."""
         for canvas in self.query(Canvas):
@@ -66,16 +71,29 @@ class Page(Widget):
         self.workbench.show(self.view.with_page_state(state))
 
     def focus_main_panel(self) -> None:
-        """Focus the panel that takes the keys when the page is opened."""
-        self.screen.set_focus(self.query(Panel).first())
+        """Focus the panel that takes the keys when the page is opened: the first that shows."""
+        panels = self.query(Panel)
+        self.screen.set_focus(next((panel for panel in panels if panel.display), panels.first()))
 
     def reveal(self, selector: str, shown: bool) -> None:
         """Show or hide some panels. The focus stays on one that shows."""
-        for panel in self.query(selector):
+        for panel in self._find_widgets(selector):
             if panel.display != shown:
                 panel.display = shown
                 if panel is self.screen.focused and not shown:
                     self.focus_main_panel()
+
+    def _find_widgets(self, selector: str) -> list[Widget]:
+        """Find the widgets that match a selector. They never change once the page is mounted, and a query is slow."""
+        found = self._widgets_by_selector.get(selector) or list(self.query(selector))
+        if self.is_mounted:
+            self._widgets_by_selector[selector] = found
+        return found
+
+    @cached_property
+    def _widgets_by_selector(self) -> dict[str, list[Widget]]:
+        """The results of earlier queries."""
+        return {}
 
     async def zoom(self) -> None:
         """Show the focused panel on the whole screen."""

@@ -1,10 +1,14 @@
 """What holds back the program, rather than one of its kernels."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
+from workbench.analysis.findings import Finding
 from workbench.analysis.program.wall_time import has_whole_trace
+from workbench.report.components.priorities import format_line
 from workbench.report.components.wall_time import WALL_TERMS
-from workbench.ui.panels.findings import draw_finding
+from workbench.ui.panels.findings import draw_finding, title_line
 from workbench.ui.panels.whole_run import EventLoader, LoadedRun
 from workbench.ui.styles import QUIET, wrap
 from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
@@ -12,7 +16,8 @@ from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec
 _CRAMPED = 12  # lines
 
 _EXPLANATION = f"""\
-What the run as a whole shows. gpuwb looks for three things:
+What the run as a whole shows. With a steady state, a finding names a line of the host's Python and its measured cost, \
+as on the Overview. Otherwise gpuwb looks for three things:
 
 host arrays: A kernel is given NumPy arrays again and again, so Numba copies them at each call.
 launches: The GPU keeps running out of work while the host prepares the next launch.
@@ -30,8 +35,13 @@ def _cut(lines: list[Text], count: int) -> list[Text]:
     return [*lines[: count - 1], lines[count - 1] + "…"] if len(lines) > count > 1 else lines[:count]
 
 
+def _with_location(finding: Finding) -> Finding:
+    """Put a finding's host line before its title, if it has one."""
+    return replace(finding, title=f"{format_line(finding.line)} {finding.title}") if finding.line else finding
+
+
 def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
-    run, found = reading.run, reading.findings
+    run, found = reading.run, [_with_location(finding) for finding in reading.findings]
     if not reading.whole:
         remark = "Reading the trace…"
     elif run.timeline and not has_whole_trace(run):
@@ -52,6 +62,8 @@ def _draw(context: PanelContext, reading: LoadedRun) -> Drawing:
     if len(lines) > context.height and context.height < _CRAMPED:  # every title must show
         each = max(context.height // len(parts), 1)
         lines, caption = [line for part in parts for line in _cut(part, each)], "enter: in full"
+        if each == 1:
+            lines[: len(found)] = [title_line(finding, context.width) for finding in found]
     return Drawing(lines, str(len(found) or ""), caption)
 
 
