@@ -24,6 +24,7 @@ class Program:
         self.now_ns = self.gpu_free_ns = 0
         self.trace, self.names, self.stretches, self.markers = Trace(0), [], [], []
         self.kernels, self.copies, self.calls = [], [], []
+        self.first_lines = {}
 
     def work(self, line, time_ns, call="python"):
         self.now_ns += time_ns
@@ -45,6 +46,7 @@ class Program:
             self.names.append(name)
         self.kernels.append(self.queue(KERNEL, time_ns))
         self.kernels[-1]["name"] = self.names.index(name)
+        self.first_lines.setdefault(self.names.index(name), []).append(HostSite(str(self.file), line, "main", "launch"))
         self.call_driver(line, DriverCall.LAUNCH, 10 * US)
 
     def synchronize(self, line):
@@ -71,7 +73,7 @@ class Program:
         threads, exact, no_marks = np.full(len(times_ns), THREAD), np.ones(len(times_ns), bool), np.empty(0, int)
         return HostSamples(known, times_ns, times_ns - US, numbers, threads, exact, no_marks, no_marks)
 
-    def finish(self):
+    def finish(self, hooked=False):
         kernels = np.frombuffer(b"".join(map(bytes, self.kernels)), KERNEL)
         self.trace.add(kernels, np.frombuffer(b"".join(map(bytes, self.copies)), COPY), self.names, self.now_ns)
         self.trace.add_host_records(np.array(self.calls, CALL), self.markers)
@@ -79,7 +81,7 @@ class Program:
         self.trace.add(kernels[:0], np.empty(0, COPY), self.names, self.now_ns)
         names = [name for name, _ in self.trace.kernels]
         result, self.launched_from = add_host_profile(
-            self.trace.finish(run()), self.trace, self.take_samples(), names, {}
+            self.trace.finish(run()), self.trace, self.take_samples(), names, self.first_lines if hooked else {}
         )
         self.lines = {item.line: item for item in result.host_lines}
         return result
@@ -113,6 +115,15 @@ def test_the_step_is_the_outer_loop_when_most_kernels_run_in_that(program):
             program.launch(2, name, 100 * US)
         program.synchronize(3)
     assert program.finish().steady.step_ns == 13 * 100 * US
+
+
+def test_a_step_holds_both_launches_of_a_kernel_that_swaps_its_buffers(program):
+    program.launch(1, "relax", MS)
+    for _ in range(20):
+        program.launch(2, "relax", MS)
+        program.launch(3, "relax", MS)
+        program.synchronize(4)
+    assert program.finish(hooked=True).steady.step_ns == 2 * MS
 
 
 def test_steps_that_gpuwb_disturbed_are_left_out(program):

@@ -1,7 +1,7 @@
 """Separates a run's start-up from the part that repeats, and finds its step."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,11 +36,14 @@ class _Calls:
     time_ns: int = 0
 
 
-def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Spans) -> SteadyPart | None:
+def find_steady_part(
+    chunks: Sequence[bytes], names: Sequence[str], start_up: Spans, first_lines: Mapping[int, Sequence[Hashable]]
+) -> SteadyPart | None:
     """The steady part of a timeline, or None if the GPU did nothing.
 
     `names` gives each kernel id's name, since a loop may change a kernel's launch shape. `start_up` holds the spans in
-    which the host was seen importing, compiling or auto-tuning.
+    which the host was seen importing, compiling or auto-tuning. `first_lines` gives, by kernel id, the lines that
+    made its first calls.
     """
     calls: dict[str, _Calls] = {}
     overhead, compiling, work_ns = [], [start_up], []
@@ -67,6 +70,8 @@ def find_steady_part(chunks: Sequence[bytes], names: Sequence[str], start_up: Sp
         edges_ns = np.concatenate(
             [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
         )
+        if len(marker_ids) == 1:
+            edges_ns = edges_ns[:: _count_calls_in_step(first_lines.get(marker_ids[0], ()))]
         firsts_ns = np.array([found.first_ns for found in calls.values()])
         part = _keep_steady_steps(edges_ns[1:], overhead_spans, setting_up, firsts_ns)
         if part.spans.total_ns:
@@ -92,6 +97,13 @@ def _choose_marker(calls: dict[str, _Calls]) -> str | None:
         if min(shares) >= MOST_OF_THE_WORK:
             return name
     return None
+
+
+def _count_calls_in_step(lines: Sequence[Hashable]) -> int:
+    """Find after how many calls a kernel's launching lines repeat, as they do when a step swaps two buffers."""
+    lines = lines[2:]  # calls before the loop
+    periods = range(1, len(lines) // 2 + 1)
+    return next((period for period in periods if lines[period:] == lines[:-period]), 1)
 
 
 def _keep_steady_steps(edges_ns: Times, overhead_spans: Spans, setting_up: Spans, first_calls_ns: Times) -> SteadyPart:

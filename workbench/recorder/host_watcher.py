@@ -28,7 +28,7 @@ class HostWatcher:
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.sampler = tracer, HostSampler(tracer.now_ns)
-        self._launch_sites: dict[KernelKey, set[HostSite]] = defaultdict(set)
+        self._launch_sites: dict[KernelKey, list[HostSite]] = defaultdict(list)
         self._ranges_before = tracer.range_count
         self._last_count = tracer.kernel_count, time.monotonic()
         self._launches_fast = False
@@ -63,7 +63,7 @@ class HostWatcher:
 
     def note_launch(self, kernel: KernelKey, frame: FrameType) -> None:
         """Note the line from which a kernel is being launched."""
-        self._launch_sites[kernel].add(self.sampler.find_site(frame))
+        self._launch_sites[kernel].append(self.sampler.find_site(frame))
 
     def add_results(self, run: Run, trace: Trace, kernels: list[TracedKernel]) -> tuple[Run, list[TracedKernel]]:
         """Return a finished run with the host's figures, and its kernels with the lines that launched them."""

@@ -35,13 +35,12 @@ def kernel_table(
         if own and summary.run.ranges:
             rows.append([*_group_cells(group), *[""] * (len(metrics) + 2)])
         for part in own:
-            name = text(("  " if summary.run.ranges else "") + ranked.name(part.index))
+            margin = "  " if summary.run.ranges else ""
+            name = margin + ranked.name(part.index, longest_name and longest_name - len(margin))
             kernel = summary.kernels[part.index]
-            if longest_name and name.plain.endswith(kernel.kernel.name):  # a tag that tells rows apart must stay
-                name.truncate(longest_name, overflow="ellipsis")
             rows.append(
                 [
-                    name,
+                    text(name),
                     format_value(part.calls, "count"),
                     format_value(part.mean_ns, "ns"),
                     "outside" if summary.run.steady and not part.share else format_value(part.share, "ratio"),

@@ -37,6 +37,7 @@ from workbench.report.run import run_paragraphs, short_run_name
 
 HOW_TO_GET_MORE = "More: --kernel NAME for one kernel, --lines for everything, or --format json."
 
+MOST_PROCESSES = 2  # that the short report gives in full
 MOST_TERMS = 4  # of a weighted sum that are written out
 COMPARABLE = 0.99  # a coverage at which runs can still be compared
 
@@ -99,6 +100,8 @@ def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[Render
     """Give the runs of one target and device in short. A weight that was asked for brings the weighted figures."""
     if len(runs) == 1:
         paragraphs = list(run_overview(runs[0], width))
+    elif any(summary.run.process for summary in runs) and not runs[0].run.params:
+        paragraphs = [[], [_runs_table(runs)], *_process_overviews(runs, width)]
     else:
         paragraphs = [[], [_runs_table(runs)], *study_overview(runs, width)]
     for summary in runs:
@@ -108,6 +111,18 @@ def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[Render
     yield from paragraphs[0]
     for paragraph in filter(None, paragraphs[1:]):
         yield from (Text(), *paragraph)
+
+
+def _process_overviews(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
+    """Give a program's busiest processes in full, and the rest together."""
+    ranked = sorted(runs, key=lambda summary: -(summary.run.busy_ns or 0))
+    for summary in runs:
+        if summary in ranked[:MOST_PROCESSES]:
+            opening, *paragraphs = run_overview(summary, width)
+            yield from ([rule(summary.run.name, width), *opening], *paragraphs)
+    if others := ranked[MOST_PROCESSES:]:
+        yield [rule("The other processes", width)]
+        yield from study_overview(others, width)
 
 
 def _has_program_figures(summary: RunSummary) -> bool:

@@ -158,8 +158,9 @@ class KernelSummary:
 
     @cached_property
     def timed_lines(self) -> list[LineTime]:
-        """The lines that take a notable share of the measured time, largest first."""
-        notable = (timed for timed in self.kernel.line_times if timed.share >= LEAST_LINE_SHARE)
+        """The lines that take a notable share of the measured time, largest first, without generated ones."""
+        editable = (timed for timed in self.kernel.line_times if not timed.line.file.startswith("<"))
+        notable = (timed for timed in editable if timed.share >= LEAST_LINE_SHARE)
         return sorted(notable, key=lambda timed: -timed.share)
 
     @cached_property

@@ -9,13 +9,14 @@ from workbench.analysis.findings.host import LEAST_SHARE
 from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.weighting import duration_metric
 from workbench.analysis.summary.kernel import KernelSummary, source_line
-from workbench.model.formatting import format_value
+from workbench.model.formatting import format_value, shorten_name
 from workbench.model.host import Steady
 from workbench.model.profile import Line, Run, Verdict
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
 ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]
 
+_LONGEST_NAME = 48
 _COPY_FINDINGS = ("copies", "pageable-copies", "host-arrays")
 _LIMITS: dict[Verdict | None, str] = {
     "launch": "is too short to repay its launch",
@@ -152,7 +153,7 @@ def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Lin
 
 def _title_kernel(summary: KernelSummary) -> str:
     """Name a kernel and its limit."""
-    name = summary.kernel.name
+    name = shorten_name(summary.kernel.name, _LONGEST_NAME)
     if limit := _LIMITS.get(summary.kernel.verdict):
         return f"{name} {limit}"
     return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else f"The kernel {name}"

@@ -10,7 +10,7 @@ from rich.text import Text
 from workbench.analysis.program.wall_time import Gain
 from workbench.analysis.program.weighting import largest_first, time_is_shared, time_shares
 from workbench.analysis.summary import RunSummary
-from workbench.model.formatting import ABSENT, format_value
+from workbench.model.formatting import ABSENT, format_value, shorten_name
 from workbench.model.profile import Direction, Kernel, Run, Spent, Timeline
 from workbench.report.formatting import bar, format_metric, printable
 from workbench.report.names import name_suffixes
@@ -60,9 +60,13 @@ class RankedKernels:
         """The length of the longest name, with its tag."""
         return max(len(kernel.name) + len(tag) for kernel, tag in zip(self.run.kernels, self._tags, strict=True))
 
-    def name(self, index: int) -> str:
-        """Give a kernel's name, with its tag."""
-        return printable(self.run.kernels[index].name + self._tags[index])
+    def name(self, index: int, longest: int | None = None) -> str:
+        """Give a kernel's name, with its tag. If they must be cut, the tag may take two thirds of the room."""
+        name, tag = printable(self.run.kernels[index].name), printable(self._tags[index])
+        if longest:
+            tag = shorten_name(tag, max(longest - len(name), longest * 2 // 3))
+            name = shorten_name(name, longest - len(tag))
+        return name + tag
 
     def symbol(self, index: int) -> tuple[str, str]:
         """Give a kernel's letter on the timeline, and its style."""
