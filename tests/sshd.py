@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[1]  # a login runs this checkout, whichever one is installed
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
@@ -25,7 +26,7 @@ def sshd(folder):
     (folder / "config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/known.pub\n"
         "PidFile none\nStrictModes no\nUsePAM no\nAuthenticationMethods publickey\nPermitUserRC no\n"
-        f"SetEnv XDG_CACHE_HOME={folder} XDG_STATE_HOME={folder} TURNS=4\n"
+        f"SetEnv XDG_CACHE_HOME={folder} XDG_STATE_HOME={folder} PYTHONPATH={ROOT} TURNS=4\n"
         "ForceCommand printf 'Welcome to the cluster.\\nNo line break: '; eval \"exec $SSH_ORIGINAL_COMMAND\"\n"
     )
     with subprocess.Popen([SSHD, "-D", "-e", "-f", folder / "config"], stderr=subprocess.PIPE, text=True) as server:

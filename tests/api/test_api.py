@@ -9,6 +9,7 @@ import pytest
 
 import workbench
 from tests.importers.examples import FILES
+from tests.processes import running
 
 PROGRAM = """\
 import sys, time
@@ -50,6 +51,7 @@ def test_a_script_is_profiled_inside_a_running_event_loop_as_in_a_notebook(progr
     assert "double" in repr(results)
 
 
+@pytest.mark.slow
 def test_a_study_is_given_as_itself_with_its_parameters(program, monkeypatch):
     monkeypatch.syspath_prepend(program.parent)
     results = workbench.profile(importlib.import_module("doubled").doubling, params={"n": [32, 128]}, device="emulator")
@@ -72,6 +74,7 @@ def test_a_failed_program_raises_and_keeps_what_was_recorded_beside_a_good_profi
     assert good.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_file_that_profiles_itself_does_not_do_so_for_ever(program):
     program.write_text(PROGRAM + "workbench.profile(doubling)")
     with pytest.raises(workbench.WorkbenchError, match="if __name__ =="):
@@ -81,7 +84,7 @@ def test_a_file_that_profiles_itself_does_not_do_so_for_ever(program):
 def test_an_interrupted_run_is_saved(program):
     waiting = "print('waiting', flush=True); time.sleep(600)"
     code = f"import workbench; workbench.profile({str(program)!r}, [2, {waiting!r}])"
-    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as process:
+    with running([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "waiting" in line)
         process.send_signal(signal.SIGINT)
         path = re.search(r"workbench.load\('(.*)'\)", process.stderr.read())[1]

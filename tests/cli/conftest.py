@@ -1,9 +1,11 @@
+import contextlib
 import subprocess
 import sys
 
 import pytest
 
 from tests.conftest import has_gpu
+from tests.processes import running
 from workbench.cli import main
 
 GPUWB = [sys.executable, "-m", "workbench"]
@@ -34,14 +36,11 @@ def timed(clockwork, monkeypatch):
 @pytest.fixture
 def start(tmp_path):
     """Starts the real command. Whatever is still running at the end is killed."""
-    started = []
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with contextlib.ExitStack() as processes:
 
-    def run(*arguments, **options):
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen([*GPUWB, *map(str, arguments)], cwd=tmp_path, text=True, **pipes, **options))
-        return started[-1]
+        def run(*arguments, **options):
+            command = [*GPUWB, *map(str, arguments)]
+            return processes.enter_context(running(command, cwd=tmp_path, text=True, **pipes, **options))
 
-    yield run
-    for process in started:
-        with process:
-            process.kill()
+        yield run

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.processes import running
 from tests.profiles import run
 from workbench.model.errors import TargetError, UsageError
 from workbench.model.file import load
@@ -53,22 +54,18 @@ def test_the_gravest_cause_decides_the_status(ending, expected):
 @pytest.mark.parametrize(("program", "status"), [(COMMAND, 130), (API, -signal.SIGINT)], ids=["command", "api"])
 def test_a_second_ctrl_c_ends_the_wait_for_a_program(tmp_path, program, status):
     (tmp_path / "stubborn.py").write_text(STUBBORN)
-    with subprocess.Popen(
+    with running(
         [sys.executable, "-c", PATIENT + program],
         cwd=tmp_path,
         text=True,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job may be ignoring it
     ) as process:
-        try:
-            for word in "waiting", "ignored":
-                assert any(word in line for line in process.stderr)
-                process.send_signal(signal.SIGINT)
-            said = process.stderr.read()
-            assert process.wait() == status, said
-        finally:
-            process.kill()
+        for word in "waiting", "ignored":
+            assert any(word in line for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+        said = process.stderr.read()
+        assert process.wait() == status, said
     if program == COMMAND:
         assert load(tmp_path / "out.gpuwb").runs[0].name == "stubborn.py"

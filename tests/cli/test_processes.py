@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.processes import running
 from tests.waiting import wait_until
 from workbench.model.file import load
 
@@ -64,14 +65,14 @@ def test_a_script_that_fails_keeps_its_kernels_and_its_profile_opens():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.slow_except("2")
 def test_a_signal_to_the_whole_job_keeps_the_runs_that_had_ended(tmp_path, number):
-    with subprocess.Popen(
+    with running(
         [*GPUWB, "run", "strided.py:strided", *OPTIONS],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         process_group=0,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a background job may be ignoring it
     ) as process:
         assert any("about to wait" in line for line in process.stderr)
         os.killpg(process.pid, number)
@@ -83,9 +84,10 @@ def test_a_signal_to_the_whole_job_keeps_the_runs_that_had_ended(tmp_path, numbe
     assert len(json.loads(out)["runs"]) == 2
 
 
+@pytest.mark.slow
 def test_a_stopped_program_is_saved_without_being_asked_and_the_path_is_printed():
     command = [*GPUWB, "run", "strided.py:strided", "--set", "then=wait", *OPTIONS[:-2]]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    with running(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         assert any("about to wait" in line for line in process.stderr)
         saving = next(line for line in process.stderr if line.startswith("Saving as it goes to "))
         path = Path(saving.split(" to ", 1)[1].strip())
@@ -95,6 +97,7 @@ def test_a_stopped_program_is_saved_without_being_asked_and_the_path_is_printed(
     assert "time.sleep(600)" in load(path).runs[0].stopped
 
 
+@pytest.mark.slow
 def test_a_typo_does_not_replace_an_earlier_profile(tmp_path):
     subprocess.run(
         [*GPUWB, "run", "strided.py:strided", "--set", "then=end", *OPTIONS], capture_output=True, check=True
@@ -120,6 +123,7 @@ def test_a_profile_holds_no_value_from_the_run_and_the_terminal_shows_the_whole_
 
 
 @pytest.mark.parametrize("function", ["", ":main"])
+@pytest.mark.slow
 def test_two_checkouts_each_run_their_own_modules(tmp_path, clockwork, function):
     for checkout, repeats in (("old", 2), ("new", 40)):
         for folder in ("src", "scripts"):
@@ -151,12 +155,11 @@ def test_a_running_program_and_its_children_end_with_gpuwb(tmp_path, number):
         "import os, subprocess, time\n"
         "print('pids', os.getpid(), subprocess.Popen(['sleep', '600']).pid)\ntime.sleep(600)"
     )
-    with subprocess.Popen(
+    with running(
         [*GPUWB, "run", "parent.py", *OPTIONS],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         pids = next(line for line in process.stderr if line.startswith("pids")).split()[1:]
         process.send_signal(number)
@@ -168,14 +171,13 @@ def test_a_running_program_and_its_children_end_with_gpuwb(tmp_path, number):
 def test_a_child_left_running_can_still_print(tmp_path):
     wait = "while [ ! -e go ]; do sleep 0.05; done"
     (tmp_path / "parent.py").write_text(f"import subprocess\nsubprocess.Popen('{wait}; echo late', shell=True)")
-    with subprocess.Popen(
-        [*GPUWB, "run", "parent.py", *OPTIONS], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
+    with running([*GPUWB, "run", "parent.py", *OPTIONS], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         process.wait()
         (tmp_path / "go").touch()
         assert process.stderr.read().endswith(b"late\n")
 
 
+@pytest.mark.slow
 def test_an_interrupted_program_is_left_to_save_its_work(tmp_path):
     (tmp_path / "saving.py").write_text(
         "import time\ntry: time.sleep(600)\nexcept KeyboardInterrupt: pass\ntime.sleep(2.6)\nopen('saved', 'w')"
@@ -184,6 +186,7 @@ def test_an_interrupted_program_is_left_to_save_its_work(tmp_path):
     assert (tmp_path / "saved").exists()
 
 
+@pytest.mark.slow
 def test_a_via_command_that_stalls_is_given_up_after_the_timeout():
     command = [*GPUWB, "run", "strided.py", "--via", "sh -c 'exec sleep 600'", "--timeout", "2", *OPTIONS]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=120)

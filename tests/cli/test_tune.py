@@ -51,10 +51,7 @@ def searcher(start, timed, tmp_path, monkeypatch):
 
     def begin(name, *options):
         monkeypatch.setenv("SEARCHER", name)
-        return start(
-            *("tune", "logged.py:logged", "--jobs", "1", "--format", "json", *timed, *options),
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job may be ignoring it
-        )
+        return start("tune", "logged.py:logged", "--jobs", "1", "--format", "json", *timed, *options)
 
     return begin
 
@@ -123,6 +120,7 @@ def test_a_search_that_cannot_start_says_why(call, options, status, cause):
     assert (found, cause in err) == (status, True), err
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_that_the_search_will_resume_and_it_does(searcher, tmp_path):
     first = searcher("stalls", "--fresh")
     until(lambda: len(set(tries(tmp_path, "stalls"))) == 2)
@@ -133,6 +131,7 @@ def test_ctrl_c_says_that_the_search_will_resume_and_it_does(searcher, tmp_path)
     assert found_by(searcher("second"))["winner"]["params"] == {"a": 2, "b": 1}
 
 
+@pytest.mark.slow
 def test_searchers_share_a_storage_and_finish_the_work_of_one_that_is_killed(searcher, tmp_path, monkeypatch):
     (tmp_path / "hold").touch()
     names = "stalls", "one", "two"
