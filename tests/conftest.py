@@ -1,5 +1,7 @@
+import compileall
 import ctypes
 import functools
+import os
 import sys
 from pathlib import Path
 
@@ -14,6 +16,27 @@ def has_gpu():
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
         return False
+
+
+def pytest_configure(config):
+    """Make the hundreds of Python processes that the tests start cheaper."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while NumPy is imported
+    if not hasattr(config, "workerinput"):  # under PYTHONDONTWRITEBYTECODE, each process would compile gpuwb again
+        compileall.compile_dir(config.rootpath / "workbench", quiet=2)
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Use one process on a GPU, where tests would disturb each other's times, and for tests that are named."""
+    if config.args_source == pytest.Config.ArgsSource.ARGS or has_gpu():
+        return 0
+    return None
+
+
+def pytest_itemcollected(item):
+    """Mark as slow each case that its test's `slow_except` does not list."""
+    quick_cases = item.get_closest_marker("slow_except")
+    if quick_cases and item.callspec.id not in quick_cases.args:
+        item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):

@@ -262,6 +262,7 @@ def test_idle_lanes_in_a_row_are_not_blamed_on_the_layout(on_arrays):
     assert "sectors" not in on_arrays(every_fourth_thread)
 
 
+@pytest.mark.slow
 def test_numbas_random_generator_is_not_blamed_on_its_caller(examine):
     @cuda.jit
     def draw(out, states):

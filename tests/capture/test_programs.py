@@ -48,6 +48,7 @@ def run():
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.slow_except("gufuncs", "heat_2d", "pinned_streams", "tiled_matmul")
 def test_a_program_passes_its_own_checks_and_its_kernels_are_counted(run, program):
     result = run(program)
     assert result.error is None
@@ -67,6 +68,7 @@ def test_a_program_passes_its_own_checks_and_its_kernels_are_counted(run, progra
 @pytest.mark.parametrize(
     "ending", ["cuda.close()", "cuda.get_current_device().reset()", "cuda.current_context().reset()"]
 )
+@pytest.mark.slow_except("cuda.close()")
 def test_a_launch_is_still_replayed_after_the_program_closes_the_device(run, tmp_path, ending):
     (tmp_path / "closing.py").write_text(DOUBLING + ending)
     result = run(tmp_path / "closing.py")
@@ -74,6 +76,7 @@ def test_a_launch_is_still_replayed_after_the_program_closes_the_device(run, tmp
     assert result.kernels[0].value("gld_transactions") == 64 * 4 // 32
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_runs_twice_and_leaves_nothing_beside_the_script(run, tmp_path):
     script = tmp_path / "cached.py"
     script.write_text(DOUBLING)

@@ -165,6 +165,7 @@ def test_a_study_interleaves_its_runs_and_their_kernels_within_each_problem(call
     ]
 
 
+@pytest.mark.slow
 def test_runs_that_cannot_be_interleaved_keep_their_own_timings_and_say_so(call, timed):
     Path("a.py").write_text(STUDIES.read_text())
     # Editing the first program's file makes the worker start afresh before the third.
@@ -181,6 +182,7 @@ def test_the_emulator_compares_counts_and_results_but_gives_no_verdict(call):
     assert re.search(r"(?s)flaw=none against.*the emulator has no clock.*fewer instructions", out)
 
 
+@pytest.mark.slow
 def test_two_studies_of_other_names_are_compared_by_what_their_kernels_write(call):
     Path("two.py").write_text(
         f"{STUDIES.read_text()}\none = lambda: doubled(512, 1)\ndef other(): return doubled(512, 2), 7"
@@ -188,6 +190,7 @@ def test_two_studies_of_other_names_are_compared_by_what_their_kernels_write(cal
     assert "The results are identical." in call("compare", "two.py:one", "two.py:other", "--device", "emulator")[1]
 
 
+@pytest.mark.slow
 def test_kernels_that_are_left_out_of_a_program_are_left_out_of_its_saved_baseline(call, timed):
     Path("kernels.py").write_text(STUDIES.read_text())
     tiny = "@kernels.cuda.jit\ndef tiny(a): a[0] = 1\ntiny[1, 1](kernels.cuda.device_array(1))"
@@ -211,6 +214,7 @@ for n in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_the_gate_passes_neither_smaller_arrays_nor_a_pattern_that_matches_nothing(call, timed):
     Path("sized.py").write_text(SIZED)
     assert call("run", "sized.py", *timed, "-o", "base.gpuwb", "--", 400, 400, 512, 400)[0] == 0

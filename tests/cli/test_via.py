@@ -35,6 +35,7 @@ def test_a_script_runs_over_ssh_in_the_same_folder_and_its_arguments_stay_text(c
     assert json.loads(out)["runs"][0]["kernels"][0]["name"] == "double"
 
 
+@pytest.mark.slow
 def test_a_comparison_and_a_search_run_over_ssh_with_the_python_that_is_there(call, ssh, clockwork):
     options = f"{STUDIES}:silent", "--via", ssh(), "--python", clockwork, "--format", "json"
     comparisons = json.loads(call("compare", *options)[1])["comparisons"]

@@ -186,10 +186,12 @@ async def visit_every_page(profile, size):
 @pytest.mark.parametrize(
     "name", ["legacy.log", "ncu_long.csv", "ncu_german.txt", "nvprof_metrics.txt", "nsys_trace.csv"]
 )
+@pytest.mark.slow_except("ncu_long.csv-size0", "nsys_trace.csv-size0", "nvprof_metrics.txt-size1")
 def test_every_page_shows_an_import(name, size):
     asyncio.run(visit_every_page(read_file(FILES / name), size))
 
 
+@pytest.mark.slow
 def test_every_page_shows_a_trace_of_copies_alone():
     async def story():
         async with watching(read_file(FAULTS / "copies_only_trace.txt"), size=SMALL) as user:

@@ -106,6 +106,7 @@ def test_a_live_lesson_runs_any_value_and_survives_a_failure(lesson_file, clockw
     asyncio.run(story())
 
 
+@pytest.mark.slow
 def test_an_edited_study_is_never_judged_by_runs_of_its_old_code(lesson_file, clockwork):
     study = lesson_file.with_name("strided.py")
 
@@ -126,6 +127,7 @@ def test_an_edited_study_is_never_judged_by_runs_of_its_old_code(lesson_file, cl
     asyncio.run(story())
 
 
+@pytest.mark.slow
 def test_a_prediction_outlasts_impatience_and_a_cancelled_run(lesson_file, clockwork):
     study, gate = lesson_file.with_name("strided.py"), lesson_file.with_name("gate")
     wait = f"import os, time\nwhile not os.path.exists({str(gate)!r}):\n    time.sleep(0.01)\n"

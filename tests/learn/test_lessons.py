@@ -125,6 +125,7 @@ def test_a_file_saved_on_windows_reads_the_same(lesson_file):
     assert read_lesson(str(lesson_file)) == clean
 
 
+@pytest.mark.slow
 def test_a_lesson_is_recorded_and_then_needs_no_gpu(call, timed, lesson_file):
     assert "has no recording" in call("learn", lesson_file, "--device", "recording")[2]
     assert call("learn", lesson_file, "--record", "--device", "0", *timed)[0] == 0

@@ -68,6 +68,16 @@ def test_memory_only_keeps_the_sectors_and_math_only_keeps_the_arithmetic(replay
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.slow_except(
+    "atomic_statistics",
+    "bitonic_sort",
+    "csr_spmv",
+    "hello_threads",
+    "histogram",
+    "recursion",
+    "tiled_matmul",
+    "warp_reduction",
+)
 def test_rewritten_kernels_compute_what_the_original_does_and_their_variants_pass(capture, program):
     for captured in capture(lambda: runpy.run_path(str(program), run_name="__main__"))[:3]:
         replay = Replay(captured, captured.snapshots[0].open())

@@ -128,6 +128,7 @@ def test_a_gpu_whose_limits_are_not_known_at_all_keeps_its_counts_and_ablation(d
     assert {"memory", "math"} <= profiler.kernel.ablation.times_ns.keys()
 
 
+@pytest.mark.slow
 def test_an_unknown_gpu_loses_only_what_needs_its_arithmetic_rates(clockwork, tmp_path):
     kernel = run_with(UNKNOWN_GPU, clockwork, tmp_path)
     assert kernel["missing"] == {}

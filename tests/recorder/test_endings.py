@@ -18,8 +18,6 @@ from tests.waiting import wait_until
 from workbench.protocol.messages import Settings
 from workbench.session.session import Session
 
-pytestmark = pytest.mark.slow
-
 KERNEL = """
 import numpy as np
 from numba import cuda
@@ -234,6 +232,7 @@ async def run_with_gpuwb(ending):
 
 
 @pytest.mark.parametrize("ending", ENDINGS.values(), ids=ENDINGS)
+@pytest.mark.slow_except("exception", "exit handlers", "fork", "function")
 def test_a_program_ends_as_under_python(ending, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONWARNINGS", "ignore:This process")  # which names its pid
     monkeypatch.setenv("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")

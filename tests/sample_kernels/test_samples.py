@@ -27,6 +27,7 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.slow_except("aos-soa")
 def test_every_planned_run_passes_its_checks_on_the_device_chosen_automatically(sample):
     command = [sys.executable, "-m", "workbench", "run", sample, "--format", "json"]
     result = subprocess.run(command, capture_output=True, text=True)

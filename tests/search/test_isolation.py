@@ -40,6 +40,7 @@ def test_only_the_configuration_that_skips_work_is_wrong_however_arrays_are_kept
 
 
 @pytest.mark.parametrize("name", ["device_output", "cached_output"])
+@pytest.mark.slow_except("device_output")
 def test_a_comparison_does_not_count_what_the_baseline_left_behind(name):
     async def compare(session):
         runs = await session.run(STUDY, {"name": [name]}, keep=True)

@@ -76,12 +76,14 @@ def test_a_configuration_that_is_wrong_or_fails_is_a_row_and_cannot_win(search):
     assert "signal" in rows["crash"].reason
 
 
+@pytest.mark.slow
 def test_a_study_that_returns_nothing_is_checked_by_what_its_kernels_write(search):
     [found] = search("silent").searches
     assert won(found) == {"flaw": "none"}
     assert [trial.point for trial in found.trials if trial.outcome == "wrong"] == [(1,)]
 
 
+@pytest.mark.slow
 def test_each_problem_has_a_search_of_its_own(search):
     searches = search("small", {"n": ["128", "256"], "a": ["0", "2"], "b": ["1"]}).searches
     assert [(found.problem["n"], count_tried(found), won(found)["a"]) for found in searches] == [
@@ -135,6 +137,7 @@ def impatient(clockwork, monkeypatch):
     return Settings(timeout_s=3, python=None if has_gpu() else clockwork)
 
 
+@pytest.mark.slow
 def test_a_finalist_that_stalls_ends_the_search_without_a_winner(search, impatient):
     [found] = search("stalling_later", settings=impatient).searches
     assert (choose_winner(found), found.notes) == (
@@ -143,6 +146,7 @@ def test_a_finalist_that_stalls_ends_the_search_without_a_winner(search, impatie
     )
 
 
+@pytest.mark.slow
 def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, impatient, monkeypatch, tmp_path):
     monkeypatch.setenv("MARKS", str(tmp_path))
     [found] = search("stalling", settings=impatient, jobs=2).searches
@@ -150,12 +154,14 @@ def test_what_ran_out_of_time_beside_other_workers_is_tried_again_alone(search, 
     assert [trial.reason for trial in found.trials if trial.point == (1,)] == ["it had not finished after 6 s"]
 
 
+@pytest.mark.slow
 def test_a_configuration_stuck_in_python_does_not_keep_the_others_from_the_gpu(search, monkeypatch, tmp_path):
     monkeypatch.setenv("MARKS", str(tmp_path))
     [found] = search("holding", until=lambda found: count_tried(found) == 2, jobs=2).searches
     assert {trial.point for trial in found.trials if trial.time_ns} == {(0,), (2,)}
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_tried_again_alone_but_not_an_error_that_speaks_of_it(search, monkeypatch, tmp_path):
     monkeypatch.setenv("MARKS", str(tmp_path))
     [found] = search("greedy", jobs=2).searches
@@ -203,6 +209,7 @@ def lazy(way):
 """
 
 
+@pytest.mark.slow
 def test_a_search_says_that_it_resumes_and_starts_again_after_an_edit_to_any_code_that_it_ran(search, tmp_path):
     def tune():
         [found] = search("lazy", file=tmp_path / "lazy.py", settings=Settings()).searches

@@ -27,6 +27,7 @@ def status_of(terminal):
     return terminal.process.wait(30)
 
 
+@pytest.mark.slow
 def test_a_paused_screen_sends_nothing(tmp_path):
     save(profile(), tmp_path / "heat.gpuwb")
     with Terminal(["open", str(tmp_path / "heat.gpuwb")]) as terminal:
@@ -46,6 +47,7 @@ def test_a_paused_screen_sends_nothing(tmp_path):
     ],
     ids=["q", "ctrl-c", "SIGTERM", "hang-up"],
 )
+@pytest.mark.slow_except("q")
 def test_leaving_in_mid_run_leaves_no_worker(tmp_path, leave, status):
     script, pid_file = tmp_path / "endless.py", tmp_path / "pid"
     script.write_text(ENDLESS)
@@ -121,6 +123,7 @@ def test_in_tmux_a_script_is_stopped_analysed_edited_and_run_again(tmux):
 
 
 @pytest.mark.parametrize("way", ["ctrl-c", "SIGTERM", "hang-up"])
+@pytest.mark.slow_except("ctrl-c")
 def test_in_tmux_a_run_that_is_cut_short_is_saved(tmux, way):
     tmux.start("scale.py", "--", "600")
     tmux.sees(r"scale +3 .*launched 3")
@@ -134,6 +137,7 @@ def test_in_tmux_a_run_that_is_cut_short_is_saved(tmux, way):
     assert [(kernel.name, kernel.calls) for kernel in ended.kernels] == [("scale", 3)]
 
 
+@pytest.mark.slow
 def test_in_tmux_a_long_run_is_saved_as_it_goes(tmux):
     tmux.start("scale.py", "--", "600")
     tmux.sees("Saving as it goes.*x stop")
@@ -149,6 +153,7 @@ def test_a_sample_is_timed_live():
         terminal.wait_for(r"(?s)Time per launch · live.*Most to gain")
 
 
+@pytest.mark.slow
 def test_the_winner_is_printed_after_the_screen_closes(clockwork):
     options = "--python", clockwork, "--jobs", "1", "--fresh"
     with Terminal(["tune", f"{Path(__file__).parents[1]}/studies/spinning.py:silent", *options]) as terminal:

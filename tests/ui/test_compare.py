@@ -78,6 +78,7 @@ async def test_marks_across_problems_are_not_ranked():
 
 @pytest.mark.parametrize("size", [SMALL, LARGE, (160, 24), (100, 40), (20, 6)])
 @pytest.mark.parametrize("shown", [Profile(), profile(emulated_run()), interleaved_profile(), searched()])
+@pytest.mark.slow_except("shown0-size4", "shown2-size0", "shown3-size1")
 async def test_both_pages_take_any_profile_and_key(shown, size):
     async with watching(shown, size=size) as user:
         await user.press("space", "down", "c")
@@ -103,6 +104,7 @@ async def test_c_times_live_variants_interleaved(live):
         await user.sees("Interleaved timing", "a=2 b=1 .*▼ faster +identical")
 
 
+@pytest.mark.slow
 async def test_the_commands_operands_are_run_and_timed_interleaved(live):
     compare_inputs = read_compare_inputs([f"{STUDIES}:small"] * 2, False, None, Scope())
     async with watching(
@@ -118,6 +120,7 @@ async def test_a_recorded_search_shows_its_winner_map_and_reasons():
         await user.sees("✗ failed", r"failed to compile: out\[i\]")
 
 
+@pytest.mark.slow
 async def test_a_search_is_started_from_the_screen(live):
     async with watching(source := live(RunJob(f"{STUDIES}:small", FEW | {"a": ["0"]})), size=LARGE) as user:
         await user.until(lambda: not source.busy)
@@ -129,6 +132,7 @@ async def test_a_search_is_started_from_the_screen(live):
         await user.sees("6 of 6 configurations", "Winner", "a=2, b=1", "Likely cause")
 
 
+@pytest.mark.slow
 async def test_a_search_is_cancelled_resumed_and_stopped(live, tmp_path):
     (file := tmp_path / "waiting.py").write_text(STUDIES.read_text() + WAITING)
     (hold := tmp_path / "waiting.py.hold").touch()

@@ -35,6 +35,7 @@ double[1, 32](cuda.device_array(0, np.float32))
 
 
 @pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.slow_except("True")
 async def test_kernels_that_do_nothing_are_analysed_and_shown_on_every_page(timed, clockwork, tmp_path):
     (tmp_path / "idle.py").write_text(SCRIPT)
     device = ["--python", clockwork] if timed else ["--device", "emulator"]

@@ -68,6 +68,7 @@ async def test_the_calls_choose_the_kernel_that_the_other_pages_show():
         await user.sees("reduce · heat.py")
 
 
+@pytest.mark.slow
 async def test_hundreds_of_streams_and_thousands_of_rows_scroll():
     events = launches(30_000, 20_000, 30_000, streams=300)
     events["what"] = events["start_ns"] // 30_000 % 2000

@@ -169,6 +169,7 @@ async def test_names_are_never_markup_or_escape_codes():
 
 
 @pytest.mark.parametrize("shown", [recording("black-scholes"), replace(profile(), runs=())], ids=["kernels", "empty"])
+@pytest.mark.slow
 async def test_keys_do_the_same_on_a_tiny_screen_as_on_a_usual_one(shown):
     keys = [*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd3jaj4jt5j1 "]
     keys = ["space" if key == " " else key for key in keys]

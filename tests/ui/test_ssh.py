@@ -64,6 +64,7 @@ def test_the_frames_fill_each_size_that_the_window_is_given(remote):
     ],
     ids=["any", "light", "no colour, and ASCII for a locale"],
 )
+@pytest.mark.slow_except("any")
 def test_every_page_is_readable_with_only_the_terminals_own_colours(remote, environment, colours):
     tmux = remote(environment, "--device", "recording")
     tmux.sees("┏ Kernels.*▸ +pair_energies.*╭ Time per launch.*µs┤[^\n]*[▖▗▘▝▀▄]")
@@ -76,6 +77,7 @@ def test_every_page_is_readable_with_only_the_terminals_own_colours(remote, envi
     assert (codes <= colours, bool(codes)) == (True, bool(colours)), codes
 
 
+@pytest.mark.slow
 def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_path):
     script = tmp_path / "scale.py"
     script.write_text(f"import os\nprint('processes', os.getppid(), os.getpid())\n{script.read_text()}")
@@ -89,6 +91,7 @@ def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_pa
     assert ([(kernel.name, kernel.calls) for kernel in run.kernels], bool(run.error)) == ([("scale", 3)], True)
 
 
+@pytest.mark.slow
 def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, clockwork):
     """Each page is opened while paused, since its first drawing is no part of that. No measurement is retried."""
     rates = {}
@@ -113,6 +116,7 @@ def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, cl
     assert rates[SIZES[0], "1"][0] > 0
 
 
+@pytest.mark.slow
 def test_an_hour_of_live_timing_does_not_grow_memory(clockwork, tmp_path):
     (tmp_path / "clear.py").write_text(ONE_WARP)
     sizes = hour_of_timing(["run", str(tmp_path / "clear.py"), "--python", clockwork], tmp_path, draw_every=8)

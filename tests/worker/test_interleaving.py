@@ -37,18 +37,21 @@ def outcomes(timing):
 
 
 @pytest.mark.parametrize("kernel", [None, "0"])
+@pytest.mark.slow_except("None")
 def test_variants_are_interleaved_and_their_results_compared(interleave, kernel):
     found = interleave(f"{STUDIES}:returning", overrides={"flaw": ["none", "slow", "wrong"]}, kernel=kernel)
     assert outcomes(found) == ["slower", "faster"]
     assert [item.verdict for item in found.agreements] == ["identical", "differ"]
 
 
+@pytest.mark.slow
 def test_different_problems_are_not_said_to_disagree(interleave):
     [agreement] = interleave(f"{STUDIES}:small", overrides={"n": ["128", "256"], "a": ["0"], "b": ["0"]}).agreements
     assert (agreement.verdict, "different inputs" in agreement.sentence) == ("unknown", True)
 
 
 @pytest.mark.parametrize("suffix", ["", ":main"])
+@pytest.mark.slow
 def test_two_versions_of_a_program_each_import_their_own_files(interleave, tmp_path, suffix):
     for name, factor in (("old", 2.0), ("new", 2.000001)):
         (tmp_path / name).mkdir()
@@ -62,6 +65,7 @@ def test_two_versions_of_a_program_each_import_their_own_files(interleave, tmp_p
     assert outcomes(found)[0] in ("same", "too close to call")
 
 
+@pytest.mark.slow
 def test_a_study_whose_calls_differ_is_run_again_rather_than_replayed(interleave, tmp_path):
     body = "\n@workbench.study(options={'a': [0, 2]})\ndef uneven(a):\n"
     body += "    return [doubled(512, size * turns(a, 1)) for size in (1, 3, 9)]"
@@ -70,6 +74,7 @@ def test_a_study_whose_calls_differ_is_run_again_rather_than_replayed(interleave
     assert (found.cache, outcomes(found)) == (None, ["faster"])
 
 
+@pytest.mark.slow
 def test_launches_that_are_no_longer_held_cannot_be_interleaved(interleave):
     with pytest.raises(WorkbenchError, match="no longer holds"):
         interleave(f"{STUDIES}:silent", keep=False)

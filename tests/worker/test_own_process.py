@@ -35,6 +35,7 @@ def test_threads_that_raise_and_an_exec_are_recorded_without_changing_the_status
 
 
 @pytest.mark.parametrize("target", ["program.py", "-m program", "program.py:main"])
+@pytest.mark.slow_except("program.py")
 def test_the_users_files_come_before_modules_that_gpuwb_imported(profile, script, tmp_path, monkeypatch, target):
     (tmp_path / "statistics.py").write_text("OWN = 'own statistics'")
     (tmp_path / "msgspec").mkdir()
@@ -66,6 +67,7 @@ def test_the_users_files_come_before_modules_that_gpuwb_imported(profile, script
     ],
     ids=["signal", "asyncio"],
 )
+@pytest.mark.slow
 def test_a_program_with_its_own_handler_writes_its_checkpoint(profile, script, body):
     found, printed = profile(
         script(f"import asyncio, signal\nstop = []\n{body}\nprint('saved')"), scope=Scope(duration_s=3)
@@ -121,6 +123,7 @@ WARMED_UP = """
 """
 
 
+@pytest.mark.slow
 def test_a_warm_up_at_import_computes_nothing_for_a_search_and_a_killed_thread_is_reported(script, monkeypatch):
     path, printed = script(WARMED_UP), []
     monkeypatch.setattr(worker_process, "EXIT_S", 0.2)

@@ -16,6 +16,7 @@ def calls(run):
     return {kernel.name: kernel.calls for kernel in run.kernels}
 
 
+@pytest.mark.slow
 def test_a_function_in_a_package_is_imported_under_its_own_name(profile, script, tmp_path):
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop/__init__.py").write_text("SIZE = 32")
@@ -23,6 +24,7 @@ def test_a_function_in_a_package_is_imported_under_its_own_name(profile, script,
     assert "shop.app 32" in profile(f"{path}:main")[1]
 
 
+@pytest.mark.slow
 def test_source_and_a_last_line_marker_are_found_in_a_folder_with_an_accent(profile, script, tmp_path):
     (tmp_path / "josé").mkdir()
     body = """
@@ -50,6 +52,7 @@ def test_a_module_runs_from_the_working_folder_with_its_package(profile, script,
 
 
 @pytest.mark.parametrize("target", ["main.py", "main.py:main"])
+@pytest.mark.slow_except("main.py")
 def test_running_again_sees_an_edit_to_an_imported_file_and_keeps_the_run_before(script, tmp_path, target):
     script("import work\ndef main(): work.go()\nif __name__ == '__main__': main()", "main.py")
 
@@ -66,6 +69,7 @@ def test_running_again_sees_an_edit_to_an_imported_file_and_keeps_the_run_before
     assert (calls(session.previous[latest.id]), calls(latest)) == ({"double": 1}, {"double": 2})
 
 
+@pytest.mark.slow
 def test_launches_from_many_threads_are_all_counted(profile, script):
     path = script("""
         import threading
@@ -76,6 +80,7 @@ def test_launches_from_many_threads_are_all_counted(profile, script):
     assert [kernel.calls for kernel in profile(path)[0].runs[0].kernels] == [1, 200]
 
 
+@pytest.mark.slow
 def test_replays_leave_a_studys_global_arrays_for_its_next_run(profile, script):
     path = script("""
         given, compiled_in = cuda.to_device(np.zeros(1)), cuda.to_device(np.zeros(1))
@@ -94,6 +99,7 @@ def test_replays_leave_a_studys_global_arrays_for_its_next_run(profile, script):
     assert [run.error for run in profile(f"{path}:counting")[0].runs] == [None, None]
 
 
+@pytest.mark.slow
 def test_an_array_whose_address_is_compiled_in_is_replayed_after_the_program_has_gone(profile, script):
     path = script("""
         table = cuda.to_device(np.arange(64, dtype=np.int32) * 8)
@@ -119,27 +125,27 @@ WORK = """
             x = x * 0.5 + 1
         values[cuda.grid(1)] = x
 
-    def work(times, more=0):
-        iterate[2, 32](cuda.to_device(np.ones(64)), times * scale, cuda.to_device(np.array([more * scale])))
+    def work(times, more=0, blocks=2):
+        values = cuda.to_device(np.ones(32 * blocks))
+        iterate[blocks, 32](values, times * scale, cuda.to_device(np.array([more * scale])))
 """
 
 
-@pytest.mark.parametrize(
-    ("body", "call", "alike"),
-    [
-        ("for times in [10] * 20 + [3000] + [10] * 3: work(times)", 21, 1),
-        ("for more in (0, 0, 0, 3000, 3000): work(1, more)", 4, 2),
-        ("for times in (3000, 10, 10): work(times)", 1, 1),
-    ],
-    ids=["by argument", "by data", "first"],
-)
-def test_the_call_replayed_is_one_that_stands_for_most_of_the_work(profile, script, body, call, alike):
-    [kernel] = profile(script(f"{WORK}\n    {body}"))[0].runs[0].kernels
-    assert (kernel.sampled.call, kernel.sampled.calls) == (call, alike)
-    assert 0.8 < kernel.sampled.time_share < 1
-    assert kernel.value("inst_per_warp") > 3000
+def test_the_call_replayed_is_one_that_stands_for_most_of_the_work(profile, script):
+    """The heavy call differs by an argument, differs by its data, or is the first. Each grid has a row of its own."""
+    body = """
+    for times in [10] * 20 + [3000] + [10] * 3: work(times, blocks=1)
+    for more in (0, 0, 0, 3000, 3000): work(1, more, blocks=2)
+    for times in (3000, 10, 10): work(times, blocks=3)
+    """
+    kernels = profile(script(WORK + body))[0].runs[0].kernels
+    assert [(kernel.sampled.call, kernel.sampled.calls) for kernel in kernels] == [(21, 1), (4, 2), (1, 1)]
+    for kernel in kernels:
+        assert 0.8 < kernel.sampled.time_share < 1
+        assert kernel.value("inst_per_warp") > 3000
 
 
+@pytest.mark.slow
 def test_a_kernel_whose_data_makes_it_heavier_later_is_copied_again(profile, script):
     body = """
     import gc
@@ -180,6 +186,7 @@ TWO_KERNELS = """
         ((), (3,), Scope(), {"double": 3, "clear": 3}, ""),
     ],
 )
+@pytest.mark.slow_except("starts2-stops2-scope2-expected2---kernel left out double", "starts3-stops3-scope3-expected3-")
 def test_only_the_part_asked_for_is_recorded(profile, script, starts, stops, scope, expected, note):
     [run] = profile(script(f"\n    STARTS, STOPS = {starts}, {stops}{TWO_KERNELS}"), scope=scope)[0].runs
     assert (run.error, calls(run)) == (None, expected)
@@ -187,6 +194,7 @@ def test_only_the_part_asked_for_is_recorded(profile, script, starts, stops, sco
 
 
 @pytest.mark.parametrize("handler", ["except ValueError", "except BaseException"])
+@pytest.mark.slow
 def test_a_program_is_stopped_after_its_duration_and_then_analysed(profile, script, handler):
     path = script(f"""
         launch()
@@ -225,6 +233,7 @@ def test_a_script_with_no_launch_is_told_what_may_be_wrong(profile, script):
     assert "kernel[blocks, threads]" in run.notes[0]
 
 
+@pytest.mark.slow
 def test_of_many_shapes_the_largest_are_analysed_and_the_rest_say_why_not(profile, script):
     path = script("""
         values = cuda.to_device(np.ones(700, np.float32))

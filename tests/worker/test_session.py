@@ -50,6 +50,7 @@ def test_a_script_gets_its_arguments_and_its_kernels_print_once(profile, script)
         ("raise ValueError('bad size')", "ValueError: bad size"),
     ],
 )
+@pytest.mark.slow_except("raise ValueError('bad size')-ValueError: bad size")
 def test_a_failure_names_its_cause_and_keeps_the_kernels_so_far(profile, script, body, cause):
     [run] = profile(script(f"launch()\n{body}"))[0].runs
     assert cause in run.cause
@@ -84,6 +85,7 @@ HANG = """
     ],
     ids=["fault", "crash", "hang"],
 )
+@pytest.mark.slow_except("fault")
 def test_the_runs_before_and_after_a_fatal_one_are_whole(profile, script, body, cause):
     targets = script("launch()", "before.py"), script(body), script("launch()", "after.py")
     before, failed, after = profile(*targets, timeout_s=2)[0].runs
