@@ -119,7 +119,7 @@ def test_in_tmux_a_script_is_stopped_analysed_edited_and_run_again(tmux):
     tmux.press("q")
     tmux.sees("q quit")
     tmux.press("q")
-    tmux.sees("scale.py: ZeroDivisionError.*status 1")
+    tmux.sees("scale.py failed: ZeroDivisionError.*status 1")
 
 
 @pytest.mark.parametrize("way", ["ctrl-c", "SIGTERM", "hang-up"])

@@ -191,8 +191,8 @@ async def test_the_wheel_moves_the_cursor_in_the_list_of_kernels():
     async with watching(three_kernels()) as user:
         await user.press("end")
         await user.sees("▸ +third")
-        panel = user.app.query_one("#kernels")
-        panel.post_message(MouseScrollUp(panel, 8, 2, 0, 0, 0, False, False, False))
+        # As from the terminal. An event posted to the panel would bubble up to the app, which would send it down again.
+        user.app.post_message(MouseScrollUp(None, 8, 3, 0, 0, 0, False, False, False))
         await user.sees("▸ +second")
 
 
