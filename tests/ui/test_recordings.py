@@ -169,6 +169,7 @@ async def test_names_are_never_markup_or_escape_codes():
 
 
 @pytest.mark.parametrize("shown", [recording("black-scholes"), replace(profile(), runs=())], ids=["kernels", "empty"])
+@pytest.mark.slow
 async def test_keys_do_the_same_on_a_tiny_screen_as_on_a_usual_one(shown):
     keys = [*"j cj c]l[h1iwqo", "escape", "2", "enter", "escape", "question_mark", "escape", *"1erxd3jaj4jt5j1 "]
     keys = ["space" if key == " " else key for key in keys]
@@ -190,8 +191,8 @@ async def test_the_wheel_moves_the_cursor_in_the_list_of_kernels():
     async with watching(three_kernels()) as user:
         await user.press("end")
         await user.sees("▸ +third")
-        panel = user.app.query_one("#kernels")
-        panel.post_message(MouseScrollUp(panel, 8, 2, 0, 0, 0, False, False, False))
+        # As from the terminal. An event posted to the panel would bubble up to the app, which would send it down again.
+        user.app.post_message(MouseScrollUp(None, 8, 3, 0, 0, 0, False, False, False))
         await user.sees("▸ +second")
 
 
