@@ -25,6 +25,7 @@ planted[size // 128, 128](cuda.device_array(size), values, cuda.to_device(np.zer
 """
 PLANTED_LINE = 10
 ARITHMETIC = "x = math.sqrt(x * x + 1.5) / (x + 2.5) + x * (x - turn)"
+CHASE = "x = values[int(x * 1e9 + i + turn) & (values.size - 1)]"
 
 
 def profile_planted(line, size, settings, folder):
@@ -40,8 +41,9 @@ def profile_planted(line, size, settings, folder):
     return asyncio.run(run())
 
 
-def test_the_line_with_the_arithmetic_comes_first(clockwork, tmp_path):
-    first, *others = profile_planted(ARITHMETIC, 256, Settings(python=clockwork), tmp_path).line_times
+@pytest.mark.parametrize("line", [ARITHMETIC, CHASE], ids=["arithmetic", "a load that the compiler merges"])
+def test_the_planted_line_comes_first(line, clockwork, tmp_path):
+    first, *others = profile_planted(line, 256, Settings(python=clockwork), tmp_path).line_times
     assert first.line.number == PLANTED_LINE
     assert first.share + sum(item.share for item in others) <= 1.001
 
@@ -51,7 +53,7 @@ def test_the_line_with_the_arithmetic_comes_first(clockwork, tmp_path):
     ("line", "verdict"),
     [
         (ARITHMETIC, "math"),
-        ("x = values[int(x * 1e9 + i + turn) & (values.size - 1)]", "memory"),
+        (CHASE, "memory"),
         ("x += cuda.atomic.add(counts, int(x) & 3, 1) & 1", "atomics"),
     ],
 )

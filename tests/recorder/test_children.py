@@ -16,8 +16,6 @@ from workbench.protocol.messages import Scope, Settings
 from workbench.session.session import Session
 from workbench.worker.children import MOST_REPLAYED_CHILDREN
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def run_program(tmp_path, monkeypatch):
@@ -58,6 +56,7 @@ POOL = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_a_pools_worker_is_analysed(run_program, method):
     profile, printed = run_program(POOL % method)
     assert (count_analysed(profile), printed) == ({"program.py": 1, "program.py process 1": 3}, "[32, 32, 32]\n")
@@ -103,6 +102,7 @@ def test_ranks_are_timed_saved_and_paired_and_their_launcher_is_left_out(run_pro
     assert [pairs[run.id].process for run in profile.runs] == ["rank 1", "rank 0"]
 
 
+@pytest.mark.slow
 def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run_program):
     profile, printed = run_program("""
         def work(launched): k.go(); launched.set(); time.sleep(600)
@@ -123,6 +123,7 @@ def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run
     assert completeness(profile) == Completeness.BROKEN
 
 
+@pytest.mark.slow
 def test_grandchildren_are_seen_and_only_the_first_children_are_replayed(run_program):
     profile, _ = run_program(
         f"""
@@ -148,6 +149,7 @@ def test_a_program_is_followed_through_exec(run_program):
     assert completeness(profile) == Completeness.WHOLE
 
 
+@pytest.mark.slow
 def test_running_a_function_again_replaces_its_childrens_runs(run_program):
     profile, _ = run_program(
         """
@@ -163,6 +165,7 @@ def test_running_a_function_again_replaces_its_childrens_runs(run_program):
     assert count_analysed(profile) == {"program.py:main process 1": 1}
 
 
+@pytest.mark.slow
 def test_duration_stops_a_child_and_analyses_it(run_program):
     profile, _ = run_program(
         """
@@ -177,6 +180,7 @@ def test_duration_stops_a_child_and_analyses_it(run_program):
     assert count_analysed(profile)[run.name]
 
 
+@pytest.mark.slow
 def test_a_child_is_seen_whatever_its_environment_and_first_import(run_program, tmp_path):
     (tmp_path / "warp.py").write_text("import k; k.go()")
     profile, printed = run_program("""
@@ -189,6 +193,7 @@ def test_a_child_is_seen_whatever_its_environment_and_first_import(run_program, 
     assert (list(count_analysed(profile).values()), printed) == ([1, 1, 1], "")
 
 
+@pytest.mark.slow
 def test_another_environment_is_left_alone_and_noted(run_program, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "other"], check=True)
     (tmp_path / "cupy.py").write_text("print('own cupy')")

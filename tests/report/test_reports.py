@@ -114,10 +114,10 @@ def test_users_text_is_neither_markup_nor_terminal_commands():
     assert "\x1b" not in shown
 
 
-def test_a_long_name_wraps_and_costs_no_figures():
+def test_a_long_name_is_cut_in_the_table_given_whole_in_the_detail_and_costs_no_figures():
     shown = as_text(profile(run(kernel("k" * 200))))
     assert "2.50 TB/s" in shown
-    assert "…" not in shown
+    assert "k" * 200 in "".join(shown.split())
     assert max(map(len, shown.splitlines())) <= 80
 
 

@@ -10,8 +10,8 @@ from workbench.capture.launch import CapturedKernel, Launch
 from workbench.devices.interface import LoadedKernel
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Line, ListedInstruction
-from workbench.ptx import effects
 from workbench.ptx.flat_kernel import FlatKernel
+from workbench.ptx.line_numbers import assign_lines
 from workbench.ptx.parser import parse
 from workbench.ptx.sass import Sass, disassemble, number_instructions
 from workbench.ptx.scrub import Sources
@@ -51,20 +51,8 @@ class Replay:
 
     @cached_property
     def line_of(self) -> dict[Instruction, Line | None]:
-        """Each PTX instruction's source line.
-
-        Fetching a parameter is charged to the first line that uses it, rather than to the `def`.
-        """
-        lines: dict[Instruction, Line | None] = {}
-        first_use: dict[str, Line | None] = {}
-        for item in reversed(self.program.function.instructions):
-            line = self.sources.line(item.location)
-            if item.space == "param" or item.opcode == "cvta":
-                uses = (first_use.get(register) for register in effects.list_written(item))
-                line = next((use for use in uses if use), line)
-            lines[item] = line
-            first_use |= dict.fromkeys(effects.list_read(item), line)
-        return dict(reversed(lines.items()))
+        """Each PTX instruction's source line."""
+        return assign_lines(self.program.function.instructions, self.sources)
 
     @cached_property
     def carried(self) -> Sequence[int]:

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from workbench.devices.gpu.driver import Gpu
+from workbench.devices.gpu.driver import Gpu, is_cuda_initialised
 from workbench.measure.timing import Timer
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import DeviceInfo, Run
@@ -56,7 +56,7 @@ class ForkFollower:
     def prepare(self) -> None:
         """Note, just before a fork, whether the child can use the GPU. CUDA does not survive one."""
         device = self.backend.device
-        self._child_can_use_gpu = not (isinstance(device, Gpu) and device.has_context)
+        self._child_can_use_gpu = not (isinstance(device, Gpu) and is_cuda_initialised())
 
     def record_child(self) -> None:
         """Start recording in a child that has just been forked, if it can use the GPU."""

@@ -5,13 +5,14 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from ctypes import POINTER, byref, c_size_t, c_uint32, c_void_p
 
 import numpy as np
 from cuda import pathfinder
 from numpy.typing import NDArray
 
+from workbench.devices.gpu.driver import is_cuda_initialised
 from workbench.devices.gpu.driver_calls import CALL_BY_ID, CALLBACK_IDS, DriverCall, Marker
 from workbench.model.errors import DeviceError
 
@@ -102,13 +103,40 @@ class Tracer:
         self._lock = threading.Lock()  # CUPTI also returns buffers from a thread of its own
         self._hiding = threading.Lock()
         self._callbacks = _Requested(self._lend), _Completed(self._collect)
-        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
-        for kind in _KINDS:
-            self._call("cuptiActivityEnable", kind)
+        self._attached = threading.RLock()  # held while CUPTI is detached for a fork, and by calls that need it
+        self._pid, self._is_detached, self._is_closed = os.getpid(), False, False
+        self._kinds: set[int] = set(_KINDS)
+        self._traced_calls: set[DriverCall] = set()
+        self._attach()
+        os.register_at_fork(before=self._detach_for_fork, after_in_parent=self._attach_after_fork)
         now = ctypes.c_uint64()
         self._call("cuptiGetTimestamp", byref(now))
         self._clock_offset_ns = now.value - time.monotonic_ns()
         _TRACERS.append(self)
+
+    def _attach(self) -> None:
+        """Have CUPTI record all that has been asked for."""
+        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        for kind in self._kinds:
+            self._call("cuptiActivityEnable", kind)
+        self.trace_calls(list(self._traced_calls), on=True)
+
+    def _detach_for_fork(self) -> None:
+        """End CUPTI before a fork whose child may use the GPU. CUPTI would wait there for a thread that has gone."""
+        if os.getpid() == self._pid and not (self._is_closed or is_cuda_initialised()):
+            self._attached.acquire()
+            self._is_detached = True
+            self._cupti.cuptiActivityFlushAll(FLUSH_FORCED)
+            self._cupti.cuptiFinalize()
+
+    def _attach_after_fork(self) -> None:
+        """Start CUPTI again in the parent, if it was ended for the fork."""
+        if os.getpid() == self._pid and self._is_detached:
+            try:
+                self._is_detached = False
+                self._attach()
+            finally:
+                self._attached.release()
 
     def now_ns(self) -> int:
         """Return the time on the records' clock. CUPTI is not asked, since another profiler may replace its clock."""
@@ -123,21 +151,24 @@ class Tracer:
     def count_dropped(self) -> int:
         """Count the records that CUPTI has had no room for since the last call."""
         dropped = c_size_t()
-        self._cupti.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
+        with self._attached:
+            self._cupti.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
         return dropped.value
 
-    def trace_calls(self, calls: Iterable[DriverCall], on: bool) -> None:
+    def trace_calls(self, calls: Collection[DriverCall], on: bool) -> None:
         """Start or stop recording some driver calls. A CUPTI too old to choose among them records none."""
         if enable := getattr(self._cupti, "cuptiActivityEnableDriverApi", None):
-            for call in calls:
-                for callback_id in CALLBACK_IDS[call]:
+            with self._attached:
+                self._traced_calls = self._traced_calls | {*calls} if on else self._traced_calls - {*calls}
+                for callback_id in (number for call in calls for number in CALLBACK_IDS[call]):
                     enable(callback_id, int(on))
 
     def trace_ranges(self) -> None:
         """Record NVTX ranges. A library looks for a tool at its first range, so this must come before that."""
         if "NVTX_INJECTION64_PATH" not in os.environ:
             os.putenv("NVTX_INJECTION64_PATH", self._cupti._name)  # which leaves `os.environ` as the user set it
-        self._cupti.cuptiActivityEnable(MARKER)
+        if not self._cupti.cuptiActivityEnable(MARKER):
+            self._kinds.add(MARKER)
 
     def take_host_records(self) -> tuple[Records, list[Marker]]:
         """Take the driver calls and the NVTX markers that the last `take` brought in."""
@@ -148,6 +179,7 @@ class Tracer:
 
     def close(self) -> None:
         """Stop recording, so that CUPTI does not call Python while the process exits."""
+        self._is_closed = True
         self.trace_calls(CALLBACK_IDS, on=False)
         for kind in (*_KINDS, MARKER):
             self._cupti.cuptiActivityDisable(kind)
@@ -169,7 +201,8 @@ class Tracer:
         Unless the GPU is `idle`, records that share a buffer with unfinished work are left for later. A record that
         CUPTI could not time has a `start` or an `end` of 0.
         """
-        self._call("cuptiActivityFlushAll", FLUSH_FORCED if idle else 0)
+        with self._attached:
+            self._call("cuptiActivityFlushAll", FLUSH_FORCED if idle else 0)
         with self._lock:
             parts, self._records = self._records, []
         kernels, copies = zip((np.empty(0, KERNEL), np.empty(0, COPY)), *parts, strict=True)

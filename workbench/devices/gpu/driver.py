@@ -41,6 +41,11 @@ class GpuKernel:
     resources: Resources
 
 
+def is_cuda_initialised() -> bool:
+    """Tell whether this process has called cuInit. If it has, a child that it forks cannot use CUDA."""
+    return bool(driver.cuDeviceGetCount()[0] != driver.CUresult.CUDA_ERROR_NOT_INITIALIZED)
+
+
 def find_gpu(wanted_uuid: str) -> int | None:
     """Find the ordinal of the visible GPU that has this UUID."""
     ordinals = range(call(driver.cuDeviceGetCount))

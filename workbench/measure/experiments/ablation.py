@@ -150,7 +150,7 @@ def _list_line_fates(replay: Replay, plan: AblationPlan) -> Iterator[LineFate]:
     for number in plan.executed:
         for instruction in plan.program.flow.blocks[number].instructions:
             is_plumbing = instruction.space == "param" or instruction.opcode in ("bra", "ret")
-            if not is_plumbing and (line := replay.sources.line(instruction.location)):
+            if not is_plumbing and (line := replay.line_of[instruction]):
                 by_line[line].add(instruction)
     real = {item for item in plan.accesses & plan.real_in_math if plan.program.accesses[item].kind != "store"}
     for line, items in sorted(by_line.items()):

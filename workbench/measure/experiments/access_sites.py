@@ -44,7 +44,7 @@ def _list_accesses(replay: Replay, counts: Counts) -> Iterator[Site]:
         counts.program.accesses.items(), _SPACES.items()
     ):
         requests, transactions, needed = (counts.of(item, slot) for slot in slots)
-        line = replay.sources.line(item.location)
+        line = replay.line_of[item]
         if not transactions or not line or access.is_constant_table:
             continue
         examples = {n: row for n, row in enumerate(counts.examples[item, space].tolist(), 1) if any(row)}
