@@ -13,10 +13,10 @@ from textual.events import Key, Paste, Resize
 from textual.geometry import Size
 from textual.keys import key_to_character
 
-from tests.learn.test_lesson_app import attending
 from tests.profiles import emulated_run, profile, run, script_run
 from tests.ui.steady_runs import steady_profile, steady_run
 from tests.ui.stories import LARGE, SMALL, gpu, steady, watching
+from tests.ui.test_lesson_app import attending
 from tests.variants import interleaved_profile, searched
 from workbench.importers.detect import import_file
 from workbench.learn.lesson import BUNDLED

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from tests.analysis.test_pairs import comparison
+from tests.analysis.compare.test_pairs import comparison
 from tests.variants import CARD, kernel, run, stepping_run
 from workbench.analysis.compare.gate import gate, needs_more_runs
 from workbench.model.host import LineCopies

@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 import asyncio
 import contextlib
 
@@ -5,6 +6,7 @@ import pytest
 from textual.events import Key
 
 from tests.conftest import has_gpu
+from tests.learn.conftest import lesson_file  # noqa: F401
 from tests.ui.stories import LARGE, SMALL, User
 from workbench.learn.lesson import BUNDLED, read_lesson
 from workbench.model.file import load, merge

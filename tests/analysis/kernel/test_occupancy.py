@@ -91,7 +91,7 @@ def test_monte_carlo_kernel_on_fermi_is_half_occupied_and_limited_by_registers()
 
 
 def test_reference_kernels_have_nsight_computes_occupancy():
-    with (Path(__file__).parents[1] / "reference/counts.csv").open() as file:
+    with (Path(__file__).parents[2] / "reference/counts.csv").open() as file:
         rows = list(csv.DictReader(file))
     ours = [occupancy(HOPPER, 256, int(row["registers_per_thread"])).theoretical_occupancy for row in rows]
     assert ours == [float(row["theoretical_occupancy"]) for row in rows]

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.analysis.test_pairs import checks, comparison
+from tests.analysis.compare.test_pairs import checks, comparison
 from tests.profiles import profile
 from tests.variants import kernel, run, study_run
 from workbench.analysis.compare.comparison import compare_variants
