@@ -51,7 +51,7 @@ def test_the_manuals_table_gives_65_percent(gpuwb, tmp_path):
 
 
 def test_transactions_of_an_unknown_size_are_not_called_sectors(gpuwb):
-    report = words(gpuwb("nvprof_metrics.txt"))
+    report = words(gpuwb("nvprof_metrics.txt", "--lines"))
     assert "25% efficient, 1,000 transactions" in report
     assert "load transactions 4,000 over all calls" in report
     assert "load sectors" not in report

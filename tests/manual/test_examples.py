@@ -17,7 +17,7 @@ def runs_here(arguments):
     """A sample at its full size, a numbered GPU, ncu and another machine are not to be had. Nor is a whole lesson."""
     line = " ".join(arguments)
     return bool(re.match(r"doctor|(run|compare|tune) .*(\.py|-m |--device emulator)", line)) and not re.search(
-        r"--via|--python|--hardware|--device \d|--storage", line
+        r"--via|--python|--hardware|--device \d|--storage|torch", line
     )
 
 

@@ -66,7 +66,7 @@ class Tmux:
 
 
 def wait(condition, evidence=str):
-    deadline_s = time.monotonic() + 120
+    deadline_s = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline_s, f"waited in vain:\n{evidence()}"
         time.sleep(0.05)

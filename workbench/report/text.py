@@ -97,7 +97,7 @@ def _group_title(summary: RunSummary) -> str:
 
 
 def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[RenderableType]:
-    """Give the runs of one target and device in short. A weight that was asked for brings the weighted figures."""
+    """Give the runs of one target and device in short. An import or a chosen weight brings the weighted figures."""
     if len(runs) == 1:
         paragraphs = list(run_overview(runs[0], width))
     elif any(summary.run.process for summary in runs) and not runs[0].run.params:
@@ -105,7 +105,7 @@ def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[Render
     else:
         paragraphs = [[], [_runs_table(runs)], *study_overview(runs, width)]
     for summary in runs:
-        if summary.weight and _has_program_figures(summary):
+        if (summary.weight or summary.run.imported_from) and _has_program_figures(summary):
             name = [rule(summary.run.name, width)] if len(runs) > 1 else []
             paragraphs.append([*name, *_program_section(summary)])
     yield from paragraphs[0]

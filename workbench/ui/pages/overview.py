@@ -120,7 +120,7 @@ class Overview(Page):
             self._lay_out_priorities(view)
         else:
             self._lay_out_kernels(view)
-        if switched or self.screen.focused is None:
+        if switched or not (self.screen.focused and self.screen.focused.display):
             self.focus_main_panel()
         super().show(view)
 
