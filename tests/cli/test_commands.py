@@ -285,6 +285,6 @@ def test_a_full_disk_is_named():
 
 
 def test_starting_and_printing_import_nothing_heavy():
-    program = "import sys, workbench.cli.printing, sample_kernels; print(*sys.modules)"
+    program = "import sys, workbench.cli.output_formats, sample_kernels; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "plotext", "textual", "asyncio"} & set(loaded)

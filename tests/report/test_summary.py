@@ -11,7 +11,7 @@ from tests.report.test_reports import as_rows, words
 from workbench.analysis.summary import KernelSummary, ProfileSummary, RunSummary
 from workbench.api import Results, load
 from workbench.cli.options import OutputFormat
-from workbench.cli.printing import FORMATS
+from workbench.cli.output_formats import FORMATS
 from workbench.model.metrics import METRICS, Metric
 from workbench.model.profile import Figure
 from workbench.model.recordings import recording

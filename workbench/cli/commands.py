@@ -355,7 +355,7 @@ def occupancy(
     format: Annotated[OutputFormat, typer.Option("--format", help="How to print the answer.")] = "text",
 ) -> None:
     """Calculate theoretical occupancy, and the resource that limits it."""
-    from workbench.cli.printing import print_occupancy
+    from workbench.cli.output_formats import print_occupancy
     from workbench.report.occupancy import OccupancyQuery
 
     capability = options.read_capability(cc)
@@ -373,7 +373,7 @@ def doctor(
     ] = DEFAULTS.timeout_s,
 ) -> None:
     """Say what works on this machine, and how to fix the rest."""
-    from workbench.cli.printing import print_doctor
+    from workbench.cli.output_formats import print_doctor
     from workbench.doctor.examine import examine
 
     settings = read_settings(timeout_s=timeout, python=python, via=via)

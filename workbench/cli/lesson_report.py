@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group
 from rich.text import Text
 
-from workbench.cli.printing import columns, render, write
+from workbench.cli.output_formats import columns, render, write
 from workbench.learn.answer import Answer, fill_question
 from workbench.learn.lesson import LETTERS, Lesson, ParameterValues, Step
 from workbench.model.profile import Profile

@@ -59,7 +59,7 @@ def _open_screen(workload: Workload, options: OutputOptions, autosaver: Autosave
 
     status, searches = run_workbench(workload, autosaver, weight=options.weight, mouse=options.mouse)
     if searches:
-        from workbench.cli.printing import print_conclusions
+        from workbench.cli.output_formats import print_conclusions
 
         print_conclusions(searches)
         _say_resumable(searches, workload)
@@ -109,15 +109,15 @@ def _print_results(
     profile: Profile, workload: Workload, options: OutputOptions, notes: Sequence[str] = ()
 ) -> "GateResult":
     """Print the report that suits the workload, and return the gate's result. With no gate, that is a pass."""
-    from workbench.cli import printing
+    from workbench.cli import output_formats
 
     format, recording = options.format or "text", workload.recording is not None
     if inputs := workload.compare_inputs:
-        return printing.print_comparison(profile, inputs, notes, format, options.gate_limit)
+        return output_formats.print_comparison(profile, inputs, notes, format, options.gate_limit)
     if workload.search_options:
-        printing.print_searches(profile, format, recording)
+        output_formats.print_searches(profile, format, recording)
     else:
-        printing.print_profile(profile, format, options.weight, recording, lines=options.lines, detail=options.detail)
+        output_formats.print_profile(profile, format, options.weight, recording, lines=options.lines, detail=options.detail)
     return "pass"
 
 

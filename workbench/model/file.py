@@ -171,7 +171,7 @@ def load(path: Path, *, trusted: bool = False) -> Profile:
 
     The check for consistency takes longer than the rest, and is left out for a file that is `trusted`.
     """
-    text = _unpack(path)
+    text = _read_gzipped(path)
     try:
         envelope = msgspec.json.decode(text, type=_Envelope)
         if envelope.format != "gpuwb" or envelope.version < 1:
@@ -189,7 +189,7 @@ def load(path: Path, *, trusted: bool = False) -> Profile:
     return migrate(profile, envelope.version)
 
 
-def _unpack(path: Path) -> bytes:
+def _read_gzipped(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             if not file.peek().startswith(GZIP_MAGIC):

@@ -85,10 +85,10 @@ def judge(times_ns: Times, shape: Shape, device: DeviceInfo, obstacle: str | Non
             f"Memory and math take about as long: speeding up one gains at most {max(gain.values()):.0%}.",
         )
     if math > memory:
-        return "math", f"Math is the limit: even free memory would gain {_little(gain['memory'])}."
+        return "math", f"Math is the limit: even free memory would gain {_describe_small_gain(gain['memory'])}."
     shared = memory > CLOSE * times_ns.get("global", memory)
     where = f" Shared accesses take {1 - times_ns['global'] / memory:.0%} of its time." if shared else ""
-    return "memory", f"Memory is the limit: even free math would gain {_little(gain['math'])}.{where}"
+    return "memory", f"Memory is the limit: even free math would gain {_describe_small_gain(gain['math'])}.{where}"
 
 
 def wants_doubling(ablation: Ablation, shape: Shape, device: DeviceInfo, has_atomics: bool, ipc: float) -> bool:
@@ -137,7 +137,7 @@ def _overrules(verdict: Verdict, memory: float, math: float) -> bool:
     return verdict == "undecided"
 
 
-def _little(share: float) -> str:
+def _describe_small_gain(share: float) -> str:
     return f"only {share:.0%}" if share > 0.005 else "nothing"
 
 
