@@ -164,3 +164,22 @@ def test_a_kernel_with_pending_experiments_gets_no_finding_that_later_figures_co
     assert "occupancy" in by_kind(replace(waiting, missing={"disassembly": "nvdisasm was not found"}))
     analysed = RECORDED.runs[0].kernels[0]
     assert findings(analysed, DEVICE, None, unfinished=True) == findings(analysed, DEVICE, None)
+
+
+def traced_grid(blocks, threads, resources):
+    metrics = {"total_time_ns": Figure(375_000, "measured")}
+    shape = Shape((blocks, 1, 1), (threads, 1, 1))
+    return by_kind(Kernel("k", "k", 1, shape=shape, resources=resources, metrics=metrics))
+
+
+@pytest.mark.parametrize(
+    ("blocks", "threads", "resources"),
+    [(128, 256, Resources(202, 49_152)), (120, 128, Resources(32)), (128, 64, Resources(32, 200_000))],
+)
+def test_a_grid_on_nearly_every_sm_is_not_too_small(blocks, threads, resources):
+    assert "grid" not in traced_grid(blocks, threads, resources)
+
+
+@pytest.mark.parametrize(("blocks", "threads", "idle"), [(66, 256, 0.5), (33, 128, 0.75), (132, 32, 0.75)])
+def test_a_larger_grid_gains_at_most_the_idle_share(blocks, threads, idle):
+    assert traced_grid(blocks, threads, Resources(202))["grid"].gain == approx(idle)

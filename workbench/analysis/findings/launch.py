@@ -4,22 +4,28 @@ from collections.abc import Iterator
 
 from workbench.analysis.findings.evidence import KernelEvidence, format_count, percent
 from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
+from workbench.analysis.kernel.occupancy import kernel_occupancy
+from workbench.analysis.kernel.verdict import WARPS_TO_FILL_SM
 from workbench.model.profile import WARP_SIZE, Shape
 
-WARPS_TO_HIDE_LATENCY = 16  # on each SM
 HOST_LAUNCH_NS = 30_000  # about what Numba's dispatch costs the host
 FULL_WARPS = 0.8
 
 
 def small_grid(case: KernelEvidence) -> Iterator[Finding]:
-    """Find a grid with too few blocks or warps to fill the GPU."""
+    """Find a grid with too few blocks or warps to fill the GPU.
+
+    A larger grid gains at most the share of the SMs, or of their warp schedulers, that it could put to work.
+    """
     shape, sms = case.kernel.shape, case.device.sm_count
-    if not shape or not sms or not (case.starved or 0 < case["waves"] < 1):
+    if not shape or not sms or not case.starved:
         return
-    filled = min(shape.blocks / sms, shape.warps / (WARPS_TO_HIDE_LATENCY * sms))
+    fit = kernel_occupancy(case.kernel, case.device)
+    warps_wanted = min(WARPS_TO_FILL_SM, fit.warps_per_sm) if fit and fit.warps_per_sm else WARPS_TO_FILL_SM
+    filled = min(shape.blocks, shape.warps / warps_wanted) / sms
     used = case.issue_share * case.sm_share if case.time_ns and case["math_bound_ns"] else case["compute_busy"]
     most = min(Limit(1 - max(filled, used)), case.dram_limit(case.dram_bytes))
-    if most.share < (WORTHWHILE if case.starved else 0.5):
+    if most.share < WORTHWHILE:
         return
     if shape.blocks < sms:
         evidence = f"{format_count(shape.blocks, 'block')} cannot fill {sms} SMs"

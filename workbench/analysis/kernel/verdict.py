@@ -10,6 +10,7 @@ from workbench.model.profile import Ablation, DeviceInfo, Shape, Variant, Verdic
 Times = Mapping[Variant, float]
 
 CLOSE = 1.25  # times within this ratio count as the same
+NEARLY_ALL_SMS = 0.9
 WARPS_TO_FILL_SM = 4  # one for each scheduler
 NO_OVERLAP = 0.75  # the share of the smaller part that the larger fails to hide
 NOISE_NS = 300
@@ -47,8 +48,8 @@ def _gains(times_ns: Times) -> dict[str, float]:
 
 
 def fills_device(shape: Shape, device: DeviceInfo) -> bool:
-    """Say whether a grid gives every SM a block, and every warp scheduler a warp."""
-    return shape.blocks >= device.sm_count and shape.warps >= WARPS_TO_FILL_SM * device.sm_count
+    """Say whether a grid gives nearly every SM a block, and nearly every warp scheduler a warp."""
+    return min(shape.blocks, shape.warps / WARPS_TO_FILL_SM) >= NEARLY_ALL_SMS * device.sm_count
 
 
 def judge(times_ns: Times, shape: Shape, device: DeviceInfo, obstacle: str | None = None) -> tuple[Verdict, str]:
