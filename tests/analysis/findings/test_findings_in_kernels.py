@@ -115,6 +115,14 @@ def wide_on_purpose(out, a):
     out[i] = total
 
 
+def default_value(out, a):
+    i = cuda.grid(1)
+    mine = 0.0
+    if i < a.size:
+        mine = a[i]
+    out[i] = (a[0] - mine) * mine
+
+
 def exact_alone(out, a):
     i = cuda.grid(1)
     out[i] = 0.5 * a[i]
@@ -126,6 +134,7 @@ def exact_alone(out, a):
         (bare, "out[i] = 0.5 * x * x + a[i + 1]"),
         (far_above, "half = 0.5"),
         (accumulator, "total = 0.0"),
+        (default_value, "mine = 0.0"),
         (in_device_function, "return 0.5 * mass * speed * speed"),
         (passed_down, "out[i] = scaled(a[i], 0.3)"),
         (global_constant, "out[i] = SCALE * x + x"),

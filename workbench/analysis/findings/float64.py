@@ -34,15 +34,14 @@ def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
     if not accidental:
         return
 
-    first = next(line for line, found in literals.items() if found or case.lines[line]["widenings"])
     evidence = f"{case.shown('mix_float64')} of the instructions are float64, though no array is."
-    if literal := literals[first]:
+    if literal := next(filter(None, literals.values()), None):
         line, text = literal.line, literal.text
         own, wanted = ("complex128", "complex64") if text.endswith("j") else ("float64", "float32")
         evidence += f" The bare {text} is a {own}, and widens whatever it touches."
         advice = f"Write {wanted}({text}), and likewise for every other constant, unless the precision is needed."
     else:
-        line = first
+        line = next(line for line in widening if line in literals)
         evidence += " Here a float32 meets a float64 or an integer, which widens it."
         advice = "Wrap global constants and integers in float32()."
     if "float64" in signature.split(", "):
