@@ -288,3 +288,42 @@ def test_consecutive_complex_numbers_are_coalesced(on_arrays, dtype):
         out[cuda.grid(1)] = a[cuda.grid(1)] * a[cuda.grid(1)]
 
     assert "sectors" not in on_arrays(square, dtype)
+
+
+def fill_2d(c):
+    row, column = cuda.grid(2)
+    if row < c.shape[0] and column < c.shape[1]:
+        c[row, column] = 1
+
+
+def fill_3d(c):
+    x, y, z = cuda.grid(3)
+    if x < c.shape[0] and y < c.shape[1] and z < c.shape[2]:
+        c[x, y, z] = 1
+
+
+def fill_in_strides(c):
+    row, first = cuda.grid(2)
+    for column in range(first, c.shape[1], cuda.gridsize(2)[1]):
+        c[row, column] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "block", "size", "phrases"),
+    [
+        (fill_2d, 64, (64, 64), ("in y,", "1-D shape", "64 of the 4,096 elements of c are written")),
+        (fill_3d, (8, 8), (8, 8, 4), ("in z,", "2-D shape", "64 of the 256 elements")),
+    ],
+)
+def test_a_launch_that_lacks_a_dimension_comes_first(examine, function, block, size, phrases):
+    found = examine(cuda.jit(function), 1, block, (np.zeros(size, np.float32),))
+    assert next(iter(found)) == "dimensions"
+    assert "cuda.grid(" in found.text("dimensions")
+    assert all(phrase in found["dimensions"].evidence for phrase in phrases)
+
+
+@pytest.mark.parametrize(
+    ("function", "block", "size"), [(fill_2d, 64, (64, 1)), (fill_2d, (8, 8), (8, 8)), (fill_in_strides, 64, (64, 8))]
+)
+def test_a_launch_that_reaches_its_whole_array_lacks_no_dimension(examine, function, block, size):
+    assert "dimensions" not in examine(cuda.jit(function), 1, block, (np.zeros(size, np.float32),))

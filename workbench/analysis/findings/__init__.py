@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from workbench.analysis.findings import arithmetic, counters, float64, integers, launch, memory, resources
+from workbench.analysis.findings import arithmetic, counters, dimensions, float64, integers, launch, memory, resources
 from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.profile import Code, DeviceInfo, Kernel
@@ -45,6 +45,7 @@ class FindingRule:
 
 # Findings of equal gain keep this order.
 RULES = (
+    FindingRule(dimensions.missing_dimension, CAPTURED),
     FindingRule(launch.small_grid, ("captured", "imported", "traced")),
     FindingRule(counters.few_waves, IMPORTED),
     FindingRule(launch.launch_bound, CAPTURED),
@@ -75,17 +76,17 @@ RULES = (
 def findings(kernel: Kernel, device: DeviceInfo, code: Code | None, unfinished: bool = False) -> list[Finding]:
     """List a kernel's findings, the largest gain first and those that cannot matter last.
 
-    A grid that cannot fill the GPU comes before all, since it distorts all else. It is the only finding while figures
-    are still to come: from a pending experiment, or from the trace of an `unfinished` run.
+    A launch that lacks a dimension comes first, and then a grid that cannot fill the GPU, since they distort all else.
+    The grid is the only finding while figures are to come: from a pending experiment, or an `unfinished` run's trace.
     """
     case = KernelEvidence(kernel, device, code)
     is_pending = any(kernel.status(experiment) == "pending" for experiment in _NEEDED_EXPERIMENTS)
     if is_pending or (unfinished and _source_of(kernel) == "traced"):
         return [replace(finding, gain=None) for finding in launch.small_grid(case) if case.starved]
 
-    def rank(finding: Finding) -> tuple[bool, bool, float]:
+    def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
         distorts_all = finding.kind == "grid" and case.starved
-        return not finding.matters, not distorts_all, -(finding.gain or 0)
+        return finding.kind != "dimensions", not finding.matters, not distorts_all, -(finding.gain or 0)
 
     found = sorted((finding for rule in RULES if rule.suits(kernel) for finding in rule.find(case)), key=rank)
     if not case.time_ns:
@@ -102,6 +103,8 @@ def _source_of(kernel: Kernel) -> KernelSource:
 def _find_near_peak(case: KernelEvidence, found: Sequence[Finding]) -> Iterator[Finding]:
     """Report that a kernel runs near the GPU's limit, unless the other findings could gain much."""
     left = math.prod(1 - finding.gain for finding in found if finding.matters and finding.gain)
+    if any(finding.kind == "dimensions" for finding in found):
+        return
     evidence = []
     dram_share = case.dram_share(case.dram_bytes)
     if dram_share >= NEAR_PEAK:
