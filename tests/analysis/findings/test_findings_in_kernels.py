@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda, float32, float64, int64, uint32
+from numba import cuda, float32, float64, int64, uint32, vectorize
 from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
 
 from benchmarks.peers import unseen
@@ -327,3 +327,13 @@ def test_a_launch_that_lacks_a_dimension_comes_first(examine, function, block, s
 )
 def test_a_launch_that_reaches_its_whole_array_lacks_no_dimension(examine, function, block, size):
     assert "dimensions" not in examine(cuda.jit(function), 1, block, (np.zeros(size, np.float32),))
+
+
+def test_no_advice_is_given_on_the_wrapper_of_a_ufunc(profiler_of):
+    @vectorize(["float32(float32)"], target="cuda")
+    def plus_one(a):
+        return a + float32(1)
+
+    found = Found(profiler_of(lambda: plus_one(np.ones(N, np.float32))))
+    assert any(cost.line.file == "<string>" for cost in found.kernel.lines)
+    assert list(found) == ["grid"]

@@ -10,7 +10,7 @@ from typing import Literal
 
 from workbench.analysis.findings import arithmetic, counters, dimensions, float64, integers, launch, memory, resources
 from workbench.analysis.findings.evidence import KernelEvidence, percent
-from workbench.analysis.findings.finding import Finding
+from workbench.analysis.findings.finding import Finding, is_editable
 from workbench.model.profile import Code, DeviceInfo, Kernel
 
 __all__ = ["Finding", "findings"]
@@ -88,10 +88,19 @@ def findings(kernel: Kernel, device: DeviceInfo, code: Code | None, unfinished: 
         distorts_all = finding.kind == "grid" and case.starved
         return finding.kind != "dimensions", not finding.matters, not distorts_all, -(finding.gain or 0)
 
-    found = sorted((finding for rule in RULES if rule.suits(kernel) for finding in rule.find(case)), key=rank)
+    found = sorted(_apply_rules(case), key=rank)
     if not case.time_ns:
         return [replace(finding, gain=None) for finding in found]
     return [*_find_near_peak(case, found), *found]
+
+
+def _apply_rules(case: KernelEvidence) -> Iterator[Finding]:
+    """Give the findings of the rules that suit a kernel. None names a line that the user cannot edit."""
+    for finding in (finding for rule in RULES if rule.suits(case.kernel) for finding in rule.find(case)):
+        if finding.line is None or is_editable(finding.line):
+            yield finding
+        elif not case.is_in_wrapper(finding.line):
+            yield replace(finding, line=None)
 
 
 def _source_of(kernel: Kernel) -> KernelSource:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit
+from workbench.analysis.findings.finding import WORTHWHILE, Finding, Limit, is_editable
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
@@ -65,6 +65,10 @@ class KernelEvidence:
         Numba's generator is inlined into the user's line, and its layout and arithmetic are not theirs to change.
         """
         return "xoroshiro128p" in self.source(line)
+
+    def is_in_wrapper(self, line: Line) -> bool:
+        """Say whether a line belongs to the kernel that Numba writes round a ufunc."""
+        return not is_editable(line) and self.kernel.name.startswith(("__vectorized_", "__gufunc_"))
 
     def lines_with(self, pattern: str) -> set[Line]:
         """The lines that have a PTX instruction like this."""
@@ -178,7 +182,7 @@ class KernelEvidence:
 
     def costliest(self, lines: Iterable[Line], default: Line) -> Line:
         """Pick the line with the most measured time, if that is clearly more than `default` has."""
-        best = max(lines, key=lambda line: self.time_shares.get(line, 0), default=default)
+        best = max(filter(is_editable, lines), key=lambda line: self.time_shares.get(line, 0), default=default)
         return best if self.time_shares.get(best, 0) > self.time_shares.get(default, 0) + LINE_NOISE else default
 
     def fewer_instructions(self, share: float, addressing: float = 0) -> Limit:
@@ -221,7 +225,7 @@ class KernelEvidence:
 
 def mention_other_lines(lines: Iterable[Line], first: Line) -> str:
     """A sentence that names the rest of the lines, or nothing."""
-    rest = sorted(set(lines) - {first})
+    rest = sorted(set(filter(is_editable, lines)) - {first})
     names = [str(line.number) if line.file == first.file else f"{line.file}:{line.number}" for line in rest]
     if not names:
         return ""

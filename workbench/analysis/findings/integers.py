@@ -73,7 +73,8 @@ def _report_lines(
     case: KernelEvidence, kind: str, title: str, parts: Mapping[Line, float], evidence: str, advice: str
 ) -> Iterator[Finding]:
     """Report these lines if narrowing would gain enough. `parts` has the share of each line that is to blame."""
-    shares = {line: part * case.instructions(line) for line, part in sorted(parts.items()) if part > 0}
+    blamed = sorted(line for line, part in parts.items() if part > 0 and not case.is_in_wrapper(line))
+    shares = {line: parts[line] * case.instructions(line) for line in blamed}
     share = sum(shares.values())
     most = case.fewer_instructions(NARROWING_SAVES * share, addressing=0 if kind == "int64" else 1)
     if most.share >= LEAST_GAIN and not case.mentions(r"opt *= *False"):

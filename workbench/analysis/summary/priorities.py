@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.analysis.findings import Finding
+from workbench.analysis.findings.finding import is_editable
 from workbench.analysis.findings.host import LEAST_SHARE
 from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.weighting import duration_metric
@@ -144,9 +145,14 @@ def _best_finding(summary: KernelSummary) -> Finding | None:
     return found[0] if found else None
 
 
+def _has_editable_costliest_line(summary: KernelSummary) -> bool:
+    """Say whether lines were timed, and the user can edit the one with the most time."""
+    return bool(summary.timed_lines) and is_editable(summary.timed_lines[0].line)
+
+
 def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Line | None:
     """Find the line with the most measured time, or else the one that the best finding names."""
-    if summary.timed_lines:
+    if _has_editable_costliest_line(summary):
         return summary.timed_lines[0].line
     return finding.line if finding else None
 
@@ -165,7 +171,7 @@ def _describe_kernel(summary: KernelSummary, shapes: int, time_ns: float, steady
     if time_ns:
         taken = format_steady_time(time_ns, steady) if steady else f"{format_value(time_ns, 'ns')} in all"
         sentences.append(f"Its calls take {taken}.")
-    if summary.timed_lines:
+    if _has_editable_costliest_line(summary):
         sentences.append(f"This line is {format_value(summary.timed_lines[0].share, 'ratio')} of their time.")
     ablation = summary.kernel.ablation
     if ablation and ablation.verdict == "undecided":
