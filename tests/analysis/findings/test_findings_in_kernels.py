@@ -337,3 +337,13 @@ def test_no_advice_is_given_on_the_wrapper_of_a_ufunc(profiler_of):
     found = Found(profiler_of(lambda: plus_one(np.ones(N, np.float32))))
     assert any(cost.line.file == "<string>" for cost in found.kernel.lines)
     assert list(found) == ["grid"]
+
+
+@pytest.mark.parametrize(("place", "copied"), [(np.asarray, {"host input 1": 4 * N}), (cuda.to_device, {})])
+def test_the_host_arrays_of_a_ufunc_are_counted_but_not_its_scalars(profiler_of, place, copied):
+    @vectorize(["float32(float32, float32)"], target="cuda")
+    def plus(a, b):
+        return a + b
+
+    kernel = profiler_of(lambda: plus(place(np.ones(N, np.float32)), np.float32(2))).kernel
+    assert (kernel.host_calls, kernel.host_arrays) == (len(copied), copied)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 from unittest import mock
 
-from numba.cuda import dispatcher
+from numba.cuda import dispatcher, vectorizers
 from numba.cuda.cudadrv import devicearray, driver
 
 from workbench.analysis.kernel.occupancy import explain_register_refusal
@@ -85,6 +85,7 @@ class LaunchHooks:
         self.names: dict[str, str] = {}  # of the Python function behind each entry
         self._watched: dict[tuple[object, ...], _Watched] = {}
         self._uploaded = False  # a host array may be among the next launch's arguments
+        self._ufunc_inputs: dict[str, int] = {}  # the bytes of each host array that a ufunc copied for the next launch
 
     @property
     def captured(self) -> list[CapturedKernel]:
@@ -110,12 +111,20 @@ class LaunchHooks:
             observer.transferring()
             return view(*arguments, **options)
 
+        def on_ufunc_input(to_device: Callable[..., Any], ufunc: Any, array: Any, *arguments: Any, **options: Any) -> Any:
+            if getattr(array, "size", 0) > 1 and any(array.strides):  # not a scalar, nor one that was broadcast
+                self._ufunc_inputs[f"host input {len(self._ufunc_inputs) + 1}"] = array.nbytes
+                self._uploaded = True
+            return to_device(ufunc, array, *arguments, **options)
+
         with (
             mock.patch.object(dispatcher, "launch", self._on_launch(dispatcher.launch)),
             cache_function_lookups() if isinstance(self.device, Gpu) else contextlib.nullcontext(),
             _wrap(dispatcher.CUDADispatcher, "compile", on_compile),
             _wrap(dispatcher.CUDADispatcher, "compile_device", on_compile),
             _wrap(devicearray, "_make_strided_memory_view", on_host_array),
+            _wrap(vectorizers.CUDAUFuncMechanism, "to_device", on_ufunc_input),
+            _wrap(vectorizers._CUDAGUFuncCallSteps, "to_device", on_ufunc_input),
             _replace_driver_function("cuProfilerStart", functools.partial(observer.profiling, True)),
             _replace_driver_function("cuProfilerStop", functools.partial(observer.profiling, False)),
             contextlib.ExitStack() as on_gpu,
@@ -142,6 +151,7 @@ class LaunchHooks:
 
         def on_launch(stream: Any, config: Any, function: Any, *params: Any) -> None:
             if self.asking and not self.observer.admits():
+                self._ufunc_inputs = {}
                 launch(stream, config, function, *params)
                 return
             key = id(function), config.grid, config.block, config.shmem_size
@@ -153,7 +163,8 @@ class LaunchHooks:
                 self.observer.launching(captured)
             if self._uploaded:
                 self._uploaded = False
-                if arrays := watched.arguments.on_host(sys._getframe(1).f_locals["args"]):
+                inputs, self._ufunc_inputs = self._ufunc_inputs, {}
+                if arrays := inputs or watched.arguments.on_host(sys._getframe(1).f_locals["args"]):
                     captured.host_arrays |= arrays
                     captured.host_calls += 1
             try:
