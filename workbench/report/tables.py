@@ -220,7 +220,7 @@ def finding_rows(findings: list[Finding], code: Code | None = None) -> Iterator[
             gain=finding.gain,
             matters=finding.matters,
             **_line_fields(finding.line, code),
-        ) | known_fields(source=finding.source or None)
+        ) | known_fields(source=finding.source or None, gain_is_guess=(finding.is_guess and bool(finding.gain)) or None)
 
 
 def line_rows(summary: KernelSummary) -> Iterator[Document]:

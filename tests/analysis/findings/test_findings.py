@@ -12,6 +12,7 @@ from workbench.analysis.kernel.derived import derive_metrics
 from workbench.analysis.kernel.what_if import time_ratio
 from workbench.model.profile import Ablation, Change, DeviceInfo, Figure, Kernel, Resources, Shape, WhatIf
 from workbench.model.recordings import recordings
+from workbench.report.components.findings import finding_gain
 
 C2070 = DeviceInfo("Tesla C2070", (2, 0), 14, 1147, 6 * 2**30, 768 * 2**10, 143.42e9)
 RECORDED = recordings()
@@ -76,7 +77,7 @@ def test_each_samples_lesson_comes_first(run, first):
 def test_wasted_sectors_that_the_cache_absorbs_are_said_not_to_matter():
     finding = recorded("aos-soa")["sectors"]
     assert not finding.matters
-    assert finding.advice.startswith("Leave it")
+    assert finding.advice.startswith("Little to gain")
 
 
 def test_advice_that_was_taken_is_not_given_again():
@@ -183,3 +184,16 @@ def test_a_grid_on_nearly_every_sm_is_not_too_small(blocks, threads, resources):
 @pytest.mark.parametrize(("blocks", "threads", "idle"), [(66, 256, 0.5), (33, 128, 0.75), (132, 32, 0.75)])
 def test_a_larger_grid_gains_at_most_the_idle_share(blocks, threads, idle):
     assert traced_grid(blocks, threads, Resources(202))["grid"].gain == approx(idle)
+
+
+def test_a_gain_is_shown_only_if_it_was_measured_or_is_a_bound():
+    assert finding_gain(by_kind(replace(heavy(), ablation=None))["occupancy"]).plain == ""
+    assert "50%" in finding_gain(by_kind(heavy(capped(64, 67_000)))["occupancy"]).plain
+    assert "50%" in finding_gain(traced_grid(66, 256, Resources(32))["grid"]).plain
+
+
+def test_only_a_change_that_was_timed_is_to_be_left():
+    for run in RECORDED.runs:
+        for finding in recorded(run.name).values():
+            assert not finding.advice.startswith("Leave it") or "Timed with" in finding.evidence
+            assert finding.matters or not finding.is_guess

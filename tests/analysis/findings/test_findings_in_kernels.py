@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda, float32, float64, int64, uint32, vectorize
+from numba import cuda, float32, float64, guvectorize, int64, uint32, vectorize
 from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
 
 from benchmarks.peers import unseen
@@ -347,3 +347,14 @@ def test_the_host_arrays_of_a_ufunc_are_counted_but_not_its_scalars(profiler_of,
 
     kernel = profiler_of(lambda: plus(place(np.ones(N, np.float32)), np.float32(2))).kernel
     assert (kernel.host_calls, kernel.host_arrays) == (len(copied), copied)
+
+
+def test_a_gufunc_with_one_core_call_has_too_small_a_grid(profiler_of):
+    @guvectorize(["void(float64[:], float64[:])"], "(n)->(n)", target="cuda")
+    def halve(source, result):
+        for at in range(source.size):
+            result[at] = source[at] / 2
+
+    found = Found(profiler_of(lambda: halve(np.ones(N))))
+    assert next(iter(found)) == "grid"
+    assert found["grid"].evidence.startswith("1 block cannot fill")

@@ -44,7 +44,9 @@ def _describe_unreached_array(case: KernelEvidence) -> str:
     written_bytes = case["footprint_bytes"] - case["read_footprint_bytes"]
     for kind, verb, size_bytes in (("store", "written", written_bytes), ("load", "read", case["read_footprint_bytes"])):
         for name, size in case.kernel.array_sizes.items():
-            sites = [site for site in case.kernel.sites if (site.space, site.kind, site.array) == ("global", kind, name)]
+            sites = [
+                site for site in case.kernel.sites if (site.space, site.kind, site.array) == ("global", kind, name)
+            ]
             if not sites:
                 continue
             reached = WARP_SIZE * sum(site.requests for site in sites)

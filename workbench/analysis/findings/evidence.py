@@ -134,7 +134,7 @@ class KernelEvidence:
     def dram_limit(self, size_bytes: float) -> Limit:
         """Limit a gain to the time left once these bytes have crossed DRAM."""
         share = self.dram_share(size_bytes)
-        return Limit(1 - share, f"its bytes need {percent(share)} of the time at DRAM's full speed")
+        return Limit(1 - share, f"its bytes need {percent(share)} of the time at DRAM's full speed", is_bound=True)
 
     def idle_limit(self) -> Limit:
         """Limit the gain from hiding waits to the time in which the SMs issue nothing."""
@@ -146,7 +146,7 @@ class KernelEvidence:
         yield self.dram_limit(self.dram_bytes if size_bytes is None else size_bytes)
         if self["empty_launch_ns"] and self.time_ns:
             share = min(1, self["empty_launch_ns"] / self.time_ns)
-            yield Limit(1 - share, f"an empty kernel takes {percent(share)} of the time")
+            yield Limit(1 - share, f"an empty kernel takes {percent(share)} of the time", is_bound=True)
 
     def side_limit(self, side: Resource, lines: Iterable[Line] = ()) -> Limit:
         """Limit a gain to what the ablation won by removing all memory or all math.
@@ -158,15 +158,19 @@ class KernelEvidence:
         if ablation and gain is not None:
             kept = {fate.line for fate in ablation.lines if fate.real_loads}
             if kept.isdisjoint(lines):
-                return Limit(gain, f"{rest} alone takes {percent(1 - gain)} of the time")
+                return Limit(gain, f"{rest} alone takes {percent(1 - gain)} of the time", is_bound=True)
             alone = ablation.times_ns.get("memory", 0) / ablation.times_ns["whole"]
             if side == "memory" and alone:
-                return Limit(min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time")
+                return Limit(
+                    min(1, gain + alone), f"memory alone takes only {percent(alone)} of the time", is_bound=True
+                )
         # Removing work gains no more than doubling it costs. A repeated load hits the cache, so doubling understates
         # memory, and bounds it only where math is the limit.
         if ablation and side in ablation.doubled and (side == "math" or ablation.verdict == "math"):
             added = ablation.doubled[side]
-            return Limit(min(1, added), f"doing all its {side} twice adds only {percent(added)} to the time")
+            return Limit(
+                min(1, added), f"doing all its {side} twice adds only {percent(added)} to the time", is_bound=True
+            )
         return Limit(1)
 
     @cached_property
@@ -178,7 +182,7 @@ class KernelEvidence:
         """Limit a gain on these lines to the time that was not measured on the others."""
         own = set(lines)
         others = min(1, sum(share for line, share in self.time_shares.items() if line not in own))
-        return Limit(1 - others, f"other lines were measured to take {percent(others)} of the time")
+        return Limit(1 - others, f"other lines were measured to take {percent(others)} of the time", is_bound=True)
 
     def costliest(self, lines: Iterable[Line], default: Line) -> Line:
         """Pick the line with the most measured time, if that is clearly more than `default` has."""
@@ -196,7 +200,8 @@ class KernelEvidence:
         else:
             own = Limit(share)
         math = self.side_limit("math")
-        return min(own, Limit(math.share + own.share * addressing, math.reason), *self.floors())
+        of_math = Limit(math.share + own.share * addressing, math.reason, math.is_bound and not addressing)
+        return min(own, of_math, *self.floors())
 
     def finding(
         self,
@@ -208,19 +213,19 @@ class KernelEvidence:
         most: Limit,
         side: Resource | None = None,
     ) -> Finding:
-        """Make a finding that can gain up to `most`, and advise leaving it if that is too little.
+        """Make a finding that can gain up to `most`, and say so if that is a bound and too little.
 
-        Without times the gain serves only to rank, and nothing is ruled out.
+        A guess serves only to rank, and rules nothing out. So does any gain without times.
         """
         gain = min(1, max(0, most.share))
         if not self.time_ns:
             if side and (likely := likely_side(self.kernel)) and likely != side:
                 gain *= UNLIKELY
                 evidence += f" But {likely} is the likely limit, so this may gain little."
-        elif gain < WORTHWHILE:
-            reason = most.reason or "it is too small a part of the work"
-            return Finding(kind, title, evidence, f"Leave it: {reason}.", line, gain, matters=False)
-        return Finding(kind, title, evidence, advice, line, gain)
+        elif most.is_bound and gain < WORTHWHILE:
+            return Finding(kind, title, evidence, f"Little to gain: {most.reason}.", line, gain, matters=False)
+        # A limit of the whole time says nothing.
+        return Finding(kind, title, evidence, advice, line, gain, is_guess=not most.is_bound or gain == 1)
 
 
 def mention_other_lines(lines: Iterable[Line], first: Line) -> str:

@@ -21,9 +21,10 @@ class Finding:
     evidence: str
     advice: str
     line: Line | None = None
-    gain: float | None = None  # an estimate of the largest share of the kernel's time to be won
+    gain: float | None = None  # the largest share of the kernel's time to be won
     matters: bool = True  # false if the measurements show that it cannot
     source: str = ""  # the text of `line`, if that is a host line. A kernel's lines are in its `Code`
+    is_guess: bool = False  # `gain` is neither measured nor a bound, so it only ranks the finding
 
 
 @dataclass(frozen=True, order=True)
@@ -31,4 +32,5 @@ class Limit:
     """A share of the time that a change cannot gain more than. The least of several is the one that binds."""
 
     share: float
-    reason: str = ""  # a clause, to follow "Leave it: "
+    reason: str = ""  # a clause, to follow "Little to gain: "
+    is_bound: bool = False  # whether measurements prove it. Otherwise it is a rule's guess

@@ -24,7 +24,8 @@ def small_grid(case: KernelEvidence) -> Iterator[Finding]:
     warps_wanted = min(WARPS_TO_FILL_SM, fit.warps_per_sm) if fit and fit.warps_per_sm else WARPS_TO_FILL_SM
     filled = min(shape.blocks, shape.warps / warps_wanted) / sms
     used = case.issue_share * case.sm_share if case.time_ns and case["math_bound_ns"] else case["compute_busy"]
-    most = min(Limit(1 - max(filled, used)), case.dram_limit(case.dram_bytes))
+    idle = Limit(1 - max(filled, used), "few SMs are idle", is_bound=filled >= used)
+    most = min(idle, case.dram_limit(case.dram_bytes))
     if most.share < WORTHWHILE:
         return
     if shape.blocks < sms:
@@ -61,7 +62,8 @@ def launch_bound(case: KernelEvidence) -> Iterator[Finding]:
     advice = "Fuse it with the kernel before or after it."
     if case["waves"] > 2:
         advice = "Start fewer blocks: make them larger, or let each thread handle several elements."
-    most = min(Limit(empty), case.dram_limit(case.dram_bytes))
+    starting = Limit(empty, f"starting the blocks takes only {percent(empty)} of the time", is_bound=True)
+    most = min(starting, case.dram_limit(case.dram_bytes))
     yield case.finding("launch", "Starting the blocks is most of the work", evidence, advice, None, most)
 
 

@@ -114,7 +114,7 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     times_ns = case.kernel.ablation.times_ns if case.kernel.ablation and case.kernel.verdict != "undecided" else {}
     if "global" in times_ns and "whole" in times_ns:
         rest = min(1, times_ns["global"] / times_ns["whole"])
-        limits.append(Limit(1 - rest, f"the global accesses alone take {percent(rest)} of the time"))
+        limits.append(Limit(1 - rest, f"the global accesses alone take {percent(rest)} of the time", is_bound=True))
     evidence += mention_other_lines(lines, worst.line)
     yield case.finding("banks", "Shared memory has bank conflicts", evidence, advice, worst.line, min(limits), "memory")
 
@@ -173,7 +173,8 @@ def _limiting_atomics(case: KernelEvidence) -> Iterator[Finding]:
     worst = _pick_site(case, sites, max(sites, key=lambda site: site.transactions))
     pattern, advice = _advise_on_atomics(worst)
     evidence = f"Doing each atomic twice adds {percent(added)} to the time.{pattern}"
-    most = min(Limit(added), case.line_limit(site.line for site in sites), *case.floors())
+    doubling = Limit(added, f"doing each atomic twice adds only {percent(added)} to the time", is_bound=True)
+    most = min(doubling, case.line_limit(site.line for site in sites), *case.floors())
     yield case.finding("atomics", f"Atomics on {worst.space} memory are costly", evidence, advice, worst.line, most)
 
 

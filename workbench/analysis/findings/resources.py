@@ -37,7 +37,7 @@ def occupancy(case: KernelEvidence) -> Iterator[Finding]:
     tried = _best_cap(case, lower=True) if fit.limiter == "registers" else None
     all_fit = shape.blocks <= fit.blocks_per_sm * case.device.sm_count or 0 < case["waves"] < 1
     if all_fit and not (tried and tried[0] <= 1 - WORTH_AN_OPTION):
-        reason = "Leave it: every block of this grid already fits at once."
+        reason = "Little to gain: every block of this grid already fits at once."
         yield Finding("occupancy", title, evidence, reason, None, 0, matters=False)
     elif tried:
         yield _report_what_if("occupancy", title, evidence, *tried)

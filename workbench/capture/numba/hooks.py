@@ -111,7 +111,9 @@ class LaunchHooks:
             observer.transferring()
             return view(*arguments, **options)
 
-        def on_ufunc_input(to_device: Callable[..., Any], ufunc: Any, array: Any, *arguments: Any, **options: Any) -> Any:
+        def on_ufunc_input(
+            to_device: Callable[..., Any], ufunc: Any, array: Any, *arguments: Any, **options: Any
+        ) -> Any:
             if getattr(array, "size", 0) > 1 and any(array.strides):  # not a scalar, nor one that was broadcast
                 self._ufunc_inputs[f"host input {len(self._ufunc_inputs) + 1}"] = array.nbytes
                 self._uploaded = True

@@ -19,10 +19,10 @@ def finding_title(finding: Finding) -> Text:
 
 
 def finding_gain(finding: Finding) -> Text:
-    """Say the most that acting on the finding could gain. It is empty if that is not known."""
+    """Say the most that acting on the finding could gain. It is empty if that is unknown or only a guess."""
     if not finding.matters:
-        return Text("no gain", "dim")
-    if not finding.gain:
+        return Text("little gain", "dim")
+    if not finding.gain or finding.is_guess:
         return Text()
     return Text.assemble(("up to ", "dim"), (format_figure(Figure(finding.gain, "estimated"), "ratio"), "bold"))
 

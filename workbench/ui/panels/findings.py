@@ -83,7 +83,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     caption = ""
     if view.is_pending(context.entry, "disassembly"):
         caption = "more may follow"
-    elif any(finding.gain for finding in view.findings):
+    elif any(finding.gain and not finding.is_guess for finding in view.findings):
         caption = "gains are shares of the kernel's time"
 
     def choose(current: View, item: int) -> View:
@@ -106,7 +106,7 @@ _EXPLANATION = (
     "What gpuwb's figures say about this kernel, with the most promising first. Each finding gives its evidence, the "
     "Python line if it has one, and after the arrow something to try. On the Advice page, enter shows that line.\n\n"
     "up to: an estimate of the largest share of the kernel's time that the change could save. Gains do not add up.\n"
-    "no gain: the pattern is there, but the measurements show that it costs no time.\n\n"
+    "little gain: the pattern is there, but the measurements show that it costs little time.\n\n"
     "The emulator has no times, so its findings have no gains."
 )
 
