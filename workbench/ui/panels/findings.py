@@ -105,7 +105,7 @@ def _draw_top(context: PanelContext, kernel: Kernel) -> Drawing:
 _EXPLANATION = (
     "What gpuwb's figures say about this kernel, with the most promising first. Each finding gives its evidence, the "
     "Python line if it has one, and after the arrow something to try. On the Advice page, enter shows that line.\n\n"
-    "up to: an estimate of the largest share of the kernel's time that the change could save. Gains do not add up.\n"
+    "up to: a measured bound on the share of the kernel's time that the change could save. Gains do not add up.\n"
     "little gain: the pattern is there, but the measurements show that it costs little time.\n\n"
     "The emulator has no times, so its findings have no gains."
 )
