@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda, float32, float64, int64, uint32
+from numba import cuda, float32, float64, guvectorize, int64, uint32, vectorize
 from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
 
 from benchmarks.peers import unseen
@@ -115,6 +115,14 @@ def wide_on_purpose(out, a):
     out[i] = total
 
 
+def default_value(out, a):
+    i = cuda.grid(1)
+    mine = 0.0
+    if i < a.size:
+        mine = a[i]
+    out[i] = (a[0] - mine) * mine
+
+
 def exact_alone(out, a):
     i = cuda.grid(1)
     out[i] = 0.5 * a[i]
@@ -126,6 +134,7 @@ def exact_alone(out, a):
         (bare, "out[i] = 0.5 * x * x + a[i + 1]"),
         (far_above, "half = 0.5"),
         (accumulator, "total = 0.0"),
+        (default_value, "mine = 0.0"),
         (in_device_function, "return 0.5 * mass * speed * speed"),
         (passed_down, "out[i] = scaled(a[i], 0.3)"),
         (global_constant, "out[i] = SCALE * x + x"),
@@ -279,3 +288,73 @@ def test_consecutive_complex_numbers_are_coalesced(on_arrays, dtype):
         out[cuda.grid(1)] = a[cuda.grid(1)] * a[cuda.grid(1)]
 
     assert "sectors" not in on_arrays(square, dtype)
+
+
+def fill_2d(c):
+    row, column = cuda.grid(2)
+    if row < c.shape[0] and column < c.shape[1]:
+        c[row, column] = 1
+
+
+def fill_3d(c):
+    x, y, z = cuda.grid(3)
+    if x < c.shape[0] and y < c.shape[1] and z < c.shape[2]:
+        c[x, y, z] = 1
+
+
+def fill_in_strides(c):
+    row, first = cuda.grid(2)
+    for column in range(first, c.shape[1], cuda.gridsize(2)[1]):
+        c[row, column] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "block", "size", "phrases"),
+    [
+        (fill_2d, 64, (64, 64), ("in y,", "1-D shape", "64 of the 4,096 elements of c are written")),
+        (fill_3d, (8, 8), (8, 8, 4), ("in z,", "2-D shape", "64 of the 256 elements")),
+    ],
+)
+def test_a_launch_that_lacks_a_dimension_comes_first(examine, function, block, size, phrases):
+    found = examine(cuda.jit(function), 1, block, (np.zeros(size, np.float32),))
+    assert next(iter(found)) == "dimensions"
+    assert "cuda.grid(" in found.text("dimensions")
+    assert all(phrase in found["dimensions"].evidence for phrase in phrases)
+
+
+@pytest.mark.parametrize(
+    ("function", "block", "size"), [(fill_2d, 64, (64, 1)), (fill_2d, (8, 8), (8, 8)), (fill_in_strides, 64, (64, 8))]
+)
+def test_a_launch_that_reaches_its_whole_array_lacks_no_dimension(examine, function, block, size):
+    assert "dimensions" not in examine(cuda.jit(function), 1, block, (np.zeros(size, np.float32),))
+
+
+def test_no_advice_is_given_on_the_wrapper_of_a_ufunc(profiler_of):
+    @vectorize(["float32(float32)"], target="cuda")
+    def plus_one(a):
+        return a + float32(1)
+
+    found = Found(profiler_of(lambda: plus_one(np.ones(N, np.float32))))
+    assert any(cost.line.file == "<string>" for cost in found.kernel.lines)
+    assert list(found) == ["grid"]
+
+
+@pytest.mark.parametrize(("place", "copied"), [(np.asarray, {"host input 1": 4 * N}), (cuda.to_device, {})])
+def test_the_host_arrays_of_a_ufunc_are_counted_but_not_its_scalars(profiler_of, place, copied):
+    @vectorize(["float32(float32, float32)"], target="cuda")
+    def plus(a, b):
+        return a + b
+
+    kernel = profiler_of(lambda: plus(place(np.ones(N, np.float32)), np.float32(2))).kernel
+    assert (kernel.host_calls, kernel.host_arrays) == (len(copied), copied)
+
+
+def test_a_gufunc_with_one_core_call_has_too_small_a_grid(profiler_of):
+    @guvectorize(["void(float64[:], float64[:])"], "(n)->(n)", target="cuda")
+    def halve(source, result):
+        for at in range(source.size):
+            result[at] = source[at] / 2
+
+    found = Found(profiler_of(lambda: halve(np.ones(N))))
+    assert next(iter(found)) == "grid"
+    assert found["grid"].evidence.startswith("1 block cannot fill")
