@@ -20,11 +20,11 @@ class Program:
 
     def __init__(self, folder):
         self.file = folder / "program.py"
-        self.file.write_text("".join(f"line_{number}('a secret')\n" for number in range(1, 10)))
+        self.file.write_text("".join(f"line_{number}('a secret')  # secret\n" for number in range(1, 10)))
         self.now_ns = self.gpu_free_ns = 0
         self.trace, self.names, self.stretches, self.markers = Trace(0), [], [], []
         self.kernels, self.copies, self.calls = [], [], []
-        self.first_lines = {}
+        self.first_lines, self.marks = {}, []
 
     def work(self, line, time_ns, call="python"):
         self.now_ns += time_ns
@@ -70,8 +70,10 @@ class Program:
         times_ns = times_ns[times_ns < self.now_ns]
         known = [HostSite("", 0, "", "python"), *dict.fromkeys(sites)]
         numbers = np.array([known.index(site) for site in sites], np.int32)[np.searchsorted(ends_ns, times_ns)]
-        threads, exact, no_marks = np.full(len(times_ns), THREAD), np.ones(len(times_ns), bool), np.empty(0, int)
-        return HostSamples(known, times_ns, times_ns - US, numbers, threads, exact, no_marks, no_marks)
+        threads, exact = np.full(len(times_ns), THREAD), np.ones(len(times_ns), bool)
+        lines = [site.line for site in known]
+        marks = np.array([(time_ns, lines.index(line)) for time_ns, line in self.marks], int).reshape(-1, 2)
+        return HostSamples(known, times_ns, times_ns - US, numbers, threads, exact, *marks.T)
 
     def finish(self, hooked=False):
         kernels = np.frombuffer(b"".join(map(bytes, self.kernels)), KERNEL)
@@ -124,6 +126,36 @@ def test_a_step_holds_both_launches_of_a_kernel_that_swaps_its_buffers(program):
         program.launch(3, "relax", MS)
         program.synchronize(4)
     assert program.finish(hooked=True).steady.step_ns == 2 * MS
+
+
+def test_a_second_loop_that_takes_most_of_the_time_is_not_dropped(program):
+    for _ in range(60):
+        play_step(program, MS)
+    for _ in range(10):
+        program.launch(5, "analyse", MS)
+        program.work(6, 50 * MS)
+    first, *_ = program.finish().host_lines
+    assert first.line == 6
+
+
+@pytest.mark.parametrize("lag_ns", [-8 * US, 0, 30 * US])
+def test_marks_find_their_copies_though_the_clocks_differ(program, lag_ns):
+    for _ in range(40):
+        play_step(program)
+        program.marks.append((program.now_ns + lag_ns, 5))
+        program.download(5, 8, US)
+    steps = program.finish().steady.steps
+    assert program.lines[5].copies["to_host"].count == steps
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [("load /home/me/scan.nii", "load …"), ("file=data/a.npy", "…"), ("block/conv 3", "block/conv #")],
+)
+def test_a_ranges_name_is_saved_without_paths(program, name, saved):
+    program.mark(1, name)
+    play_step(program)
+    assert program.finish().ranges[0].name == saved
 
 
 def test_steps_that_gpuwb_disturbed_are_left_out(program):

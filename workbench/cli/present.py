@@ -117,7 +117,9 @@ def _print_results(
     if workload.search_options:
         output_formats.print_searches(profile, format, recording)
     else:
-        output_formats.print_profile(profile, format, options.weight, recording, lines=options.lines, detail=options.detail)
+        output_formats.print_profile(
+            profile, format, options.weight, recording, lines=options.lines, detail=options.detail
+        )
     return "pass"
 
 

@@ -20,6 +20,7 @@ Table = NDArray[np.void]
 
 UNKNOWN = 0  # the number of the site that stands for no line
 MARK_REACH_NS = 1_000_000  # a mark names the line of the next driver call, if that starts so soon
+MARK_LEAD_NS = 5_000  # at least so long passes between a typical mark and its call
 READING_NS = 300_000  # a call that goes on for so long after a sample has outlasted the reading of the stack
 AGREEMENT = 0.9  # of the copies whose line was seen must agree, for their likes to be given that line too
 
@@ -75,11 +76,23 @@ class HostSamples:
         sites[positions[is_sure]] = self.site_numbers[is_sure]
         if not use_marks:
             return sites
-        following = np.searchsorted(calls["start_ns"], self.mark_times_ns)
+        mark_times_ns = self.mark_times_ns - _estimate_mark_lag(self.mark_times_ns, calls["start_ns"])
+        following = np.searchsorted(calls["start_ns"], mark_times_ns)
         marked = np.flatnonzero(following < len(calls))
-        marked = marked[calls["start_ns"][following[marked]] - self.mark_times_ns[marked] < MARK_REACH_NS]
+        marked = marked[calls["start_ns"][following[marked]] - mark_times_ns[marked] < MARK_REACH_NS]
         sites[following[marked]] = self.mark_sites[marked]
         return sites
+
+
+def _estimate_mark_lag(marks_ns: Times, starts_ns: Times) -> int:
+    """Estimate by how much marks must be moved back to come before their calls, since CUPTI's clock may be behind."""
+    if not (len(marks_ns) and len(starts_ns)):
+        return 0
+    after = np.searchsorted(starts_ns, marks_ns)
+    lags_ns = marks_ns - starts_ns[np.stack([after - 1, after]).clip(0, len(starts_ns) - 1)]
+    nearest_ns = np.take_along_axis(lags_ns, np.abs(lags_ns).argmin(axis=0)[np.newaxis], axis=0)[0]
+    nearest_ns = nearest_ns[np.abs(nearest_ns) < MARK_REACH_NS]
+    return max(0, int(np.median(nearest_ns)) + MARK_LEAD_NS) if len(nearest_ns) else 0
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Separates a run's start-up from the part that repeats, and finds its step."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ def find_steady_part(
     if not work_ns:
         return None
     overhead_spans, setting_up = Spans.union(overhead), Spans.union(compiling)
-    if marker := _choose_marker(calls):
+    if marker := _choose_marker(calls, Spans.union([overhead_spans, setting_up])):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
         edges_ns = np.concatenate(
             [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
@@ -80,8 +80,18 @@ def find_steady_part(
     return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
 
 
-def _choose_marker(calls: dict[str, _Calls]) -> str | None:
-    """The name of a kernel that is called once a step. A step is the number of calls that most kernels share."""
+def _choose_marker(calls: dict[str, _Calls], left_out: Spans) -> str | None:
+    """The name of a kernel that is called once a step. A step is the number of calls that most kernels share.
+
+    There is none if the program has several loops, and none of them holds most of the work and of their time.
+    """
+
+    def measure_loops(kernels: Iterable[_Calls]) -> int:
+        loops = [item for item in kernels if item.count >= LEAST_CALLS]
+        spans = Spans.merge([item.first_ns for item in loops], [item.last_ns for item in loops])
+        return spans.without(left_out).total_ns
+
+    in_loops_ns = measure_loops(calls.values())
     total_count, total_ns = sum(item.count for item in calls.values()), sum(item.time_ns for item in calls.values())
     votes: dict[int, float] = defaultdict(float)
     for item in calls.values():
@@ -94,7 +104,7 @@ def _choose_marker(calls: dict[str, _Calls]) -> str | None:
             item for item in calls.values() if item.last_ns >= marker.first_ns and item.first_ns <= marker.last_ns
         ]
         shares = sum(item.count for item in inside) / total_count, sum(item.time_ns for item in inside) / total_ns
-        if min(shares) >= MOST_OF_THE_WORK:
+        if min(shares) >= MOST_OF_THE_WORK and measure_loops(inside) >= MOST_OF_THE_WORK * in_loops_ns:
             return name
     return None
 

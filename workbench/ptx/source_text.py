@@ -6,10 +6,8 @@ import linecache
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
-LONGEST_HOST_FUNCTION, CONTEXT = (
-    120,
-    6,
-)  # lines: a host line is kept with its function if that is short, or with so many
+LONGEST_HOST_FUNCTION = 120  # lines: a host line is kept with its function if that is no longer
+CONTEXT = 6  # or else with so many lines on each side
 _HIDDEN = '"…"'.encode()
 
 
@@ -54,7 +52,7 @@ def read_compiled_source(path: str, numbers: Set[int]) -> dict[int, str]:
 
 
 def host_source(path: str, numbers: Set[int]) -> dict[int, str]:
-    """Return these lines of host code and those round them, by line number, with every string literal as "…"."""
+    """Return these host lines and those round them, by line number, without comments and with strings as "…"."""
     lines = linecache.getlines(path)
     file = _parse(tuple(lines))
     if not file:
@@ -67,7 +65,7 @@ def host_source(path: str, numbers: Set[int]) -> dict[int, str]:
     texts = {number: lines[number - 1].rstrip("\n").encode() for number in sorted(wanted) if 0 < number <= len(lines)}
     for string in file.strings:
         _hide_string(string, texts)
-    return {number: text.decode() for number, text in texts.items()}
+    return {number: text.decode().partition("#")[0].rstrip() for number, text in texts.items()}
 
 
 def _find_innermost(functions: Sequence[_Function], number: int) -> _Function | None:

@@ -10,7 +10,7 @@ from tests.analysis.compare.test_pairs import comparison
 from tests.variants import CARD, kernel, run, stepping_run
 from workbench.analysis.compare.gate import gate, needs_more_runs
 from workbench.model.host import LineCopies
-from workbench.model.profile import Shape
+from workbench.model.profile import Shape, Timeline
 
 MS = 1_000_000
 
@@ -58,8 +58,17 @@ def test_noisy_runs_of_one_program_pass_and_a_fifth_more_is_caught():
     assert (same.count("pass") >= 98, slower.count("regression") >= 95) == (True, True)
 
 
-def test_one_long_stall_passes_but_a_cost_in_every_fourth_step_does_not():
-    assert check_running_time(stepping_run(10), stepping_run([10] * 31 + [500])).result == "pass"
+def test_a_longer_ending_is_not_passed():
+    def end_after(ending_ms):
+        made = stepping_run(10)
+        return replace(made, timeline=Timeline(wall_ns=made.steady.end_ns + ending_ms * MS))
+
+    assert [check_running_time(end_after(30), end_after(ms)).result for ms in (200, 2000)] == ["pass", "undecided"]
+
+
+def test_a_short_stall_passes_a_long_one_is_undecided_and_a_cost_in_every_fourth_step_fails():
+    assert check_running_time(stepping_run(10), stepping_run([10] * 31 + [80])).result == "pass"
+    assert check_running_time(stepping_run(10), stepping_run([10] * 31 + [500])).result == "undecided"
     assert check_running_time(stepping_run(10), stepping_run([10, 10, 10, 40] * 8)).result == "regression"
 
 

@@ -14,6 +14,9 @@ from workbench.model.profile import Run
 
 GateResult = Literal["regression", "undecided", "pass", "skipped"]
 
+_STALL_SHARE = 0.25  # of a stretch of time, that one stall of the host may add
+_ENDING_NOISE_NS = 300e6
+
 
 @dataclass(frozen=True)
 class GateCheck:
@@ -151,12 +154,30 @@ def _check_running_time(pair: Pair, found: RunningTime, limit: float) -> GateChe
         if pair.host_changes and (change := pair.host_changes[0]).change_ns > 0:
             reason += f"; on the host, {change.shown.line.file}:{change.shown.line.line} grew most"
         return GateCheck(pair.other, "regression", reason, pair, found)
+    if found.mean_ratio > 1 + smallest + _STALL_SHARE:
+        reason += f", but {_describe_change(found.mean_ratio)} with its few slow steps, which may or may not recur"
+        return GateCheck(pair.other, "undecided", reason, pair, found)
+    if growth_ns := _find_longer_ending(pair, smallest):
+        reason += f", but it goes on for {format_value(growth_ns, 'ns')} longer after its last step"
+        return GateCheck(pair.other, "undecided", reason, pair, found)
     if found.ratio.value > 1 + limit:
         reason += ", which is within the noise"
     elif found.mean_ratio > 1 + smallest:
         reason += f", or {_describe_change(found.mean_ratio)} with its few slow steps"
     reason += f"; the smallest regression that would be caught is {format_value(smallest, 'ratio')}"
     return GateCheck(pair.other, "pass", reason, pair, found)
+
+
+def _find_longer_ending(pair: Pair, smallest: float) -> float:
+    """Return by how much the time after the steady state grew, if that is too much to be noise, and otherwise 0."""
+    endings_ns, loops_ns = [], []
+    for run in (side.run for side in pair.sides):
+        if not (run.steady and run.timeline) or run.stopped:
+            return 0
+        endings_ns.append(run.timeline.wall_ns - run.steady.end_ns)
+        loops_ns.append(run.steady.time_ns)
+    growth_ns = endings_ns[1] - endings_ns[0]
+    return growth_ns if growth_ns > _ENDING_NOISE_NS + smallest * loops_ns[0] + _STALL_SHARE * endings_ns[0] else 0
 
 
 def _check_time(pair: Pair, limit: float) -> GateCheck:

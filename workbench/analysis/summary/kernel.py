@@ -27,6 +27,7 @@ from workbench.model.profile import (
 )
 
 VARIANT_ORDER: tuple[Variant, ...] = ("whole", "memory", "global", "math", "skeleton", "empty")
+LEAST_EXPLAINED = 0.2  # of a kernel's time: if all its lines add up to less, none is called the costliest
 LEAST_LINE_SHARE = 0.02
 TIME_SHARE = "time_share"  # the one metric that only lines have
 BOUND_METRICS: dict[Variant, str] = {"memory": "memory_bound_ns", "math": "math_bound_ns"}
@@ -159,6 +160,8 @@ class KernelSummary:
     @cached_property
     def timed_lines(self) -> list[LineTime]:
         """The lines that take a notable share of the measured time, largest first, without generated ones."""
+        if sum(timed.share for timed in self.kernel.line_times) < LEAST_EXPLAINED:
+            return []
         editable = (timed for timed in self.kernel.line_times if not timed.line.file.startswith("<"))
         notable = (timed for timed in editable if timed.share >= LEAST_LINE_SHARE)
         return sorted(notable, key=lambda timed: -timed.share)
