@@ -67,7 +67,7 @@ class Trace:
         self._correlations: list[NDArray[np.uint32]] = []  # of each chunk's events, which tie them to driver calls
         self._copies, self._calls = [np.empty(0, COPY_ROW)], [np.empty(0, CALL_ROW)]
         self._markers: list[Marker] = []
-        self._last_what = 0
+        self._last_what = int(Activity.UNRECORDED)  # nothing came before
 
     def get_calls(self, key: KernelKey) -> TracedCalls:
         """Return a kernel's calls so far, giving it the next id if it is new."""

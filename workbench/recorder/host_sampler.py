@@ -19,6 +19,7 @@ from workbench.system.threads import start_hidden_thread
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
 PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02
 SAMPLES_WANTED = 4000  # the period grows once a run has had about so many
+FIRST_MARKS, LATER_MARK_SHARE = 256, 1 / 16  # a copy without a mark takes the line of those like it
 WAKING_NS = 300_000  # by which a sleep may overrun
 GLIMPSE_NS = 1000  # a sample that did not wait sees so long a stretch
 # The sampler waits this long for a thread that is running Python. With several threads, a short wait would slow them.
@@ -56,7 +57,7 @@ class HostSampler:
     """Samples the host's stack from a thread of its own.
 
     Each sample stands for the time since the one before, so a long C call that holds the GIL lands on its line. Marks
-    are exact, and extra: the recorder adds one before each of Numba's copies.
+    are exact, and extra: the recorder adds them before Numba's copies.
     """
 
     def __init__(self, now_ns: Callable[[], int]) -> None:
@@ -68,6 +69,7 @@ class HostSampler:
         self.is_sparing = False  # whether to sample as seldom as is still useful
         self._now_ns = now_ns
         self._ranks: dict[CodeType, int | None] = {}  # None for the user's code, and otherwise its row of `_CALLS`
+        self._calls_seen, self._chance = 0, random.Random(0)
         self._stopping = False
         self._ended = threading.Event()
         self._ended.set()
@@ -119,7 +121,10 @@ class HostSampler:
         return HostSite(*site, _CALLS[best][0] if best < _NOT_A_CALL else "python")
 
     def mark(self, frame: FrameType | None) -> None:
-        """Note exactly which line is about to call the driver."""
+        """Note exactly which line is about to call the driver. After the first calls, only some are noted."""
+        self._calls_seen += 1
+        if self._calls_seen > FIRST_MARKS and self._chance.random() > LATER_MARK_SHARE:
+            return
         self.mark_sites.append(self._number(self.find_site(frame)))
         self.mark_times_ns.append(self._now_ns())
 

@@ -15,13 +15,14 @@ _ARRAY_WITH_ROWS = re.compile(r"\[::?1?, ?:")
 def missing_dimension(case: KernelEvidence) -> Iterator[Finding]:
     """Find a y or z index that is 0 in every thread, so that much of an array is never reached.
 
-    A kernel that loops over that dimension reaches the whole array, and is not reported.
+    A kernel that loops over that dimension reaches the whole array, and is not reported. Nor is one that reads only
+    its block's index, which is the usual way to let a launch take one problem or a batch.
     """
     shape = case.kernel.shape
     if not shape or not _ARRAY_WITH_ROWS.search(case.kernel.signature):
         return
     flat_axes = [axis for at, axis in ((1, "y"), (2, "z")) if shape.grid[at] == shape.block[at] == 1]
-    readers = {axis: lines for axis in flat_axes if (lines := case.lines_with(rf"%(tid|ctaid)\.{axis}\b"))}
+    readers = {axis: lines for axis in flat_axes if (lines := case.lines_with(rf"%tid\.{axis}\b"))}
     if not readers or not (shortfall := _describe_unreached_array(case)):
         return
     axes = " and ".join(readers)

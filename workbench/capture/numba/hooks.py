@@ -137,7 +137,12 @@ class LaunchHooks:
 
     def _on_copy(self, name: str) -> Callable[..., Any]:
         """Wrap one of the driver's copy functions, which is looked up only when it is first called."""
-        look_up = functools.cache(lambda: driver.Driver.__getattr__(driver.driver, name))
+
+        @functools.cache
+        def look_up() -> Any:
+            copy = driver.Driver.__getattr__(driver.driver, name)
+            setattr(driver.driver, name, on_copy)  # in place of `copy`, which the look-up has just stored there
+            return copy
 
         def on_copy(*arguments: Any) -> Any:
             copy = look_up()
