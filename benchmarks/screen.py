@@ -335,6 +335,8 @@ def hour_of_timing(arguments: Sequence[str], folder: Path, draw_every: int) -> I
     (log := folder / "rounds").write_bytes(b"")
     with Terminal(arguments, program=[sys.executable, "-c", _HURRIED, str(log), str(draw_every)]) as terminal:
         terminal.wait_for(ALL_SHOWN)
+        if "v kernels" in terminal.text:  # the list of what to do first has no live figures
+            terminal.press("v")
         pid, first = terminal.process.pid, log.stat().st_size
         [worker] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         for sixth in range(1, 7):

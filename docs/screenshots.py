@@ -1,4 +1,4 @@
-"""Draws the manual's screenshots from the recordings in profiles/ and lessons/: python docs/screenshots.py"""
+"""Draws the manual's screenshots from the recordings in profiles/, lessons/ and docs/: python docs/screenshots.py"""
 
 import asyncio
 import io
@@ -26,6 +26,8 @@ SHOTS = (
     ("program-160x48", (160, 48), ("6", "greater_than_sign")),
     ("compare-160x48", (160, 48), ("]", "7")),
     ("tune-160x48", (160, 48), ("]", "8")),
+    ("md-overview-80x24", (80, 24), ()),
+    ("md-source-160x48", (160, 48), ("enter",)),
     ("lesson-80x24", (80, 24), ("b",)),
 )
 SLOW_PANELS_S = 1.0
@@ -47,9 +49,16 @@ def classroom() -> LessonApp:
     return LessonApp([lesson], RecordedSource(lambda: load(lesson.recording)), {})
 
 
+def make_app(name: str) -> Workbench:
+    if name.startswith("lesson"):
+        return classroom()
+    if name.startswith("md"):  # a recording of tests/programs/md
+        return Workbench([RecordedSource(lambda: load(Path(__file__).with_name("md.gpuwb")))])
+    return Workbench([RecordedSource(recordings)])
+
+
 if __name__ == "__main__":
     for name, size, keys in SHOTS:
         path = Path(__file__).with_name(f"{name}.png")
-        app = classroom() if name.startswith("lesson") else Workbench([RecordedSource(recordings)])
-        asyncio.run(screenshot(app, size, keys)).save(path, optimize=True)
+        asyncio.run(screenshot(make_app(name), size, keys)).save(path, optimize=True)
         print(path)
