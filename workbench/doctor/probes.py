@@ -146,7 +146,7 @@ def monitor() -> str:
 
 
 def counters() -> str:
-    """Read a test kernel's hardware counters with ncu.
+    """Read a test kernel's hardware counters with ncu, and return their names.
 
     Only trying is certain: the driver weighs its setting, the process's capabilities, and access to device files.
     """

@@ -176,7 +176,10 @@ class RecordedKernel(NamedTuple):
 
 
 def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = None) -> list[RecordedKernel]:
-    """Choose a call of each of the largest kernels, and drop the other snapshots. The GPU's work must have ended."""
+    """Return every kernel with its call to replay, or the reason that it has none.
+
+    Only the largest get a call, and the other snapshots are dropped. The GPU's work must have ended.
+    """
     recorded, chosen = {}, 0
     for item in sorted(joined, key=lambda item: -item.size):
         kernel, captured, call, refusal = item.kernel(ended=True), item.captured, None, ""
