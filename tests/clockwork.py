@@ -29,7 +29,7 @@ class Clockwork:
     def __init__(self, emulator):
         self.emulator, self.names, self.records, self.ahead_ns = emulator, [], [], 0
         self.entries, self.dropped, self.taken_over = {}, 0, False
-        self.calls, self.markers = [], []
+        self.calls, self.markers, self.traces_calls = [], [], False
         Clockwork.latest = self  # through which a program can spoil its own trace
         self.load_untimed, self.launch_untimed = emulator.load, emulator.launch
         emulator.load, emulator.launch = self.load, self.launch
@@ -86,7 +86,8 @@ class Clockwork:
             threading.get_ident() % 2**32,
         )
         call["start"] = call["end"] = time_ns or self.now_ns()
-        self.calls.append(call.tobytes())
+        if self.traces_calls:
+            self.calls.append(call.tobytes())
         return self.correlation
 
     def take_host_records(self):
@@ -116,7 +117,7 @@ class Clockwork:
     trace_ranges = nothing
 
     def trace_calls(self, calls, on):
-        pass
+        self.traces_calls = on
 
 
 # A sample taken inside a launch then names the program's line, and not this file.

@@ -2,6 +2,7 @@ import compileall
 import ctypes
 import functools
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -19,7 +20,8 @@ def has_gpu():
 
 
 def pytest_configure(config):
-    """Make the hundreds of Python processes that the tests start cheaper."""
+    """Make the hundreds of Python processes that the tests start cheaper, and let Ctrl-C reach them."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while NumPy is imported
     if not hasattr(config, "workerinput"):  # under PYTHONDONTWRITEBYTECODE, each process would compile gpuwb again
         compileall.compile_dir(config.rootpath / "workbench", quiet=2)

@@ -272,7 +272,8 @@ class Tracer:
         with self._lock:
             records["name"] = np.array([self._number_name(pointer) for pointer in pointers.tolist()], np.uint64)[which]
             self._records.append((records, copies))
-            self._calls.append(calls)
+            if len(calls):  # the worker records none, and so never takes them
+                self._calls.append(calls)
             self._markers += markers
             self.kernel_count += len(records)
             self.range_count += len(markers)
