@@ -103,6 +103,7 @@ for step in range(14):
 """
 
 
+@pytest.mark.slow
 def test_a_sleep_in_the_step_fails_the_gate_and_more_runs_are_announced_and_saved(call, clockwork, monkeypatch):
     Path("old.py").write_text(STEPPING.format(pause="time.sleep(0.002)"))
     Path("new.py").write_text(STEPPING.format(pause="time.sleep(0.1)"))

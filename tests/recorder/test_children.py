@@ -84,6 +84,7 @@ def test_forked_helpers_that_leave_the_gpu_alone_end_and_are_left_out(run_progra
     assert (count_analysed(profile), printed, profile.runs[0].notes) == ({"program.py": 2}, "[1]\n[1]\n", ())
 
 
+@pytest.mark.slow
 def test_ranks_are_timed_saved_and_paired_and_their_launcher_is_left_out(run_program, clockwork, tmp_path):
     (tmp_path / "statistics.py").write_text("OWN = 1")
     profile, printed = run_program(

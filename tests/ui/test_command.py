@@ -103,6 +103,7 @@ def test_in_tmux_a_student_finds_the_wasteful_line_and_tries_a_register_cap(tmux
     tmux.sees("theoretical roofs.*Instruction mix.*integer")
 
 
+@pytest.mark.slow
 def test_in_tmux_a_script_is_stopped_analysed_edited_and_run_again(tmux):
     tmux.start("scale.py", "--", "600")
     tmux.sees(r"scale +3 .*Output · scale.py · running.*launched 3 .*x stop")

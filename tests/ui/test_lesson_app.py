@@ -89,6 +89,7 @@ async def attending_live(lesson_file, clockwork):
         await source.close()
 
 
+@pytest.mark.slow
 def test_a_live_lesson_runs_any_value_and_survives_a_failure(lesson_file, clockwork):
     async def story():
         async with attending_live(lesson_file, clockwork) as user:
