@@ -65,7 +65,8 @@ def find_steady_part(
     if not work_ns:
         return None
     overhead_spans, setting_up = Spans.union(overhead), Spans.union(compiling)
-    if marker := _choose_marker(calls, Spans.union([overhead_spans, setting_up])):
+    left_out = Spans.union([overhead_spans, setting_up])
+    if marker := _choose_marker(calls, left_out):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
         edges_ns = np.concatenate(
             [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
@@ -76,7 +77,7 @@ def find_steady_part(
         part = _keep_steady_steps(edges_ns[1:], overhead_spans, setting_up, firsts_ns)
         if part.spans.total_ns:
             return part._replace(loop_steps=len(edges_ns))
-    spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(Spans.union([overhead_spans, setting_up]))
+    spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(left_out)
     return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
 
 

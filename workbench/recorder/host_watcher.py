@@ -31,7 +31,6 @@ class HostWatcher:
         self._launch_sites: dict[KernelKey, list[HostSite]] = defaultdict(list)
         self._ranges_before = tracer.range_count
         self._last_count = tracer.kernel_count, time.monotonic()
-        self._launches_fast = False
         self._traces_launches = True
 
     @contextlib.contextmanager
@@ -53,10 +52,9 @@ class HostWatcher:
         count, now_s = self.tracer.kernel_count, time.monotonic()
         launches, elapsed_s = count - self._last_count[0], now_s - self._last_count[1]
         if launches >= RATE_LAUNCHES or elapsed_s >= RATE_S:
-            self._launches_fast = launches > FAST_LAUNCHES_PER_S * elapsed_s
+            self.sampler.is_sparing = launches > FAST_LAUNCHES_PER_S * elapsed_s
             self._last_count = count, now_s
-        self.sampler.is_sparing = self._launches_fast
-        are_needed = not self._launches_fast or self.tracer.range_count > self._ranges_before
+        are_needed = not self.sampler.is_sparing or self.tracer.range_count > self._ranges_before
         if are_needed != self._traces_launches:
             self._traces_launches = are_needed
             self.tracer.trace_calls([DriverCall.LAUNCH], on=are_needed)
