@@ -29,7 +29,9 @@ BugScope = Literal["warp", "block", "grid"]  # the smallest group that holds bot
 Dim3 = tuple[int, int, int]
 
 WARP_SIZE = 32
-NUMBA, NUMBA_MLIR, CUDA_CPP, OWN_PTX = "numba", "numba_mlir", "cuda_cpp", "ptx"  # the values of `Kernel.compiler`
+# The values of `Kernel.compiler`. A closed kernel has no PTX.
+NUMBA, NUMBA_MLIR, CUDA_CPP, OWN_PTX, CLOSED = "numba", "numba_mlir", "cuda_cpp", "ptx", "closed"
+CUPY, TRITON, TORCH_COMPILE = "cupy", "triton", "torch_compile"
 NUMBAS = NUMBA, NUMBA_MLIR
 CPP_SUFFIXES = ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".inc", ".inl", ".tpp"
 SECTOR_BYTES = 32
