@@ -1,6 +1,6 @@
 """Whether gpuwb finds where a program's time goes, and what looking costs. It needs a GPU.
 
-python -m benchmarks.where [host] [lines] [verdicts] [gate] [overhead] [--keep FOLDER] [--tiny]
+python -m benchmarks.where [host] [lines] [verdicts] [gate] [overhead] [--keep FOLDER] [--jobs N] [--tiny]
 """
 
 import argparse
@@ -119,12 +119,13 @@ def main():
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep every profile, report and log here")
     parser.add_argument("--tiny", action="store_true", help="use tiny sizes, to try the harness on the emulator")
+    parser.add_argument("--jobs", type=int, default=1, help="how many gates run side by side")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as temporary:
-        bench = Bench((options.keep or Path(temporary)).resolve(), options.tiny)
+        bench = Bench((options.keep or Path(temporary)).resolve(), options.tiny, options.jobs)
         bench.folder.mkdir(parents=True, exist_ok=True)
         for name in options.parts or parts:
             print(f"\n== {name}")

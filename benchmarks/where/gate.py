@@ -1,26 +1,10 @@
 """How often the gate fails a script against itself, and how often it catches a slower host."""
 
-import collections
-import contextlib
-import io
-import itertools
-import multiprocessing
-import os
-import random
+import re
 import shutil
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-
-from msgspec.structs import replace
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.where.harness import GPUWB, HERE, MD, carrying_on
-from workbench.analysis.compare.comparison import compare_sides
-from workbench.analysis.compare.gate import gate as judge
-from workbench.analysis.compare.gate import needs_more_runs
-from workbench.analysis.compare.times import Side
-from workbench.cli import main
-from workbench.model.file import load, merge
-from workbench.session.reruns import MOST_ROUNDS, ROUNDS_AT_A_TIME
 
 # md's host lines, mended: the cell lists stay on the GPU, and the atoms are checked only after the last step.
 MD_EDITS = {
@@ -41,79 +25,35 @@ MD_EDITS = {
 
 
 def gate(bench):
-    with carrying_on("the saved profiles"):
-        gate_saved(bench)
+    gate_scripts(bench)
     with carrying_on("md"):
         gate_md(bench)
 
 
-def gate_saved(bench):
-    same, slower = [], []
-    for index in range(4 if bench.tiny else 20):
-        is_slower, name = index % 4 == 2, f"gate-{index}"
-        arguments = [*bench.script_arguments, "--slower"] if is_slower else bench.script_arguments
-        with carrying_on(name):
-            run, output = bench.profile(name, HERE / "gated.py", arguments)
-            step_ns = (run.get("steady") or {}).get("step_ns") or 0
-            print(
-                f"{name:8}{'slower' if is_slower else 'same':7}{output.read_number('µs'):7.0f} µs a step by its own "
-                f"timer, {step_ns / 1000:.0f} by gpuwb's ({output.seconds:.1f} s)"
-            )
-            (slower if is_slower else same).append(str(bench.folder / f"{name}.gpuwb"))
-    same_pairs = list(itertools.combinations(same, 2))[:100]
-    same_pairs[::2] = [(second, first) for first, second in same_pairs[::2]]  # so that drift counts both ways
-    slower_pairs = list(zip(itertools.cycle(same), slower * 4))
-    with ProcessPoolExecutor(min(os.cpu_count(), 12), multiprocessing.get_context("spawn")) as pool:
-        for title, pairs, expected in (("against itself", same_pairs, 0), ("20% slower", slower_pairs, 3)):
-            results = list(pool.map(compare_saved, pairs))
-            counts = collections.Counter(status for status, _ in results)
-            print(
-                f"RESULT gate, {title}: of {len(pairs)} pairs, {counts.pop(0, 0)} exit 0, {counts.pop(3, 0)} exit 3, "
-                f"{counts.pop(4, 0)} exit 4, {counts.total()} end otherwise"
-            )
-            wrong = [text for status, text in results if status != expected]
-            (bench.folder / f"gate-not-{expected}.txt").write_text("\n\n".join(wrong))
-            if wrong:
-                print(f"The first that did not exit {expected} ends:\n{wrong[0][-600:]}")
-    if not bench.tiny:
-        gate_with_reruns([load(Path(path)) for path in same], [load(Path(path)) for path in slower])
+def gate_scripts(bench):
+    """Gate a script against a copy of itself, and against a copy that takes 20% longer on the host."""
+    source = (HERE / "gated.py").read_text()
+    copies = {"old": source, "same": source, "slower": source.replace("EXTRA = 0.0", "EXTRA = 0.2")}
+    for name, text in copies.items():
+        (bench.folder / f"{name}.py").write_text(text)
 
+    def run_gate(numbered):
+        number, name = numbered
+        scripts = [bench.folder / "old.py", bench.folder / f"{name}.py"]
+        options = ["--fail-slower", "5%", "--format", "json", "-o", bench.folder / f"gate-{number}-{name}.gpuwb"]
+        with carrying_on(f"gate {number}"):
+            command = [*GPUWB, "compare", *scripts, *options, "--", *bench.script_arguments]
+            output = bench.execute(f"gate-{number}-{name}", command)
+            steps_us = " ".join(re.findall(r"^µs (\d+)", output.stderr, re.MULTILINE))
+            print(f"{number} {name}: exit {output.status} in {output.seconds:.0f} s, steps of {steps_us} µs")
+            return output.status
 
-def gate_with_reruns(same, slower):
-    """Judge as a gate of two scripts does, with further saved runs in place of those that it would make."""
-    chance, runs = random.Random(0), MOST_ROUNDS + 1
-    for title, count in (("against itself", 100), ("20% slower", 20)):
-        results = collections.Counter()
-        for _ in range(count):
-            drawn = chance.sample(same, 2 * runs)
-            other = chance.sample(slower, runs) if title == "20% slower" else drawn[runs:]
-            results[judge_in_rounds(drawn[:runs], other)] += 1
-        print(f"RESULT gate with reruns, {title}: {dict(results)}")
-
-
-def judge_in_rounds(*sides):
-    for rounds in range(0, MOST_ROUNDS + 1, ROUNDS_AT_A_TIME):
-        profile = merge(side[0] for side in sides)
-        reruns = [tuple(item.runs[0].steady for item in side[1 : rounds + 1]) for side in sides]
-        runs = [replace(run, reruns=more) for run, more in zip(profile.runs, reruns, strict=True)]
-        comparison = compare_sides(profile, [Side(run) for run in runs])
-        if not needs_more_runs(comparison.pairs[0], 0.05):
-            break
-    return judge(comparison, 0.05).result
-
-
-def compare_saved(pair):
-    """Gate one saved profile against another. Return the exit status and the text."""
-    text = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
-    status = None  # which stays if the command crashes
-    with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text), carrying_on("compare"):
-        try:
-            main(["compare", *pair, "--fail-slower", "5%"])
-            status = 0
-        except SystemExit as ending:
-            status = ending.code or 0
-    text.seek(0)
-    return status, f"{' '.join(pair)}\n{text.read()}"
+    names = (["same"] * 5 + ["slower"]) * (1 if bench.tiny else 20)
+    with ThreadPoolExecutor(bench.jobs) as pool:
+        statuses = list(pool.map(run_gate, enumerate(names)))
+    for name, right in ("same", 0), ("slower", 3):
+        own = [status for status, other in zip(statuses, names, strict=True) if other == name]
+        print(f"RESULT gate, {name}: {own.count(right)} of {len(own)} exit {right}, which is right")
 
 
 def gate_md(bench):

@@ -1,13 +1,15 @@
-"""About 0.4 s of heat-equation steps. `--slower` adds 20% to each step on the host, and `--tiny` suits the emulator."""
+"""About 0.2 s of heat-equation steps, whose pace the host sets. `--tiny` suits the emulator."""
 
+import fcntl
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from numba import cuda
 
-STEPS, N = (3, 32) if "--tiny" in sys.argv else (500, 2048)
-EXTRA = 0.2 if "--slower" in sys.argv else 0.0
+STEPS, N = (3, 32) if "--tiny" in sys.argv else (400, 2048)
+EXTRA = 0.0  # the share that the host adds to each step
 
 
 @cuda.jit
@@ -20,6 +22,9 @@ def diffuse(u, new):
 u = cuda.to_device(np.random.default_rng(0).random((N, N)))
 new = cuda.to_device(np.zeros((N, N)))
 means = []
+turn = Path(__file__).with_name("turn.lock").open("w")
+diffuse[(N // 32, N // 8), (32, 8)](u, new)
+fcntl.flock(turn, fcntl.LOCK_EX)  # gates that run side by side take turns at their loops
 for step in range(STEPS):
     started = time.perf_counter()
     for _ in range(4):
@@ -33,3 +38,4 @@ for step in range(STEPS):
     while time.perf_counter() < until:
         pass
 print("µs", (time.perf_counter() - steady_started) / (STEPS - 1) * 1e6)
+turn.close()

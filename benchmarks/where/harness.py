@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 MD = HERE.parents[1] / "tests" / "programs" / "md" / "md.py"
 GPUWB = [sys.executable, "-m", "workbench"]
-TIMEOUT_S = 90
+TIMEOUT_S = 150
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Bench:
 
     folder: Path
     tiny: bool
+    jobs: int = 1  # the commands that may run side by side
 
     @property
     def script_arguments(self):

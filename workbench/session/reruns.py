@@ -16,7 +16,7 @@ from workbench.session.session import Session
 from workbench.session.updates import with_run
 
 ROUNDS_AT_A_TIME = 2  # so that each script has an odd number of runs, whose median one stall cannot move
-MOST_ROUNDS = 4
+MOST_ROUNDS = 8
 
 
 async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str]:

@@ -132,10 +132,16 @@ def test_host_lines_are_matched_by_their_text_though_they_have_moved():
 
 @pytest.mark.parametrize(
     ("steps_ms", "needed"),
-    [(5, False), (10.2, False), (10.8, True), (14, True), (20, False), ([10] * 30 + [30] * 2, True)],
+    [(5, False), (10.05, False), (10.3, True), (14, True), (20, False), ([10] * 30 + [30] * 2, True)],
 )
 def test_more_runs_are_needed_only_if_a_busy_host_or_slow_steps_could_explain_the_time(steps_ms, needed):
     assert needs_more_runs(make_pair(stepping_run(10), stepping_run(steps_ms)), 0.05) == needed
+
+
+def test_reruns_end_once_five_runs_of_each_show_a_regression():
+    for reruns, needed in (2, True), (4, False):
+        before, after = (add_reruns(stepping_run(step_ms), *[step_ms] * reruns) for step_ms in (10, 12))
+        assert needs_more_runs(make_pair(before, after), 0.05) == needed
 
 
 def test_more_runs_catch_a_smaller_regression_and_outvote_a_slow_process():

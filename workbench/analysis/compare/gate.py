@@ -17,6 +17,8 @@ GateResult = Literal["regression", "undecided", "pass", "skipped"]
 _STALL_SHARE = 0.25  # of a stretch of time, that one stall of the host may add
 _ENDING_NOISE_NS = 300e6
 BUSY_HOST_RATIO = 1.8  # on a shared machine, one process can run this much slower than the one before
+BUSY_HOST_RUNS = 5  # of each program, which outvote such processes
+NO_SLOWER_RATIO = 1.01  # above it, a baseline that met a busy host could be hiding a regression
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
         return False
     ratio, most = found.ratio, 1 + limit
     if ratio.low > most:
-        return found.is_host_bound and ratio.value < BUSY_HOST_RATIO
+        return found.is_host_bound and ratio.value < BUSY_HOST_RATIO and min(found.run_counts) < BUSY_HOST_RUNS
+    if found.is_host_bound and min(found.run_counts) == 1 and ratio.value > NO_SLOWER_RATIO and ratio.high > most:
+        return True
     if max(ratio.value, found.mean_ratio) > most:
         return True
     return ratio.uncertainty > limit and ratio.high > most
