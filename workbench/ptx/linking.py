@@ -41,7 +41,9 @@ def link(texts: Sequence[str]) -> str:
                 if linkages.get(function.name) != "weak":
                     strong_functions.add(function.name)
     version = max((module.version for module in modules), key=lambda text: tuple(map(int, text.split("."))))
-    return write(Module(version, modules[0].target, tuple(variables.values()), functions), with_callers=True)
+    pragmas = dict.fromkeys(text for module in modules for text in module.directives if text.startswith(".pragma"))
+    linked = Module(version, modules[0].target, tuple(variables.values()), functions, tuple(pragmas))
+    return write(linked, with_callers=True)
 
 
 def extract_kernel(module: Module, entry: str) -> Module:

@@ -1,20 +1,27 @@
 """Assembles PTX into a cubin, with `ptxas`.
 
-`ptxas` assembles a whole program, as Numba's link step does. nvJitLink and the driver's JIT give different
-code from the same PTX, or refuse PTX newer than themselves.
+`ptxas` assembles a whole program, as numba-cuda's link step does, unless the PTX carries `-c`. nvJitLink and the
+driver's JIT give different code from the same PTX, or refuse PTX newer than themselves.
 """
 
 import functools
 import re
+import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
+from msgspec.structs import replace
 
 from workbench.model.errors import Unsupported, WorkbenchError
 from workbench.model.profile import Resources
+from workbench.ptx.ptxas_options import PtxasOptions, split_options
+from workbench.ptx.ptxas_options import with_options as with_options
+
+_RESERVED_SHARED_BYTES = 1024  # the system's, which the linker counts as the kernel's on Hopper alone
 
 
 @dataclass(frozen=True)
@@ -44,27 +51,75 @@ def module_header(cc: tuple[int, int]) -> str:
 
 @functools.lru_cache(maxsize=256)
 def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly:
-    """Assemble for the GPU that the PTX names as its target."""
-    target = re.search(r"^\.target\s+(\w+)", ptx, re.MULTILINE)
-    architecture = target[1] if target else None
-    options = [f"-arch={architecture}"]
-    if max_registers:
-        options.append(f"--maxrregcount={max_registers}")
+    """Assemble with the options that the PTX carries, or else for the GPU that it names as its target."""
+    ptx, options = split_options(ptx)
+    target = re.search(r"^\s*\.target\s+(\w+)", ptx, re.MULTILINE)
+    words = options.list_words(target[1] if target else "", max_registers)
+    ptxas = (options.program and shutil.which(options.program)) or find_tool("ptxas")
     with tempfile.TemporaryDirectory(prefix="gpuwb-") as folder:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
-        command = [find_tool("ptxas"), "-v", "-lineinfo", *options, str(source), "-o", str(cubin)]
 
         def run_ptxas(text: str) -> subprocess.CompletedProcess[str]:
             source.write_text(text, encoding="utf-8")
-            return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+            return _run([ptxas, "-v", "-lineinfo", *words, str(source), "-o", str(cubin)])
 
         result = run_ptxas(ptx)
         if older := re.search(r"Unsupported \.version.*current version is '([\d.]+)'", result.stderr):
             result = run_ptxas(_lower_version(ptx, older[1]))
         if result.returncode:
-            cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", result.stderr)
-            raise Unsupported(f"ptxas refused the kernel: {cause[1] if cause else result.stderr.strip()}")
-        return Assembly(cubin.read_bytes(), _parse_resources(result.stderr, entry))
+            raise _make_refusal("ptxas", result.stderr)
+        resources = _parse_resources(result.stderr, entry)
+        if not options.is_relocatable:
+            return Assembly(cubin.read_bytes(), resources)
+        architecture = PtxasOptions(tuple(words)).architecture or ""
+        linked, log = _link(cubin, architecture, ptxas)
+        return Assembly(linked, _add_linked_resources(resources, log, entry, architecture))
+
+
+def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+
+
+def _make_refusal(tool: str, log: str) -> Unsupported:
+    """Make the error for a tool's failure. Its message is saved in profiles, so it names no folder."""
+    cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", log)
+    message = re.sub(r"(?<![\w.])/[^\s']*/", "", cause[1] if cause else log.strip())
+    return Unsupported(f"{tool} refused the kernel: {message}")
+
+
+def _link(cubin: Path, architecture: str, ptxas: str) -> tuple[bytes, str]:
+    """Link a relocatable cubin, and return the result and the linker's log.
+
+    A linker refuses the cubins of a newer ptxas, so the one beside it is used. CUDA 12's wheel has none.
+    """
+    if nvlink := shutil.which("nvlink", path=Path(ptxas).parent):
+        linked = cubin.with_name("linked.cubin")
+        result = _run([nvlink, "-v", f"-arch={architecture}", str(cubin), "-o", str(linked)])
+        if result.returncode:
+            raise _make_refusal("nvlink", result.stderr)
+        return linked.read_bytes(), result.stderr
+
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    try:
+        linker = Linker(
+            ObjectCode.from_cubin(cubin.read_bytes()), options=LinkerOptions(arch=architecture, verbose=True)
+        )
+        return bytes(linker.link("cubin").code), linker.get_info_log()
+    except Exception as error:  # the bindings' errors have no base class of their own
+        raise _make_refusal("nvJitLink", str(error)) from None
+
+
+def _add_linked_resources(resources: Resources, log: str, entry: str, architecture: str) -> Resources:
+    """Add what the linker's log says. Only it knows what the functions that a kernel calls use."""
+    figures = r"used (\d+) registers.*?(\d+) stack, (\d+) bytes smem"
+    if not (match := re.search(rf"properties for '{re.escape(entry)}':\s.*{figures}", log)):
+        return resources
+    registers, local_bytes, shared_bytes = map(int, match.groups())
+    if shared_bytes and architecture.startswith("sm_90"):
+        shared_bytes -= _RESERVED_SHARED_BYTES
+    local_bytes = max(local_bytes, resources.local_bytes)
+    return replace(resources, registers=registers, static_shared_bytes=shared_bytes, local_bytes=local_bytes)
 
 
 def _lower_version(ptx: str, version: str) -> str:

@@ -136,11 +136,14 @@ def number_instructions(program: FlatKernel) -> FlatKernel:
 @functools.lru_cache(maxsize=64)
 def disassemble(numbered_ptx: str, entry: str, max_registers: int | None) -> Sass:
     """Assemble PTX that `number_instructions` has prepared, and read back its SASS."""
-    return _parse_listing(read_sass(assemble(numbered_ptx, entry, max_registers).cubin))
+    return _parse_listing(read_sass(assemble(numbered_ptx, entry, max_registers).cubin), entry)
 
 
-def _parse_listing(listing: str) -> Sass:
-    """Split nvdisasm's listing into the kernel's basic blocks and the subroutines that follow them."""
+def _parse_listing(listing: str, entry: str = "") -> Sass:
+    """Split nvdisasm's listing into the kernel's basic blocks and its subroutines.
+
+    They follow it in its section, or after a link each has a section of its own.
+    """
     code = Sass([SassBlock([], [])], {})
     origin, subroutine = 0, None
     for text in listing.splitlines():
@@ -156,8 +159,10 @@ def _parse_listing(listing: str) -> Sass:
                 code.blocks.append(SassBlock([], []))
         elif match := _LABEL.match(text):
             label = match[1]
-            if label.startswith("$"):
-                subroutine = code.subroutines[label] = []
+            if label == f".text.{entry}":
+                origin, subroutine = 0, None
+            elif label.startswith(("$", ".text.")):
+                subroutine = code.subroutines[label.removeprefix(".text.")] = []
             elif label.startswith(".L") and subroutine is None:
                 if code.blocks[-1].instructions:
                     code.blocks.append(SassBlock([], []))
