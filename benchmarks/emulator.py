@@ -66,7 +66,8 @@ def make_counting_launch(emulator, library, shape, params, buffers):
 
 def make_checked_launch(emulator, library, shape, params, buffers):
     """Return a function that launches the kernel with all checks on."""
-    from workbench.capture.checking.launches import LaunchChecker, LaunchToCheck
+    from workbench.capture.checking.launch_to_check import LaunchToCheck
+    from workbench.capture.checking.launches import LaunchChecker
     from workbench.capture.numba.markers import marked_ptx
 
     checker = LaunchChecker(emulator)

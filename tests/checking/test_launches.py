@@ -5,7 +5,8 @@ import pytest
 from numba import cuda
 
 from workbench.analysis.bugs import find_added_bugs
-from workbench.capture.checking.launches import LaunchChecker, LaunchToCheck, check_launch
+from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.launches import LaunchChecker, check_launch
 from workbench.capture.checking.written import WrittenMemory
 from workbench.capture.launch import Allocation
 from workbench.capture.poison import poison_device

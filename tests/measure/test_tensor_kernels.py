@@ -7,7 +7,8 @@ from tests.clockwork import Timer
 from tests.measure.test_ablation import derive
 from tests.ptx.others import HEAD, LENGTH, K, M, N, flatten_other, make_case, make_replay, run_replay
 from tests.ptx.small import make_ptx
-from workbench.capture.checking.launches import LaunchChecker, LaunchToCheck
+from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.launches import LaunchChecker
 from workbench.devices.emulator import Emulator
 from workbench.measure.counter import Counter, Counts, UncapturedMemory
 from workbench.measure.experiments.access_sites import find_sites

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from workbench.capture.call import Argument, Call
-from workbench.capture.checking.launches import LaunchToCheck, parse_cached
+from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.launches import parse_cached
 from workbench.capture.checking.stored_pointers import NOT_FOLLOWED, follow_pointers, loads_pointers
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.kernels import FakeKernel

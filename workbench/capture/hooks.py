@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from workbench.capture.call import Call
-from workbench.capture.checking.launches import LaunchToCheck
+from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.program import ProgramChecker
 from workbench.capture.copier import Copier
 from workbench.capture.launch import CapturedKernel

@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from workbench.analysis.bugs import merge_bugs
+from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.reports import ReportReader
 from workbench.capture.checking.written import WrittenMemory, allocate_zeros
 from workbench.capture.launch import Allocation, list_words
@@ -24,20 +25,6 @@ MOST_REGISTERS, MOST_COOPERATIVE_REGISTERS = 64, 32
 MOST_RELEASE_BYTES = 2**26  # beyond which blocks share rows of the table of releases
 
 parse_cached = functools.lru_cache(maxsize=16)(parse)
-
-
-@dataclass(frozen=True)
-class LaunchToCheck:
-    """All that is needed to make one launch."""
-
-    ptx: str
-    entry: str
-    shape: Shape
-    params: Sequence[bytes]
-    buffers: Sequence[range]  # of device addresses, apart from one another
-    names: Sequence[str] = ()  # of the arguments in each buffer
-    kernel: str = ""  # what reports call it
-    variables: Mapping[str, range] = field(default_factory=dict)  # of the unchecked kernel's module, that the host uses
 
 
 @dataclass(eq=False)

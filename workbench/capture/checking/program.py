@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import SupportsInt
 
 from workbench.capture.call import Call
-from workbench.capture.checking.launches import LaunchChecker, LaunchToCheck
+from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.launches import LaunchChecker
 from workbench.capture.checking.written import WatchedAllocation
 from workbench.capture.copier import find_foreign_launch
 from workbench.devices.gpu.driver import Gpu

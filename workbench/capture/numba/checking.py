@@ -12,7 +12,8 @@ from numba.cuda.cudadrv import devicearray, driver
 
 from workbench.analysis.kernel.architectures import PLAIN_SHARED_BYTES
 from workbench.capture.call import Call
-from workbench.capture.checking.launches import LaunchToCheck, parse_cached
+from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.launches import parse_cached
 from workbench.capture.checking.program import ProgramChecker
 from workbench.capture.checking.written import WatchedAllocation
 from workbench.capture.numba.arrays import Memory

@@ -12,7 +12,7 @@ from numba.cuda.cudadrv import devicearray
 
 from workbench.analysis.kernel.occupancy import explain_register_refusal
 from workbench.capture.call import Call
-from workbench.capture.checking.launches import LaunchToCheck
+from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.hooks import LaunchHooks, WatchedKernel
 from workbench.capture.launch import CapturedKernel
 from workbench.capture.numba.arguments import Arguments, Growth
