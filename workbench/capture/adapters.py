@@ -15,6 +15,7 @@ from workbench.system.imports import call_when_imported
 if TYPE_CHECKING:
     from workbench.capture.hooks import LaunchHooks
     from workbench.devices.emulator import Emulator
+    from workbench.devices.gpu.cupti import Tracer
 
 
 _is_python = True  # whether this process's program is
@@ -31,7 +32,7 @@ def _is_installed(package: str) -> bool:
     return find_spec(package) is not None
 
 
-def attach_compilers(device: Device, is_python: bool = True) -> None:
+def attach_compilers(device: Device, is_python: bool = True, is_child: bool = False) -> None:
     """Make the compilers fit to be recorded, and point them at the emulator if that is the device.
 
     A program that is not Python gets no Numba, whose import would load NVIDIA's runtime ahead of the emulator's.
@@ -39,11 +40,9 @@ def attach_compilers(device: Device, is_python: bool = True) -> None:
     global _is_python
     _is_python = is_python
     if not isinstance(device, Gpu):
-        _attach_to_emulator(cast("Emulator", device))
-    elif has_numba_cuda():
-        from workbench.capture.numba.compiled import adapt_numba
-
-        adapt_numba()
+        _attach_to_emulator(cast("Emulator", device), is_child)
+    else:
+        _attach_to_gpu()
     import_adapters()
 
 
@@ -60,7 +59,15 @@ def preload_adapters() -> None:
         import_adapters()
 
 
-def _attach_to_emulator(device: "Emulator") -> None:
+def _attach_to_gpu() -> None:
+    import_module("workbench.capture.gpu_driver.hooks")
+    if has_numba_cuda():
+        from workbench.capture.numba.compiled import adapt_numba
+
+        adapt_numba()
+
+
+def _attach_to_emulator(device: "Emulator", is_child: bool) -> None:
     from workbench.capture.fake_driver import FakeDriver
 
     global _adapts_mlir
@@ -82,11 +89,12 @@ def _attach_to_emulator(device: "Emulator") -> None:
     fake.install()
     fake_driver.install(fake)
     adapt_numba()
-    load_numbas_registries()  # not on a GPU, where a program may use only other libraries
+    if not is_child:  # where it is quick, since the imports are then frozen. On a GPU, a program may not use Numba
+        load_numbas_registries()
 
 
 @contextlib.contextmanager
-def watch_launches(hooks: "LaunchHooks") -> Iterator[None]:
+def watch_launches(hooks: "LaunchHooks", tracer: "Tracer | None") -> Iterator[None]:
     """Have every compiler's launches reported inside this context."""
     with contextlib.ExitStack() as stack:
         if has_numba_cuda():
@@ -99,6 +107,10 @@ def watch_launches(hooks: "LaunchHooks") -> Iterator[None]:
 
             if fake := find_fake_driver(hooks.device):
                 stack.enter_context(watch_driver(fake, hooks))
+        elif tracer:
+            from workbench.capture.gpu_driver.hooks import watch_gpu_driver
+
+            stack.enter_context(watch_gpu_driver(hooks, hooks.device, tracer))
         yield
 
 

@@ -15,6 +15,8 @@ from workbench.system.host_memory import usable_host_bytes
 DEVICE_SHARE = 0.005  # of its memory: little enough that no program misses it. The rest waits on the host
 HOST_SHARE = 0.25
 MOST_HELD = 512
+CHEAP_BYTES = 2**24  # a copy of so few stalls no loop
+HOST_BYTES_PER_S = 2e9  # about the rate of a copy to new pageable memory
 # Past a specialisation's first few, copying may take this many seconds, and then this share of the run.
 ESSENTIAL, FREE_S, TIME_SHARE = 4, 1.0, 0.05
 
@@ -47,12 +49,19 @@ class Copier:
         """Whether a copy of so many bytes can stay on the device, which is far quicker than the host."""
         return size <= self._left["device"] and 8 * size <= self.device.free_bytes()
 
+    def require_time(self, entry: str, is_optional: bool = False, size: int = 0) -> None:
+        """Raise `Unsupported` if there is no time for a copy. A kernel's first few are made anyway, unless optional."""
+        if self._made[entry] < ESSENTIAL and not is_optional:
+            return
+        allowed_s = FREE_S + TIME_SHARE * (time.monotonic() - self._started_s)
+        if self._spent_s + size / HOST_BYTES_PER_S > allowed_s or self.is_full:
+            many = "so many kernels" if is_optional else "so many launch shapes"
+            raise Unsupported(f"copying the arrays of {many} would have slowed the program")
+
     def snapshot(self, entry: str, original: LoadedKernel, call: Call) -> Snapshot:
         """Copy the buffers of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
         device, started_s = self.device, time.monotonic()
-        allowed_s = FREE_S + TIME_SHARE * (started_s - self._started_s)
-        if self._made[entry] >= ESSENTIAL and (self._spent_s > allowed_s or self.is_full):
-            raise Unsupported("copying the arrays of so many launch shapes would have slowed the program")
+        self.require_time(entry)
         if reason := find_foreign_launch(device, call.stream) or call.refusal:
             raise Unsupported(reason)
         buffers, size, stream = call.buffers, call.size, call.stream

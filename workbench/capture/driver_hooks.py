@@ -1,27 +1,21 @@
-"""Hands the launches that reach the fake driver to `LaunchHooks`, whichever compiler made their kernels.
-
-The driver knows only bytes. A parameter's word that lies in an allocation is taken for a pointer to all of it, inside a
-struct too. A compiler's adapter may add names, types and exact extents.
-"""
+"""Hands the launches that reach the fake driver to `LaunchHooks`, whichever compiler made their kernels."""
 
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from workbench.capture.call import Argument, Call
+from workbench.capture.call_details import CallDetails, call_details, find_arguments, note_details
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.launches import parse_cached
 from workbench.capture.checking.stored_pointers import NOT_FOLLOWED, follow_pointers, loads_pointers
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.kernels import FakeKernel
 from workbench.capture.fake_driver.modules import PtxCode
-from workbench.capture.hooks import LaunchHooks, WatchedKernel
-from workbench.capture.launch import CapturedKernel, list_words
-from workbench.capture.specialisation import Specialisation
+from workbench.capture.hooks import GrowthWatcher, LaunchHooks, WatchedKernel
+from workbench.capture.launch import CapturedKernel
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError
 from workbench.model.names import demangle, name_and_signature
@@ -31,25 +25,7 @@ from workbench.ptx.linking import list_plain_variables, set_initial_values
 GROWTH = 2  # an array has grown once it is over so many times its largest so far
 
 
-@dataclass(frozen=True)
-class CallDetails:
-    """What a compiler's adapter knows of the launch that it is making."""
-
-    name: str
-    signature: str
-    params: Sequence[str] = ()  # the name of each parameter
-    dtypes: Sequence[str] = ()  # the NumPy type of what each points to, or ""
-    arguments: Sequence[Argument] = ()
-    array_sizes: Mapping[str, int] = field(default_factory=dict)  # the elements of each array
-    host_arrays: Mapping[str, int] = field(default_factory=dict)  # the bytes of those that are copied for the call
-    has_tables: bool = True  # whether an array of the program's may have been compiled in
-    specialise: Callable[[str], Specialisation] | None = None  # given its entry, describes a Numba's kernel
-
-
-call_details: ContextVar[Callable[[], CallDetails] | None] = ContextVar("call_details", default=None)
-
-
-class _SizeGrowth:
+class _SizeGrowth(GrowthWatcher):
     """Notices a call whose buffers are much larger than any before."""
 
     def __init__(self) -> None:
@@ -116,15 +92,6 @@ class _DriverKernel(WatchedKernel):
             places[variable.name] = range(address, address + variable.size_bytes)
         return places
 
-    def note_details(self, details: CallDetails) -> None:
-        """Add a call's array sizes, and the host arrays that were copied for it."""
-        captured = self.captured
-        for name, size in details.array_sizes.items():
-            captured.array_sizes[name] = max(size, captured.array_sizes.get(name, 0))
-        if details.host_arrays:
-            captured.host_arrays |= details.host_arrays
-            captured.host_calls += 1
-
 
 @contextlib.contextmanager
 def watch_driver(fake: FakeDriver, hooks: LaunchHooks) -> Iterator[None]:
@@ -141,8 +108,8 @@ def watch_driver(fake: FakeDriver, hooks: LaunchHooks) -> Iterator[None]:
         key = kernel, shape
         known = hooks.watched.get(key) or hooks.watch(key, _DriverKernel(kernel, shape, details, hooks))
         watched = cast(_DriverKernel, known)
-        watched.note_details(details)
-        arguments = find_arguments(fake.device, params, details)
+        note_details(watched.captured, details)
+        arguments = find_arguments(params, details, functools.partial(_find_allocation, fake.device))
         call = Call(tuple(params), arguments, refusal="it is a cooperative launch" if is_cooperative else None)
         if hooks.call_log and details.specialise:
             hooks.call_log.note(kernel, functools.partial(details.specialise, kernel.entry), watched, call, None)
@@ -157,16 +124,9 @@ def watch_driver(fake: FakeDriver, hooks: LaunchHooks) -> Iterator[None]:
         launches.observer, launches.on_profiling, memory.checker = before
 
 
-def find_arguments(device: Emulator, params: Sequence[bytes], details: CallDetails) -> list[Argument]:
-    """Return the known arguments, and the whole of each other allocation that a parameter points into."""
-    found = list(known := details.arguments)
-    for position, param in enumerate(params):
-        name = details.params[position] if details.params else f"parameter {position + 1}"
-        dtype = details.dtypes[position] if details.dtypes else ""
-        for word in list_words(param):
-            if any(word in argument.addresses for argument in known):
-                continue
-            with contextlib.suppress(DeviceError):  # it is a number
-                start, size = device.extent(word)
-                found.append(Argument(name, range(start, start + size), dtype))
-    return list(dict.fromkeys(found))
+def _find_allocation(device: Emulator, word: int) -> range | None:
+    try:
+        start, size = device.extent(word)
+    except DeviceError:  # it is a number
+        return None
+    return range(start, start + size)

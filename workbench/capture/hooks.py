@@ -6,15 +6,14 @@ number than before; and any asked for through `CapturedKernel.next_wanted`. Larg
 
 import abc
 import contextlib
-import sys
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from workbench.capture.call import Call
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.program import ProgramChecker
-from workbench.capture.copier import Copier
-from workbench.capture.launch import CapturedKernel
+from workbench.capture.copier import CHEAP_BYTES, Copier
+from workbench.capture.launch import NO_CALL, CapturedKernel, Snapshot
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, LaunchStopped, LoadedKernel
 from workbench.model.errors import Unsupported
@@ -22,9 +21,8 @@ from workbench.model.errors import Unsupported
 if TYPE_CHECKING:
     from workbench.capture.call_log import CallLog
     from workbench.devices.emulator import Emulator
+    from workbench.devices.gpu.cupti import Tracer
 
-NEVER = sys.maxsize
-CHEAP_BYTES = 2**24
 FIRST_CALLS = 16  # of a kernel, whose lines are noted
 WARM_UP_CALLS = 4
 
@@ -58,11 +56,12 @@ class HookObserver:
         """The program called `cuda.profile_start` or `cuda.profile_stop`."""
 
 
-class GrowthWatcher(Protocol):
-    """Notices a call that is much larger than any before."""
+class GrowthWatcher:
+    """Notices a call that is much larger than any before. This one notices none."""
 
     def has_grown(self, params: Any) -> bool:
         """Whether a call has a much larger array or number than any accepted so far. It is asked at every launch."""
+        return False
 
     def accept(self, params: Any) -> None:
         """Allow for a call's sizes and numbers from now on."""
@@ -71,8 +70,8 @@ class GrowthWatcher(Protocol):
 class WatchedKernel(abc.ABC):
     """A kernel at one launch shape. Its compiler's adapter says what a call's `params` and `stream` are."""
 
-    def __init__(self, captured: CapturedKernel, original: LoadedKernel, growth: GrowthWatcher) -> None:
-        self.captured, self.original, self.growth = captured, original, growth
+    def __init__(self, captured: CapturedKernel, original: LoadedKernel, growth: GrowthWatcher | None = None) -> None:
+        self.captured, self.original, self.growth = captured, original, growth or GrowthWatcher()
 
     @abc.abstractmethod
     def describe(self, params: Any, stream: Any) -> Call:
@@ -102,7 +101,8 @@ class LaunchHooks:
     ) -> None:
         self.checker = checker  # which makes each launch with checks, if it can
         self.device, self.observer, self.copier = device, observer or HookObserver(), Copier(device, host_bytes)
-        self.keeps_arrays = True
+        self.keeps_arrays = self.copies_closed = True
+        self.on_forget: Callable[[], None] | None = None
         self.call_log: CallLog | None = None  # if fixes will be tried
         self.asking = False  # whether each launch must first ask the observer
         self.last: CapturedKernel | None = None
@@ -119,15 +119,17 @@ class LaunchHooks:
         """Drop all that has been captured."""
         self.watched.clear()
         self.last = None
+        if self.on_forget:
+            self.on_forget()
         if self.call_log:
             self.call_log.forget()
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        """Have every compiler's adapter report its launches inside this context."""
+    def recording(self, tracer: "Tracer | None" = None) -> Iterator[None]:
+        """Have the launches reported inside this context. On a GPU, all but numba-cuda's need a tracer."""
         from workbench.capture.adapters import watch_launches  # which imports this module
 
-        with watch_launches(self):
+        with watch_launches(self, tracer):
             yield
 
     def watch(self, key: Hashable, watched: _Watched) -> _Watched:
@@ -154,7 +156,7 @@ class LaunchHooks:
             self.observer.launching(captured)
         emulator = self._emulator
         try:
-            if not (self.checker and self._launch_checked(self.checker, watched, params, stream)):
+            if not (self.checker and self.launch_checked(self.checker, watched, params, stream)):
                 start(*given)
         except (KeyboardInterrupt, LaunchStopped):
             if emulator and not captured.calls:  # what is known at launch is still worth reporting
@@ -164,7 +166,7 @@ class LaunchHooks:
         if emulator:
             captured.work.append(emulator.last_steps)
 
-    def _launch_checked(self, checker: ProgramChecker, watched: WatchedKernel, params: Any, stream: Any) -> bool:
+    def launch_checked(self, checker: ProgramChecker, watched: WatchedKernel, params: Any, stream: Any) -> bool:
         """Make a launch with checks, if it is wanted and can have them. Tell whether that was done."""
         name = watched.captured.name
         if self.observer.selects(name) and checker.launch(
@@ -179,20 +181,24 @@ class LaunchHooks:
         captured = watched.captured
         call = watched.describe(params, stream) if self.keeps_arrays else None
         is_worthwhile = call and self._is_worth_copying(watched, call, params)
-        captured.next_wanted = NEVER if captured.calls else 1  # the first call is often a warm-up
+        captured.next_wanted = NO_CALL if captured.calls else 1  # the first call is often a warm-up
         watched.growth.accept(params)
         if call and is_worthwhile and self.observer.selects(captured.name):
             if self.copier.is_full:
                 self._make_room(captured.entry)
             try:
                 with self.observer.copying():
-                    snapshot = self.copier.snapshot(captured.entry, watched.original, call)
-                    watched.export()  # now, since modules are unloaded as Python exits, before the run is handed over
-                captured.snapshots[captured.calls] = snapshot
+                    captured.snapshots[captured.calls] = self.take_snapshot(watched, call)
                 if call.size <= CHEAP_BYTES:  # the work may depend on the arrays' contents
                     captured.next_wanted = (1 << (captured.calls + 1).bit_length()) - 1
             except Unsupported as error:
                 captured.refusal = str(error)
+
+    def take_snapshot(self, watched: WatchedKernel, call: Call) -> Snapshot:
+        """Copy a call's arrays and its kernel's code, or raise `Unsupported`."""
+        snapshot = self.copier.snapshot(watched.captured.entry, watched.original, call)
+        watched.export()  # now, since modules are unloaded as Python exits, before the run is handed over
+        return snapshot
 
     def _is_worth_copying(self, watched: WatchedKernel, call: Call, params: Any) -> bool:
         """Whether to copy a call. Copying large arrays to the host stalls a loop, so it is done again only for cause.

@@ -4,6 +4,7 @@ Replays use memory of their own, so the program's arrays are neither changed nor
 """
 
 import contextlib
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.devices.interface import Binary, Device, LoadedKernel
+from workbench.model.errors import Unsupported
 from workbench.model.profile import NUMBA, Resources, Shape
 
 POINTER_BYTES = 8
+NO_CALL = sys.maxsize  # a position that no call reaches
 MARGIN_BYTES = 1024  # round each buffer, since a kernel that reads just past its array usually gets away with it
 
 
@@ -110,12 +113,13 @@ class CapturedKernel:
     shape: Shape
     resources: Resources
     max_registers: int | None
-    ptx: Callable[[], str]  # links the kernel again, so it waits until the run has ended
+    ptx: Callable[[], str]  # links the kernel again, so it waits until the run has ended. It may raise `Unsupported`
     binary: Binary | None  # as it was at the latest snapshot; None on the emulator
     has_tables: bool  # whether a global NumPy array was compiled into it
     compiler: str = NUMBA
     calls: int = 0
     snapshots: dict[int, Snapshot] = field(default_factory=dict)  # by the call's position, from 0
+    unplaced: dict[int, Snapshot] = field(default_factory=dict)  # by correlation id, until the trace gives the position
     refusal: str = "none of its calls was copied"  # why the latest call that was wanted has no snapshot
     next_wanted: int = 0  # the position of the next call to be copied, whatever its arguments
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
@@ -124,6 +128,15 @@ class CapturedKernel:
     host_arrays: dict[str, int] = field(default_factory=dict)
     array_sizes: dict[str, int] = field(default_factory=dict)  # the elements of each array: the most in any call
     keeps_alive: object = None  # the memory whose addresses are compiled into it
+
+
+def without_ptx(reason: str) -> Callable[[], str]:
+    """Make the `ptx` of a kernel that has none."""
+
+    def refuse() -> str:
+        raise Unsupported(reason)
+
+    return refuse
 
 
 def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:

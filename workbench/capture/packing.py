@@ -15,9 +15,11 @@ from workbench.capture.launch import (
     allocate_like,
     relocate_address,
     relocate_params,
+    without_ptx,
 )
 from workbench.devices.interface import Binary, Device
-from workbench.model.profile import Resources, Shape
+from workbench.model.errors import Unsupported, without_folders
+from workbench.model.profile import NUMBA, Resources, Shape
 from workbench.ptx.parser import list_source_files
 
 _CHUNK_BYTES = 1 << 26
@@ -42,6 +44,8 @@ class PackedLaunch(Struct, frozen=True):
     names: tuple[str, ...]
     compiled_in: tuple[int, ...]  # the positions of the buffers whose addresses are in the code
     dtypes: dict[int, str]
+    no_ptx: str = ""  # why it has none
+    compiler: str = NUMBA
 
     @property
     def sizes(self) -> list[int]:
@@ -51,7 +55,12 @@ class PackedLaunch(Struct, frozen=True):
 
 def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
     """Turn a captured launch into plain data."""
-    ptx = captured.ptx()
+    try:
+        ptx, no_ptx = captured.ptx(), ""
+    except Unsupported as error:
+        if not captured.binary:
+            raise
+        ptx, no_ptx = "", without_folders(str(error))
     return PackedLaunch(
         entry=captured.entry,
         name=captured.name,
@@ -68,6 +77,8 @@ def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
         names=snapshot.names,
         compiled_in=tuple(at for at, buffer in enumerate(snapshot.buffers) if buffer in snapshot.compiled_in),
         dtypes=dict(snapshot.dtypes),
+        no_ptx=no_ptx,
+        compiler=captured.compiler,
     )
 
 
@@ -103,9 +114,10 @@ def unpack_launch(
         packed.shape,
         packed.resources,
         packed.max_registers,
-        ptx=lambda: ptx,
+        ptx=without_ptx(packed.no_ptx) if packed.no_ptx else lambda: ptx,
         binary=packed.binary,
         has_tables=packed.has_tables,
+        compiler=packed.compiler,
         keeps_alive=places,
     )
     snapshot = Snapshot(

@@ -197,7 +197,7 @@ def check(
     target, arguments = _read_target(target, arguments, module, _ANY_TARGET)
     scope = read_scope(skip=skip, duration=duration, kernels=kernel)
     if device == "auto" and target.endswith(CUDA_SUFFIX):
-        device = "emulator"  # the only one on which it can be checked
+        device = "emulator"  # only it sees the copies and allocations of C++, and so finds unwritten global memory
     settings = read_settings(
         device=device, model=model, timeout_s=timeout, scope=scope, python=python, via=via, nvcc=nvcc, checking="only"
     )

@@ -13,13 +13,14 @@ from workbench.capture.launch import CapturedKernel, Launch, Snapshot
 from workbench.measure.pipeline import EXPERIMENTS, PENDING_AT_FIRST
 from workbench.measure.profiler import KernelProfiler
 from workbench.measure.replay import Replay
-from workbench.measure.trace import Trace, TracedCalls
+from workbench.measure.trace import KernelKey, Trace, TracedCalls
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
-from workbench.model.profile import DeviceInfo, Figure, Kernel, Line, Run, SampledCall, Shape
+from workbench.model.profile import CLOSED, DeviceInfo, Figure, Kernel, Line, Run, SampledCall, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
+LEAST_CLOSED_SHARE = 0.01  # of the kernels' time, for a kernel without PTX to be replayed
 ALIKE = 2  # calls whose times are within this ratio stand for one another
 JITTER_NS = 4000  # as do calls this close: a first launch, or one beside others, is slower by a few microseconds
 ENOUGH_SHARE = 0.8  # of a kernel's time: no more snapshots are asked for once a call stands for so much
@@ -27,7 +28,7 @@ ENOUGH_SHARE = 0.8  # of a kernel's time: no more snapshots are asked for once a
 
 @dataclass(frozen=True)
 class TracedKernel:
-    """One specialisation at one shape. Only a GPU traces, and not every compiler's launches are captured."""
+    """One specialisation at one shape. Only a GPU traces, and not every launch is captured."""
 
     entry: str
     shape: Shape
@@ -48,6 +49,10 @@ class TracedKernel:
         if self.traced.total_ns or not self.captured:
             return self.traced.total_ns
         return sum(self.captured.work)
+
+    def is_minor(self, total: float) -> bool:
+        """Whether it has no PTX, and too little of all the kernels' work to be worth copying just for two times."""
+        return bool(self.captured and self.captured.compiler == CLOSED and self.size < LEAST_CLOSED_SHARE * total)
 
     def choose_call(self) -> tuple[SampledCall, float] | None:
         """Choose the call with a snapshot that stands for most of the work, and give the median work of its like."""
@@ -109,9 +114,15 @@ class TracedKernel:
 
 def join_trace(trace: Trace, captured: Iterable[CapturedKernel]) -> list[TracedKernel]:
     """Pair each kernel's traced calls with what was captured of it, in the order first seen."""
-    by_key = {(item.entry, item.shape): item for item in captured}
-    for key in by_key:
-        trace.get_calls(key)  # so that a kernel with no traced call is listed too
+    by_key: dict[KernelKey, CapturedKernel] = {}
+    for item in captured:
+        key = item.entry, item.shape
+        if key not in by_key or item.calls >= by_key[key].calls:  # the trace cannot tell two of one name apart
+            by_key[key] = item
+        traced = trace.get_calls(key)  # so that a kernel with no traced call is listed too
+        for correlation in list(item.unplaced):
+            if (position := traced.find_call(correlation)) is not None:
+                item.snapshots[position] = item.unplaced.pop(correlation)
     return [
         TracedKernel(*key, traced, by_key.get(key))
         for key, traced in trace.kernels.items()
@@ -142,6 +153,7 @@ class SnapshotReviewer:
     def review(self, joined: Iterable[TracedKernel]) -> None:
         """Drop the smallest kernels' snapshots, and look again at each kernel that has grown or has new ones."""
         ranked = sorted((kernel for kernel in joined if kernel.captured), key=lambda kernel: -kernel.size)
+        total = sum(kernel.size for kernel in ranked)
         for rank, kernel in enumerate(ranked):
             captured = kernel.captured
             assert captured
@@ -149,6 +161,8 @@ class SnapshotReviewer:
             if rank >= MOST_KEPT and kernel.size:
                 captured.snapshots.clear()
                 captured.refusal = "it was among the smallest kernels when it ran, so its arrays were not kept"
+            elif kernel.is_minor(total):
+                continue
             elif kernel.size > 1.25 * last_size or len(captured.snapshots) > last_snapshots:
                 _prune_snapshots(kernel, captured)
                 self._reviewed[kernel.traced.id] = kernel.size, len(captured.snapshots)
@@ -165,7 +179,7 @@ def _prune_snapshots(kernel: TracedKernel, captured: CapturedKernel) -> None:
         kept, time_share = {sampled.call - 1, longest}, sampled.time_share
     for call in set(finished) - kept:
         captured.snapshots.pop(call, None)
-    if len(finished) == len(calls) and time_share < ENOUGH_SHARE:
+    if len(finished) == len(calls) and not captured.unplaced and time_share < ENOUGH_SHARE:
         captured.next_wanted = 0
 
 
@@ -195,17 +209,19 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
 
     Only the largest get a call, and the other snapshots are dropped. The GPU's work must have ended.
     """
-    recorded, chosen = {}, 0
+    recorded, chosen, total = {}, 0, sum(item.size for item in joined)
     for item in sorted(joined, key=lambda item: -item.size):
         kernel, captured, call, refusal = item.kernel(ended=True), item.captured, None, ""
         if not captured:
-            refusal = "Numba did not launch it"
+            refusal = "gpuwb saw it only in the trace"
         elif not len(item.work):
             lost = run.lost_records or run.trace_lost
             refusal = "the trace lost its calls" if lost else "none of its calls finished on this GPU"
             kernel = replace(kernel, missing={"trace": refusal})
         elif captured.is_cut_short:
             refusal = "its first launch did not finish"
+        elif item.is_minor(total):
+            refusal = f"it has no PTX, and takes under {LEAST_CLOSED_SHARE:.0%} of the kernels' time"
         elif obstacle or chosen >= MOST_ANALYSED:
             refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
         elif best := item.choose_call():
@@ -216,6 +232,7 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
             refusal = captured.refusal
         if captured:
             captured.snapshots.clear()
+            captured.unplaced.clear()
         recorded[item.traced.id] = RecordedKernel(kernel, call, refusal)
     return [recorded[item.traced.id] for item in joined]
 

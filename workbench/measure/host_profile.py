@@ -1,7 +1,7 @@
 """Adds to a finished run what the host did: its steady state, costly lines, NVTX ranges and launching lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -77,10 +77,10 @@ def _make_line(file: str, number: int, function: str, totals: LineTotals) -> Hos
 
 
 def _find_launch_lines(
-    trace: Trace, samples: HostSamples, launches: Events, known: Mapping[int, Iterable[HostSite]]
+    trace: Trace, samples: HostSamples, launches: Events, known: Mapping[int, Sequence[HostSite]]
 ) -> dict[int, list[FileLine]]:
     """The lines that launched each kernel: those that hooks saw, or else those sampled inside the launch."""
-    sites: dict[int, list[HostSite]] = defaultdict(list, {kernel: list(found) for kernel, found in known.items()})
+    sites = {kernel: list(found) for kernel, found in known.items() if any(site.file for site in found)}
     linked = samples.link_calls(launches, use_marks=False)
     launches, linked = launches[linked != UNKNOWN], linked[linked != UNKNOWN]
     votes: dict[int, Counter[HostSite]] = defaultdict(Counter)
@@ -89,7 +89,7 @@ def _find_launch_lines(
         seen = (numbers != UNKNOWN) & (events["what"] >= 0)
         for kernel, number in zip(events["what"][seen].tolist(), numbers[seen].tolist(), strict=True):
             votes[kernel][samples.sites[number]] += 1
-    for kernel in votes.keys() - known.keys():  # the two clocks can differ by microseconds, so a rare line is dropped
+    for kernel in votes.keys() - sites.keys():  # the two clocks can differ by microseconds, so a rare line is dropped
         sites[kernel] = [site for site, count in votes[kernel].items() if count >= votes[kernel].total() / 5]
     return {
         kernel: sorted({(site.file, site.line) for site in found if site.file})[:MOST_LAUNCH_LINES]

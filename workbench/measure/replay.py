@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.capture.launch import CapturedKernel, Launch
+from workbench.devices.gpu.driver import GpuKernel
 from workbench.devices.interface import LoadedKernel
+from workbench.measure.changed_buffers import find_changed_buffers
 from workbench.model.errors import Unsupported
 from workbench.model.profile import Line, ListedInstruction
 from workbench.ptx.flat_kernel import FlatKernel
@@ -34,6 +36,15 @@ class Replay:
 
     captured: CapturedKernel
     launch: Launch
+
+    @cached_property
+    def is_closed(self) -> bool:
+        """Whether it has no PTX, so that only its own binary can be run."""
+        try:
+            self.captured.ptx()
+        except Unsupported:
+            return True
+        return False
 
     @cached_property
     def sources(self) -> Sources:
@@ -62,7 +73,11 @@ class Replay:
             read = self.program.buffers_touched("load", "atomic")
             written = self.program.buffers_touched("store", "atomic")
         except Unsupported:
-            return range(len(self.launch.buffers))
+            return (
+                find_changed_buffers(self.launch, self.captured.shape)
+                if self.is_closed
+                else range(len(self.launch.buffers))
+            )
         return sorted(read & written)
 
     @property
@@ -105,7 +120,13 @@ class Replay:
 
     def build(self, program: FlatKernel, max_registers: int | None = None) -> Future[LoadedKernel]:
         """Start assembling and loading a version of this kernel in the background."""
-        return _ASSEMBLERS.submit(self.launch.device.load, program.text(), self.captured.entry, max_registers)
+        return _ASSEMBLERS.submit(self._load, program.text(), max_registers)
+
+    def _load(self, ptx: str, max_registers: int | None) -> LoadedKernel:
+        kernel = self.launch.device.load(ptx, self.captured.entry, max_registers)
+        if isinstance(kernel, GpuKernel) and self.captured.binary:
+            kernel.cluster = self.captured.binary.cluster
+        return kernel
 
 
 def encode_words(*values: int) -> tuple[bytes, ...]:

@@ -133,6 +133,7 @@ class Timer:
         """Time each launch once a round, for so many rounds. Interleaving them means that drift favours none."""
         timed: list[LaunchKey | None] = []  # the key of each launch made, or None for one that only sets up the cache
         replays = {id(launch.replay): launch.replay for launch in launches.values()}.values()
+        carried = {id(replay): replay.carried for replay in replays}  # before the batch, since that may take launches
 
         def make_batch() -> Iterator[Start]:
             timed.clear()
@@ -142,10 +143,10 @@ class Timer:
                 for key, (replay, start, about_ns) in launches.items():
                     follows_itself = len(launches) == 1 and round_number > 0
                     if cache == "warm" and about_ns < CACHE_MATTERS_NS and not follows_itself:
-                        replay.launch.restore(replay.carried)
+                        replay.launch.restore(carried[id(replay)])
                         timed.append(None)
                         yield start
-                    replay.launch.restore(replay.carried)
+                    replay.launch.restore(carried[id(replay)])
                     if cache == "cold":
                         timed.append(None)
                         yield self._flush

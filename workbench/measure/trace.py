@@ -36,6 +36,7 @@ class TracedCalls:
     id: int
     resources: Resources | None = None
     parts: list[NDArray[np.int64]] = field(default_factory=list)  # of durations, in the order launched
+    correlations: list[NDArray[np.uint32]] = field(default_factory=list)  # of the same calls
     calls: int = 0
     total_ns: int = 0
     busy_ns: float | None = None  # known once the run has ended
@@ -45,6 +46,15 @@ class TracedCalls:
     def durations_ns(self) -> NDArray[np.int64]:
         """The time of each call, in the order launched."""
         return np.concatenate(self.parts) if self.parts else np.empty(0, np.int64)
+
+    def find_call(self, correlation: int) -> int | None:
+        """Return the position of the first call from a correlation id on, or None if none has been traced."""
+        before = 0
+        for part in self.correlations:
+            if len(found := np.flatnonzero(part >= correlation)):
+                return before + int(found[0])
+            before += len(part)
+        return None
 
     @property
     def kept_durations_ns(self) -> NDArray[np.int64]:
@@ -211,6 +221,7 @@ class Trace:
                 traced = self.get_calls((names[name], Shape(tuple(sizes[:3]), tuple(sizes[3:6]), sizes[6])))
                 traced.resources = Resources(int(first["registersPerThread"]), int(first["staticSharedMemory"]))
                 traced.parts.append(durations_ns[calls])
+                traced.correlations.append(kernels["correlationId"][calls])
                 traced.calls += len(calls)
                 traced.total_ns += int(traced.parts[-1].sum())
                 what[calls] = traced.id

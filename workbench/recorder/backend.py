@@ -57,9 +57,9 @@ class Backend(NamedTuple):
     timer: Timer | None = None  # the emulator has none
     notice: str | None = None  # if the device may not be the one expected
 
-    def attach_compilers(self, is_python: bool = True) -> None:
+    def attach_compilers(self, is_python: bool = True, is_child: bool = False) -> None:
         """Make the compilers fit to be recorded, and point them at the emulator if that is the device."""
-        attach_compilers(self.device, is_python)
+        attach_compilers(self.device, is_python, is_child)
 
     def find_fault(self, suspect: str) -> str | None:
         """Wait for the GPU, and describe any fault. After one, the driver refuses all that this process asks."""

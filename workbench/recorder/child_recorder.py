@@ -78,7 +78,7 @@ def record_new_python(address: str, script_folder: str) -> None:
         channel.send(ChildAttached())
         request = msgspec.msgpack.decode(channel.read_message(), type=StartRecorder)
     backend: Backend = pkgutil.resolve_name(request.backend)(request.settings, lambda *_: None)
-    backend.attach_compilers()
+    backend.attach_compilers(is_child=True)
     ignore_fork_warning()
     tell_children(address)
     ChildRecorder(request, backend)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from workbench.capture.checking.program import ProgramChecker
 from workbench.capture.hooks import HookObserver, LaunchHooks
 from workbench.capture.launch import CapturedKernel
-from workbench.devices.gpu.cupti import Records, is_timed
+from workbench.devices.gpu.cupti import Records, Tracer, is_timed
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.gpu.lock import GpuLock
 from workbench.devices.interface import Device
@@ -37,7 +37,7 @@ CLOCK_SLACK_NS = 10**9  # a record further than this outside the run has its tim
 
 
 class RunRecorder(HookObserver):
-    """Records one run: CUPTI's trace of the GPU, and Numba's launches."""
+    """Records one run: CUPTI's trace of the GPU, and copies of some launches."""
 
     def __init__(
         self,
@@ -55,6 +55,7 @@ class RunRecorder(HookObserver):
         self.device, self.timer, self.scope, self.run, self.send = device, timer, scope, run, send
         self.hooks = LaunchHooks(device, self, checker=checker)
         self.hooks.keeps_arrays = scope.keeps_arrays and not (checker and checker.strict)
+        self.hooks.copies_closed = gpu_lock is None  # a search replays in the process whose memory the program uses
         if scope.logs_calls:
             from workbench.capture.call_log import CallLog
 
@@ -87,12 +88,12 @@ class RunRecorder(HookObserver):
         self.hooks.forget()
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Record, inside this context, all that the process launches."""
+    def watching(self, tracer: Tracer | None) -> Iterator[None]:
+        """Record, inside this context, all that the process launches. A GPU's tracer reports the driver's calls."""
         ending, pid = threading.Event(), os.getpid()
         self.interrupter.install()
         with self._patches:
-            self._patches.enter_context(self.hooks.recording())
+            self._patches.enter_context(self.hooks.recording(tracer))
             if self.host:
                 self._patches.enter_context(self.host.watching())
             ended = start_hidden_thread(lambda: self._watch(ending))
@@ -134,8 +135,6 @@ class RunRecorder(HookObserver):
             run, lost_records=self._lost_records, trace_lost=trace_lost, left_out=tuple(sorted(self.left_out))
         )
         run = replace(run, skipped_launches=self.scope.skip_launches, skipped_s=self.scope.skip_s)
-        if self.hooks.checker and isinstance(self.device, Gpu) and "numba_cuda_mlir" in sys.modules:
-            self.hooks.checker.unchecked["numba-cuda-mlir's code"] = "that needs --device emulator"
         run = with_bugs(run, self.hooks.checker)
         notes = write_notes(run, self._gather_facts(bool(joined), failed))
         return replace(run, notes=(*run.notes, *notes)), joined

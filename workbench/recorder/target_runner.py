@@ -16,11 +16,9 @@ from workbench.capture.checking.program import ProgramChecker
 from workbench.capture.editable import EditableProgram
 from workbench.capture.launch import Snapshot
 from workbench.capture.user_code import digest_study
-from workbench.devices.gpu.driver import Gpu
 from workbench.devices.gpu.lock import GpuLock, sharing_gpu
 from workbench.measure.call_choice import RecordedKernel, choose_calls, make_call_weigher
 from workbench.measure.verify import Outputs, copy_returned
-from workbench.model.errors import UsageError
 from workbench.model.formatting import plural
 from workbench.model.profile import Kernel, Run
 from workbench.model.study import Study, study
@@ -77,8 +75,6 @@ class TargetRunner:
         if self.target.kind == "notebook":
             self.study = study()(load_notebook(self.target))
         elif self.target.kind == "cuda":
-            if self.checking == "only" and isinstance(self.backend.device, Gpu):
-                raise UsageError("CUDA C++ is checked only on the emulator. Use --device emulator")
             from workbench.capture.cuda_cpp.program import build_program
 
             parts = self.target.name, self._nvcc_flags, self.target.arguments
@@ -179,7 +175,9 @@ class TargetRunner:
         self.run_recorder = RunRecorder(device, timer, self.scope, run, send, gpu_lock, is_reported, checker)
         self.run_recorder.on_gpu_use = on_gpu_use
         self.run_recorder.interrupter.stops_children = self.own_process
-        self._watching.enter_context(self.run_recorder.watching())
+        self._watching.enter_context(
+            self.run_recorder.watching(self.backend.timer.tracer if self.backend.timer else None)
+        )
         send(Progress(f"running {run.name}", executing=True))
 
     def finish(self, error: BaseException | None, value: object = None) -> RecordedRun:

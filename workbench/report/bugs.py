@@ -69,7 +69,7 @@ def checked_section(runs: Sequence[Run], width: int) -> Iterator[RenderableType]
     for run in runs:
         name = text(f"{short_run_name(run)}: " if len(runs) > 1 else "", "bold")
         yield from (name + notice for notice in run_notices(run, alone=False))
-    if any(kernel.compiler not in ("", NUMBA, NUMBA_MLIR) for run in runs for kernel in run.kernels):
+    if any(kernel.compiler not in ("", NUMBA, NUMBA_MLIR) for run in runs for kernel in run.checked_kernels):
         yield text(FEWER_CHECKS, "dim")
     yield Conclusion(_count_bugs(runs))
 

@@ -24,12 +24,12 @@ class ExperimentRunner:
     def __init__(self, settings: Settings, timer: Timer | None, send: Callable[[Event], None]) -> None:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
+        self.excuses_fault = False  # whether the GPU has faulted in a way that fails no run
 
     def analyse(self, run: Run, profilers: list[KernelProfiler]) -> Iterator[Event]:
         """Make every experiment on a run that has ended. Yields each kernel's updates, and then the finished run."""
-        for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
-            yield from self._run_stage(stage, list(specs), run, profilers)
-        self.replaying = None
+        closed = [profiler for profiler in profilers if profiler.replay and profiler.replay.is_closed]
+        yield from self._run_stages(run, [profiler for profiler in profilers if profiler not in closed])
         not_found = describe_regions_not_found(self.settings.regions, [profiler.kernel for profiler in profilers])
         run = replace(run, notes=(*run.notes, *not_found))
         if timer := self.timer:
@@ -38,7 +38,8 @@ class ExperimentRunner:
             if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
                     run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
-        if self.settings.hardware:
+        yield from self._time_closed_kernels(run, closed)
+        if self.settings.hardware and not self.excuses_fault:
             yield Progress(f"reading hardware counters for {run.name}")
             add_hardware_counters(profilers)
         yield RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers)))
@@ -65,6 +66,23 @@ class ExperimentRunner:
         with profiler.replay.launch.borrowed():
             run_experiments(profiler, inputs, *(spec.name for spec in EXPERIMENTS if spec.on_request))
         self.send(KernelChanged(request.run_id, profiler.kernel))
+
+    def _time_closed_kernels(self, run: Run, profilers: Sequence[KernelProfiler]) -> Iterator[Event]:
+        """Replay the kernels that have no PTX. They come last, since nothing shows what memory they will need."""
+        try:
+            yield from self._run_stages(run, profilers)
+        except DeviceError:
+            name = self.replaying.kernel.name if self.replaying else "a kernel"
+            self.excuses_fault = True
+            for profiler in profilers:
+                profiler.replay = None
+                reason = f"the replay of {name} faulted, so it needs memory that gpuwb did not find"
+                profiler.mark_missing(reason, *profiler.kernel.pending)
+
+    def _run_stages(self, run: Run, profilers: Sequence[KernelProfiler]) -> Iterator[Event]:
+        for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
+            yield from self._run_stage(stage, list(specs), run, profilers)
+        self.replaying = None
 
     def _run_stage(
         self, stage: str, specs: Sequence[ExperimentSpec], run: Run, profilers: Sequence[KernelProfiler]

@@ -70,7 +70,9 @@ class Server:
             self.timeout_s = request.timeout_s if isinstance(request, messages.Try) else self.settings.timeout_s
             reply = self._answer_or_fail(request)
             closing = isinstance(reply, Failure) and reply.kind == "stale"
-            if fault := self.backend.find_fault(self._name_suspect()):
+            if self.experiments.excuses_fault:
+                closing = True
+            elif fault := self.backend.find_fault(self._name_suspect()):
                 frames = reply.error.splitlines()[1:] if isinstance(reply, Failure) else []
                 reply, closing = Failure("device", "\n".join([fault, *frames])), True
             self.experiments.replaying = self.targets.running = None

@@ -3,16 +3,19 @@
 import contextlib
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.capture.call import Argument
 from workbench.capture.checking.launches import parse_cached
 from workbench.capture.launch import POINTER_BYTES
-from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError
 from workbench.ptx import effects
 from workbench.ptx.syntax import Register, iter_leaves
+
+if TYPE_CHECKING:
+    from workbench.devices.emulator import Emulator
 
 MOST_REACHED = 16  # each access through such a pointer is tested against them all
 SCANNED_BYTES = 2**13  # at the start of each allocation, which is enough to show what a larger one holds
@@ -45,7 +48,7 @@ def loads_pointers(ptx: str) -> bool:
     return False
 
 
-def follow_pointers(device: Emulator, roots: Sequence[Argument]) -> list[Argument] | None:
+def follow_pointers(device: "Emulator", roots: Sequence[Argument]) -> list[Argument] | None:
     """List the other allocations that this memory leads to, or return None if they are too many."""
     queue, starts = list(roots), {root.addresses.start for root in roots}
     for name, addresses, _ in queue:  # which grows

@@ -6,10 +6,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 
+from workbench.capture.call_details import call_details
 from workbench.capture.cuda_cpp.memory import RuntimeMemory
 from workbench.capture.cuda_cpp.registry import ProgramModules
 from workbench.capture.cuda_cpp.streams import Streams
-from workbench.capture.driver_hooks import call_details
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed
 from workbench.capture.fake_driver.launches import read_params

@@ -6,8 +6,8 @@ import re
 import struct
 from typing import Any
 
+from workbench.capture.call_details import CallDetails
 from workbench.capture.checking.launches import parse_cached
-from workbench.capture.driver_hooks import CallDetails
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed, refuse
 from workbench.capture.fake_driver.images import ModuleSource

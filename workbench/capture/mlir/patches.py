@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from workbench.capture.call import Argument, span
-from workbench.capture.driver_hooks import CallDetails, call_details
+from workbench.capture.call_details import CallDetails, call_details
 from workbench.capture.fake_driver.c_interface import take_failure
 from workbench.capture.fake_driver.core import FakeDevice, Stream
 from workbench.capture.fake_driver.errors import CallFailed

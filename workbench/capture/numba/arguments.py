@@ -10,6 +10,7 @@ from numba.cuda.args import ArgHint
 
 from workbench.capture.array_params import ADDRESS_AT, ITEM_BYTES_AT, LENGTHS_AT, SIZE_AT
 from workbench.capture.call import Argument, span
+from workbench.capture.hooks import GrowthWatcher
 from workbench.capture.signatures import name_arguments, number_repeats, write_signature
 
 GROWTH, SMALL = 2, 16  # a number has grown once it is over both so many times its largest so far, and this
@@ -54,7 +55,7 @@ class Arguments:
         }
 
 
-class Growth:
+class Growth(GrowthWatcher):
     """Notices a call with a much larger array or number than any before. `has_grown` runs at every launch."""
 
     def __init__(self, arguments: Arguments, params: Sequence[Any]) -> None:

@@ -23,6 +23,7 @@ _KINDS = CONCURRENT_KERNEL, MEMCPY, MEMSET
 COPY_KINDS = {"to_device": (1, 3), "to_host": (2, 4)}  # to and from memory, and CUDA arrays
 MULTIPLE_SUBSCRIBERS = 39
 FLUSH_FORCED = 1
+DRIVER_DOMAIN, RESOURCE_DOMAIN, MODULE_LOADED = 1, 3, 6  # of callbacks
 # A busy GPU's records come only a whole buffer at a time, so each is sized to fill in about this long.
 FILL_S, LEAST_BYTES, MOST_BYTES = 0.1, 1 << 12, 1 << 20
 
@@ -107,6 +108,8 @@ class Tracer:
         self._pid, self._is_detached, self._is_closed = os.getpid(), False, False
         self._kinds: set[int] = set(_KINDS)
         self._traced_calls: set[DriverCall] = set()
+        self._subscription: tuple[int, Sequence[int]] | None = None
+        self._subscriber = c_void_p()
         self._attach()
         os.register_at_fork(before=self._detach_for_fork, after_in_parent=self._attach_after_fork)
         now = ctypes.c_uint64()
@@ -120,6 +123,25 @@ class Tracer:
         for kind in self._kinds:
             self._call("cuptiActivityEnable", kind)
         self.trace_calls(list(self._traced_calls), on=True)
+        if self._subscription:
+            self.subscribe(*self._subscription)
+
+    def subscribe(self, callback: int, callback_ids: Sequence[int]) -> None:
+        """Have native code called at these driver calls, and at each module's loading, unless another tool has that."""
+        with self._attached:
+            if self._cupti.cuptiSubscribe(byref(self._subscriber), c_void_p(callback), None):
+                return
+            self._subscription = callback, callback_ids
+            self._cupti.cuptiEnableCallback(1, self._subscriber, RESOURCE_DOMAIN, MODULE_LOADED)
+            for callback_id in callback_ids:
+                self._cupti.cuptiEnableCallback(1, self._subscriber, DRIVER_DOMAIN, callback_id)
+
+    def unsubscribe(self) -> None:
+        """End the callbacks. A forked child leaves CUPTI alone."""
+        if self._subscription and os.getpid() == self._pid:
+            with self._attached:
+                self._subscription = None
+                self._cupti.cuptiUnsubscribe(self._subscriber)
 
     def _detach_for_fork(self) -> None:
         """End CUPTI before a fork whose child may use the GPU. CUPTI would wait there for a thread that has gone."""
@@ -127,6 +149,8 @@ class Tracer:
             self._attached.acquire()
             self._is_detached = True
             self._cupti.cuptiActivityFlushAll(FLUSH_FORCED)
+            if self._subscription:
+                self._cupti.cuptiUnsubscribe(self._subscriber)
             self._cupti.cuptiFinalize()
 
     def _attach_after_fork(self) -> None:

@@ -21,6 +21,7 @@ from workbench.ptx.ptxas import assemble
 
 _DYNAMIC_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+_LARGE_CLUSTERS = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
 _LIMITS = driver.CUlimit.CU_LIMIT_STACK_SIZE, driver.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE
 
 
@@ -39,10 +40,32 @@ class GpuKernel:
 
     function: Any
     resources: Resources
+    cluster: tuple[int, ...] = ()  # as in `Binary`
+
+    def locate_variables(self, names: Iterable[str]) -> dict[str, range]:
+        """Find the addresses of some of its module's variables. The linker drops those that nothing uses."""
+        module = call(driver.cuFuncGetModule, self.function)
+        places = {}
+        for name in names:
+            status, start, size = driver.cuModuleGetGlobal(module, name.encode())
+            if not status:
+                places[name] = range(int(start), int(start) + size)
+        return places
 
     def global_address(self, name: str) -> int:
         """Return the address of one of its module's variables."""
         return int(call(driver.cuModuleGetGlobal, call(driver.cuFuncGetModule, self.function), name.encode()))
+
+
+def _configure_clusters(shape: Shape, cluster: Sequence[int]) -> Any:
+    """Make the CUlaunchConfig of a launch in clusters, on the default stream."""
+    attribute, config = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z = cluster
+    config.gridDimX, config.gridDimY, config.gridDimZ = shape.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = shape.block
+    config.sharedMemBytes, config.attrs, config.numAttrs = shape.dynamic_shared_bytes, [attribute], 1
+    return config
 
 
 def is_cuda_initialised() -> bool:
@@ -205,6 +228,7 @@ class Gpu:
         kernel = GpuKernel(call(driver.cuModuleGetFunction, module, entry.encode()), built.resources)
         weakref.finalize(kernel, self._unload, module).atexit = False
         if binary:
+            kernel.cluster = binary.cluster
             call(driver.cuFuncSetAttribute, kernel.function, _CARVEOUT, binary.carveout)
             for limit in map(driver.CUlimit, binary.limits):
                 if binary.limits[limit] > call(driver.cuCtxGetLimit, limit):
@@ -220,12 +244,8 @@ class Gpu:
     def export(self, kernel: LoadedKernel, cubin: bytes, variables: Iterable[str]) -> Binary:
         """Gather what another process needs to load a kernel as it is here, with these module variables' values."""
         assert isinstance(kernel, GpuKernel)
-        values = {}
-        for name in variables:
-            module = call(driver.cuFuncGetModule, kernel.function)
-            status, address, size = driver.cuModuleGetGlobal(module, name.encode())
-            if not status:  # the linker drops those that nothing uses
-                values[name] = self.read(int(address), size).tobytes()
+        places = kernel.locate_variables(variables)
+        values = {name: self.read(place.start, len(place)).tobytes() for name, place in places.items()}
         carveout = call(driver.cuFuncGetAttribute, _CARVEOUT, kernel.function)
         limits = {int(limit): int(call(driver.cuCtxGetLimit, limit)) for limit in _LIMITS}
         return Binary(cubin, kernel.resources, carveout, limits, values)
@@ -249,8 +269,12 @@ class Gpu:
         values = [ctypes.create_string_buffer(param, max(len(param), 8)) for param in params]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         sizes = (*shape.grid, *shape.block, shape.dynamic_shared_bytes)
-        arguments = (kernel.function, *sizes, driver.CUstream(0), ctypes.addressof(pointers))
+        arguments: tuple[object, ...] = (kernel.function, *sizes, driver.CUstream(0), ctypes.addressof(pointers))
         kept_alive = kernel, values, pointers
+        if kernel.cluster:
+            driver.cuFuncSetAttribute(kernel.function, _LARGE_CLUSTERS, 1)
+            arguments = _configure_clusters(shape, kernel.cluster), kernel.function, ctypes.addressof(pointers), 0
+            return functools.partial(self._launch, driver.cuLaunchKernelEx, arguments, kept_alive)
         if cooperative:
             return functools.partial(self._launch, driver.cuLaunchCooperativeKernel, arguments, kept_alive)
         return functools.partial(self._launch, driver.cuLaunchKernel, (*arguments, 0), kept_alive)

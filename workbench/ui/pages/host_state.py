@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.model.host import HostLine
-from workbench.model.profile import Kernel, Line
+from workbench.model.profile import CLOSED, Kernel, Line
 from workbench.ui.view import View
 
 
@@ -86,8 +86,8 @@ class HostCursor:
 
 
 def has_source(kernel: Kernel) -> bool:
-    """Say whether a kernel has Python of its own, or will have once it is analysed."""
-    return bool(kernel.compiler or kernel.lines or kernel.code)
+    """Say whether a kernel has source of its own, or will have once it is analysed."""
+    return bool(kernel.compiler not in ("", CLOSED) or kernel.lines or kernel.code)
 
 
 def host_cursor(view: View) -> HostCursor:

@@ -1,0 +1,277 @@
+"""Hands `LaunchHooks` the launches that reach a GPU's driver, other than numba-cuda's, which have their own hooks.
+
+It sees a kernel's first calls, and then ever fewer. Of these it copies the first two, or a closed kernel's first, and
+any that the trace shows to be needed. The trace later tells which call each copy was of.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from ctypes import c_size_t
+from typing import NamedTuple
+
+from cuda.bindings import driver
+
+from workbench.capture.copier import CHEAP_BYTES
+from workbench.capture.gpu_driver.callback import NEVER, Action, NativeCallback, Slot, get_callback
+from workbench.capture.gpu_driver.functions import LoadedCubins, describe_function
+from workbench.capture.gpu_driver.graphs import list_graph_launches
+from workbench.capture.gpu_driver.kernels import DriverKernel, KernelCode
+from workbench.capture.gpu_driver.launches import CallbackData, DriverLaunch, choose_stream, read_launch
+from workbench.capture.gpu_driver.pytorch import outside_dynamo, yield_to_torch_profiler
+from workbench.capture.hooks import FIRST_CALLS, LaunchHooks
+from workbench.capture.launch import NO_CALL
+from workbench.capture.user_code import list_frames
+from workbench.devices.gpu.cupti import Tracer
+from workbench.devices.gpu.driver import Gpu
+from workbench.model.errors import Unsupported, WorkbenchError, without_folders
+from workbench.model.profile import CLOSED, NUMBA_MLIR
+
+MOST_SHAPES = 64  # of one function that are counted apart. Of its other shapes, only some are seen
+
+# Callback ids, with their forms for per-thread streams.
+_LAUNCH, _LAUNCH_EX, _LAUNCH_GRAPH = (307, 442, 477, 478), (652, 653), (514, 515)
+_LOAD_IMAGE, _LOAD_FILE, _UNLOAD = (19, 20, 678), (18, 679), (22, 680)
+_INSTANTIATE_GRAPH, _DESTROY_GRAPH = (513, 578, 643, 656, 657), (516,)
+_ACTIONS = {
+    Action.COUNT_LAUNCH: _LAUNCH,
+    Action.COUNT_LAUNCH_EX: _LAUNCH_EX,
+    Action.REPORT_EXIT: (*_LOAD_FILE, *_UNLOAD, *_INSTANTIATE_GRAPH, *_DESTROY_GRAPH),
+    Action.REPORT_EXIT_IF_ELF: _LOAD_IMAGE,
+    Action.NONE: _LAUNCH_GRAPH,  # until a graph has a kernel to copy
+}
+
+_get_cubins = functools.cache(LoadedCubins)  # which outlast a run, as the modules do
+
+
+class _GraphNode(NamedTuple):
+    kernel: DriverKernel
+    params: Sequence[bytes]
+
+
+@dataclasses.dataclass
+class _Function:
+    code: KernelCode
+    tags: list[int] = dataclasses.field(default_factory=list)  # of its slots
+
+
+class DriverHooks:
+    """Answers the calls that the native callback reports."""
+
+    def __init__(self, hooks: LaunchHooks, gpu: Gpu, callback: NativeCallback) -> None:
+        self._hooks, self._gpu, self._callback, self._cubins = hooks, gpu, callback, _get_cubins(callback)
+        self._functions: dict[int, _Function] = {}  # by handle
+        self._ignored: set[int] = set()  # the handles of numba-cuda's and gpuwb's own kernels
+        self._graphs: dict[int, list[_GraphNode]] = {}  # by executable graph, until its first recorded launch
+        self._lock, self._answering = threading.RLock(), False
+
+    def forget(self) -> None:
+        """Have every kernel's next launch count as its first. It takes no lock, since its caller holds the run's."""
+        self._callback.clear_slots()
+        self._functions.clear()
+        self._ignored.clear()
+
+    def receive(self, callback_id: int, address: int, tag: int) -> None:
+        """Answer a call. Whatever goes wrong, the program's own call goes ahead."""
+        with self._lock:
+            if self._answering:  # the call is one that the answer itself makes
+                return
+            self._answering = True
+            try:
+                with outside_dynamo():
+                    self._answer(callback_id, CallbackData.from_address(address), tag)
+            except Exception:
+                if os.environ.get("GPUWB_DEBUG"):
+                    import traceback
+
+                    traceback.print_exc()
+                if tag:
+                    self._ignore(read_launch(CallbackData.from_address(address)).handle)
+            finally:
+                self._answering = False
+
+    def _answer(self, callback_id: int, data: CallbackData, tag: int) -> None:
+        arguments = data.arguments
+        if tag:
+            self._see_launch(read_launch(data), tag)
+        elif callback_id in _LOAD_IMAGE:
+            self._cubins.note_image(_read_handle(arguments[0]), arguments[1])
+        elif callback_id in _LOAD_FILE:
+            self._cubins.note_file(_read_handle(arguments[0]), arguments[1])
+        elif callback_id in _UNLOAD:
+            self._unload(arguments[0])
+        elif callback_id in _INSTANTIATE_GRAPH:
+            self._graphs[_read_handle(arguments[0])] = list(self._list_uncopied_nodes(arguments[1]))
+        elif callback_id in _DESTROY_GRAPH:
+            self._graphs.pop(arguments[0], None)
+        else:
+            self._see_graph_launch(arguments[0], choose_stream(data, arguments[1]), data.correlation)
+        if not tag:
+            for launch_id in _LAUNCH_GRAPH:
+                self._callback.actions[launch_id] = Action.REPORT_EXIT if any(self._graphs.values()) else Action.NONE
+
+    # Launches
+
+    def _see_launch(self, launch: DriverLaunch, tag: int) -> None:
+        hooks, callback = self._hooks, self._callback
+        slot = callback.get_slot(tag)
+        if not slot and (_is_made_by_gpuwb() or not (self._gpu.has_context and self._gpu.is_current())):
+            self._ignore(launch.handle)
+            return
+        if self._gpu.is_building_graph(launch.stream):  # it is seen when the graph is instantiated
+            if slot:
+                slot.launches -= 1
+            return
+        if hooks.asking and not hooks.admits():
+            return
+        kernel = self._find_kernel(launch)
+        slot = slot or self._choose_slot(launch.handle, tag)
+        captured = kernel.captured
+        if slot and slot.tag == tag:
+            captured.calls = slot.launches - 1
+        if slot:
+            sees_all = hooks.checker or (hooks.call_log and captured.compiler == NUMBA_MLIR)
+            is_early = slot.launches < FIRST_CALLS
+            slot.next_reported = 0 if sees_all or is_early else slot.launches * 3 // 2
+        if captured.calls < FIRST_CALLS:
+            hooks.observer.launching(captured)
+        if hooks.checker or hooks.call_log or captured.calls >= captured.next_wanted:
+            with _noting_refusal(kernel):
+                self._capture(kernel, launch)
+        captured.calls += 1
+
+    def _capture(self, kernel: DriverKernel, launch: DriverLaunch) -> None:
+        """Log, copy or check the call that is starting, as the run needs."""
+        hooks, captured, code = self._hooks, kernel.captured, kernel.code
+        if hooks.checker and captured.compiler == CLOSED:
+            hooks.checker.skip_launch(captured.name, "its library comes without PTX")
+            return
+        params = launch.read_params(code.function.layout)
+        if hooks.call_log and (specialise := kernel.read_details().specialise):
+            call = kernel.describe(params, launch.stream)
+            hooks.call_log.note(code, functools.partial(specialise, captured.entry), kernel, call, launch.stream)
+        if hooks.checker:
+            hooks.launch_checked(hooks.checker, kernel, params, launch.stream)
+        elif captured.calls >= captured.next_wanted:
+            self._copy(kernel, params, launch.stream, launch.correlation)
+
+    def _copy(self, kernel: DriverKernel, params: Sequence[bytes], stream: int, correlation: int) -> None:
+        """Copy a call's arrays. A program may have hundreds of closed kernels, so theirs must fit in a time budget."""
+        hooks, captured = self._hooks, kernel.captured
+        is_closed, captured.next_wanted = captured.compiler == CLOSED, NO_CALL
+        if not hooks.keeps_arrays or not hooks.observer.selects(captured.name):
+            return
+        if is_closed and not hooks.copies_closed:
+            raise Unsupported("a search does not replay kernels that have no PTX")
+        is_optional = is_closed and not captured.calls
+        hooks.copier.require_time(captured.entry, is_optional)
+        with hooks.observer.copying():
+            call = kernel.describe(params, stream)
+            hooks.copier.require_time(captured.entry, is_optional, call.size)
+            kernel.require_no_stored_pointers(call)
+            captured.unplaced[correlation] = hooks.take_snapshot(kernel, call)
+        if not (is_closed or captured.calls) and (call.size <= CHEAP_BYTES or hooks.copier.fits_on_device(call.size)):
+            captured.next_wanted = 1  # the first call is often a warm-up
+
+    def _find_kernel(self, launch: DriverLaunch) -> DriverKernel:
+        """Return a launch's kernel, which is watched from now on if it is new."""
+        if launch.handle not in self._functions:
+            self._functions[launch.handle] = _Function(KernelCode(describe_function(launch.handle), self._cubins))
+        code = self._functions[launch.handle].code
+        key = code.function.entry, code.cubin, launch.shape  # a graph's node has another handle than its launch had
+        kernel = self._hooks.watched.get(key) or self._hooks.watch(key, DriverKernel(self._gpu, code, launch))
+        assert isinstance(kernel, DriverKernel)
+        return kernel
+
+    def _choose_slot(self, handle: int, tag: int) -> Slot | None:
+        """Give a new shape a slot, or the function's common one if it has many shapes."""
+        tags = self._functions[handle].tags
+        if len(tags) > MOST_SHAPES:
+            return self._callback.get_slot(handle)
+        tags.append(tag if len(tags) < MOST_SHAPES else handle)
+        return self._callback.add_slot(tags[-1])
+
+    def _ignore(self, handle: int) -> None:
+        """Have a function's launches reported no more."""
+        for tag in self._functions.pop(handle).tags if handle in self._functions else ():
+            self._callback.delete_slot(tag)
+        if handle and not self._callback.get_slot(handle):
+            self._ignored.add(handle)
+            self._callback.add_slot(handle, NEVER)
+
+    def _unload(self, owner: int) -> None:
+        """Forget the functions of a module or a library, whose handles may be used again."""
+        self._cubins.forget(owner)
+        gone = [handle for handle, function in self._functions.items() if owner in function.code.function.owners]
+        for tag in (*self._ignored, *(tag for handle in gone for tag in self._functions.pop(handle).tags)):
+            self._callback.delete_slot(tag)
+        self._ignored.clear()
+
+    # CUDA graphs
+
+    def _list_uncopied_nodes(self, graph: int) -> Iterator[_GraphNode]:
+        """Yield a node for each of a graph's kernels that has not been launched outside it."""
+        hooks = self._hooks
+        seen = {(item.captured.entry, item.captured.shape) for item in hooks.watched.values() if item.captured.calls}
+        for launch in list_graph_launches(driver.CUgraph(graph)):
+            if (key := (describe_function(launch.handle).entry, launch.shape)) not in seen:
+                seen.add(key)
+                kernel = self._find_kernel(launch)
+                with _noting_refusal(kernel):
+                    yield _GraphNode(kernel, launch.read_params(kernel.code.function.layout))
+
+    def _see_graph_launch(self, graph: int, stream: int, correlation: int) -> None:
+        """Copy the arrays of a graph's kernels as its first launch leaves them, since it cannot be stopped midway."""
+        hooks = self._hooks
+        if not self._graphs.get(graph) or self._gpu.is_building_graph(stream) or (hooks.asking and not hooks.admits()):
+            return
+        for kernel, params in self._graphs.pop(graph):
+            hooks.observer.launching(kernel.captured)
+            if hooks.checker:
+                hooks.checker.skip_launch(kernel.captured.name, "it ran in a CUDA graph")
+            else:
+                with _noting_refusal(kernel):
+                    self._copy(kernel, params, stream, correlation)
+            kernel.captured.calls += 1
+
+
+@contextlib.contextmanager
+def _noting_refusal(kernel: DriverKernel) -> Iterator[None]:
+    """Turn an error inside this context into the reason that a kernel has no copy."""
+    try:
+        yield
+    except WorkbenchError as error:
+        kernel.captured.refusal = without_folders(str(error))
+
+
+def _read_handle(address: int) -> int:
+    return c_size_t.from_address(address).value
+
+
+def _is_made_by_gpuwb() -> bool:
+    """Tell whether the launch that is being reported comes from gpuwb's own code, as numba-cuda's all do."""
+    frame = next(frame for frame in list_frames() if frame.f_code is NativeCallback._pass_on.__code__).f_back
+    module = frame.f_globals.get("__name__", "") if frame else ""
+    return module.startswith(("workbench.capture.hooks", "workbench.capture.numba", "workbench.devices", "numba.cuda"))
+
+
+@contextlib.contextmanager
+def watch_gpu_driver(hooks: LaunchHooks, gpu: Gpu, tracer: Tracer) -> Iterator[None]:
+    """Report the driver's launches inside this context."""
+    callback = get_callback()
+    driver_hooks = DriverHooks(hooks, gpu, callback)
+    driver_hooks.forget()
+    for action, callback_ids in _ACTIONS.items():
+        for callback_id in callback_ids:
+            callback.actions[callback_id] = action
+    callback.receiver, hooks.on_forget = driver_hooks.receive, driver_hooks.forget
+    tracer.subscribe(callback.address, [callback_id for ids in _ACTIONS.values() for callback_id in ids])
+    yield_to_torch_profiler(tracer)
+    try:
+        yield
+    finally:
+        callback.receiver = hooks.on_forget = None
+        tracer.unsubscribe()

@@ -1,0 +1,78 @@
+"""Finds the memory that a word among a launch's parameters points into."""
+
+import bisect
+import contextlib
+import functools
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+from cuda.bindings import driver
+
+from workbench.capture.launch import POINTER_BYTES
+from workbench.devices.gpu.driver import Gpu
+from workbench.model.errors import Unsupported
+
+ADDRESSES = range(2**32, 2**57)  # no pointer to a GPU's memory lies outside these
+MOST_POOL_BYTES = 2**30  # of an allocation that a pointer leads into the middle of
+SCANNED_BYTES = 2**13  # at the start of each buffer, which is enough to show whether it holds pointers
+MOST_SCANNED_WORDS = 16  # that look like pointers, in each buffer
+
+
+class MemoryMap:
+    """The program's arrays at one moment. PyTorch and CuPy cut theirs from larger allocations, so they are asked."""
+
+    def find(self, word: int) -> range | None:
+        """Return the array that a word points into, or None if it is a number."""
+        if word not in ADDRESSES:
+            return None
+        if block := self._find_torch_block(word) or _find_cupy_block(word):
+            return block
+        allocation = find_allocation(word)
+        if allocation and word != allocation.start and len(allocation) > MOST_POOL_BYTES:
+            size_gb = len(allocation) / 1e9
+            raise Unsupported(f"it points into a pool of {size_gb:,.1f} GB, whose arrays gpuwb cannot tell apart")
+        return allocation
+
+    def _find_torch_block(self, word: int) -> range | None:
+        blocks = self._torch_blocks
+        at = bisect.bisect_right(blocks, word, key=lambda block: block.start) - 1
+        return blocks[at] if at >= 0 and word in blocks[at] else None
+
+    @functools.cached_property
+    def _torch_blocks(self) -> list[range]:
+        """The blocks of PyTorch's allocator, in order. A free one counts too, since a CUDA graph goes on using it."""
+        blocks = []
+        with contextlib.suppress(Exception):  # it is not in use, or has another allocator
+            cuda = sys.modules["torch"].cuda
+            for segment in cuda.memory_snapshot() if cuda.is_initialized() else ():
+                start = segment["address"]
+                for block in segment["blocks"]:
+                    is_used = block["state"] == "active_allocated"
+                    blocks.append(range(start, start + block["requested_size" if is_used else "size"]))
+                    start += block["size"]
+        return sorted(blocks, key=lambda block: block.start)
+
+
+def _find_cupy_block(word: int) -> range | None:
+    pool = sys.modules.get("workbench.capture.cupy.pool")
+    block: range | None = pool.find_block(word) if pool else None
+    return block
+
+
+def find_allocation(address: int) -> range | None:
+    """Return the driver's allocation that holds an address."""
+    status, start, size = driver.cuMemGetAddressRange(address)
+    return None if status else range(int(start), int(start) + size)
+
+
+def holds_pointers(data: bytes) -> bool:
+    """Tell whether some bytes hold a pointer to the GPU's memory."""
+    words = np.frombuffer(data, np.uint64, len(data) // POINTER_BYTES)
+    likely = np.unique(words[(words >= ADDRESSES.start) & (words < ADDRESSES.stop)])
+    return any(map(find_allocation, likely[-MOST_SCANNED_WORDS:].tolist()))
+
+
+def any_holds_pointers(gpu: Gpu, buffers: Iterable[range]) -> bool:
+    """Tell whether any of these buffers starts with pointers to the GPU's memory, as a table of arrays does."""
+    return any(holds_pointers(gpu.read(item.start, min(len(item), SCANNED_BYTES)).tobytes()) for item in buffers)
