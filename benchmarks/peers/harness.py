@@ -16,6 +16,7 @@ from rich.table import Table
 
 _CHILD = "import json, sys; from {} import {} as f; json.dump(f(*json.loads(sys.argv[2])), open(sys.argv[1], 'w'))"
 _QUIET = {"NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0"}
+NCU_COMMAND = ["ncu", "--csv", "--page=raw", "--print-units=base", "--clock-control=none"]
 
 
 def in_child(function, *arguments, under=()):
@@ -31,11 +32,15 @@ def under_ncu(options, function, *arguments):
     """The function's result, and Nsight Compute's metrics for each launch made within `cuda.profiling()`."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "ncu.csv")
-        ncu = ["ncu", "--csv", "--page=raw", "--print-units=base", "--clock-control=none", "--profile-from-start=off"]
-        result = in_child(function, *arguments, under=[*ncu, f"--log-file={log}", *options])
-        lines = [line for line in log.read_text().splitlines() if line.startswith('"')]
+        ncu = [*NCU_COMMAND, "--profile-from-start=off", f"--log-file={log}", *options]
+        return in_child(function, *arguments, under=ncu), read_ncu_log(log)
+
+
+def read_ncu_log(log):
+    """Each launch's columns, from the log file of `NCU_COMMAND`."""
+    lines = [line for line in log.read_text().splitlines() if line.startswith('"')]
     rows = list(csv.DictReader(lines))[1:]  # the first holds units
-    return result, [{name: _number(text) for name, text in row.items()} for row in rows]
+    return [{name: _number(text) for name, text in row.items()} for row in rows]
 
 
 def _number(text):
