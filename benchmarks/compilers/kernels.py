@@ -86,7 +86,7 @@ def score_kernel(kernel, launches):
 
     ablation = kernel.get("ablation", {})
     rebuild = ablation["rebuilt_ns"] / ablation["times_ns"]["whole"] if ablation.get("rebuilt_ns") else None
-    has_verdict = kernel["verdict"] not in (None, "unclear")
+    has_verdict = kernel["verdict"] not in (None, "undecided")
     if not has_verdict and ablation:
         remarks.append(ablation["sentence"])
     reasons = {reason: name for name, reason in reversed(kernel["missing"].items())}  # each under its first experiment
