@@ -10,9 +10,13 @@ from pathlib import Path
 
 from workbench.model.profile import CPP_SUFFIXES
 
+CUPY_HEADERS = "/cupy/_core/include/"
+
+_EMBEDDED = re.compile(r"#[0-9a-f]+\.cu$")
 _SYSTEM_HEADER = re.compile(
     r"^/usr/include/|^/usr/lib/gcc/|/include/(c\+\+|cccl|crt|cuda|cub|thrust|nv)/"
     r"|/targets/[\w-]+/include/|/cu(da)?[\d.-]*/(bin/+\.\./+)?include/"
+    f"|{CUPY_HEADERS}"
 )
 _COMMENT = r"//(?:\\\n|.)*|/\*(?s:.*?)\*/"
 _STRING = r"""R"(?P<mark>[^\s()\\]*)\((?s:.*?)\)(?P=mark)"|"(?:\\(?s:.)|[^"\\\n])*"|(?<![\w'])'(?:\\.|[^'\\\n])+'"""
@@ -41,6 +45,30 @@ def is_users_cpp_file(path: str) -> bool:
     """Tell whether a file is C++ that can be read, and is neither a system header nor part of a Python package."""
     is_library = is_system_header(path) or "-packages/" in path
     return path.endswith(CPP_SUFFIXES) and not is_library and bool(_read_text(path))
+
+
+def name_embedded_file(path: str, digest: str) -> str:
+    """Make up a path for C++ that is written in a Python file's strings, or was read from a file as a string.
+
+    Its text in `linecache` has only that C++, at the file's own line numbers. It is shown under the file's name.
+    """
+    return f"{path}#{digest}.cu"
+
+
+def find_written_file(path: str) -> str:
+    """Return the file that a path from `name_embedded_file` stands for, or any other path as it is."""
+    return _EMBEDDED.sub("", path)
+
+
+def list_kernel_declarations(text: str, name: str) -> list[str]:
+    """List what stands between the brackets of each `__global__` function of this name. Directives make it ""."""
+    pattern = re.compile(rf"__global__\b.*\b{re.escape(name)}\s*\((.*)\)\s*$", re.DOTALL)
+    declarations = []
+    for function in _list_functions(text):
+        if found := pattern.search(function.header):
+            lines = text.split("\n")[function.lines.start - 1 :][: function.header.strip().count("\n") + 1]
+            declarations.append("" if _DIRECTIVE.search("\n".join(lines)) else found[1])
+    return declarations
 
 
 def read_cpp_source(path: str, numbers: Set[int]) -> dict[int, str]:
@@ -96,7 +124,7 @@ def _read_text(path: str) -> str:
 
 
 def _hide_string(match: re.Match[str]) -> str:
-    if match["comment"] or match[0].startswith("'"):
+    if match["comment"] or match[0].startswith("'") or match[0] == '"C"':  # as in extern "C"
         return match[0]
     return '"…"' + "\n" * match[0].count("\n")
 

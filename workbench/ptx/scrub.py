@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from workbench.model.profile import Code, Line, ListedInstruction
-from workbench.ptx.cpp_source import is_system_header, is_users_cpp_file
+from workbench.ptx.cpp_source import find_written_file, is_system_header, is_users_cpp_file
 from workbench.ptx.source_text import read_compiled_source
 from workbench.ptx.syntax import Instruction, Label, Location, Module, is_users_file, with_callers
 from workbench.ptx.writer import write_instruction
@@ -25,7 +25,9 @@ class Sources:
         self.locations: set[Location] = set()
         for location in {item.location for item in instructions}:
             self.locations.update(with_callers(location))
-        self.names = shorten_paths({location.file for location in self.locations})
+        written = {location.file: find_written_file(location.file) for location in self.locations}
+        short_names = shorten_paths(set(written.values()))
+        self.names = {path: short_names[file] for path, file in written.items()}
         # C++ that is linked to a Python kernel is charged to the line that calls it.
         python_files = {path for path in self.names if is_users_file(path) and not is_system_header(path)}
         self._users_files = python_files or set(filter(is_users_cpp_file, self.names))
@@ -44,10 +46,11 @@ class Sources:
     def named(self, file: str) -> list[str]:
         """List the short names of the user's files that `file` resolves to, or else whose paths end as it does."""
         resolved = Path(file).resolve()
-        paths = [path for path in sorted(self._users_files) if Path(path).resolve() == resolved]
+        written = {path: Path(find_written_file(path)) for path in sorted(self._users_files)}
+        paths = [path for path in written if written[path].resolve() == resolved]
         if not paths:
             ending = PurePath(file).parts
-            paths = [path for path in self._users_files if PurePath(path).parts[-len(ending) :] == ending]
+            paths = [path for path in written if written[path].parts[-len(ending) :] == ending]
         return [self.names[path] for path in paths]
 
     def code(self) -> Code:
@@ -60,6 +63,14 @@ class Sources:
             numbers = {location.line for location in self.locations if location.file == path}
             sources[self.names[path]] = read_compiled_source(path, numbers)
         return Code(tuple(self._list_instructions()), sources)
+
+    def read_around(self, lines: Set[Line]) -> dict[str, dict[int, str]]:
+        """Return the text of the functions that hold those of these lines which were compiled into the module."""
+        held = [place for place in self.locations if Line(self.names[place.file], place.line) in lines]
+        return {
+            self.names[path]: read_compiled_source(path, {place.line for place in held if place.file == path})
+            for path in {place.file for place in held}
+        }
 
     def _list_instructions(self) -> Iterator[ListedInstruction]:
         for function in self.module.functions.values():

@@ -46,7 +46,7 @@ class _LineTable:
 
     def write_end(self) -> Iterator[str]:
         """Yield the directives that the locations refer to."""
-        yield from (f'.file {number} "{_escape_path(name)}"' for name, number in self._files.items())
+        yield from (write_file_directive(number, name) for name, number in self._files.items())
         if any(location.caller for location in self._columns):
             yield f".section .debug_str\n{{\n{_INLINED}:\n.b8 0\n}}"
 
@@ -163,6 +163,11 @@ def write_operand(operand: Operand) -> str:
 def write_vector(names: Iterable[str]) -> str:
     """Write registers as one vector operand."""
     return "{" + ", ".join(names) + "}"
+
+
+def write_file_directive(number: int, path: str) -> str:
+    """Write the directive that gives a source file its number."""
+    return f'.file {number} "{_escape_path(path)}"'
 
 
 def _escape_path(name: str) -> str:

@@ -2,11 +2,11 @@
 
 import ctypes
 import functools
-import re
 import struct
 from typing import Any
 
 from workbench.capture.checking.launches import parse_cached
+from workbench.capture.cpp_parameters import find_element_type
 from workbench.capture.driver_hooks import CallDetails
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed, refuse
@@ -22,12 +22,6 @@ _WRAPPER = struct.Struct("<IIQ")  # magic, version, and the fat binary's address
 _FAT_HEADER = struct.Struct("<IHHQ")  # magic, version, its own size, and that of all that follows
 _LINKED = 1  # stands for the one module of all the files that were built with -rdc=true
 _RegisterSymbols = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
-_NUMPY_TYPES = {
-    **{"float": "float32", "double": "float64", "__half": "float16", "bool": "bool"},
-    **{"char": "int8", "signed char": "int8", "short": "int16", "int": "int32", "long": "int64", "long long": "int64"},
-    **{"unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32", "uchar": "uint8"},
-    **{"unsigned long": "uint64", "unsigned long long": "uint64", "uint": "uint32"},
-}
 
 
 class ProgramModules:
@@ -87,14 +81,8 @@ class ProgramModules:
         names = name_parameters(places[-1].file, places[-1].line) if places else []
         known = names if len(names) == len(function.params) else []
         kinds = split_parameters(demangle(kernel.entry))
-        dtypes = list(map(_find_element_type, kinds)) if len(kinds) == len(function.params) else []
+        dtypes = list(map(find_element_type, kinds)) if len(kinds) == len(function.params) else []
         return CallDetails(*name_and_signature(kernel.entry), params=known, dtypes=dtypes, has_tables=False)
-
-
-def _find_element_type(kind: str) -> str:
-    """Return the NumPy type of what a parameter of this C++ type points to, or "" if that is not a number."""
-    element = re.fullmatch(r"([\w ]+?)[234]?(?: const| volatile)*\*(?: restrict)?", kind.strip())
-    return _NUMPY_TYPES.get(element[1], "") if element else ""
 
 
 def _read_ptx(wrapper: int) -> str:
