@@ -72,7 +72,7 @@ def _attach_to_emulator(device: "Emulator") -> None:
         from workbench.capture.mlir.patches import adapt_mlir_when_imported
 
         load_fake_library(fake)  # before Numba's import loads any real driver
-        adapt_mlir_when_imported()
+        adapt_mlir_when_imported(is_emulated=True)
     if not has_numba_cuda():
         fake.install()
         return

@@ -19,6 +19,7 @@ class KernelSource:
     params: Sequence[str] = ()  # the name of each of the entry's parameters, if they are known
     dtypes: Sequence[str] = ()  # the NumPy type of what each points to, or ""
     signature: str = ""  # tells it from others of its name, if its entry's mangling does not
+    read_marked_ptx: Callable[[], str | None] | None = None  # the same code with markers, for the checks alone
 
 
 SourceFinder = Callable[[bytes, str], KernelSource | None]

@@ -14,6 +14,8 @@ _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::|\[(?:abi:|v\d+,)[^\]
 _FUNCTION = re.compile(r"(?:void |[\w:]+<>(?:::\w+)? )?([^\W\d][\w:]*+)(<>)?(?:\(\)(\w*)|…|\.\.\.)?")
 _CLOSERS = {"<": ">", "(": ")"}
 
+_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,4})_")  # then so many characters that stand for the file, and "_"
+
 _EARLY_NUMBA = "cudaPy_"
 _ESCAPE = re.compile(r"_([2-7][0-9A-F])_")
 _EARLY_FUNCTION = re.compile(r"(?P<function>[\w.<>]+?)(?:\$\d+(?:\.|$)|\.(?=array\(|u?int\d|float\d)|$)(?P<types>.*)")
@@ -35,6 +37,8 @@ def demangle(name: str) -> str:
     """Decode a C++ symbol, or one of early Numba. The legacy profiler can drop the leading underscore."""
     if name.startswith(_EARLY_NUMBA):
         return _decode_early_numba(name)
+    if prefix := _STATIC_PREFIX.match(name):  # as -rdc=true renames what is static
+        name = name[prefix.end() + int(prefix[1]) + 1 :] or name
     if re.match(r"_?Z[\dNL]|_Z[SZ]", name) and len(name) <= _LONGEST_MANGLED:
         try:
             return (itanium_demangle("_" + name.removeprefix("_")) or name).removeprefix("void ")

@@ -1,13 +1,12 @@
 """Reads what a cubin says of itself. One that is cut short, or is no cubin, is read as if it were empty."""
 
 import contextlib
-import re
 import struct
 from collections.abc import Iterator
 
 from workbench.model.errors import Unsupported
-from workbench.ptx.linking import link
-from workbench.ptx.ptxas_options import PtxasOptions, join_values
+from workbench.ptx.linking import link, list_ptx_entries
+from workbench.ptx.ptxas_options import PtxasOptions, keep_code_options
 from workbench.system.elf import ElfFile
 
 _EM_CUDA, _STO_CUDA_ENTRY = 190, 0x10
@@ -16,19 +15,13 @@ _VARIABLE_SECTIONS = ".nv.global", ".nv.global.init", ".nv.constant3"
 _EMBEDDED_PTX = ".nv_debug_ptx_txt"  # a link adds a number to each module's
 _NOTE = struct.Struct("<III")  # the sizes of its name and its description, and its type
 _TOOL = struct.Struct("<8xI8xI")  # where the tool's name and its options are, among the strings that follow
-# The options that change the code, as ptxas records them.
-_CHANGES_CODE = re.compile(
-    r"-(O\d|Ofc|c|g|ewp|pic|arch|fmad|[df][ls]cm|(func-)?maxrregcount|maxntid|minnctapersm|regUsageLevel|ret-end"
-    r"|no-bb-merge|opt-fp-atomics|allow-expensive-optimizations|disable-optimizer-consts|override-directive-values"
-    r"|legacy-bar-warp-wide-behavior|device-stack-protector|sp-bounds-check)(=.*)?"
-)
 
 
 def read_ptxas_options(cubin: bytes) -> list[str]:
     """List the options of ptxas that changed the code, for `with_options`. Before CUDA 13 only the GPU is known."""
     elf = ElfFile(cubin)
     commands = (options for tool, options in _list_tools(elf.read_section(".note.nv.tkinfo")) if tool == "ptxas")
-    words = [word for word in join_values(next(commands, "").split()) if _CHANGES_CODE.fullmatch(word)]
+    words = keep_code_options(next(commands, "").split())
     if elf.machine == _EM_CUDA and not PtxasOptions(tuple(words)).architecture:
         words.append(f"-arch=sm_{(elf.flags >> 8 if elf.abi_version >= 8 else elf.flags) & 0xFF}")
     return words
@@ -52,16 +45,22 @@ def _list_tools(notes: bytes) -> Iterator[tuple[str, str]]:
             yield tool, options
 
 
-def has_embedded_ptx(cubin: bytes) -> bool:
-    """Tell whether a cubin holds its PTX, as one that was built with line information does."""
-    return any(name.startswith(_EMBEDDED_PTX) for name in ElfFile(cubin).sections)
+def has_embedded_ptx(cubin: bytes, entry: str) -> bool:
+    """Tell whether a cubin holds a kernel's PTX, as one that was built with line information does."""
+    return any(entry in list_ptx_entries(text) for text in list_embedded_modules(cubin))
+
+
+def list_embedded_modules(cubin: bytes) -> list[str]:
+    """List the modules of PTX that a cubin holds. They have lost their `.loc` and `.file`."""
+    elf = ElfFile(cubin)
+    sections = (elf.read_section(name) for name in elf.sections if name.startswith(_EMBEDDED_PTX))
+    texts = (data.replace(b"\0", b"\n").decode(errors="replace") for data in sections if b".version" in data)
+    return [text.partition(".nv_intermediate_source_section")[0] for text in texts]  # which cuTile adds
 
 
 def read_embedded_ptx(cubin: bytes) -> str | None:
-    """Return the PTX that a cubin holds, which has lost its `.loc` and `.file`. Several modules' is linked."""
-    elf = ElfFile(cubin)
-    sections = (elf.read_section(name) for name in elf.sections if name.startswith(_EMBEDDED_PTX))
-    texts = [data.replace(b"\0", b"\n").decode(errors="replace") for data in sections if b".version" in data]
+    """Return the PTX that a cubin holds, as one module."""
+    texts = list_embedded_modules(cubin)
     try:
         return link(texts) if texts else None
     except Unsupported:

@@ -1,5 +1,6 @@
 """Links modules of PTX into one, as a linker does with their binaries."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,10 @@ from workbench.ptx.writer import write
 
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 _SYMBOL = re.compile(r"(?<![\w$.])[A-Za-z_$]")  # in an initialiser, where a number such as 0f3F800000 also has letters
+_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 _PUBLIC_FUNCTION = re.compile(rf"\.(visible|weak|extern)\s+\.(?:entry|func)\s*(?:\([^()]*\)\s*)?({_NAME.pattern})")
+
+_parse_cached = functools.lru_cache(maxsize=4)(parse)
 
 
 def link(texts: Sequence[str]) -> str:
@@ -44,6 +48,18 @@ def link(texts: Sequence[str]) -> str:
     pragmas = dict.fromkeys(text for module in modules for text in module.directives if text.startswith(".pragma"))
     linked = Module(version, modules[0].target, tuple(variables.values()), functions, tuple(pragmas))
     return write(linked, with_callers=True)
+
+
+def list_ptx_entries(ptx: str) -> list[str]:
+    """List the names of a module's kernels, without parsing it."""
+    return _ENTRY.findall(ptx)
+
+
+def keep_kernel(ptx: str, entry: str) -> str:
+    """Return the PTX that one kernel needs, without the others."""
+    if len(list_ptx_entries(ptx)) == 1:
+        return ptx
+    return write(extract_kernel(_parse_cached(ptx), entry), with_callers=True)
 
 
 def extract_kernel(module: Module, entry: str) -> Module:

@@ -7,6 +7,15 @@ from urllib.parse import quote, unquote
 
 _PRAGMA = re.compile(r'^\.pragma "gpuwb-ptxas ([^"\n]*)";', re.MULTILINE)
 _ARCHITECTURE, _REGISTER_CAP = ("-arch", "--gpu-name"), ("-maxrregcount", "--maxrregcount")
+# The options that change the code, by their short and long names.
+_CHANGES_CODE = re.compile(
+    r"--?(O\d|opt-level|Ofc|Ofast-compile|c|compile-only|g|device-debug|ewp|extensible-whole-program|arch|gpu-name"
+    r"|pic|position-independent-code|fmad|[df][ls]cm|(def|force)-(load|store)-cache|maxntid|minnctapersm"
+    r"|(func-|device-function-)?maxrregcount|regUsageLevel|register-usage-level|ret-end|return-at-end|no-bb-merge"
+    r"|dont-merge-basicblocks|opt-fp-atomics|optimize-float-atomics|allow-expensive-optimizations"
+    r"|disable-optimizer-const(ant)?s|override-directive-values|legacy-bar-warp-wide-behavior"
+    r"|device-stack-protector|sp-bounds-check)(=.*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class PtxasOptions:
 
 def with_options(ptx: str, options: Sequence[str], ptxas: str | None = None) -> str:
     """Make PTX carry these options, and this ptxas's path, through every pass. They replace any that it had."""
-    words = " ".join(quote(word, errors="surrogateescape") for word in (ptxas or "", *join_values(options)))
+    words = " ".join(quote(word, errors="surrogateescape") for word in (ptxas or "", *_join_values(options)))
     text = split_options(ptx)[0].rstrip("\0\n")
     return f'{text}\n.pragma "gpuwb-ptxas {words}";\n'
 
@@ -60,7 +69,12 @@ def split_options(ptx: str) -> tuple[str, PtxasOptions]:
     return _PRAGMA.sub("", ptx), PtxasOptions(tuple(words), program or None)
 
 
-def join_values(words: Sequence[str]) -> list[str]:
+def keep_code_options(words: Sequence[str]) -> list[str]:
+    """Keep those of a command's options that change the code, each as one word."""
+    return [word for word in _join_values(words) if _CHANGES_CODE.fullmatch(word)]
+
+
+def _join_values(words: Sequence[str]) -> list[str]:
     """Join each value to the option before it: `-fmad false -O 3` becomes `-fmad=false -O3`."""
     joined: list[str] = []
     for word in filter(None, words):

@@ -76,12 +76,21 @@ def _read_name(strings: bytes, start: int) -> str:
 
 
 def read_elf_image(address: int) -> bytes:
-    """Copy the image at an address. It ends with the later of its tables of segments and of sections."""
-    fields = _HEADER.unpack(ctypes.string_at(address, _HEADER.size))
+    """Copy the image at an address."""
+    return ctypes.string_at(address, _find_end(ctypes.string_at(address, _HEADER.size)))
+
+
+def trim_elf_image(image: bytes) -> bytes:
+    """Cut off any padding, so that an image is as `read_elf_image` gives it."""
+    return image[: _find_end(image)] if len(image) >= _HEADER.size else image
+
+
+def _find_end(header: bytes) -> int:
+    """An image ends with the later of its tables of segments and of sections."""
+    fields = _HEADER.unpack_from(header)
     segments_at, sections_at = fields[5:7]
     segment_bytes, segments, section_bytes, sections = fields[9:13]
-    end = max(segments_at + segments * segment_bytes, sections_at + sections * section_bytes)
-    return ctypes.string_at(address, end)
+    return int(max(segments_at + segments * segment_bytes, sections_at + sections * section_bytes))
 
 
 def load_symbols(soname: str, symbols: Mapping[str, int], mode: int = ctypes.DEFAULT_MODE) -> ctypes.CDLL:

@@ -4,18 +4,22 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
 
 from workbench.model.errors import TargetError, UsageError
+from workbench.ptx.ptxas_options import keep_code_options
 
 _STRUCTS, _ENDING = Path(__file__).with_name("structs.cpp"), Path(__file__).with_name("ending.cpp")
 # With -Bsymbolic the program's own globals win over libc's, as they do in an executable.
 _AS_LIBRARY = "-shared", "-Xcompiler=-fPIC,-g1", "-Xlinker=-Bsymbolic,--wrap=exit,--wrap=cudaDeviceReset"
 _OUTPUT = "-o", "--output-file"
 _GPU = "-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"
+_KEEP_FOLDER = "-keep-dir", "--keep-dir"
 _RUNTIME = "-cudart", "--cudart"
 _NO_LINK = {"-c", "--compile", "-dc", "--device-c", "-ptx", "--ptx", "-cubin", "--cubin", "-run", "--run", "-E"}
 # They need NVIDIA's own driver. Without them, a call to one of their functions is refused by name.
@@ -24,8 +28,17 @@ _CUDA_LIBRARY = re.compile(r"-l(cuda|cudart|cudadevrt|cublas|cudnn|cufft|curand|
 _SHELL_CHARACTER = re.compile(r"[$`\\]")
 
 
-def build_library(source: str, flags: Sequence[str], emulated: tuple[int, int] | None, library: Path) -> None:
-    """Build a program for the GPU, or as PTX alone for an emulated one of this capability.
+@dataclass(frozen=True)
+class DeviceCode:
+    """What nvcc gave to ptxas."""
+
+    modules: Sequence[str] = ()  # of PTX, for each file and each GPU
+    options: Sequence[str] = ()  # those that change the code
+    ptxas: str | None = None
+
+
+def build_library(source: str, flags: Sequence[str], emulated: tuple[int, int] | None, library: Path) -> DeviceCode:
+    """Build a program for the GPU, and return its device code, or as PTX alone for an emulated one of this capability.
 
     nvcc prints its warnings and errors itself.
     """
@@ -36,8 +49,29 @@ def build_library(source: str, flags: Sequence[str], emulated: tuple[int, int] |
     file = f"./{source}" if source.startswith("-") else source
     command = [str(nvcc), *_AS_LIBRARY, file, str(_ENDING), *choose_flags(flags, emulated), "-o", str(library)]
     command.append("-Xcompiler=-fvisibility=default")  # last, so that `main` can be found whatever the user's flags
+    if not emulated:
+        return _build_and_keep_ptx(_drop_options(command, _KEEP_FOLDER), source, library.parent)
+    _run_nvcc(command, source)
+    return DeviceCode()
+
+
+def _run_nvcc(command: Sequence[str], source: str) -> None:
     if subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
         raise TargetError(f"nvcc could not build {Path(source).name}")
+
+
+def _build_and_keep_ptx(command: Sequence[str], source: str, folder: Path) -> DeviceCode:
+    """Build with nvcc's intermediate files kept, unless two files of one name would overwrite each other's."""
+    with tempfile.TemporaryDirectory(dir=folder) as kept:
+        keeping = [*command, "--keep", "--keep-dir", kept]
+        dry_run = subprocess.run([*keeping, "--dryrun"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        steps = os.fsdecode(dry_run.stderr)
+        outputs = re.findall(r'-o "(.*?\.o)"', steps)
+        _run_nvcc(keeping if len(set(outputs)) == len(outputs) else command, source)
+        modules = [path.read_text("utf-8", "replace") for path in sorted(Path(kept).glob("*.ptx"))]
+    tools, assembling = re.search(r"^#\$ _HERE_=(.*)", steps, re.M), re.search(r'^#\$ ptxas ([^"\n]*)', steps, re.M)
+    options = [word for word in keep_code_options(assembling[1].split()) if "-arch" not in word] if assembling else []
+    return DeviceCode(modules, options, str(Path(tools[1], "ptxas").absolute()) if tools else None)
 
 
 def _refuse_shell_characters(files: Sequence[str]) -> None:

@@ -12,9 +12,11 @@ from typing import NoReturn
 from workbench.capture.cuda_cpp.build import build_library
 from workbench.capture.cuda_cpp.ending import exit_program, watch_program
 from workbench.capture.cuda_cpp.host_lines import HostLines
+from workbench.capture.cuda_cpp.sources import ProgramSources
 from workbench.capture.cuda_cpp.statuses import Statuses
 from workbench.capture.fake_driver import find_fake_driver
 from workbench.capture.fake_driver.c_interface import keep_callback, keep_text
+from workbench.capture.kernel_sources import add_source_finder
 from workbench.devices.interface import Device
 from workbench.model.errors import TargetError
 from workbench.model.names import demangle
@@ -29,7 +31,9 @@ def build_program(device: Device, source: str, flags: Sequence[str], arguments: 
     """Build a program, and return the function that runs it. That function never returns."""
     folder = tempfile.TemporaryDirectory(prefix="gpuwb-")
     emulated = device.info.compute_capability if find_fake_driver(device) else None
-    build_library(source, flags, emulated, Path(folder.name, "program.so"))
+    code = build_library(source, flags, emulated, Path(folder.name, "program.so"))
+    if not emulated:
+        add_source_finder(ProgramSources(code).find)
     return functools.partial(_run, device, folder, [Path(source).stem, *arguments])
 
 

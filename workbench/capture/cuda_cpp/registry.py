@@ -5,18 +5,15 @@ import functools
 import struct
 from typing import Any
 
-from workbench.capture.checking.launches import parse_cached
-from workbench.capture.cpp_parameters import find_element_type
+from workbench.capture.cuda_cpp.parameters import read_parameters
 from workbench.capture.driver_hooks import CallDetails
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed, refuse
-from workbench.capture.fake_driver.images import ModuleSource
 from workbench.capture.fake_driver.kernels import FakeKernel
-from workbench.model.names import demangle, name_and_signature
+from workbench.capture.kernel_sources import KernelSource
+from workbench.model.names import name_and_signature
 from workbench.model.profile import CUDA_CPP
-from workbench.ptx.cpp_source import name_parameters, split_parameters
 from workbench.ptx.linking import link
-from workbench.ptx.syntax import with_callers
 
 _WRAPPER = struct.Struct("<IIQ")  # magic, version, and the fat binary's address
 _FAT_HEADER = struct.Struct("<IHHQ")  # magic, version, its own size, and that of all that follows
@@ -70,19 +67,13 @@ class ProgramModules:
 
     def _load_module(self, wrapper: int) -> Any:
         files = self._linked if wrapper == _LINKED else [wrapper]
-        return self._modules.load_source(ModuleSource(lambda: link(list(map(_read_ptx, files))), CUDA_CPP))
+        return self._modules.load_source(KernelSource(CUDA_CPP, lambda: link(list(map(_read_ptx, files)))))
 
     def _describe(self, stub: int) -> CallDetails:
         """Name a kernel, and its parameters as its source does."""
         kernel = self.find_kernel(stub)
-        function = parse_cached(kernel.ptx).functions[kernel.entry]
-        first = next((item.location for item in function.instructions if item.location), None)
-        places = list(with_callers(first))
-        names = name_parameters(places[-1].file, places[-1].line) if places else []
-        known = names if len(names) == len(function.params) else []
-        kinds = split_parameters(demangle(kernel.entry))
-        dtypes = list(map(find_element_type, kinds)) if len(kinds) == len(function.params) else []
-        return CallDetails(*name_and_signature(kernel.entry), params=known, dtypes=dtypes, has_tables=False)
+        names, dtypes = read_parameters(kernel.ptx, kernel.entry)
+        return CallDetails(*name_and_signature(kernel.entry), params=names, dtypes=dtypes, has_tables=False)
 
 
 def _read_ptx(wrapper: int) -> str:

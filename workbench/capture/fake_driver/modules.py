@@ -10,19 +10,17 @@ from cuda.bindings import driver as binding
 from cuda.core import ObjectCode
 
 from workbench.analysis.kernel.architectures import architecture
-from workbench.capture.checking.launches import parse_cached
 from workbench.capture.fake_driver.errors import CallFailed, refuse
-from workbench.capture.fake_driver.images import ModuleSource, find_source
+from workbench.capture.fake_driver.images import find_source
 from workbench.capture.fake_driver.kernels import FakeKernel
+from workbench.capture.kernel_sources import KernelSource
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError
 from workbench.model.names import demangle, short_name
-from workbench.ptx.linking import extract_kernel
+from workbench.ptx.linking import keep_kernel, list_ptx_entries
 from workbench.ptx.ptxas import module_header
-from workbench.ptx.writer import write
 
 _HEADER_LINE = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b.*\n", re.MULTILINE)
-_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 _KERNEL_ATTRIBUTES = {
     "NUM_REGS": "regs",
     "SHARED_SIZE_BYTES": "shared",
@@ -87,28 +85,21 @@ def _retarget(ptx: str, capability: tuple[int, int]) -> str:
     return ptx
 
 
-def _keep_kernel(ptx: str, entry: str) -> str:
-    """Return the PTX that one kernel needs, without the others."""
-    if len(_ENTRY.findall(ptx)) == 1:
-        return ptx
-    return write(extract_kernel(parse_cached(ptx), entry), with_callers=True)
-
-
 class PtxCode(FakeObjectCode):
     """A module that the program loads itself."""
 
-    def __init__(self, device: Emulator, source: ModuleSource) -> None:
+    def __init__(self, device: Emulator, source: KernelSource) -> None:
         super().__init__(device)
         self.source, self.max_registers = source, source.max_registers
         self.ptx = _retarget(source.read_ptx(), device.info.compute_capability)
 
     def get_ptx(self, entry: str) -> str:
         """Return the PTX that one of its kernels needs, without the others."""
-        return _keep_kernel(self.ptx, entry)
+        return keep_kernel(self.ptx, entry)
 
     def get_ptx_to_check(self, entry: str) -> str:
         """Return the same with markers, if its compiler can add them."""
-        return _keep_kernel(self._marked_ptx or self.ptx, entry)
+        return keep_kernel(self._marked_ptx or self.ptx, entry)
 
     @property
     def has_lost_markers(self) -> bool:
@@ -122,7 +113,7 @@ class PtxCode(FakeObjectCode):
 
     def get_kernel(self, name: str) -> FakeKernel:
         """Return one of the module's kernels, or raise the driver's error if it has none of this name."""
-        if name not in _ENTRY.findall(self.ptx):
+        if name not in list_ptx_entries(self.ptx):
             raise CallFailed("cuLibraryGetKernel", "CUDA_ERROR_NOT_FOUND", f"the PTX has no kernel named {name}")
         return super().get_kernel(name)
 
@@ -144,7 +135,7 @@ class ModuleCalls:
         """Know a module by its handle, for as long as something else refers to it."""
         self._loaded[int(code.handle)] = code
 
-    def load_source(self, source: ModuleSource) -> Any:
+    def load_source(self, source: KernelSource) -> Any:
         """Load a module for the rest of this process, and return its handle."""
         code = PtxCode(self._device, source)
         self._images.append(code)

@@ -18,8 +18,8 @@ from numba_cuda_mlir.install_registry import register_lowering
 from numba_cuda_mlir.numba_cuda.core import inline_closurecall
 from numba_cuda_mlir.numba_cuda.np.numpy_support import as_dtype
 
-from workbench.capture.fake_driver.images import register_marked_ptx
 from workbench.capture.indexed_arrays import find_padding, is_instance, name_indexed_array
+from workbench.capture.linked_cubins import register_marked_ptx
 from workbench.capture.mlir.marked_build import MarkedBuild
 from workbench.capture.mlir.notes import NoteKind, add_note, erase_notes, write_module
 from workbench.ptx.passes.checking.markers import RETURN, write_element_opcode

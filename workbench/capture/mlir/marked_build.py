@@ -12,9 +12,9 @@ from numba_cuda_mlir._mlir.dialects import builtin, llvm, memref
 from numba_cuda_mlir._mlir.passmanager import PassManager
 from numba_cuda_mlir.lowering_utilities import context, convert, i64_of, index_of
 
+from workbench.capture.mlir.links import read_linked_ptx
 from workbench.capture.mlir.locations import number_locations, restore_locations
 from workbench.capture.mlir.notes import Note, NoteKind, is_note, list_operations, read_note, write_module
-from workbench.capture.mlir.patches import read_linked_ptx
 from workbench.ptx.passes.checking.markers import write_element_assembly
 
 _BARRIERS = ("gpu.barrier", "nvvm.barrier")

@@ -6,8 +6,8 @@ from numba_cuda_mlir import cuda  # noqa: F401  (so that each forked child has i
 from numba_cuda_mlir.numba_cuda.cudadrv import devices
 
 from workbench.capture.editable import CompiledSource
-from workbench.capture.fake_driver.images import find_source
-from workbench.capture.mlir.patches import watch_links
+from workbench.capture.linked_cubins import find_registered_source
+from workbench.capture.mlir.links import watch_links
 from workbench.capture.mlir.specialisation import PARTS
 
 __all__ = ["PARTS", "compile_device_function", "compile_kernel", "prepare"]
@@ -27,5 +27,6 @@ def compile_device_function(jitted: Any, signature: Any) -> None:
 def compile_kernel(jitted: Any, argument_types: tuple[Any, ...]) -> CompiledSource:
     """Compile a dispatcher's kernel without loading it."""
     metadata = jitted.compile(argument_types).metadata
-    source = find_source(metadata["cubin"])
+    if not (source := find_registered_source(bytes(metadata["cubin"]))):
+        return CompiledSource(error="its link was not seen")
     return CompiledSource(source.read_ptx(), metadata["func_name"], source.max_registers)

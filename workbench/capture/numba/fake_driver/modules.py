@@ -10,12 +10,13 @@ from numba.cuda.cudadrv import devices, driver
 
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed, refuse
-from workbench.capture.fake_driver.images import ModuleSource
 from workbench.capture.fake_driver.kernels import FakeKernel
 from workbench.capture.fake_driver.modules import FakeObjectCode, PtxCode
+from workbench.capture.kernel_sources import KernelSource
 from workbench.capture.numba.compiled import list_linked_files, name_linked_file, running_ptx
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import Unsupported
+from workbench.model.profile import OWN_PTX
 
 
 class _NumbasPtxCode(PtxCode):
@@ -87,6 +88,6 @@ def load_image(fake: FakeDriver, numbas_load: Callable[..., Any], context: Any, 
     if not isinstance(code, FakeObjectCode):
         if code.code_type != "ptx":
             refuse(f"loading a module from {code.code_type}, only from PTX")
-        code = _NumbasPtxCode(fake.device, ModuleSource(bytes(code.code).decode))
+        code = _NumbasPtxCode(fake.device, KernelSource(OWN_PTX, bytes(code.code).decode))
     fake.modules.add(code)
     return numbas_load(context, code, *callbacks)
