@@ -112,4 +112,5 @@ def test_numba_cuda_mlirs_ptx_is_found_without_the_fake_driver():
     program = Path(__file__).with_name("programs") / "mlir_sources.py"
     done = subprocess.run([sys.executable, program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines() == [f"numba_mlir {cap} same code, with lines" for cap in (None, 32, None, None)]
+    lto = "numba_mlir None same code, without lines"  # nor has its own cubin any
+    assert done.stdout.splitlines() == [f"numba_mlir {cap} same code, with lines" for cap in (None, 32, None)] + [lto]
