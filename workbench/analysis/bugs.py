@@ -114,7 +114,7 @@ def describe_bug(bug: Bug) -> str:
 def suggest_cure(bug: Bug) -> str:
     """Give the usual cure for a bug, in the language of its lines."""
     cure = _suggest_cure_in_numba(bug)
-    return put_in_cpp(cure) if any(line.is_cpp for line in bug.lines) else cure
+    return put_in_cpp(cure) if bug.is_cpp or any(line.is_cpp for line in bug.lines) else cure
 
 
 def _suggest_cure_in_numba(bug: Bug) -> str:

@@ -76,7 +76,7 @@ class ReportReader:
                 position = details.pop(0) if len(regions) > 1 else 0
                 region = regions[position] if regions else None
                 entry = _Entry(site, own, problem, details, region, shape, names, floor)
-                self._found[number] = self._make_bug(entry), region
+                self._found[number] = replace(self._make_bug(entry), is_cpp=self._plan.lines.is_cpp), region
 
     def _make_bug(self, entry: _Entry) -> Bug:
         """Describe one report."""

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,10 @@ from workbench.model.errors import Unsupported
 from workbench.model.names import demangle
 from workbench.model.profile import CUPY
 from workbench.ptx.cubin import read_ptxas_options
-from workbench.ptx.ptxas import with_options
+from workbench.ptx.ptxas_options import with_options
 
 _REGISTER_CAP = re.compile(r"-maxrregcount[= ]\s*(\d+)")
+_LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(line[ \t]+)?\d+\b.*", re.MULTILINE)
 _NVRTC_WITH_CACHE = 12, 9  # from this version NVRTC writes to the driver's cache, unless it is told not to
 
 
@@ -45,7 +47,8 @@ class Compilation:
         files = [caller.f_code.co_filename for caller in list_frames()]
         files.append(getattr(sys.modules.get("__main__"), "__file__", ""))  # Python deletes it when the script ends
         expressions, callers = tuple(known["name_expressions"] or ()), tuple(dict.fromkeys(filter(None, files)))
-        return cls(compiler, known["source"], options, arch, backend, expressions, bool(known["jitify"]), callers)
+        source = _LINE_DIRECTIVE.sub("", known["source"])  # so that the PTX's numbers are those of the text
+        return cls(compiler, source, options, arch, backend, expressions, bool(known["jitify"]), callers)
 
     def describe(self, cubin: bytes, entry: str) -> KernelSource:
         """Describe one of the module's kernels, without compiling."""
@@ -69,7 +72,15 @@ class Compilation:
             cause = next((line.partition("error")[2] for line in lines if "error" in line), lines[0]).lstrip(": ")
             raise Unsupported(f"CuPy could not compile it again with line information: {cause}") from error
         text = ptx.rstrip(b"\0").decode(errors="surrogateescape")
-        return with_options(relocate_lines(text, self.source, entry, self.callers), read_ptxas_options(cubin))
+        text = relocate_lines(text, self.source, entry, self.callers)
+        return with_options(text, read_ptxas_options(cubin), self._find_ptxas())
+
+    def _find_ptxas(self) -> str | None:
+        """Find the ptxas that nvcc ran. NVRTC has its own built in."""
+        if self.backend == "nvrtc":
+            return None
+        nvcc = shutil.which(sys.modules["cupy.cuda"].get_nvcc_path().split()[0])
+        return shutil.which("ptxas", path=Path(nvcc).resolve().parent) if nvcc else None
 
     def _run_nvrtc(self) -> bytes:
         """Call NVRTC as CuPy's `compile_using_nvrtc` does. That asks for the current device, and gives only a cubin."""

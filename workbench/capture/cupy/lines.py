@@ -60,7 +60,7 @@ def _gather_texts(source: str, places: Mapping[int, Place]) -> dict[str, str]:
     source_lines = source.split("\n")
     by_file: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for number, place in sorted(places.items()):
-        by_file[place.file][place.line].append(source_lines[number - 1])
+        by_file[place.file][place.line].append(re.sub(";;$", ";", source_lines[number - 1]))  # CuPy adds one
     return {
         path: "\n".join(" ".join(lines.get(number, ())) for number in range(1, max(lines) + 1))
         for path, lines in by_file.items()

@@ -39,7 +39,7 @@ class _Text:
 
     file: str
     lines: tuple[tuple[int, str], ...]  # each that is not blank, stripped, after its number in the file
-    kernel: str = ""  # if it is the operation of an ElementwiseKernel: a pattern for that kernel's name
+    required: str = ""  # a pattern that the source must have: the name of the ElementwiseKernel whose operation it is
 
     @functools.cached_property
     def fixed_length(self) -> int:
@@ -52,7 +52,9 @@ def find_places(source: str, callers: Sequence[str]) -> dict[int, Place]:
 
     The longest text that fits a line wins. If two fit equally well, neither does.
     """
-    matches = [(text, found) for text in _list_texts(callers) if (found := _match(text, source))]
+    lines = _strip_lines(source)
+    texts = (text for text in _list_texts(callers) if re.search(text.required, source))
+    matches = [(text, found) for text in texts if (found := _match(text, lines))]
     rivals = Counter((text.fixed_length, min(found)) for text, found in matches)
     places: dict[int, Place] = {}
     taken: set[int] = set()
@@ -64,33 +66,29 @@ def find_places(source: str, callers: Sequence[str]) -> dict[int, Place]:
     return places
 
 
-def _match(text: _Text, source: str) -> dict[int, Place]:
+def _strip_lines(text: str) -> tuple[tuple[int, str], ...]:
+    """Return each line that is not blank, stripped, after its number."""
+    return tuple((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def _match(text: _Text, source_lines: Sequence[tuple[int, str]]) -> dict[int, Place]:
     """Return the place of each of the source's lines that comes from a text, or nothing unless all of it is there."""
-    if text.kernel and not re.search(rf"__global__ void {text.kernel}\(", source):
-        return {}
-    source_lines = [(number, line.strip()) for number, line in enumerate(source.split("\n"), 1) if line.strip()]
-    wanted = [(number, _make_pattern(line)) for number, line in text.lines]
-    for start in range(len(source_lines)):
-        if found := _match_from(source_lines, start, wanted):
-            return {number: Place(text.file, line) for number, line in found.items()}
-    return {}
+    return next(filter(None, (_match_from(text, source_lines, start) for start in range(len(source_lines)))), {})
 
 
-def _match_from(
-    source_lines: Sequence[tuple[int, str]], at: int, wanted: Sequence[tuple[int, re.Pattern[str] | None]]
-) -> dict[int, int]:
+def _match_from(text: _Text, source_lines: Sequence[tuple[int, str]], at: int) -> dict[int, Place]:
     """Match lines one after another. A line that is only a field, and has no pattern, stands for any number of them."""
-    found: dict[int, int] = {}
+    found: dict[int, Place] = {}
     may_skip = False
-    for number, pattern in wanted:
-        if not pattern:
+    for number, line in text.lines:
+        if not (pattern := _make_pattern(line)):
             may_skip = bool(found)
             continue
         end = len(source_lines) if may_skip else min(at + 1, len(source_lines))
         match = next((step for step in range(at, end) if pattern.fullmatch(source_lines[step][1])), None)
         if match is None:
             return {}
-        found[source_lines[match][0]] = number
+        found[source_lines[match][0]] = Place(text.file, number)
         at, may_skip = match + 1, False
     return found
 
@@ -119,8 +117,7 @@ def _list_texts(callers: Sequence[str]) -> Iterator[_Text]:
             yield from _read_literals(file, script)
     for path in _list_cuda_files(folders, {name for name in names if name.endswith(CPP_SUFFIXES)}):
         with contextlib.suppress(OSError):
-            lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
-            text = _Text(str(path), tuple((at, line.strip()) for at, line in enumerate(lines, 1) if line.strip()))
+            text = _Text(str(path), _strip_lines(path.read_text(encoding="utf-8", errors="replace")))
             if _is_device_code(text):
                 yield text
 
@@ -152,7 +149,7 @@ def _read_literals(file: str, script: str) -> list[_Text]:
         node = pending.pop()
         if isinstance(node, ast.expr) and (value := _join_literals(node)).strip(_HOLE):
             text = _Text(file, tuple(_number_lines(value, node, script_lines)), operations.get(node, ""))
-            if text.kernel or _is_device_code(text):
+            if text.required or _is_device_code(text):
                 texts.append(text)
             if not isinstance(node, ast.BinOp):  # a sum's operands may fit where the whole does not
                 continue
@@ -161,7 +158,7 @@ def _read_literals(file: str, script: str) -> list[_Text]:
 
 
 def _find_operations(tree: ast.AST) -> dict[ast.expr, str]:
-    """Find the operation of each ElementwiseKernel, with a pattern for the kernel's name."""
+    """Find the operation of each ElementwiseKernel, with a pattern for the kernel's declaration."""
     assigned = {
         target.id: node.value
         for node in ast.walk(tree)
@@ -178,7 +175,8 @@ def _find_operations(tree: ast.AST) -> dict[ast.expr, str]:
             if isinstance(operation, ast.Name):
                 operation = assigned.get(operation.id)
             if operation and name != _HOLE:
-                operations[operation] = r"\w*".join(map(re.escape, name.split(_HOLE)))
+                pattern = r"\w*".join(map(re.escape, name.split(_HOLE)))
+                operations[operation] = rf"__global__ void {pattern}\("
     return operations
 
 
