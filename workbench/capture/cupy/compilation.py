@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.capture.cpp_parameters import describe_parameters
 from workbench.capture.cupy.lines import SOURCE_NAME, relocate_lines
+from workbench.capture.cupy.literals import LINE_DIRECTIVE
 from workbench.capture.kernel_sources import KernelSource
 from workbench.capture.user_code import list_frames
 from workbench.model.errors import Unsupported
@@ -20,7 +21,6 @@ from workbench.ptx.cubin import read_ptxas_options
 from workbench.ptx.ptxas_options import with_options
 
 _REGISTER_CAP = re.compile(r"-maxrregcount[= ]\s*(\d+)")
-_LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(line[ \t]+)?\d+\b.*", re.MULTILINE)
 _NVRTC_WITH_CACHE = 12, 9  # from this version NVRTC writes to the driver's cache, unless it is told not to
 
 
@@ -47,7 +47,7 @@ class Compilation:
         files = [caller.f_code.co_filename for caller in list_frames()]
         files.append(getattr(sys.modules.get("__main__"), "__file__", ""))  # Python deletes it when the script ends
         expressions, callers = tuple(known["name_expressions"] or ()), tuple(dict.fromkeys(filter(None, files)))
-        source = _LINE_DIRECTIVE.sub("", known["source"])  # so that the PTX's numbers are those of the text
+        source = LINE_DIRECTIVE.sub("", known["source"])  # so that the PTX's numbers are those of the text
         return cls(compiler, source, options, arch, backend, expressions, bool(known["jitify"]), callers)
 
     def describe(self, cubin: bytes, entry: str) -> KernelSource:

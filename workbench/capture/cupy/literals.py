@@ -19,6 +19,7 @@ from workbench.capture.user_code import imported_files, is_user_file
 from workbench.model.profile import CPP_SUFFIXES
 
 LEAST_CODE = 30  # characters: a shorter text could be in the source by chance
+LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(line[ \t]+)?\d+\b.*", re.MULTILINE)  # the source has lost these
 
 _HOLE = "\0"  # stands for a field of an f-string, or for an operand of + that is not a literal
 _FIELD = re.compile(r"(?:\0|\$\{\w+\}|\$\w+|(?<!\{)\{\w*(?::[\w.]*)?\}|%(?:\(\w+\))?[\d.]*[sdifger])+")
@@ -44,24 +45,25 @@ class _Text:
     @functools.cached_property
     def fixed_length(self) -> int:
         """How many of its characters are outside fields."""
-        return sum(len(_FIELD.sub("", line)) for _, line in self.lines)
+        return sum(len(_simplify(_FIELD.sub("", line))) for _, line in self.lines)
 
 
 def find_places(source: str, callers: Sequence[str]) -> dict[int, Place]:
     """Return the place of each line of the source that the user wrote, by its number in the source.
 
-    The longest text that fits a line wins. If two fit equally well, neither does.
+    The longest text that fits a line wins, and then one in a file that led to the compilation. If two are
+    still equal, neither does.
     """
     lines = _strip_lines(source)
     texts = (text for text in _list_texts(callers) if re.search(text.required, source))
-    matches = [(text, found) for text in texts if (found := _match(text, lines))]
-    rivals = Counter((text.fixed_length, min(found)) for text, found in matches)
+    matches = [((text.fixed_length, text.file in callers), found) for text in texts if (found := _match(text, lines))]
+    rivals = Counter((rank, min(found)) for rank, found in matches)
     places: dict[int, Place] = {}
     taken: set[int] = set()
-    for text, found in sorted(matches, key=lambda match: -match[0].fixed_length):
+    for rank, found in sorted(matches, key=lambda match: match[0], reverse=True):
         if taken.isdisjoint(found):
             taken.update(found)
-            if rivals[text.fixed_length, min(found)] == 1:
+            if rivals[rank, min(found)] == 1:
                 places |= found
     return places
 
@@ -81,6 +83,8 @@ def _match_from(text: _Text, source_lines: Sequence[tuple[int, str]], at: int) -
     found: dict[int, Place] = {}
     may_skip = False
     for number, line in text.lines:
+        if LINE_DIRECTIVE.match(line):
+            continue
         if not (pattern := _make_pattern(line)):
             may_skip = bool(found)
             continue
@@ -196,20 +200,21 @@ def _number_lines(value: str, node: ast.expr, script_lines: Sequence[str]) -> It
 
     Escapes and adjacent literals keep the two from advancing together, so each line is looked for after the last.
     """
-
-    def simplify(text: str) -> str:
-        return text.replace("\\", "").replace("{{", "{").replace("}}", "}")
-
     first, *others = script_lines[node.lineno - 1 : node.end_lineno]
-    written = simplify("\n".join([first.encode()[node.col_offset :].decode(errors="replace"), *others]))
+    written = _simplify("\n".join([first.encode()[node.col_offset :].decode(errors="replace"), *others]))
     position = 0
     for line in filter(None, map(str.strip, value.split("\n"))):
-        fixed = simplify(next(filter(str.strip, line.split(_HOLE)), ""))
+        fixed = _simplify(next(filter(str.strip, line.split(_HOLE)), ""))
         starts = ((written.find(part, position), part) for part in (fixed, *fixed.split()[:1]))
         start, part = next((found for found in starts if found[0] >= 0), (position, ""))
         yield node.lineno + written.count("\n", 0, start), line
         position = start + len(part)
-        for piece in simplify(line).partition(part)[2].split(_HOLE) if part else ():  # pass the rest of the line
+        for piece in _simplify(line).partition(part)[2].split(_HOLE) if part else ():  # pass the rest of the line
             rest_of_line = written[position:].partition("\n")[0]
             if piece in rest_of_line:
                 position += rest_of_line.index(piece) + len(piece)
+
+
+def _simplify(text: str) -> str:
+    """Drop what sets a string's spelling apart from its value: backslashes, and the doubling of braces."""
+    return text.replace("\\", "").replace("{{", "{").replace("}}", "}")

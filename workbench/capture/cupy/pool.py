@@ -1,4 +1,4 @@
-"""Finds the array that holds an address in CuPy's memory pool. The driver knows only the segment that it is cut from."""
+"""Finds the array that holds an address in CuPy's memory pool. The driver knows only the pool's segments."""
 
 import weakref
 from typing import Any
