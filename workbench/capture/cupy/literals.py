@@ -19,6 +19,7 @@ from workbench.capture.user_code import imported_files, is_user_file
 from workbench.model.profile import CPP_SUFFIXES
 
 LEAST_CODE = 30  # characters: a shorter text could be in the source by chance
+LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(line[ \t]+)?\d+\b.*", re.MULTILINE)  # the source has lost these
 
 _HOLE = "\0"  # stands for a field of an f-string, or for an operand of + that is not a literal
 _FIELD = re.compile(r"(?:\0|\$\{\w+\}|\$\w+|(?<!\{)\{\w*(?::[\w.]*)?\}|%(?:\(\w+\))?[\d.]*[sdifger])+")
@@ -39,58 +40,59 @@ class _Text:
 
     file: str
     lines: tuple[tuple[int, str], ...]  # each that is not blank, stripped, after its number in the file
-    kernel: str = ""  # if it is the operation of an ElementwiseKernel: a pattern for that kernel's name
+    required: str = ""  # a pattern that the source must have: the name of the ElementwiseKernel whose operation it is
 
     @functools.cached_property
     def fixed_length(self) -> int:
         """How many of its characters are outside fields."""
-        return sum(len(_FIELD.sub("", line)) for _, line in self.lines)
+        return sum(len(_simplify(_FIELD.sub("", line))) for _, line in self.lines)
 
 
 def find_places(source: str, callers: Sequence[str]) -> dict[int, Place]:
     """Return the place of each line of the source that the user wrote, by its number in the source.
 
-    The longest text that fits a line wins. If two fit equally well, neither does.
+    The longest text that fits a line wins, and then one in a file that led to the compilation. If two are
+    still equal, neither does.
     """
-    matches = [(text, found) for text in _list_texts(callers) if (found := _match(text, source))]
-    rivals = Counter((text.fixed_length, min(found)) for text, found in matches)
+    lines = _strip_lines(source)
+    texts = (text for text in _list_texts(callers) if re.search(text.required, source))
+    matches = [((text.fixed_length, text.file in callers), found) for text in texts if (found := _match(text, lines))]
+    rivals = Counter((rank, min(found)) for rank, found in matches)
     places: dict[int, Place] = {}
     taken: set[int] = set()
-    for text, found in sorted(matches, key=lambda match: -match[0].fixed_length):
+    for rank, found in sorted(matches, key=lambda match: match[0], reverse=True):
         if taken.isdisjoint(found):
             taken.update(found)
-            if rivals[text.fixed_length, min(found)] == 1:
+            if rivals[rank, min(found)] == 1:
                 places |= found
     return places
 
 
-def _match(text: _Text, source: str) -> dict[int, Place]:
+def _strip_lines(text: str) -> tuple[tuple[int, str], ...]:
+    """Return each line that is not blank, stripped, after its number."""
+    return tuple((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def _match(text: _Text, source_lines: Sequence[tuple[int, str]]) -> dict[int, Place]:
     """Return the place of each of the source's lines that comes from a text, or nothing unless all of it is there."""
-    if text.kernel and not re.search(rf"__global__ void {text.kernel}\(", source):
-        return {}
-    source_lines = [(number, line.strip()) for number, line in enumerate(source.split("\n"), 1) if line.strip()]
-    wanted = [(number, _make_pattern(line)) for number, line in text.lines]
-    for start in range(len(source_lines)):
-        if found := _match_from(source_lines, start, wanted):
-            return {number: Place(text.file, line) for number, line in found.items()}
-    return {}
+    return next(filter(None, (_match_from(text, source_lines, start) for start in range(len(source_lines)))), {})
 
 
-def _match_from(
-    source_lines: Sequence[tuple[int, str]], at: int, wanted: Sequence[tuple[int, re.Pattern[str] | None]]
-) -> dict[int, int]:
+def _match_from(text: _Text, source_lines: Sequence[tuple[int, str]], at: int) -> dict[int, Place]:
     """Match lines one after another. A line that is only a field, and has no pattern, stands for any number of them."""
-    found: dict[int, int] = {}
+    found: dict[int, Place] = {}
     may_skip = False
-    for number, pattern in wanted:
-        if not pattern:
+    for number, line in text.lines:
+        if LINE_DIRECTIVE.match(line):
+            continue
+        if not (pattern := _make_pattern(line)):
             may_skip = bool(found)
             continue
         end = len(source_lines) if may_skip else min(at + 1, len(source_lines))
         match = next((step for step in range(at, end) if pattern.fullmatch(source_lines[step][1])), None)
         if match is None:
             return {}
-        found[source_lines[match][0]] = number
+        found[source_lines[match][0]] = Place(text.file, number)
         at, may_skip = match + 1, False
     return found
 
@@ -119,8 +121,7 @@ def _list_texts(callers: Sequence[str]) -> Iterator[_Text]:
             yield from _read_literals(file, script)
     for path in _list_cuda_files(folders, {name for name in names if name.endswith(CPP_SUFFIXES)}):
         with contextlib.suppress(OSError):
-            lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
-            text = _Text(str(path), tuple((at, line.strip()) for at, line in enumerate(lines, 1) if line.strip()))
+            text = _Text(str(path), _strip_lines(path.read_text(encoding="utf-8", errors="replace")))
             if _is_device_code(text):
                 yield text
 
@@ -152,7 +153,7 @@ def _read_literals(file: str, script: str) -> list[_Text]:
         node = pending.pop()
         if isinstance(node, ast.expr) and (value := _join_literals(node)).strip(_HOLE):
             text = _Text(file, tuple(_number_lines(value, node, script_lines)), operations.get(node, ""))
-            if text.kernel or _is_device_code(text):
+            if text.required or _is_device_code(text):
                 texts.append(text)
             if not isinstance(node, ast.BinOp):  # a sum's operands may fit where the whole does not
                 continue
@@ -161,7 +162,7 @@ def _read_literals(file: str, script: str) -> list[_Text]:
 
 
 def _find_operations(tree: ast.AST) -> dict[ast.expr, str]:
-    """Find the operation of each ElementwiseKernel, with a pattern for the kernel's name."""
+    """Find the operation of each ElementwiseKernel, with a pattern for the kernel's declaration."""
     assigned = {
         target.id: node.value
         for node in ast.walk(tree)
@@ -178,7 +179,8 @@ def _find_operations(tree: ast.AST) -> dict[ast.expr, str]:
             if isinstance(operation, ast.Name):
                 operation = assigned.get(operation.id)
             if operation and name != _HOLE:
-                operations[operation] = r"\w*".join(map(re.escape, name.split(_HOLE)))
+                pattern = r"\w*".join(map(re.escape, name.split(_HOLE)))
+                operations[operation] = rf"__global__ void {pattern}\("
     return operations
 
 
@@ -198,20 +200,21 @@ def _number_lines(value: str, node: ast.expr, script_lines: Sequence[str]) -> It
 
     Escapes and adjacent literals keep the two from advancing together, so each line is looked for after the last.
     """
-
-    def simplify(text: str) -> str:
-        return text.replace("\\", "").replace("{{", "{").replace("}}", "}")
-
     first, *others = script_lines[node.lineno - 1 : node.end_lineno]
-    written = simplify("\n".join([first.encode()[node.col_offset :].decode(errors="replace"), *others]))
+    written = _simplify("\n".join([first.encode()[node.col_offset :].decode(errors="replace"), *others]))
     position = 0
     for line in filter(None, map(str.strip, value.split("\n"))):
-        fixed = simplify(next(filter(str.strip, line.split(_HOLE)), ""))
+        fixed = _simplify(next(filter(str.strip, line.split(_HOLE)), ""))
         starts = ((written.find(part, position), part) for part in (fixed, *fixed.split()[:1]))
         start, part = next((found for found in starts if found[0] >= 0), (position, ""))
         yield node.lineno + written.count("\n", 0, start), line
         position = start + len(part)
-        for piece in simplify(line).partition(part)[2].split(_HOLE) if part else ():  # pass the rest of the line
+        for piece in _simplify(line).partition(part)[2].split(_HOLE) if part else ():  # pass the rest of the line
             rest_of_line = written[position:].partition("\n")[0]
             if piece in rest_of_line:
                 position += rest_of_line.index(piece) + len(piece)
+
+
+def _simplify(text: str) -> str:
+    """Drop what sets a string's spelling apart from its value: backslashes, and the doubling of braces."""
+    return text.replace("\\", "").replace("{{", "{").replace("}}", "}")
