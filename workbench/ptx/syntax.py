@@ -15,6 +15,7 @@ OPAQUE_TYPES = ("texref", "samplerref", "surfref")  # variables that only textur
 SPACES = ("global", "shared", "local", "const", "param")
 _LIBRARY = re.compile(
     r"/numba(_cuda)?/(cuda|core|cpython|np|misc)/|/numba_cuda_mlir/|/nvidia/cu\w+/|^$|\.(h|hpp|cuh?|cpp|inl)$"
+    r"|/triton/(language|experimental|tools)/|/torch/_inductor/"
 )
 
 
@@ -210,7 +211,7 @@ def with_callers(location: Location | None) -> Iterator[Location]:
 
 
 def is_users_file(path: str) -> bool:
-    """Tell whether a source file is the user's own Python, rather than part of Numba or any C++."""
+    """Tell whether a file is the user's own Python, rather than part of Numba, Triton, Inductor or any C++."""
     return not _LIBRARY.search(path)
 
 
