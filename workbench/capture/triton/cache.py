@@ -80,14 +80,15 @@ class CubinIndex:
 def _list_cache_roots() -> Iterator[str]:
     """Yield the folders in which Inductor and Triton now keep their compilations."""
     if inductors := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):  # which Inductor sets as soon as it needs it
-        yield from _list_folder(os.path.join(inductors, "triton"))  # one for each device
+        yield from _list_folder(f"{inductors}/triton")  # one for each device
     with contextlib.suppress(AttributeError, KeyError):
         yield str(sys.modules["triton.knobs"].cache.dir)
 
 
 def _list_folder(folder: str) -> list[str]:
     try:
-        return [f"{folder}/{name}" for name in os.listdir(folder)]
+        with os.scandir(folder) as entries:
+            return [entry.path for entry in entries]
     except OSError:
         return []
 

@@ -1,10 +1,10 @@
 """Mends the line information in Triton's PTX."""
 
-import os
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from workbench.ptx.parser import list_source_files
 from workbench.ptx.writer import escape_path
@@ -31,16 +31,16 @@ def add_callers(ptx: str) -> str:
     own_number = _KERNELS_FILE.search(ptx)
 
     def write_chain(match: re.Match[str]) -> str:
-        *between, outermost = _CALLER.findall(match[2]) or [None]
-        if not (outermost and own_number):
+        if not (own_number and (callers := _CALLER.findall(match[2]))):
             return match[0]
+        *between, outermost = callers
         # A comment has no folders. Of two files with one name, only the outermost caller's is still known.
         steps = [(numbers.get(PurePath(outermost[0]).name, own_number[1]), *outermost[1:])]
         steps += [(numbers[name], line, column) for name, line, column in reversed(between) if name in numbers]
         places = [*(f"{number} {line} {column or 0}" for number, line, column in steps), match[1]]
         inlined = [
             f"\t.loc {place}, function_name {_INLINED}, inlined_at {caller}"
-            for caller, place in zip(places, places[1:], strict=False)
+            for caller, place in itertools.pairwise(places)
         ]
         return "\n".join([f"\t.loc {places[0]}", *inlined])
 
@@ -56,13 +56,13 @@ def follow_moved_files(ptx: str, path_now: str) -> str:
     path_then = find_kernels_file(ptx)
     if not path_then or path_then == path_now:
         return ptx
-    folder_then, folder_now = os.path.dirname(path_then), os.path.dirname(path_now)
-    beside = (path for path in list_source_files(ptx) if folder_then and path.startswith(folder_then + "/"))
-    moved = {path: folder_now + path.removeprefix(folder_then) for path in beside}
-    return rename_files(ptx, {old: new for old, new in moved.items() if os.path.exists(new)} | {path_then: path_now})
+    folder_then, folder_now = Path(path_then).parent, Path(path_now).parent
+    beside = (path for path in list_source_files(ptx) if Path(path).is_relative_to(folder_then))
+    moved = {path: folder_now / Path(path).relative_to(folder_then) for path in beside}
+    return _rename_files(ptx, {old: str(new) for old, new in moved.items() if new.exists()} | {path_then: path_now})
 
 
-def rename_files(ptx: str, paths: Mapping[str, str]) -> str:
+def _rename_files(ptx: str, paths: Mapping[str, str]) -> str:
     """Give these source files new paths."""
     files = _number_files(ptx)
 
