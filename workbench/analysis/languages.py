@@ -1,8 +1,9 @@
-"""Puts advice, which is written for Numba, into the words of CUDA C++."""
+"""Puts advice, which is written for Numba, into the words of CUDA C++, CuPy or Triton."""
 
 import re
 
-# Longer phrases come first.
+from workbench.model.profile import CUDA_CPP, CUPY, TRITON
+
 _IN_CPP = {
     "swap the indices, as in column, row = cuda.grid(2) and then array[row, column]": (
         "take the column from x and the row from y, and then use array[row * width + column]"
@@ -11,6 +12,7 @@ _IN_CPP = {
     "Remove max_registers or launch_bounds from cuda.jit, or set max_registers=255": (
         "Remove __launch_bounds__ and -maxrregcount"
     ),
+    "Raise or remove max_registers or launch_bounds": "Raise or remove __launch_bounds__ or -maxrregcount",
     "An option of cuda.jit": "An option",
     'cuda.jit(shared_memory_carveout="MaxL1")': "cudaFuncSetCacheConfig(kernel, cudaFuncCachePreferL1)",
     'cuda.jit(shared_memory_carveout="MaxShared")': "cudaFuncSetCacheConfig(kernel, cudaFuncCachePreferShared)",
@@ -23,6 +25,7 @@ _IN_CPP = {
     ),
     "that axis's length": "the array's length",
     "the view or the field": "the pointer",
+    ", or write d ** 2 with an integer": "",
     "such as (32, 33)": "such as tile[32][33]",
     "cuda.atomic.add, min, max or cas": "atomicAdd, atomicMin, atomicMax or atomicCAS",
     "a cuda.shared.array": "a __shared__ array",
@@ -31,9 +34,49 @@ _IN_CPP = {
     "cuda.syncwarp()": "__syncwarp()",
     "cuda.threadfence()": "__threadfence()",
 }
-_PHRASE = re.compile("|".join(map(re.escape, _IN_CPP)))
+_IN_CUPY = _IN_CPP | {
+    "Try cuda.jit(fastmath=True), on device functions too,": (
+        'Try options=("--use_fast_math",), or intrinsics such as __expf,'
+    ),
+    'cuda.jit(shared_memory_carveout="MaxL1")': "kernel.preferred_shared_memory_carveout = 0",
+    'cuda.jit(shared_memory_carveout="MaxShared")': "kernel.preferred_shared_memory_carveout = 100",
+    "cuda.device_array does not clear its memory. Start from cuda.to_device(np.zeros(...))": (
+        "cupy.empty does not clear its memory. Start from cupy.zeros"
+    ),
+    "the launch's fourth number is in bytes, as in kernel[blocks, threads, 0, count * itemsize]": (
+        "shared_mem is in bytes, as in kernel(grid, block, args, shared_mem=count * itemsize)"
+    ),
+}
+_IN_TRITON = {
+    "make them larger, or let each thread handle several elements": "raise the BLOCK size",
+    "Use larger blocks, such as 128 or 256 threads": "Raise num_warps, and the BLOCK size with it",
+    "Use smaller shared arrays, or more threads in a block for the same ones": (
+        "Lower num_stages or the BLOCK sizes, or raise num_warps"
+    ),
+    "Use smaller blocks, or keep fewer values alive at once": "Lower num_warps and the BLOCK sizes",
+    "Time a cap with": "Lower the BLOCK sizes or raise num_warps, so that a thread holds less. Or time a cap with",
+    "use float32, shorter unrolled loops, or two kernels": "lower the BLOCK sizes, or raise num_warps",
+    "Raise or remove max_registers or launch_bounds": "Lower the BLOCK sizes, or raise or remove maxnreg",
+    "Remove max_registers or launch_bounds from cuda.jit, or set max_registers=255": "Launch it with maxnreg=255",
+    "An option of cuda.jit": "An option",
+    "cuda.jit(max_registers=": "kernel[grid](..., maxnreg=",
+    "cuda.device_array does not clear its memory. Start from cuda.to_device(np.zeros(...))": (
+        "torch.empty does not clear its memory. Start from torch.zeros"
+    ),
+    "cuda.atomic.add, min, max or cas": "tl.atomic_add, tl.atomic_min, tl.atomic_max or tl.atomic_cas",
+    "cuda.syncthreads()": "tl.debug_barrier()",
+}
+_PHRASES = {CUDA_CPP: _IN_CPP, CUPY: _IN_CUPY, TRITON: _IN_TRITON}
+
+
+def put_in_language(advice: str, compiler: str) -> str:
+    """Reword advice for a compiler's language. Where two phrases fit, the longer is replaced."""
+    if not (phrases := _PHRASES.get(compiler)):
+        return advice
+    pattern = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True)))
+    return re.sub(pattern, lambda phrase: phrases[phrase[0]], advice)
 
 
 def put_in_cpp(advice: str) -> str:
     """Reword advice for CUDA C++."""
-    return _PHRASE.sub(lambda phrase: _IN_CPP[phrase[0]], advice)
+    return put_in_language(advice, CUDA_CPP)

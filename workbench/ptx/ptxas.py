@@ -53,6 +53,8 @@ def module_header(cc: tuple[int, int]) -> str:
 def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly:
     """Assemble with the options that the PTX carries, or else for the GPU that it names as its target."""
     ptx, options = split_options(ptx)
+    if max_registers:
+        ptx = _cap_fixed_blocks(ptx, max_registers)
     target = re.search(r"^\s*\.target\s+(\w+)", ptx, re.MULTILINE)
     words = options.list_words(target[1] if target else "", max_registers)
     ptxas = (options.program and shutil.which(options.program)) or find_tool("ptxas")
@@ -74,6 +76,13 @@ def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly
         architecture = PtxasOptions(tuple(words)).architecture or ""
         linked, log = _link(cubin, architecture, ptxas)
         return Assembly(linked, _add_linked_resources(resources, log, entry, architecture))
+
+
+def _cap_fixed_blocks(ptx: str, max_registers: int) -> str:
+    """Write the cap into a kernel that has `.reqntid`, as all of Triton's have, since ptxas then ignores its option."""
+    if ".maxnreg" in ptx:
+        return ptx
+    return re.sub(r"(?m)\.reqntid\s[\d, ]+$", rf"\g<0> .maxnreg {max_registers}", ptx)
 
 
 def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:

@@ -46,7 +46,7 @@ class _LineTable:
 
     def write_end(self) -> Iterator[str]:
         """Yield the directives that the locations refer to."""
-        yield from (f'.file {number} "{escape_path(name)}"' for name, number in self._files.items())
+        yield from (write_file_directive(number, name) for name, number in self._files.items())
         if any(location.caller for location in self._columns):
             yield f".section .debug_str\n{{\n{_INLINED}:\n.b8 0\n}}"
 
@@ -165,7 +165,12 @@ def write_vector(names: Iterable[str]) -> str:
     return "{" + ", ".join(names) + "}"
 
 
-def escape_path(name: str) -> str:
+def write_file_directive(number: int, path: str) -> str:
+    """Write the directive that gives a source file its number."""
+    return f'.file {number} "{_escape_path(path)}"'
+
+
+def _escape_path(name: str) -> str:
     """Encode a path for `.file`, with an octal escape for quotes, backslashes and bytes outside printable ASCII."""
     return "".join(
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:03o}" for byte in os.fsencode(name)

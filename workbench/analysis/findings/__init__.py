@@ -24,9 +24,9 @@ from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding, is_editable
 from workbench.analysis.findings.measured import ProfileRuns, Surroundings, add_stream_advice, add_variants
 from workbench.analysis.findings.trials import add_trials
-from workbench.analysis.languages import put_in_cpp
+from workbench.analysis.findings.wording import fit_to_compiler
 from workbench.model.fixes import Patch
-from workbench.model.profile import CUDA_CPP, NUMBA, NUMBA_MLIR, Code, DeviceInfo, Kernel, Run
+from workbench.model.profile import NUMBA, NUMBA_MLIR, Code, DeviceInfo, Kernel, Run
 
 __all__ = ["Finding", "ProfileRuns", "Surroundings", "findings"]
 
@@ -72,7 +72,7 @@ RULES = (
     FindingRule(float64.double_literals, CAPTURED),
     FindingRule(arithmetic.divergence, CAPTURED),
     FindingRule(arithmetic.transcendentals, CAPTURED),
-    FindingRule(arithmetic.powers, CAPTURED, is_numbas=True),
+    FindingRule(arithmetic.powers, CAPTURED),
     FindingRule(arithmetic.compute_bound, CAPTURED + IMPORTED),
     FindingRule(integers.wraparound, CAPTURED, is_numbas=True),
     FindingRule(integers.division, CAPTURED, is_numbas=True),
@@ -144,10 +144,9 @@ def _examine_variant(code: Mapping[str, Code], kernel: Kernel, run: Run) -> set[
 
 def _apply_rules(case: KernelEvidence) -> Iterator[Finding]:
     """Give the findings of the rules that suit a kernel. None names a line that the user cannot edit."""
-    for finding in (finding for rule in RULES if rule.suits(case.kernel) for finding in rule.find(case)):
-        if case.kernel.compiler == CUDA_CPP:
-            yield replace(finding, title=put_in_cpp(finding.title), advice=put_in_cpp(finding.advice))
-        elif finding.line is None or is_editable(finding.line):
+    found = (finding for rule in RULES if rule.suits(case.kernel) for finding in rule.find(case))
+    for finding in filter(None, (fit_to_compiler(finding, case) for finding in found)):
+        if finding.line is None or is_editable(finding.line):
             yield finding
         elif not case.is_in_wrapper(finding.line):
             yield replace(finding, line=None)

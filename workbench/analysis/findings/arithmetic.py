@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from workbench.analysis.findings.cpp_lines import strip_comments
 from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
 from workbench.analysis.kernel.derived import likely_side
 from workbench.model.formatting import format_value
-from workbench.model.profile import Line
+from workbench.model.profile import NUMBAS, TRITON, Line
 
 HEAVY = 0.3  # of the instructions
 FAST_MATH_SAVES = 0.5  # of a line's instructions
@@ -17,6 +18,9 @@ SLOW_ISSUE = 0.5  # of the peak IPC
 
 _FAST_MATH = r"\b(add|sub|mul)\.ftz\.f32|\b(div|sqrt)\.approx"
 _SMALL_POWER = re.compile(r"^[^#]*(\bpow\(.*, *[234](\.0*)? *\)|\*\* *[234]\.0*(?![0-9]))")
+_SMALL_POWER_IN_CPP = re.compile(r"\bpowf?\(.*, *[234](\.0*f?)? *\)")
+# Triton's tl.exp, tl.sqrt and / are approximate already.
+_PRECISE_IN_TRITON = re.compile(r"\blibdevice\.(exp|log|sin|cos|tan|pow|sqrt)\(|\.(log|sin|cos|div_rn|sqrt_rn)\(")
 _FUNCTIONS = ("exp", "log", "sin", "cos", "tan", "pow", "sqrt")
 
 
@@ -49,6 +53,8 @@ def divergence(case: KernelEvidence) -> Iterator[Finding]:
 def transcendentals(case: KernelEvidence) -> Iterator[Finding]:
     """Find costly float32 division and math functions that fast math would shorten."""
     precise = case.lines_with(r"\.f32") - case.lines_with(_FAST_MATH)
+    if case.kernel.compiler == TRITON:
+        precise = {line for line in precise if _PRECISE_IN_TRITON.search(case.source(line))}
     shares = {
         line: case.instructions(line) * (1 - cost["address_share"])
         for line, cost in case.lines.items()
@@ -66,9 +72,17 @@ def transcendentals(case: KernelEvidence) -> Iterator[Finding]:
 def powers(case: KernelEvidence) -> Iterator[Finding]:
     """Find small whole powers that call the general routine.
 
-    Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`.
+    Numba multiplies out `x ** 2`, but calls the general routine for `math.pow(x, 2)` and `x ** 2.0`. A C++
+    compiler may do either, and only the general routine has transcendental instructions.
     """
-    shares = {line: case.instructions(line) for line in case.lines if _SMALL_POWER.search(case.source(line))}
+    if case.is_cpp:
+        calling = (line for line, cost in case.lines.items() if cost["mix_transcendental"])
+        lines = [line for line in calling if _SMALL_POWER_IN_CPP.search(strip_comments(case.source(line)))]
+    elif case.kernel.compiler in NUMBAS:
+        lines = [line for line in case.lines if _SMALL_POWER.search(case.source(line))]
+    else:
+        return
+    shares = {line: case.instructions(line) for line in lines}
     title, which = "A small power goes through the general routine", "that raise to a whole power with pow"
     advice = "Multiply it out, as in d * d, or write d ** 2 with an integer."
     yield from _costly_lines(case, shares, POWER_SAVES, "power", title, which, advice)

@@ -13,7 +13,7 @@ from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
 from workbench.model.formatting import format_figure, format_value, join_names
 from workbench.model.metrics import METRICS
-from workbench.model.profile import Code, DeviceInfo, Kernel, Line, Variant
+from workbench.model.profile import CUDA_CPP, CUPY, Code, DeviceInfo, Kernel, Line, Variant
 
 Resource = Literal["memory", "math"]
 
@@ -50,6 +50,11 @@ class KernelEvidence:
     def shown(self, metric: str) -> str:
         """Format a metric's figure for a sentence."""
         return format_figure(self.kernel.metrics.get(metric), METRICS[metric].unit)
+
+    @property
+    def is_cpp(self) -> bool:
+        """Whether the kernel is written in C++. CuPy's may be in the strings of a Python file."""
+        return self.kernel.compiler in (CUDA_CPP, CUPY)
 
     def source(self, line: Line) -> str:
         """Return a line's source text, or "" if it is unknown."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.literals import nearest_literals
-from workbench.model.profile import CUDA_CPP, WARP_SIZE, Line
+from workbench.model.profile import WARP_SIZE, Line
 
 FLOAT32_SAVES = 0.5  # of the instructions on a line with float64
 
@@ -54,7 +54,7 @@ def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
 def double_literals(case: KernelEvidence) -> Iterator[Finding]:
     """Find the literal that widens float arithmetic in a C++ kernel which names no double."""
     signature = case.kernel.signature
-    if case.kernel.compiler != CUDA_CPP or not case["mix_float64"] or "float" not in signature:
+    if not case.is_cpp or not case["mix_float64"] or "float" not in signature:
         return
     if "double" in signature or case.mentions(_MEANT):
         return

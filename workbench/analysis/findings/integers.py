@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from workbench.analysis.findings.cpp_lines import strip_comments
 from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding
-from workbench.model.profile import CUDA_CPP, Line
+from workbench.model.profile import Line
 
 NARROWING_SAVES = 0.5  # of the 64-bit instructions
 LEAST_GAIN = 0.15  # nearly every kernel has some, so a small gain is not mentioned
@@ -56,7 +56,7 @@ def division(case: KernelEvidence) -> Iterator[Finding]:
 
 def cpp_division(case: KernelEvidence) -> Iterator[Finding]:
     """Find integer division by a variable in C++. 32 bits gain little there, since nvcc uses them if both sides fit."""
-    if case.kernel.compiler != CUDA_CPP:
+    if not case.is_cpp:
         return
     dividing = case.lines_with(_DIVISION_BY_VARIABLE) & case.lines.keys()
     lines = [line for line in dividing if re.search("[/%]", strip_comments(case.source(line)))]

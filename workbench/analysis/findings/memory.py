@@ -8,7 +8,7 @@ from workbench.analysis.findings.cpp_lines import find_uses_of_local_arrays
 from workbench.analysis.findings.evidence import KernelEvidence, format_count, mention_other_lines, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.formatting import format_value
-from workbench.model.profile import BANK_BYTES, BANKS, CUDA_CPP, SECTOR_BYTES, Site
+from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Site
 
 WASTEFUL = 1.5  # transactions over the fewest needed
 NOTABLE = 0.2  # of the kernel's transactions
@@ -199,7 +199,7 @@ def local_arrays(case: KernelEvidence) -> Iterator[Finding]:
     """Find a local array that causes much local-memory traffic."""
     if not case["local_requested_bytes"] or case["spill_bytes"]:
         return
-    if case.kernel.compiler == CUDA_CPP:
+    if case.is_cpp:
         lines = find_uses_of_local_arrays(case)
         local_bytes = sum(case.lines[line]["local_requested_bytes"] for line in lines)
     else:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 
 from workbench.ptx.parser import list_source_files
-from workbench.ptx.writer import escape_path
+from workbench.ptx.writer import write_file_directive
 
-_FILE = re.compile(r'^([ \t]*\.file\s+(\d+)\s+)".*"', re.MULTILINE)
+_FILE = re.compile(r'^[ \t]*\.file\s+(\d+)\s+".*"', re.MULTILINE)
 _KERNELS_FILE = re.compile(r"\.entry\s.*?\.loc\s+(\d+)", re.DOTALL)
 # As in `.loc 2 170 27 // standard.py:170:27 @[ standard.py:191:40 @[ train.py:9:29 ] ]`
 _LOC_WITH_CALLERS = re.compile(r"^[ \t]*\.loc\s+(\d+\s+\d+\s+\d+)[ \t]*//[^\n]*?( @\[ .*)", re.MULTILINE)
@@ -67,11 +67,11 @@ def _rename_files(ptx: str, paths: Mapping[str, str]) -> str:
     files = _number_files(ptx)
 
     def rename(match: re.Match[str]) -> str:
-        path = paths.get(files.get(match[2], ""))
-        return f'{match[1]}"{escape_path(path)}"' if path else match[0]
+        path = paths.get(files.get(match[1], ""))
+        return write_file_directive(int(match[1]), path) if path else match[0]
 
     return _FILE.sub(rename, ptx)
 
 
 def _number_files(ptx: str) -> dict[str, str]:
-    return {match[2]: path for match in _FILE.finditer(ptx) for path in list_source_files(match[0])}
+    return {match[1]: path for match in _FILE.finditer(ptx) for path in list_source_files(match[0])}
