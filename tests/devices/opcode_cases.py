@@ -134,9 +134,22 @@ def upper_half(word):
     return np.uint16(word >> 16).view(np.float16)
 
 
+def nth_set_bit(mask, base, offset):
+    positions = range(base, 32) if offset > 0 else range(base, -1, -1) if offset else [base]
+    found = [position for position in positions if mask >> position & 1]
+    return found[max(abs(offset) - 1, 0)] if len(found) >= max(abs(offset), 1) else -1
+
+
 def word_operations():
     three = "b32 b32 b32 b32"
     yield case("prmt.b32", three, permute)
+    yield case("bmsk.clamp.b32", "b32 b32 b32", lambda a, b: 2 ** min(b, 32) - 1 << min(a, 32))
+    yield case("bmsk.wrap.b32", "b32 b32 b32", lambda a, b: 2 ** (b % 32) - 1 << a % 32)
+    yield case(
+        "and.b32 {b}, {b}, 31; rem.s32 {c}, {c}, 19; fns.b32 {d}, {a}, {b}, {c};",
+        "b32 b32 b32 s32",
+        lambda a, b, c: nth_set_bit(a, b % 32, c - 19 * truncated(c, 19)),
+    )
     yield case("dp4a.s32.u32", "s32 s32 u32 s32", dot_bytes)
     yield case("lop3.b32 {d}, {a}, {b}, {c}, 0xCA;", three, lambda a, b, c: a & b | ~a & c)
     yield case("shf.l.wrap.b32", three, lambda a, b, c: (b << 32 | a) << c % 32 >> 32)

@@ -163,6 +163,29 @@ def _insert(field: IrValue, value: IrValue, start: IrValue, length: IrValue) -> 
     return (value & ~mask) | (shift_left(field, start & 0xFF) & mask)
 
 
+def _make_field_mask(mnemonic: Mnemonic) -> Operation:
+    """Build a `bmsk`."""
+
+    def compute(start: IrValue, length: IrValue) -> IrValue:
+        if "wrap" in mnemonic.modifiers:
+            start, length = start & 31, length & 31
+        return shift_left(_make_low_mask(length, "u32"), start)
+
+    return Operation(("u32", "u32"), compute)
+
+
+def _find_nth_bit(mask: IrValue, base: IrValue, offset: IrValue) -> IrValue:
+    """Compute `fns`: the position of the nth set bit from `base`, upwards or downwards by the sign of `offset`."""
+    is_down = offset < 0
+    bits = shift_right(where(is_down, mask.apply("bitreverse"), mask), where(is_down, 31 - base, base))
+    wanted, distance = abs(offset).unsigned(), mask.code.constant(0, "u32")
+    for step in (16, 8, 4, 2, 1):
+        is_further = (bits & _make_low_mask(distance + step, "u32")).apply("ctpop") < wanted
+        distance = where(is_further, distance + step, distance)
+    is_found = where(offset == 0, bits & 1, bits.apply("ctpop")) >= maximum(wanted, 1)
+    return where(is_found, where(is_down, base - distance, base + distance), -1)
+
+
 def _permute(low: IrValue, high: IrValue, selectors: IrValue) -> IrValue:
     """Compute `prmt`."""
     pool, chosen = join(low, high), []
@@ -227,6 +250,8 @@ OPCODES: OpcodeTable = {
     "brev": (_plain(lambda a: a.apply("bitreverse"), "T"), ""),
     "bfe": (_plain(_extract, "T", "u32", "u32"), ""),
     "bfi": (_plain(_insert, "T", "T", "u32", "u32"), ""),
+    "bmsk": (_make_field_mask, "clamp wrap"),
+    "fns": (_plain(_find_nth_bit, "u32", "u32", "s32"), ""),
     "prmt": (_plain(_permute, "T", "T", "T"), ""),
     "cvt": (_convert, "sat"),
 }
