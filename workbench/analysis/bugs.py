@@ -40,7 +40,9 @@ def _have_one_cause(first: Bug, second: Bug) -> bool:
         return True
     if first.kernel != second.kernel:
         return False
-    if first.kind == "uninitialized" or first.circumstance == second.circumstance == "dynamic":
+    if first.circumstance == second.circumstance and first.circumstance in ("dynamic", "locked"):
+        return True
+    if first.kind == "uninitialized":
         return (first.array, first.space) == (second.array, second.space)
     return not first.lines and not second.lines
 
@@ -138,7 +140,10 @@ def _suggest_cure_in_numba(bug: Bug) -> str:
             "call equally often. Keep only the work under the condition."
         )
     if bug.space == "shared":
-        return "Shared memory starts with leftovers. Write each element that is read, then call cuda.syncthreads()."
+        return (
+            "Shared memory starts with leftovers. Write each element that is read, then call cuda.syncthreads(). "
+            "Threads that are past the end of the data must write theirs too."
+        )
     if bug.space == "local":
         return "Nothing promises that a local array starts cleared. Write each element before reading it."
     if bug.kernel.startswith("__gufunc_"):
@@ -158,13 +163,23 @@ def _suggest_cure_for_race(bug: Bug) -> str:
             "Give each thread an element of its own, such as its own random state. If they must share it, update it "
             "with cuda.atomic.add, min, max or cas."
         )
+    if bug.circumstance == "locked":
+        return (
+            "Call cuda.threadfence() after taking the lock and before releasing it, and hold the same lock for every "
+            "access to the element."
+        )
     if bug.circumstance == "aliased":
         return (
             f"The arguments {bug.array.replace('/', ' and ')} share their memory in this launch. Pass separate arrays."
         )
     if bug.other and "atomic" in (bug.thread.action, bug.other.action):
         between = "in another launch" if bug.scope == "grid" else "beyond a cuda.syncthreads()"
-        return f"If both are updates, make both atomic. Clearing the element, or reading the result, belongs {between}."
+        if bug.circumstance == "cooperative":
+            between = "beyond a grid.sync()"
+        cure = f"If both are updates, make both atomic. Clearing the element, or reading the result, belongs {between}."
+        if bug.other.action == "load":
+            return f"{cure} If an older value does no harm, read it with cuda.atomic.add(array, index, 0)."
+        return cure
     if bug.other and bug.other.action == "store":
         return "Give each thread an element of its own, or let only one thread write it, or use an atomic."
     if bug.circumstance == "cooperative":

@@ -25,6 +25,7 @@ _IN_CPP = {
     "the view or the field": "the pointer",
     "such as (32, 33)": "such as tile[32][33]",
     "cuda.atomic.add, min, max or cas": "atomicAdd, atomicMin, atomicMax or atomicCAS",
+    "cuda.atomic.add(array, index, 0)": "atomicAdd(&array[index], 0)",
     "a cuda.shared.array": "a __shared__ array",
     "cuda.shared.array": "a __shared__ array",
     "cuda.syncthreads()": "__syncthreads()",

@@ -110,7 +110,7 @@ class LaunchChecker:
     def _read_reports(self, kernel: _CheckedKernel, launch: LaunchToCheck, floor: int) -> None:
         """Wait for a launch, and read any reports that it has added."""
         reports = self.device.read(kernel.reports.address, kernel.reports.size)
-        kernel.reader.read(reports, launch.shape, launch.names, floor)
+        kernel.reader.read(reports, launch, floor)
 
     def _get_kernel(self, launch: LaunchToCheck) -> _CheckedKernel:
         """Return the checked kernel for a launch. It is built if this is its first."""

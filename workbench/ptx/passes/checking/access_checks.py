@@ -21,12 +21,13 @@ from workbench.ptx.passes.checking.layout import (
     Reports,
 )
 from workbench.ptx.passes.checking.markers import ElementMarker
-from workbench.ptx.passes.checking.output import CheckedBody, ReportSite
+from workbench.ptx.passes.checking.output import EXIT, CheckedBody, ReportSite
 from workbench.ptx.passes.checking.plan import CheckedAccess, CheckedRegion
 from workbench.ptx.syntax import SPACES, TYPE_BYTES, Address, Immediate, Instruction, Operand, Register, iter_leaves
 from workbench.ptx.writer import write_instruction, write_operand
 
 _ADDRESS = Address(Register("%d_address"))
+_MOST_SUPPRESSED = 1 << 16  # accesses of one thread
 _MOST_IN_LINE = 6  # checks for races: a kernel with more calls functions, which is slower but quicker to load
 
 
@@ -153,6 +154,14 @@ class AccessChecks:
         if not self.suppress:
             out.emit_cold(f"and.b64 %d_address, %d_address, {BAD_POINTER - 1:#x};\nbra {perform};")
             return
+        if not self.plan.has_grid_sync:  # which would wait for a block whose threads have left
+            # A search that has run off its array may never end, where without the checks it would fault.
+            out.emit_cold(f"""
+                add.u32 %r_suppressed, %r_suppressed, 1;
+                setp.gt.u32 %p_bad, %r_suppressed, {_MOST_SUPPRESSED};
+                @%p_bad mov.b32 %r_exit_line, 0;
+                @%p_bad bra {EXIT};
+            """)
         # An atomic must still work, or a loop that retries it would never end.
         is_plain_load = access.kind != "atomic" and not access.writes
         modifiers = tuple(item for item in instruction.modifiers if item.split("::")[0] not in (*SPACES, "nc"))
@@ -215,8 +224,22 @@ class AccessChecks:
         elif region.space == "local" and region.is_read:
             text = f"mov.u64 %d_flags, {name_written_flags(region)};\n{_write_flag_checks(access, 'local')}"
         if (access.kind and region.kept_kinds) or (access.needs_written and region.space == "shared"):
-            text += self._write_record_checks(instruction, access, region)
+            checks = self._write_record_checks(instruction, access, region)
+            text += self._write_unless_unchanged(instruction, checks) if access.is_relaxation else checks
         return text
+
+    def _write_unless_unchanged(self, store: Instruction, checks: str) -> str:
+        """Write the code that skips a store's checks if its element already has the value."""
+        bits, skip = 8 * TYPE_BYTES[store.types[-1]], self.out.new_label()
+        return f"""
+            {self._write_widening("%d_value", store.operands[1])}
+            and.b64 %d_value, %d_value, {(1 << bits) - 1:#x};
+            ld.volatile{f".{store.space}" if store.space else ""}.u{bits} %d_bits, [%d_address];
+            setp.eq.b64 %p_unchanged, %d_bits, %d_value;
+            @%p_unchanged bra {skip};
+            {checks}
+        {skip}:
+        """
 
     def _write_record_checks(self, instruction: Instruction, access: CheckedAccess, region: CheckedRegion) -> str:
         """Write the checks that use the records of each granule that an access covers."""

@@ -1,23 +1,23 @@
 """Recognises plain loads and stores that do not follow the memory model's rules, but are correct all the same."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 
 from workbench.ptx import effects
 from workbench.ptx.accesses import Access, AddressRange
-from workbench.ptx.cfg import Flow
-from workbench.ptx.syntax import Function, Instruction, Register, iter_leaves
+from workbench.ptx.passes.checking.dependences import Dependences, reads_thread_number
+from workbench.ptx.passes.checking.phases import find_phases
+from workbench.ptx.syntax import Address, Function, Instruction, Register, iter_leaves
 
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
+_SWAPS = frozenset({"cas", "exch"})
 _RETESTS = frozenset({"min", "max", "cas", "or", "and", "volatile"})  # a float's minimum starts with a volatile load
-_THREAD_NUMBERS = ("%tid", "%ctaid", "%laneid", "%warpid")
 # numba-cuda-mlir notes an error, such as a range's step of 0, with an atomic that is no part of the user's algorithm.
 _ERROR_CODE = frozenset({AddressRange("global", "__numba_cuda_mlir_error_code")})
 
 
-def is_strong(instruction: Instruction) -> bool:
-    """Tell whether an access is an atomic, or a load or store that is meant to meet other threads' accesses."""
+def has_strong_form(instruction: Instruction) -> bool:
+    """Tell whether an access is an atomic, or a load or store that is volatile or has a memory order."""
     return instruction.opcode in ("atom", "red") or not _STRONG.isdisjoint(instruction.modifiers)
 
 
@@ -29,31 +29,36 @@ def is_fence(instruction: Instruction) -> bool:
 
 
 class Idioms:
-    """The data flow and control flow of a kernel, as far as its idioms depend on them."""
+    """Finds a kernel's idioms. Two accesses with the same entry in `places` are sure to have the same address."""
 
-    def __init__(self, function: Function, accesses: Mapping[Instruction, Access]) -> None:
-        self._function = function
+    def __init__(
+        self, function: Function, accesses: Mapping[Instruction, Access], places: Mapping[Instruction, Address]
+    ) -> None:
+        self._function, self._places = function, places
         self._accesses = {
             item: access
             for item, access in accesses.items()
             if access.space != "local" and access.regions != _ERROR_CODE
         }
-        self._stores = [item for item in self._accesses if item.opcode == "st" and not is_strong(item)]
-        self._definitions: dict[str, list[Instruction]] = defaultdict(list)
-        self._readers: dict[str, list[Instruction]] = defaultdict(list)
-        for instruction in function.instructions:
-            for name in effects.list_written(instruction):
-                self._definitions[name].append(instruction)
-            for name in effects.list_read(instruction):
-                self._readers[name].append(instruction)
+        self.flow = Dependences(function, self._accesses)
+        self._volatile_data = self._find_volatile_data()
+        self._stores = [item for item in self._accesses if item.opcode == "st" and not self.is_strong(item)]
 
-    def is_result_used(self, instruction: Instruction) -> bool:
-        """Tell whether anything reads what an instruction gives."""
-        return any(self._readers[name] for name in effects.list_written(instruction))
+    def is_strong(self, instruction: Instruction) -> bool:
+        """Tell whether an access is an atomic, or a load or store that is meant to meet other threads' accesses."""
+        return has_strong_form(instruction) and instruction not in self._volatile_data
 
-    def trace_value(self, store: Instruction) -> list[Instruction]:
-        """List the instructions from which a stored value is computed, going no further back than a load."""
-        return list(self._trace(leaf.name for leaf in iter_leaves(store.operands[1]) if isinstance(leaf, Register)))
+    def _find_volatile_data(self) -> set[Instruction]:
+        """Find the volatile accesses to shared memory that signal nothing, as in a reduction that has no `syncwarp`.
+
+        Their array has no atomics, and no loop waits for a volatile value to change.
+        """
+        strong = [item for item in self._accesses if has_strong_form(item)]
+        volatile = {item for item in strong if "volatile" in item.modifiers and self._accesses[item].space == "shared"}
+        if any(item in self.flow.list_all_tested_loads(item) for item in volatile):
+            return set()
+        atomics = [self._accesses[item] for item in strong if item not in volatile]
+        return {item for item in volatile if not any(map(self._accesses[item].may_alias, atomics))}
 
     def find_signalling_stores(self) -> set[Instruction]:
         """Find the plain stores that stand in for atomics, in an array that also has real ones.
@@ -61,12 +66,12 @@ class Idioms:
         One comes straight after a fence, and sets a flag or releases a lock. Or an atomic on the array has chosen its
         thread, as when the last to arrive resets a counter.
         """
-        strong = [item for item in self._accesses if is_strong(item)]
+        strong = [item for item in self._accesses if self.is_strong(item)]
         found, after_fence = set(), False
         for instruction in self._function.instructions:
             if instruction.opcode == "st" and instruction in self._accesses:
                 atomics = {item for item in strong if self._is_same_array(item, instruction)}
-                if atomics and (after_fence or not atomics.isdisjoint(self.list_tested_loads(instruction))):
+                if atomics and (after_fence or not atomics.isdisjoint(self.flow.list_tested_loads(instruction))):
                     found.add(instruction)
             if instruction in self._accesses or is_fence(instruction):
                 after_fence = instruction.opcode in ("membar", "fence")
@@ -78,12 +83,12 @@ class Idioms:
         Such a kernel stores nothing that depends on the thread, only tests what it loads from the array, and tests an
         element before it marks one. Two threads that both find an element unmarked then do the same thing twice.
         """
-        if any(map(is_strong, self._accesses)) or not all(map(self._is_mark, self._stores)):
+        if any(map(self.is_strong, self._accesses)) or not all(map(self._is_mark, self._stores)):
             return set()
         found = set()
         for load in (item for item, access in self._accesses.items() if access.kind == "load"):
             stores = [store for store in self._stores if self._is_same_array(store, load)]
-            if stores and self._is_only_tested(load) and all(map(self._is_tested_first, stores)):
+            if stores and self.flow.is_only_tested(load) and all(map(self._is_tested_first, stores)):
                 found.add(load)
         return found
 
@@ -92,14 +97,22 @@ class Idioms:
 
         Such an atomic makes the test again, so a stale value changes nothing.
         """
-        retesting = [item for item in self._accesses if is_strong(item) and not _RETESTS.isdisjoint(item.modifiers)]
+        retesting = [
+            item for item in self._accesses if self.is_strong(item) and not _RETESTS.isdisjoint(item.modifiers)
+        ]
+        writes = [item for item in self._accesses if item.opcode != "ld"]
         found = set()
-        for load in {load for atomic in retesting for load in self.list_tested_loads(atomic)}:
-            if is_strong(load) or not self._is_only_tested(load):
+        for load in {load for atomic in retesting for load in self.flow.list_tested_loads(atomic)}:
+            if self.is_strong(load) or not self.flow.is_only_tested(load):
                 continue
-            guarded = [item for item in self._accesses if load in self.list_tested_loads(item)]
+            guarded = [item for item in writes if load in self.flow.list_tested_loads(item)]
             is_stored = any(self._is_same_array(store, load) for store in self._stores)
-            if not is_stored and all(item in retesting and self._is_same_array(item, load) for item in guarded):
+            is_retested = any(self._is_same_array(item, load) for item in retesting)
+            if (
+                is_retested
+                and not is_stored
+                and all(item in retesting and self._is_same_array(item, load) for item in guarded)
+            ):
                 found.add(load)
         return found
 
@@ -107,14 +120,15 @@ class Idioms:
         """Find the same where the atomic is a loop that starts with a plain load, as numba-cuda-mlir's float max is."""
         found = set()
         for guess, swap in self._list_swap_loops():
-            if is_strong(guess) or not guess.location or guess.location != swap.location:  # it is not one statement's
+            is_one_statement = guess.location and guess.location == swap.location
+            if self.is_strong(guess) or not is_one_statement:
                 continue
             if any(self._is_same_array(store, swap) for store in self._stores):
                 continue
-            for load in self._list_all_tested_loads(guess):
-                if not is_strong(load) and self._is_same_array(load, swap) and self._is_only_tested(load):
-                    guarded = (item for item in self._accesses if load in self._list_all_tested_loads(item))
-                    if all(item in (guess, swap) for item in guarded):
+            for load in self.flow.list_all_tested_loads(guess):
+                if not self.is_strong(load) and self._is_same_array(load, swap) and self.flow.is_only_tested(load):
+                    guarded = (item for item in self._accesses if load in self.flow.list_all_tested_loads(item))
+                    if all(item is swap or item.opcode == "ld" for item in guarded):
                         found.add(load)
         return found
 
@@ -122,11 +136,77 @@ class Idioms:
         """Find the loads that give a compare-and-swap loop its first guess. If that is stale, the loop goes round."""
         return {guess for guess, _ in self._list_swap_loops()}
 
+    def find_tests_before_claims(self) -> set[Instruction]:
+        """Find the loads that look whether a slot is free before a compare-and-swap claims it, as in a hash table.
+
+        If the slot has been taken since, the swap fails and tells the thread so.
+        """
+        found = set()
+        for swap in self._list_swaps():
+            if not self.flow.is_result_used(swap) or self.flow.list_loads(swap.operands[2]):
+                continue
+            loads = [item for item in self.flow.list_tested_loads(swap) if self._is_same_field(item, swap)]
+            if not any(self._is_same_field(store, swap) for store in self._stores):
+                found |= {item for item in loads if not self.is_strong(item)}
+        return found
+
+    def find_relaxations(self) -> set[Instruction]:
+        """Find the stores that choose between an element's own value and one that is computed from its array.
+
+        So does `d[i, j] = min(d[i, j], d[i, k] + d[k, j])`. Where it keeps the value, it is as good as no store.
+        """
+        found = set()
+        for store in (item for item in self._stores if isinstance(item.operands[1], Register)):
+            value = store.operands[1]
+            chosen = {self._places[item] for item in self.flow.list_chosen_loads(value)}
+            inputs = {self._places[item] for item in self.flow.list_loads(value) if self._is_same_array(item, store)}
+            if chosen == {self._places[store]} and chosen < inputs:
+                found.add(store)
+        return found
+
+    def find_halves_of_updates(self) -> set[Instruction]:
+        """Find the stores whose value or condition comes from a load of the same element, and those loads.
+
+        Two elements that are rewritten from each other, as in a swap or a butterfly, are no such update.
+        """
+        halves = {}
+        for store in (item for item in self._accesses if item.opcode == "st"):
+            inputs = *self.flow.list_loads(store.operands[1]), *self.flow.list_tested_loads(store)
+            halves[store] = [item for item in inputs if self._places[item] == self._places[store]]
+        updated = {self._places[store] for store, loads in halves.items() if loads}
+        found = set()
+        for store, loads in halves.items():
+            partners = (item for item in self.flow.list_loads(store.operands[1]) if self._places[item] in updated)
+            if loads and not any(self._is_other_element(item, store) for item in partners):
+                found |= {store, *loads}
+        return found
+
+    def find_locked(self) -> set[Instruction]:
+        """Find the accesses that may come between taking a lock and releasing it."""
+        swaps = [item for item in self._accesses if not _SWAPS.isdisjoint(item.modifiers)]
+        takes = {item for item in swaps if self.flow.is_result_used(item) and self._sets_constant(item)}
+        writes = (item for item in self._accesses if item.opcode == "st" or item in swaps)
+        releases = {item for item in writes if item not in takes and self._sets_constant(item)}
+        pairs = [(take, release) for take in takes for release in releases if self._is_same_field(take, release)]
+        if not pairs:
+            return set()
+        ends = {item for pair in pairs for item in pair}
+        latest = find_phases(self._function, lambda item: item if item in ends else None)
+        return {item for item in self._accesses if item not in ends and not takes.isdisjoint(latest[item])}
+
+    def _sets_constant(self, write: Instruction) -> bool:
+        """Tell whether a store or a swap writes a value that is in the code."""
+        inputs = self.flow.trace(write.operands[-1])
+        return all(item.opcode == "mov" and not effects.list_read(item) for item in inputs)
+
+    def _list_swaps(self) -> list[Instruction]:
+        """List the compare-and-swaps."""
+        return [item for item in self._accesses if item.opcode == "atom" and "cas" in item.modifiers]
+
     def _list_swap_loops(self) -> Iterator[tuple[Instruction, Instruction]]:
         """Yield the load of each first guess, with its compare-and-swap."""
-        for swap in (item for item in self._accesses if item.opcode == "atom" and "cas" in item.modifiers):
-            guessed = self._trace(leaf.name for leaf in iter_leaves(swap.operands[2]) if isinstance(leaf, Register))
-            inputs = [item for item in guessed if item in self._accesses]
+        for swap in self._list_swaps():
+            inputs = self.flow.list_loads(swap.operands[2])
             if swap in inputs:
                 yield from ((item, swap) for item in inputs if item.opcode == "ld" and self._is_same_array(item, swap))
 
@@ -134,7 +214,7 @@ class Idioms:
         """Find the loads that seem to copy a struct whole, padding and all: several from one pointer, only stored."""
         by_pointer = defaultdict(list)
         for load in (item for item in self._accesses if item.opcode == "ld"):
-            if all(map(self._is_only_stored, effects.list_written(load))):
+            if all(map(self.flow.is_only_stored, effects.list_written(load))):
                 by_pointer[effects.address_of(load).base].append(load)
         copies = (loads for loads in by_pointer.values() if sum(len(effects.list_written(item)) for item in loads) > 1)
         return {load for loads in copies for load in loads}
@@ -144,87 +224,35 @@ class Idioms:
         elements = list(iter_leaves(load.operands[0])) if load.opcode == "ld" else []
         if len(elements) < 2:
             return frozenset()
-        is_idle = [not isinstance(item, Register) or self._is_only_stored(item.name) for item in elements]
+        is_idle = [not isinstance(item, Register) or self.flow.is_only_stored(item.name) for item in elements]
         return frozenset(at for at in range(width_bytes) if is_idle[at * len(elements) // width_bytes])
-
-    def _is_only_stored(self, name: str) -> bool:
-        """Tell whether nothing is done with a register's value, unless it is stored."""
-        readers = self._readers[name]
-        return all(item.opcode == "st" and effects.address_of(item).base != Register(name) for item in readers)
 
     def _is_same_array(self, first: Instruction, second: Instruction) -> bool:
         """Tell whether two accesses are known to reach the same arrays."""
         regions = self._accesses[first].regions
         return regions is not None and regions == self._accesses[second].regions
 
+    def _is_same_field(self, first: Instruction, second: Instruction) -> bool:
+        """Tell whether two accesses reach the same arrays, and the same field if those hold structs."""
+        return self._is_same_array(first, second) and self._places[first].offset == self._places[second].offset
+
+    def _is_other_element(self, first: Instruction, second: Instruction) -> bool:
+        """Tell whether two accesses are to one array, through different pointers."""
+        return self._is_same_array(first, second) and self._places[first].base != self._places[second].base
+
     def _is_mark(self, store: Instruction) -> bool:
         """Tell whether every thread stores the same value here, at a place that its own number does not give."""
-        value_inputs, base = self.trace_value(store), effects.address_of(store).base
+        value_inputs, base = self.flow.trace(store.operands[1]), effects.address_of(store).base
         if any(item.opcode in effects.MEMORY and item.space != "param" for item in value_inputs):
             return False
-        if any(len(self._definitions[name]) > 1 for item in value_inputs for name in effects.list_written(item)):
+        if any(len(self.flow.definitions[name]) > 1 for item in value_inputs for name in effects.list_written(item)):
             return False
-        inputs = [*value_inputs, *self._trace([base.name] if isinstance(base, Register) else [])]
-        return not any(name.startswith(_THREAD_NUMBERS) for item in inputs for name in effects.list_read(item))
-
-    def _is_only_tested(self, load: Instruction) -> bool:
-        """Tell whether a loaded value goes nowhere but into comparisons."""
-        waiting, seen = effects.list_written(load), set()
-        while waiting:
-            for reader in self._readers[waiting.pop()]:
-                if reader.opcode not in ("setp", "cvt", "and"):
-                    return False
-                if reader.opcode != "setp" and reader not in seen:
-                    seen.add(reader)
-                    waiting += effects.list_written(reader)
-        return True
+        inputs = [*value_inputs, *self.flow.trace(base)]
+        reads_block_number = any(name.startswith("%ctaid") for item in inputs for name in effects.list_read(item))
+        return not reads_block_number and not any(map(reads_thread_number, inputs))
 
     def _is_tested_first(self, store: Instruction) -> bool:
-        """Tell whether a store depends on a test of its own array."""
-        return any(self._is_same_array(load, store) for load in self.list_tested_loads(store))
-
-    def list_tested_loads(self, instruction: Instruction) -> list[Instruction]:
-        """List the loads and atomics whose results the nearest branches round an instruction test."""
-        flow = self._flow
-        number = self._block_numbers[instruction]
-        if len(flow.post_dominator) <= flow.end:  # it has a loop with no way out
-            return []
-        branches = (flow.blocks[controller].branch for controller in flow.controllers[number])
-        guards = [branch.guard.name for branch in branches if branch and branch.guard]
-        return [item for item in self._trace(guards) if item in self._accesses]
-
-    def _list_all_tested_loads(self, instruction: Instruction) -> set[Instruction]:
-        """List the loads and atomics that any branch round an instruction tests, however far out."""
-        found: set[Instruction] = set()
-        if len(self._flow.post_dominator) <= self._flow.end:  # it has a loop with no way out
-            return found
-        waiting, seen = [instruction], {instruction}
-        while waiting:
-            inner = waiting.pop()
-            found.update(self.list_tested_loads(inner))
-            for controller in self._flow.controllers[self._block_numbers[inner]]:
-                if (branch := self._flow.blocks[controller].branch) and branch not in seen:
-                    seen.add(branch)
-                    waiting.append(branch)
-        return found
-
-    def _trace(self, names: Iterable[str]) -> Iterator[Instruction]:
-        """Yield the instructions from which registers are computed, going no further back than a load."""
-        waiting, seen = list(names), set()
-        while waiting:
-            for instruction in self._definitions[waiting.pop()]:
-                if instruction not in seen:
-                    seen.add(instruction)
-                    yield instruction
-                    if instruction.opcode not in effects.MEMORY:
-                        waiting += effects.list_read(instruction)
-
-    @cached_property
-    def _block_numbers(self) -> dict[Instruction, int]:
-        """The number of the basic block that holds each instruction."""
-        return {item: number for number, block in enumerate(self._flow.blocks) for item in block.instructions}
-
-    @cached_property
-    def _flow(self) -> Flow:
-        """The control-flow graph."""
-        return Flow(self._function)
+        """Tell whether a store depends on a test of its own array, or further out on one of its own element."""
+        if any(self._is_same_array(load, store) for load in self.flow.list_tested_loads(store)):
+            return True
+        return any(self._places[load] == self._places[store] for load in self.flow.list_all_tested_loads(store))

@@ -8,9 +8,9 @@ from workbench.ptx.passes.checking import markers
 from workbench.ptx.passes.checking.access_checks import AccessChecks
 from workbench.ptx.passes.checking.access_routines import write_report_routine
 from workbench.ptx.passes.checking.idioms import is_fence
-from workbench.ptx.passes.checking.output import CheckedBody, CheckedPtx
+from workbench.ptx.passes.checking.output import EXIT, CheckedBody, CheckedPtx
 from workbench.ptx.passes.checking.plan import WARP_EXCHANGES, CheckPlan, is_barrier, is_grid_sync, is_syncwarp
-from workbench.ptx.passes.checking.sync_checks import EXIT, SyncChecks
+from workbench.ptx.passes.checking.sync_checks import SyncChecks
 from workbench.ptx.passes.checking.sync_routines import GRID_SYNC_FUNCTIONS, write_sync_routines
 from workbench.ptx.syntax import Instruction, Register, Statement, Variable
 from workbench.ptx.writer import write, write_operand

@@ -11,6 +11,8 @@ from workbench.ptx.passes.checking.markers import ElementMarker
 from workbench.ptx.passes.checking.plan import CheckedAccess, CheckPlan
 from workbench.ptx.syntax import Directive, Function, Instruction, Statement, Variable, find_users_place
 
+EXIT = "$wb_exit"  # the label through which every thread leaves
+
 
 class ReportSite(NamedTuple):
     """A place in the kernel that can report a problem."""
@@ -19,6 +21,7 @@ class ReportSite(NamedTuple):
     line: Line | None
     access: CheckedAccess | None = None
     marker: ElementMarker | None = None
+    barrier: Instruction | None = None
 
 
 @dataclass(frozen=True)

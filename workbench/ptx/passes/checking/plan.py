@@ -15,7 +15,8 @@ from workbench.ptx.inlining import inline_calls
 from workbench.ptx.jump_tables import lower_jump_tables
 from workbench.ptx.matrix_moves import lower_matrix_moves
 from workbench.ptx.passes.checking import markers
-from workbench.ptx.passes.checking.idioms import Idioms, is_fence, is_strong
+from workbench.ptx.passes.checking.arguments import ArgumentPointer, find_argument_loads
+from workbench.ptx.passes.checking.idioms import Idioms, has_strong_form, is_fence
 from workbench.ptx.passes.checking.layout import MOST_INDICES, RECORD_BYTES, RECORDS_KEPT, RecordLayout
 from workbench.ptx.passes.checking.markers import ElementMarker, MarkedPointer
 from workbench.ptx.passes.checking.phases import find_phases
@@ -75,6 +76,8 @@ class AccessSource(NamedTuple):
 
     line: Line | None
     is_update: bool  # it is one half of a load and a store of the same element, as in `a[i] += 1`
+    is_locked: bool  # its thread may hold a lock
+    arguments: frozenset[ArgumentPointer]  # those that its address comes from, in a buffer that several point into
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class CheckedAccess:
     idle_bytes: frozenset[int]  # which need not have been written even so
     writes: bool
     is_update: bool  # a store whose record also stands for the load before it
+    is_relaxation: bool  # a store that needs no record when it leaves the value as it is
     is_separated: bool  # a barrier comes between it and any access of another kind
     acquires: bool  # the thread acts on what another thread's atomic has left
     marker: ElementMarker | None
@@ -118,7 +122,12 @@ class CheckPlan:
         self.regions: list[CheckedRegion] = []
         self._regions_by_name = dict(self._list_regions(len(buffers)))
         self.sources: list[AccessSource] = []
-        self.accesses = self._plan_accesses(find_accesses(self.module, self.function, params, buffers))
+        accesses = find_accesses(self.module, self.function, params, buffers)
+        marked = markers.follow_markers(self.function, self.markers)
+        self._pointers = {item: _find_marked_pointer(item, marked) for item in accesses}
+        self._places = {item: _name_place(item, self._pointers[item]) for item in accesses}
+        self._idioms = Idioms(self.function, accesses, self._places)
+        self.accesses = self._plan_accesses(accesses, find_argument_loads(self.function, params, buffers))
         self.layout = RecordLayout(max(len(self.sources) - 1, 0).bit_length(), block_bits)
 
         recorded = [region for region in self.regions if (region.kinds or region.is_read) and region.kept_kinds]
@@ -153,6 +162,10 @@ class CheckPlan:
         """Return a barrier's line and its callers', which tell it from others though the compiler may copy it."""
         return tuple(self.lines.lines(instruction.location))
 
+    def list_deciding_loads(self, barrier: Instruction) -> list[CheckedAccess]:
+        """List the loads that alone decide who reaches a barrier. All threads agree, unless one of these races."""
+        return [self.accesses[item] for item in self._idioms.flow.list_deciding_loads(barrier) if item in self.accesses]
+
     def _list_regions(self, buffer_count: int) -> Iterator[tuple[AddressRange, CheckedRegion]]:
         """Add a region for each buffer and each variable in use, and yield it with its name in `find_accesses`."""
         for buffer in range(buffer_count):
@@ -170,35 +183,41 @@ class CheckPlan:
             self.regions.append(CheckedRegion(len(self.regions), variable.space, variable=variable, may_race=may_race))
             yield name, self.regions[-1]
 
-    def _plan_accesses(self, accesses: dict[Instruction, Access]) -> dict[Instruction, CheckedAccess]:
+    def _plan_accesses(
+        self, accesses: dict[Instruction, Access], argument_loads: dict[Instruction, ArgumentPointer]
+    ) -> dict[Instruction, CheckedAccess]:
         """Decide how each access is checked, and note it in the regions that it may reach."""
-        idioms = Idioms(self.function, accesses)
-        signals, loads_of_marks = idioms.find_signalling_stores(), idioms.find_loads_of_marks()
-        marked = markers.follow_markers(self.function, self.markers)
-        pointers = {item: _find_marked_pointer(item, marked) for item in accesses}
-        places = {item: _name_place(item, pointers[item]) for item in accesses}
-        read_and_written = _find_halves_of_updates(places, idioms)
+        idioms, flow = self._idioms, self._idioms.flow
+        atomics = set(filter(idioms.is_strong, accesses)) | idioms.find_signalling_stores()
+        relaxations, locked = idioms.find_relaxations(), idioms.find_locked()
+        read_and_written = idioms.find_halves_of_updates()
 
-        updates = self._find_updates(accesses, places, signals)
-        separated = self._find_separated(accesses, signals)
-        unrecorded = loads_of_marks | set(updates.values()) | {item for item in separated if item.opcode != "st"}
+        updates = self._find_updates(accesses, atomics | relaxations)
+        separated = self._find_separated(accesses, atomics)
+        unrecorded = (
+            idioms.find_loads_of_marks() | set(updates.values()) | {item for item in separated if item.opcode != "st"}
+        )
         unrecorded |= idioms.find_tests_before_atomics() | idioms.find_tests_before_swap_loops()
-        unrecorded |= idioms.find_first_guesses()
+        unrecorded |= idioms.find_first_guesses() | idioms.find_tests_before_claims()
         copies = set() if self.markers else idioms.find_struct_copies()  # markers say where the padding is
 
         planned = {}
         for instruction, access in accesses.items():
-            pointer = pointers[instruction]
+            pointer = self._pointers[instruction]
             is_compilers_own = not pointer and access.space == "local"
             if access.is_constant_table or (is_compilers_own and access.kind == "load"):
                 continue
             kind: AccessKind | None = access.kind
-            if is_strong(instruction) or instruction in signals:
+            if instruction in atomics:
                 kind = "atomic"
             elif instruction in unrecorded:
                 kind = None
-            reads = access.kind != "store" and "exch" not in instruction.modifiers and instruction not in copies
-            source = AccessSource(self.find_line(instruction), instruction in read_and_written)
+            only_writes = "exch" in instruction.modifiers and not flow.is_result_used(instruction)
+            reads = access.kind != "store" and not only_writes and instruction not in copies
+            origins = flow.trace(effects.address_of(instruction).base) if argument_loads else ()
+            arguments = frozenset(argument_loads[item] for item in origins if item in argument_loads)
+            line = self.find_line(instruction)
+            source = AccessSource(line, instruction in read_and_written, instruction in locked, arguments)
             if source not in self.sources:
                 self.sources.append(source)
             planned[instruction] = CheckedAccess(
@@ -210,8 +229,9 @@ class CheckPlan:
                 idle_bytes=frozenset() if self.markers else idioms.find_idle_bytes(instruction, access.width_bytes),
                 writes=access.kind != "load",
                 is_update=instruction in updates,
+                is_relaxation=instruction in relaxations,
                 is_separated=instruction in separated,
-                acquires=kind == "atomic" and idioms.is_result_used(instruction),
+                acquires=kind == "atomic" and flow.is_result_used(instruction),
                 marker=pointer.marker if pointer else None,
                 has_indices=_has_indices(pointer),
                 source=self.sources.index(source),
@@ -220,7 +240,7 @@ class CheckPlan:
         return planned
 
     def _find_updates(
-        self, accesses: dict[Instruction, Access], places: dict[Instruction, Address], signals: set[Instruction]
+        self, accesses: dict[Instruction, Access], left_out: set[Instruction]
     ) -> dict[Instruction, Instruction]:
         """Find each store that is sure to follow a load of its element on the same line, and give that load."""
         updates = {}
@@ -229,11 +249,11 @@ class CheckPlan:
             if (
                 not isinstance(statement, Instruction)
                 or statement.opcode not in _BETWEEN_HALVES
-                or is_strong(statement)
+                or has_strong_form(statement)
             ):
                 loads.clear()
-            elif statement in places and statement not in signals:
-                key = places[statement], self.find_line(statement), accesses[statement].width_bytes
+            elif statement in accesses and statement not in left_out:
+                key = self._places[statement], self.find_line(statement), accesses[statement].width_bytes
                 if statement.opcode != "st":
                     loads[key] = statement
                 elif key in loads:
@@ -243,9 +263,9 @@ class CheckPlan:
                 loads = {key: load for key, load in loads.items() if key[0].base not in changed}
         return updates
 
-    def _find_separated(self, accesses: dict[Instruction, Access], signals: set[Instruction]) -> set[Instruction]:
+    def _find_separated(self, accesses: dict[Instruction, Access], atomics: set[Instruction]) -> set[Instruction]:
         """Find the plain accesses to shared memory that a barrier separates from every access of another kind."""
-        kinds = {item: "atomic" if is_strong(item) or item in signals else accesses[item].kind for item in accesses}
+        kinds = {item: "atomic" if item in atomics else accesses[item].kind for item in accesses}
         plain = [item for item, access in accesses.items() if access.space == "shared" and kinds[item] != "atomic"]
         if not plain:
             return set()
@@ -318,16 +338,6 @@ def _name_place(instruction: Instruction, pointer: MarkedPointer | None) -> Addr
     if pointer and pointer.offset is not None and isinstance(pointer.marker.pointer, Register):
         return replace(address, base=pointer.marker.pointer, offset=pointer.offset)
     return address
-
-
-def _find_halves_of_updates(places: dict[Instruction, Address], idioms: Idioms) -> set[Instruction]:
-    """Find the stores whose value or condition comes from a load of the same element, and those loads."""
-    found = set()
-    for store in (item for item in places if item.opcode == "st"):
-        inputs = *idioms.trace_value(store), *idioms.list_tested_loads(store)
-        if loads := [item for item in inputs if places.get(item) == places[store]]:
-            found |= {store, *loads}
-    return found
 
 
 def _has_indices(pointer: MarkedPointer | None) -> bool:

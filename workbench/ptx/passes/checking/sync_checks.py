@@ -12,7 +12,7 @@ from workbench.ptx.cpp_source import runs_to_its_end
 from workbench.ptx.passes.checking.access_checks import name_written_flags
 from workbench.ptx.passes.checking.calls import write_call
 from workbench.ptx.passes.checking.layout import END_OF_KERNEL, THREAD_BITS, BlockState, Releases, ThreadState
-from workbench.ptx.passes.checking.output import CheckedBody, ReportSite
+from workbench.ptx.passes.checking.output import EXIT, CheckedBody, ReportSite
 from workbench.ptx.passes.checking.sync_routines import (
     AT_ANOTHER_BARRIER,
     LEFT_WITHOUT_IT,
@@ -24,7 +24,6 @@ from workbench.ptx.source_text import find_returning_statement
 from workbench.ptx.syntax import Instruction, Variable, with_callers
 from workbench.ptx.writer import write_operand
 
-EXIT = "$wb_exit"
 _THREAD_MASK = (1 << THREAD_BITS) - 1
 
 
@@ -51,6 +50,7 @@ class SyncChecks:
             mov.b32 %r_grid_count, 0;
             mov.b32 %r_exit_line, {END_OF_KERNEL if self._has_no_return() else 0};
             mov.pred %p_erred, 0;
+            mov.b32 %r_suppressed, 0;
             mov.b64 %d_repeated, 0;
         """)
         if self.plan.has_own_clocks:
@@ -172,7 +172,7 @@ class SyncChecks:
         """Add a barrier with its checks. It is not the aligned kind, so threads that are out of step still meet."""
         out = self.out
         number = self.barriers.setdefault(self.plan.name_barrier(instruction), len(self.barriers))
-        site = out.add_site(ReportSite("barrier", self.plan.find_line(instruction)))
+        site = out.add_site(ReportSite("barrier", self.plan.find_line(instruction), barrier=instruction))
         first, arrived, skipped, checked = (out.new_label() for _ in range(4))
         places = list(with_callers(instruction.location))
         kernel_line = places[-1].line if places else END_OF_KERNEL
