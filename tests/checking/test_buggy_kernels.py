@@ -231,7 +231,7 @@ def last_block_with_a_fence_for_only_the_block():
     kernel[4, 1](zeros(4), zeros(1), zeros(1))
 
 
-@expect("race", scope="grid", is_lost_update=True)
+@expect("race", scope="grid", circumstance="locked", is_lost_update=False)
 def each_block_takes_its_own_lock():
     @cuda.jit
     def kernel(locks, total):
@@ -243,6 +243,84 @@ def each_block_takes_its_own_lock():
         cuda.atomic.exch(locks, cuda.blockIdx.x, 0)
 
     kernel[4, 1](zeros(4), zeros(1))
+
+
+@expect("race", circumstance="locked")
+def lock_without_fences_round_two_arrays():
+    @cuda.jit
+    def kernel(lock, total, calls):
+        while cuda.atomic.cas(lock, 0, 0, 1) != 0:
+            pass
+        total[0] += 2  # bug
+        calls[0] += 1  # bug
+        cuda.atomic.exch(lock, 0, 0)
+
+    kernel[4, 1](zeros(1), zeros(1), zeros(1))
+
+
+@expect("race", is_lost_update=False, array="a")
+def butterflies_made_from_both_ends():
+    @cuda.jit
+    def kernel(a):
+        i = cuda.grid(1)
+        j = i ^ 4
+        a[i], a[j] = a[i] + a[j], a[i] - a[j]  # bug
+
+    kernel[1, 8](count(8))
+
+
+@expect("race", array="distance")
+def relaxation_of_one_node_along_many_edges():
+    @cuda.jit
+    def kernel(distance, ends):
+        i = cuda.grid(1)
+        distance[ends[i]] = min(distance[ends[i]], distance[i] + 1)  # bug
+
+    kernel[1, 4](cuda.to_device(np.int32([4, 3, 2, 1, 99])), cuda.to_device(np.full(4, 4)))
+
+
+@expect("race", array="keys")
+def slot_claimed_by_a_swap_and_also_by_a_store():
+    @cuda.jit
+    def kernel(keys):
+        i = cuda.grid(1)
+        if i == 0:
+            keys[0] = 7  # bug
+        elif keys[0] == 0 and cuda.atomic.cas(keys, 0, 0, i) == 0:  # bug
+            keys[1] = i
+
+    kernel[1, 8](zeros(2))
+
+
+@expect("race", array="changed")
+def flag_of_a_loop_cleared_while_others_still_test_it():
+    @cuda.jit
+    def kernel(a):
+        changed = cuda.shared.array(1, int32)
+        t = cuda.threadIdx.x
+        if t == 0:
+            changed[0] = 1
+        cuda.syncthreads()
+        while changed[0]:  # bug
+            if t == 0:
+                changed[0] = 0  # bug
+            cuda.syncthreads()
+            if t == 1 and a[t] > 0:
+                a[t] -= 1
+                changed[0] = 1
+            cuda.syncthreads()
+
+    kernel[1, 64](count(64))
+
+
+@expect("uninitialized", array="head")
+def list_whose_head_was_never_set():
+    @cuda.jit
+    def kernel(head, links):
+        i = cuda.grid(1)
+        links[i] = cuda.atomic.exch(head, 0, i)  # bug
+
+    kernel[1, 8](cuda.device_array(1, np.int32), zeros(8))
 
 
 @expect("uninitialized", space="shared", array="bins")
@@ -361,6 +439,19 @@ def slice_in_a_device_function():
         a[0] = last(a[2:6])
 
     kernel[1, 1](count(16))
+
+
+@expect("bounds", array="a", index=(8,))
+def search_that_runs_off_its_array_for_ever():
+    @cuda.jit
+    def kernel(a, out):
+        at = 0
+        while a[at] != 99:  # bug
+            at += 1
+        cuda.syncthreads()
+        out[cuda.threadIdx.x] = at
+
+    kernel[1, 2](count(8), zeros(2))
 
 
 @expect("bounds", array="peak")

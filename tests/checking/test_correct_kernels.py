@@ -340,6 +340,81 @@ def atomics_spared_by_a_test():
 
 
 @correct
+def atomic_spared_by_a_test_loads_its_value_again():
+    @cuda.jit
+    def kernel(x, order, best):
+        i = cuda.grid(1)
+        if x[i] > best[0]:
+            cuda.atomic.max(best, 0, x[order[i]])
+
+    best = zeros(1)
+    kernel[2, 32](count(64), count(64), best)
+    assert best[0] == 63
+
+
+@correct
+def hash_table_looks_at_a_slot_before_it_claims_it():
+    @cuda.jit
+    def kernel(x, keys, counts):
+        key = x[cuda.grid(1)] % 5 + 1
+        slot = key % 2
+        while True:
+            found = keys[slot]
+            if found == 0:
+                found = cuda.atomic.cas(keys, slot, 0, key)
+            if found == 0 or found == key:
+                break
+            slot += 1
+        cuda.atomic.add(counts, slot, 1)
+
+    counts = zeros(8)
+    kernel[2, 40](count(80), zeros(8), counts)
+    assert sorted(counts.copy_to_host()) == [0] * 3 + [16] * 5
+
+
+@correct
+def floyd_warshall_in_place():
+    @cuda.jit
+    def kernel(d, k):
+        j, i = cuda.grid(2)
+        d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+
+    @cuda.jit
+    def in_one_block(d):
+        s = cuda.shared.array((8, 8), d.dtype)
+        j, i = cuda.grid(2)
+        s[i, j] = d[i, j]
+        for k in range(8):
+            cuda.syncthreads()
+            s[i, j] = min(s[i, j], s[i, k] + s[k, j])
+        d[i, j] = s[i, j]
+
+    apart = abs(np.arange(8) - np.arange(8)[:, None])
+    for dtype in np.int16, np.int32, np.float32, np.float64:
+        first, second = (cuda.to_device((apart**2).astype(dtype)) for _ in range(2))
+        for k in range(8):
+            kernel[(2, 2), (4, 4)](first, k)
+        in_one_block[1, (8, 8)](second)
+        assert (first.copy_to_host() == apart).all() and (second.copy_to_host() == apart).all()
+
+
+@correct
+def search_that_tests_a_node_and_then_its_edge():
+    @cuda.jit
+    def kernel(edges, is_open, depth, level):
+        i = cuda.grid(1)
+        if depth[i] == level:
+            for k in range(edges.shape[1]):
+                node = edges[i, k]
+                if depth[node] < 0 and is_open[i, k]:
+                    depth[node] = level + 1
+
+    depth = cuda.to_device(np.int32([0, 0, -1, -1]))
+    kernel[1, 4](cuda.to_device(np.int32([[2, 3]] * 4)), cuda.to_device(np.int32([[1, 0]] * 4)), depth, 0)
+    assert depth.copy_to_host().tolist() == [0, 0, 1, -1]
+
+
+@correct
 def numbas_own_kernels():
     @cuda.jit
     def kernel(states, out):

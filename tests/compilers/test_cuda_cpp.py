@@ -41,6 +41,17 @@ def test_a_race_is_named_and_cured_in_cpp(gpuwb):
 
 @needs_compiler
 @pytest.mark.slow
+def test_volatile_orders_nothing_and_parts_of_a_pool_keep_their_names(gpuwb):
+    _, run = gpuwb("check", "pools.cu")
+    bugs = {bug["kernel"]: bug for bug in run["bugs"]}
+    assert len(run["bugs"]) == 3 and set(bugs) == {"warp_sum", "tally", "shift"}
+    assert bugs["warp_sum"]["scope"] == "warp" and "__syncwarp()" in bugs["warp_sum"]["advice"]
+    assert (bugs["tally"]["array"], bugs["tally"]["offset_bytes"]) == ("bins", 4)
+    assert bugs["shift"]["array"] == "in/out" and "share their memory" in bugs["shift"]["advice"]
+
+
+@needs_compiler
+@pytest.mark.slow
 def test_thrust_struct_copies_and_swap_loops_raise_no_alarm(gpuwb):
     done, run = gpuwb("check", "unusual.cu", "--", "correct")
     assert "2016 63\n" in done.stderr and "1 cudaSuccess\n" in done.stderr
