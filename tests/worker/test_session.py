@@ -1,6 +1,7 @@
 """The worker end to end: on the GPU where there is one, and otherwise on the emulator."""
 
 import asyncio
+import itertools
 import os
 import re
 
@@ -168,3 +169,24 @@ def test_live_timing_adds_samples(script):
     before, after = asyncio.run(run())
     assert after.timing.count > before.timing.count
     assert after.verdict == before.verdict in ("launch", "latency")  # two warps are near the edge between these
+
+
+def test_a_scripts_progress_has_no_fraction_and_comes_back_when_a_launch_has_ended(script):
+    target = script("""
+        from workbench.devices.emulator import device
+        device._PROGRESS_INTERVAL_S = 0
+        launch()
+    """)
+    seen = []
+
+    async def run():
+        session = Session(Settings("emulator"), lambda: seen.append(session.progress))
+        try:
+            await session.run(target)
+        finally:
+            await session.close()
+
+    asyncio.run(run())
+    changes = [key for key, _ in itertools.groupby((item.text, item.fraction is None) for item in seen if item)]
+    running = "running program.py", True
+    assert changes[:4] == [("loading program.py", True), running, ("emulating double", False), running]

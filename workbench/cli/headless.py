@@ -98,13 +98,28 @@ class _HeadlessRun:
             self._display.write_line(f"Saving as it goes to {autosaver.path}")
 
 
+class _Activity:
+    """A step, or an emulated launch within one, and how long it has lasted."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self._started_s = text, time.monotonic()
+        self.next_line_s: float = _LONG_STEP_S  # the age at which a log gets another line
+
+    @property
+    def age_s(self) -> float:
+        """The time since it started."""
+        return time.monotonic() - self._started_s
+
+
 class _ProgressDisplay:
     """Shows progress as one line that rewrites itself on a terminal, and as a line for each step in a log."""
 
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
         self._notice: str | None = None
-        self._step, self._step_started_s, self._next_line_s = "", 0.0, 0.0
+        self._step = _Activity("")
+        self._launch: _Activity | None = None
+        self._logged: set[str] = set()  # in this step, which may launch the same kernels many times
         self._progress_drawn = False
         self._mid_line = False  # the target's last output had no line break
         self._waiting: list[str] = []  # messages that came in the middle of one of its lines
@@ -132,24 +147,40 @@ class _ProgressDisplay:
         if notice and notice != self._notice:
             self._notice = notice
             self.write_line(notice)
-        is_new = progress is not None and progress.text != self._step
-        if progress and is_new:
-            self._step, self._step_started_s, self._next_line_s = progress.text, time.monotonic(), _LONG_STEP_S
-        age_s = time.monotonic() - self._step_started_s
-        if not self._on_terminal:
-            if is_new:
-                self.write_line(self._step)
-            elif progress and progress.fraction is not None and age_s >= self._next_line_s:
-                self._next_line_s = 2 * age_s
-                self.write_line(f"{progress.text}: {progress.fraction:.0%} after {age_s:.0f} s")
-        elif not self._mid_line:
-            text = printable(progress.text + detail) if progress else ""
-            if progress and progress.fraction is not None:
+        text = ""
+        if progress:
+            activity = self._follow(progress)
+            if not self._on_terminal:
+                self._log(activity, progress.fraction)
+            text = printable(progress.text + detail)
+            if progress.fraction is not None:
                 text = f"{progress.fraction:4.0%} {text}"
-                if age_s >= _LONG_STEP_S:
-                    text += f" ({age_s:.0f} s)"
+            if activity.age_s >= _LONG_STEP_S:
+                text += f" ({activity.age_s:.0f} s)"
+        if self._on_terminal and not self._mid_line:
             write(_ERASE_LINE + text[: shutil.get_terminal_size().columns - 1])
             self._progress_drawn = bool(text)
+
+    def _follow(self, progress: Progress) -> _Activity:
+        """Return the step or the launch that a report is of. A step goes on through its launches."""
+        if progress.is_launch:
+            if not self._launch or self._launch.text != progress.text:
+                self._launch = _Activity(progress.text)
+            return self._launch
+        self._launch = None
+        if progress.text != self._step.text:
+            self._step, self._logged = _Activity(progress.text), set()
+        return self._step
+
+    def _log(self, activity: _Activity, fraction: float | None) -> None:
+        """Write a line for an activity that is new, or whose age has doubled."""
+        if activity.text not in self._logged:
+            self._logged.add(activity.text)
+            self.write_line(activity.text)
+        elif (age_s := activity.age_s) >= activity.next_line_s:
+            activity.next_line_s = 2 * age_s
+            state = "still going" if fraction is None else f"{fraction:.0%}"
+            self.write_line(f"{activity.text}: {state} after {age_s:.0f} s")
 
     def finish(self) -> None:
         """Leave the cursor at the start of an empty line."""

@@ -232,6 +232,7 @@ class Progress(Message, frozen=True):
     text: str
     fraction: float | None = None
     executing: bool = False  # the target's own code is running, so it can be stopped
+    is_launch: bool = False  # of an emulated launch within the latest step. With no fraction, that launch has ended
 
 
 class RunChanged(Message, frozen=True):

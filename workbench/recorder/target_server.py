@@ -151,7 +151,7 @@ class TargetServer:
             _keep_visible_devices()
 
     def _show_progress(self, text: str, fraction: float | None) -> None:
-        self.channel.send(Progress(text, fraction, executing=True))
+        self.channel.send(Progress(text, fraction, executing=True, is_launch=True))
 
     def _stop(self, request: Stop) -> None:
         self._abandoned = not request.analyse

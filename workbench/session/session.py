@@ -71,7 +71,8 @@ class Session:
         self._closing: WorkerProcess | None = None
         self.helpers: list[Session] = []  # a search's other sessions, which `kill` reaches too
         self._request_lock = asyncio.Lock()  # the worker takes one request at a time
-        self._fraction = 0.0
+        self._step: Progress | None = None  # what `progress` goes back to when a launch has ended
+        self._fraction: float | None = None  # of a target's runs that have been made, if it has several
         self._stopping = False
 
     async def spawn(self) -> None:
@@ -106,7 +107,7 @@ class Session:
         """
         short, made = label or PurePath(target).name, []
         try:
-            self._fraction, self._stopping = 0.0, False
+            self._stopping = False
             plan = await self._plan(target, overrides or {}, arguments, keep)
             assert self.device
             if isinstance(plan, Failure):
@@ -116,7 +117,7 @@ class Session:
             for number, params in enumerate(plan.runs):
                 if only not in (None, number):
                     continue
-                self._fraction = number / len(plan.runs)
+                self._fraction = number / len(plan.runs) if len(plan.runs) > 1 else None
                 run = replace(new_run(self.profile, self.device, short, params, plan.choices), options=plan.options)
                 kept = keep or self.keep_live
                 last = number == len(plan.runs) - 1 and not kept
@@ -127,6 +128,7 @@ class Session:
         finally:
             if only is not None:  # other targets' runs were made in between
                 self.profile = with_runs_by_target(self.profile)
+            self._fraction = None
             self.announce(None)
 
     async def plan(
@@ -146,7 +148,7 @@ class Session:
         beside: bool = False,
         search: bool = False,
     ) -> Planned | Failure:
-        self.announce(f"loading {PurePath(target).name}", 0)
+        self.announce(f"loading {PurePath(target).name}")
         plan = messages.PlanRuns(
             target,
             {name: tuple(values) for name, values in overrides.items()},
@@ -162,7 +164,7 @@ class Session:
 
     def announce(self, text: str | None, fraction: float | None = None) -> None:
         """Set `progress` to this text, or clear it."""
-        self.progress = Progress(text, fraction) if text else None
+        self.progress = self._step = Progress(text, fraction) if text else None
         self.changed()
 
     async def interleave(self, refs: Sequence[ResultRef]) -> InterleavedTiming:
@@ -311,8 +313,10 @@ class Session:
         match event:
             case messages.CodeRan(digests):
                 self.code_digests = digests
+            case Progress(fraction=fraction, is_launch=True):
+                self.progress = self._step if fraction is None else event
             case Progress(fraction=fraction):
-                self.progress = replace(event, fraction=self._fraction if fraction is None else fraction)
+                self.progress = self._step = replace(event, fraction=self._fraction if fraction is None else fraction)
             case Health():
                 self.health = event
             case _:

@@ -155,7 +155,7 @@ class Server:
             self.backend.timer.monitor.own_processes = 1 + waiting
 
     def _show_progress(self, text: str, fraction: float | None) -> None:
-        self.channel.send(Progress(text, fraction, executing=self.targets.running is not None))
+        self.channel.send(Progress(text, fraction, executing=self.targets.running is not None, is_launch=True))
 
     def _stop(self, request: messages.Stop) -> None:
         self.abandoned = not request.analyse

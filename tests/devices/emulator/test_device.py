@@ -250,6 +250,7 @@ def ticking(monkeypatch):
 def test_progress_is_reported_as_blocks_end(ticking):
     reports = []
     run(Emulator(progress=lambda *report: reports.append(report)), "st.global.u32 [%a0], 1;", 4000, 256, words(1))
+    assert reports.pop() == ("emulating test", None)
     texts, fractions = zip(*reports, strict=True)
     assert set(texts) == {"emulating test"}
     assert fractions == tuple(sorted(fractions))
@@ -261,6 +262,13 @@ def test_a_launch_on_course_to_pass_the_limit_stops_early_and_says_how_to_go_on(
     with pytest.raises(DeviceError, match=r"at least [\d,]+ s.*smaller size.*--device emulator"):
         run(Emulator(progress=lambda *report: reports.append(report), launch_limit_s=600), "", 10**9, 256)
     assert len(reports) < 20
+
+
+def test_a_launch_too_short_for_any_progress_does_not_report_its_end(monkeypatch):
+    monkeypatch.setattr(emulator_device, "monotonic", lambda: 0)
+    reports = []
+    run(Emulator(progress=lambda *report: reports.append(report)), "st.global.u32 [%a0], 1;", 4, 32, words(1))
+    assert reports == []
 
 
 @pytest.mark.parametrize("body", [ENDLESS, LOCKED_INCREMENT], ids=["loop", "lock"])

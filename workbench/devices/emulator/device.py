@@ -21,7 +21,7 @@ from workbench.devices.emulator.variables import ModuleVariables
 from workbench.devices.interface import Binary, LaunchStopped, LoadedKernel
 from workbench.model.profile import Shape
 
-ProgressCallback = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float | None], None]
 
 _SAMPLE_THREADS = 16_384  # fewer say too little about how long the rest of a grid will take
 _PROGRESS_INTERVAL_S = 0.25
@@ -32,8 +32,9 @@ class Emulator:
 
     A launch has finished when `launch` returns.
 
-    `progress` is given a text and the fraction done, a few times a second. A launch that is on course to take longer
-    than `launch_limit_s` is stopped. It uses up to `cores` cores, by default all, which changes no result.
+    `progress` is given a text and the fraction done, a few times a second, and then None for the fraction when that
+    launch has ended. A launch that is on course to take longer than `launch_limit_s` is stopped. It uses up to `cores`
+    cores, by default all, which changes no result.
     """
 
     def __init__(
@@ -141,12 +142,14 @@ class Emulator:
             )
             policy = self._policies.setdefault(kernel, SpeculationPolicy(self._cores))
             count_resident = functools.partial(kernel.count_resident_blocks, self.info, shape)
-            launch = EmulatedLaunch(inputs, policy, count_resident, _Watch(self, kernel.name, shape).tick)
+            watch = _Watch(self, kernel.name, shape)
+            launch = EmulatedLaunch(inputs, policy, count_resident, watch.tick)
             try:
                 launch.run()
             finally:
                 self.last_steps = launch.steps
                 self._clock += launch.steps
+                watch.end()
 
     def synchronize(self) -> None:
         """Wait for a launch that another thread is running."""
@@ -162,6 +165,7 @@ class _Watch:
         self._sample_blocks = _SAMPLE_THREADS // shape.threads_per_block
         self._start_s = monotonic()
         self._next_s = self._start_s + _PROGRESS_INTERVAL_S
+        self._has_reported = False
 
     def tick(self, done: int) -> None:
         """Check the limit and report that so many blocks have ended, unless that was done a moment ago."""
@@ -176,5 +180,14 @@ class _Watch:
                 f"{self._name} would take the emulator at least {expected_s:,.0f} s, so it was stopped. "
                 "Use a smaller size, or add --device emulator to run it however long it takes"
             )
+        self._report(done / self._blocks)
+
+    def end(self) -> None:
+        """Report the launch's end, if it ran for long enough to have been reported."""
+        if self._has_reported:
+            self._report(None)
+
+    def _report(self, fraction: float | None) -> None:
         if self._device.progress:
-            self._device.progress(f"emulating {self._name}", done / self._blocks)
+            self._has_reported = True
+            self._device.progress(f"emulating {self._name}", fraction)
