@@ -313,6 +313,44 @@ def flag_of_a_loop_cleared_while_others_still_test_it():
     kernel[1, 64](count(64))
 
 
+@expect("uninitialized", circumstance="shuffled")
+def warp_sum_inside_the_guard():
+    @cuda.jit
+    def kernel(a, total):
+        i = cuda.grid(1)
+        if i < a.size:
+            value = a[i]
+            for step in (16, 8, 4, 2, 1):
+                value += cuda.shfl_down_sync(0xFFFFFFFF, value, step)  # bug
+            if cuda.laneid == 0:
+                cuda.atomic.add(total, 0, value)
+
+    kernel[2, 32](count(63, np.float64), zeros(1, np.float64))
+
+
+@expect("uninitialized", circumstance="shuffled")
+def warp_maximum_in_a_block_of_a_warp_and_a_half():
+    @cuda.jit
+    def kernel(a, out):
+        best = a[cuda.grid(1)]
+        for step in (16, 8, 4, 2, 1):
+            other = cuda.shfl_xor_sync(0xFFFFFFFF, best, step)  # bug
+            best = other if other > best else best
+        out[cuda.grid(1)] = best
+
+    kernel[1, 48](count(48, np.float32), zeros(48, np.float32))
+
+
+@expect("uninitialized", circumstance="shuffled")
+def broadcast_from_a_lane_outside_the_mask():
+    @cuda.jit
+    def kernel(a):
+        if cuda.laneid >= 16:
+            a[cuda.laneid] = cuda.shfl_sync(0xFFFF0000, a[cuda.laneid], 0)  # bug
+
+    kernel[1, 32](count(32))
+
+
 @expect("uninitialized", array="head")
 def list_whose_head_was_never_set():
     @cuda.jit

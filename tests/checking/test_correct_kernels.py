@@ -415,6 +415,38 @@ def search_that_tests_a_node_and_then_its_edge():
 
 
 @correct
+def shuffles_from_absent_lanes_whose_values_are_dropped():
+    @cuda.jit
+    def half_warp(a, out):
+        value = a[cuda.laneid]
+        for step in (8, 4, 2, 1):
+            value += cuda.shfl_down_sync(0xFFFF, value, step)
+        if cuda.laneid == 0:
+            out[0] = value
+
+    @cuda.jit
+    def guarded(a, out):
+        i = cuda.grid(1)
+        mask = cuda.ballot_sync(FULL, i < a.size)
+        if i < a.size:
+            total = best = scan = a[i]
+            for step in (1, 2, 4, 8, 16):
+                total += cuda.shfl_down_sync(mask, total, step) * (i + step < a.size)
+                other = cuda.shfl_down_sync(mask, best, step)
+                if i + step < a.size and other > best:
+                    best = other
+                before = cuda.shfl_up_sync(mask, scan, step)
+                if i >= step:
+                    scan += before
+            out[i, 0], out[i, 1], out[i, 2] = total, best, scan
+
+    total, out = zeros(1), zeros((21, 3))
+    half_warp[1, 16](count(16), total)
+    guarded[1, 32](count(21), out)
+    assert (total[0], out[0, 0], out[0, 1], out[20, 2]) == (120, 210, 20, 210)
+
+
+@correct
 def numbas_own_kernels():
     @cuda.jit
     def kernel(states, out):

@@ -69,6 +69,8 @@ def name_bug(bug: Bug) -> str:
     array = bug.array or (f"{bug.space} memory" if bug.space else "an array")
     if bug.kind == "race":
         return f"{'Lost update' if bug.is_lost_update else 'Race'} {_SCOPES[bug.scope or 'grid']} on {array}"
+    if bug.circumstance == "shuffled":
+        return "Shuffle from a lane that takes no part"
     if bug.kind == "uninitialized":
         return f"Uninitialised read of {array}"
     if bug.circumstance == "misaligned":
@@ -102,6 +104,11 @@ def describe_bug(bug: Bug) -> str:
         action = "also writes" if other.action == "store" else _VERBS.get(other.action)
         second = f"{_name_thread(other, bug)} {action} it{_name_line(other.line, thread.line)}"
         return f"{who} {verb} {element}{where}, and {second}, with nothing to order the two."
+    if bug.circumstance == "shuffled":
+        return (
+            f"{who} stores a result that is undefined, because the shuffle{where} read a lane that has left, is not in "
+            "the mask, or is past the end of the block."
+        )
     if bug.kind == "uninitialized":
         return f"{who} {verb} {element}{where}, but nothing has written that {bug.space} memory."
     if bug.axis is not None:
@@ -122,6 +129,11 @@ def suggest_cure(bug: Bug) -> str:
 def _suggest_cure_in_numba(bug: Bug) -> str:
     if bug.kind == "race":
         return _suggest_cure_for_race(bug)
+    if bug.circumstance == "shuffled":
+        return (
+            "Make the block a multiple of 32 threads, and let all of them reach the shuffle: give those past the end "
+            "of the data a neutral value, such as 0 for a sum. Or use a shuffled value only if its lane takes part."
+        )
     if bug.circumstance == "misaligned":
         return "Start the view or the field at a multiple of its element's size."
     if bug.circumstance == "dynamic":

@@ -23,8 +23,8 @@ Direction = Literal["to_device", "to_host", "on_device"]
 ExperimentStatus = Literal["pending", "done", "missing"]
 BugKind = Literal["race", "uninitialized", "bounds", "barrier"]
 # Two arguments share the array's memory; the kernel has `grid.sync()`; the array is in dynamic shared memory; the
-# address is not aligned; a thread holds a lock
-BugCircumstance = Literal["aliased", "cooperative", "dynamic", "misaligned", "locked"]
+# address is not aligned; a thread holds a lock; a shuffle took the value from an absent lane
+BugCircumstance = Literal["aliased", "cooperative", "dynamic", "misaligned", "locked", "shuffled"]
 BugScope = Literal["warp", "block", "grid"]  # the smallest group that holds both threads of a race
 Dim3 = tuple[int, int, int]
 

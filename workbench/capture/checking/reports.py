@@ -97,6 +97,8 @@ class ReportReader:
         thread = self._find_thread(entry, entry.own, site.line)
         if site.kind == "barrier":
             return self._describe_barrier(entry, replace(thread, action="barrier"))
+        if site.kind == "shuffle":
+            return Bug("uninitialized", self._kernel, replace(thread, action="store"), circumstance="shuffled")
         if site.kind == "index":
             assert site.marker
             axis, index, length = entry.details[:3]

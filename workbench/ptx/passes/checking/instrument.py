@@ -10,6 +10,7 @@ from workbench.ptx.passes.checking.access_routines import write_report_routine
 from workbench.ptx.passes.checking.idioms import is_fence
 from workbench.ptx.passes.checking.output import EXIT, CheckedBody, CheckedPtx
 from workbench.ptx.passes.checking.plan import WARP_EXCHANGES, CheckPlan, is_barrier, is_grid_sync, is_syncwarp
+from workbench.ptx.passes.checking.shuffle_checks import ShuffleChecks
 from workbench.ptx.passes.checking.sync_checks import SyncChecks
 from workbench.ptx.passes.checking.sync_routines import GRID_SYNC_FUNCTIONS, write_sync_routines
 from workbench.ptx.syntax import Instruction, Register, Statement, Variable
@@ -53,6 +54,7 @@ class _Instrumenter:
     def __init__(self, plan: CheckPlan, suppress: bool, dynamic_shared: str) -> None:
         self.plan, self.out = plan, CheckedBody(plan)
         self.accesses, self.syncs = AccessChecks(self.out, suppress), SyncChecks(self.out, dynamic_shared)
+        self.shuffles = ShuffleChecks(self.out)
 
     def add_body(self) -> None:
         """Write the whole of the checked kernel."""
@@ -60,10 +62,12 @@ class _Instrumenter:
         grid_syncs = dict(_find_call_sequences(body))
         grid_sync_ends = {end for end, _ in grid_syncs.values()}
         self.syncs.start_thread()
+        self.shuffles.start_thread()
         for position, statement in enumerate(body):
             if position in grid_syncs:
                 self.syncs.enter_grid_sync(grid_syncs[position][1])
             if isinstance(statement, Instruction):
+                self.shuffles.follow(statement)
                 self._add_instruction(statement)
             else:
                 self.out.keep(statement)

@@ -17,7 +17,7 @@ EXIT = "$wb_exit"  # the label through which every thread leaves
 class ReportSite(NamedTuple):
     """A place in the kernel that can report a problem."""
 
-    kind: Literal["access", "index", "barrier"]
+    kind: Literal["access", "index", "barrier", "shuffle"]
     line: Line | None
     access: CheckedAccess | None = None
     marker: ElementMarker | None = None
