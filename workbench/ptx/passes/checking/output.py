@@ -11,14 +11,17 @@ from workbench.ptx.passes.checking.markers import ElementMarker
 from workbench.ptx.passes.checking.plan import CheckedAccess, CheckPlan
 from workbench.ptx.syntax import Directive, Function, Instruction, Statement, Variable, find_users_place
 
+EXIT = "$wb_exit"  # the label through which every thread leaves
+
 
 class ReportSite(NamedTuple):
     """A place in the kernel that can report a problem."""
 
-    kind: Literal["access", "index", "barrier"]
+    kind: Literal["access", "index", "barrier", "shuffle"]
     line: Line | None
     access: CheckedAccess | None = None
     marker: ElementMarker | None = None
+    barrier: Instruction | None = None
 
 
 @dataclass(frozen=True)
