@@ -7,6 +7,7 @@ import argparse
 import codecs
 import contextlib
 import fcntl
+import math
 import os
 import re
 import select
@@ -30,6 +31,7 @@ from workbench.model.profile import Verdict
 from workbench.session.session import LIVE_PERIOD_S
 from workbench.system.driver import driver_present
 from workbench.ui.pages import PAGES
+from workbench.ui.workbench import TICK_S
 
 SIZES = (80, 24), (160, 48)
 STARTS = 5
@@ -46,7 +48,8 @@ ALL_SHOWN = r"(?s)^(?!.*x (?:stop|cancel))(?=.*· (?:live|playback|recorded)).*\
 DEFAULTS_SHOWN = "(?s)(?=.*· live)" + "".join(
     rf"(?=.*┃ {name} [^\n]*\n[^\n]*\d [nµm]s[^\n]* (?:{'|'.join(get_args(Verdict))}) )" for name in SAMPLES
 )
-VARIANTS_SHOWN = "(?s)^(?!.*x (?:stop|cancel))" + "".join(rf"(?=.*┃ {name} [^\n]* \d+ runs)" for name in SAMPLES)
+ALL_FINISHED = "(?s)^(?!.*x (?:stop|cancel))" + "".join(rf"(?=.*┃ {name} [^\n]* \d+ runs)" for name in SAMPLES)
+MILESTONES = "compiling", "running", "traced", "timed", "counted", "verdict", "finished"
 A_TIME = r"▸.*\d [nµm]s"  # in the selected row
 
 _TOKEN = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\].*?(?:\x07|\x1b\\)|([^\x1b]+)", re.DOTALL)
@@ -77,6 +80,27 @@ from workbench.ui.app import run_workbench
 sizes = {"monte-carlo": {"n": ["64"], "moves": ["1"]}}
 jobs = [RunJob(name, sizes.get(name, {"n": ["4096"]})) for name in RECORDED]
 run_workbench(Workload(jobs, Settings("0", python=sys.argv[1])), Autosaver(None, False), weight=None, mouse=False)"""
+# Put before a program, this logs when the front end first hears that a run has reached each of `MILESTONES`.
+_LOG_MILESTONES = """import sys, time, workbench.session.session as s
+log, logged, handle = open(sys.argv.pop(1), "w", 1), set(), s.Session._handle_event
+def note(name, milestone, is_reached=True):
+    if is_reached and (name, milestone) not in logged:
+        logged.add((name, milestone))
+        print(name, milestone, time.monotonic(), sep="\\t", file=log)
+def handle_and_note(session, event):
+    handle(session, event)
+    verb, _, name = getattr(event, "text", "").partition(" ")
+    note(name, verb, verb in ("compiling", "running"))
+    for run in session.profile.runs:
+        if run.kernels and (run.name, "finished") not in logged:
+            note(run.name, "traced", run.busy_ns)
+            note(run.name, "timed", all(kernel.timing for kernel in run.kernels))
+            note(run.name, "counted", all(kernel.lines for kernel in run.kernels))
+            note(run.name, "verdict", all(kernel.ablation for kernel in run.kernels))
+            note(run.name, "finished", not run.unfinished)
+s.Session._handle_event = handle_and_note
+"""
+_BARE_COMMAND = "import workbench.cli; workbench.cli.main([])"
 _FLOOD = """import itertools, numpy as np
 from numba import cuda
 @cuda.jit
@@ -285,20 +309,40 @@ def first_timing(bench: Bench) -> None:
         )
 
 
-def samples(bench: Bench) -> None:
-    """From the bare command until each sample's defaults have a live time and a verdict, and until all have run."""
+def samples(bench: Bench, folder: Path) -> None:
+    """From the bare command until the samples' defaults have live times and verdicts, and until all their runs have."""
     if not (bench.clockwork or driver_present()):
         print("samples: not measured, since there is no NVIDIA driver. --clockwork tries it on tiny problems")
         return
-    program = [sys.executable, "-c", _TINY_SAMPLES, bench.clockwork] if bench.clockwork else GPUWB
-    defaults_s, variants_s = [], []
+    log, command = folder / "milestones", _TINY_SAMPLES if bench.clockwork else _BARE_COMMAND
+    program = [sys.executable, "-c", _LOG_MILESTONES + command, str(log), bench.clockwork]
+    defaults_s, variants_s, finished_s = [], [], []
     for _ in range(1 if bench.quick else 3):
         with Terminal([], ssh=bench.ssh, program=program) as terminal:
             defaults_s.append(terminal.wait_for(DEFAULTS_SHOWN))
-            variants_s.append(terminal.wait_for(VARIANTS_SHOWN, timeout_s=400))
-    for name, times_s, target_s in ("defaults", defaults_s, 5), ("variants", variants_s, 20):
-        each = ", ".join(f"{time_s:.1f}" for time_s in times_s)
-        print(f"all the samples' {name} shown, at each start: {each} s (target {target_s})", flush=True)
+            finished_s.append(terminal.wait_for(ALL_FINISHED, timeout_s=400))
+        runs = read_milestones(log, terminal.started_s)
+        # The variants' rows are folded. Unfolded, they would show a verdict at the screen's next tick.
+        variants_s.append(max(times_s.get("verdict", math.inf) for times_s in runs.values()) + TICK_S)
+    print(f"{'seconds from the last start':<56}", *(f"{milestone:>9}" for milestone in MILESTONES))
+    for name, times_s in runs.items():
+        print(f"{name:<56}", *(f"{times_s[each]:9.2f}" if each in times_s else f"{'-':>9}" for each in MILESTONES))
+    for name, each_s, target in (
+        ("defaults have verdicts", defaults_s, " (target 5)"),
+        ("variants have verdicts", variants_s, " (target 20)"),
+        ("runs have line times and SASS too", finished_s, ""),
+    ):
+        each = ", ".join(f"{time_s:.1f}" for time_s in each_s)
+        print(f"all the samples' {name}, at each start: {each} s{target}", flush=True)
+
+
+def read_milestones(log: Path, started_s: float) -> dict[str, dict[str, float]]:
+    """For each run, the seconds from the start until each milestone that it reached."""
+    runs: dict[str, dict[str, float]] = {}
+    for line in log.read_text().splitlines():
+        name, milestone, time_s = line.split("\t")
+        runs.setdefault(name, {})[milestone] = float(time_s) - started_s
+    return runs
 
 
 def report(name: str, times_s: Sequence[float], target: str = "") -> None:
@@ -401,7 +445,7 @@ def memory(bench: Bench, folder: Path) -> None:
 PARTS = {
     "first-frame": lambda bench, _: first_frame(bench),
     "first-timing": lambda bench, _: first_timing(bench),
-    "samples": lambda bench, _: samples(bench),
+    "samples": samples,
     "pages": lambda bench, _: pages(bench),
     "flood": flood,
     "long-kernel": long_kernel,

@@ -17,6 +17,7 @@ from workbench.devices.emulator import Emulator
 from workbench.devices.gpu.cupti import CALL, COPY, KERNEL
 from workbench.measure import timing
 from workbench.recorder.backend import Backend
+from workbench.system import processes
 from workbench.worker.__main__ import main
 
 
@@ -144,4 +145,6 @@ def open_backend(settings, progress):
 
 if __name__ == "__main__":
     sys.argv[1:5] = []  # the options with which gpuwb starts Python
+    if cores := os.environ.get("CLOCKWORK_CORES"):
+        processes.count_cores = lambda: int(cores)
     main("tests.clockwork:open_backend")

@@ -5,21 +5,19 @@ child, which answers `CompileRequest`s on it.
 """
 
 import collections
-import os
+import functools
 import pickle
-import signal
-import socket
 import sys
 import warnings
 from importlib import import_module
-from multiprocessing.connection import Connection
 from types import ModuleType, SimpleNamespace
-from typing import Any, NoReturn, Protocol, cast
+from typing import Any, Protocol, cast
 
 import msgspec
 
 from workbench.capture.editable import CompiledSource, CompileRequest, FunctionText, NumbaParts, UserFunction
 from workbench.model.profile import NUMBA, NUMBA_MLIR
+from workbench.system.fork_server import serve_forks
 
 _ADAPTERS = {NUMBA: "workbench.capture.numba.source_compiler", NUMBA_MLIR: "workbench.capture.mlir.source_compiler"}
 
@@ -87,34 +85,22 @@ def _set_dotted(namespace: dict[str, Any], name: str, value: object) -> None:
     namespace[last] = value
 
 
-def _answer_requests(descriptor: int, adapter: _Adapter) -> NoReturn:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    connection = Connection(descriptor)
+def _answer_request(adapter: _Adapter, message: bytes) -> bytes:
+    request = msgspec.msgpack.decode(message, type=CompileRequest)
     try:
-        while True:
-            request = msgspec.msgpack.decode(connection.recv_bytes(), type=CompileRequest)
-            try:
-                answer = _compile_request(request, adapter)
-            except Exception as error:
-                answer = CompiledSource(error=type(error).__name__)
-            connection.send_bytes(msgspec.msgpack.encode(answer))
-    finally:
-        os._exit(0)
+        answer = _compile_request(request, adapter)
+    except Exception as error:
+        answer = CompiledSource(error=type(error).__name__)
+    return msgspec.msgpack.encode(answer)
 
 
-def main(compiler: str, descriptor: int, major: int, minor: int) -> None:
+def main(descriptor: int, compiler: str, major: int, minor: int) -> None:
     """Compile with this Numba for this compute capability, until the socket is closed."""
     adapter = cast(_Adapter, import_module(_ADAPTERS[compiler]))
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no child lingers as a zombie
     adapter.prepare(SimpleNamespace(device=SimpleNamespace(compute_capability=(major, minor), id=0)))
-    with socket.socket(fileno=descriptor) as control:
-        while received := socket.recv_fds(control, 1, 1)[1]:
-            if not os.fork():
-                control.close()
-                _answer_requests(received[0], adapter)
-            os.close(received[0])
+    serve_forks(descriptor, functools.partial(_answer_request, adapter))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(int, sys.argv[2:]))
+    main(int(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))

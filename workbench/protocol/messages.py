@@ -102,6 +102,7 @@ class Open(Message, frozen=True):
     settings: Settings
     folder: str  # the working folder, which a worker elsewhere enters if it is there
     first: PlanRuns | None = None  # what will be asked next, if that is known
+    samples: tuple[PlanRuns, ...] = ()  # those whose runs are to come, so that their kernels can be compiled ahead
 
 
 class StartRecorder(Message, frozen=True):
@@ -127,6 +128,13 @@ class Execute(Message, frozen=True):
     keep: bool  # whether to keep its launches for live timing and what-ifs
     last: bool = False  # a study's process should then exit
     only_bugs: bool = False  # whether to check it for bugs instead of profiling it, whatever the settings say
+    pauses: bool = False  # whether the analysis of a kept sample may pause after each step, until `Analyse`
+
+
+class Analyse(Message, frozen=True):
+    """Make the next step of a run's paused analysis. The reply is `Executed`."""
+
+    run_id: str
 
 
 class RunAgain(Message, frozen=True):
@@ -210,6 +218,7 @@ Request = (
     | StartRecorder
     | PlanRuns
     | Execute
+    | Analyse
     | RunAgain
     | Sample
     | Probe
@@ -415,6 +424,7 @@ class Done(Message, frozen=True):
     reply: Reply
     closing: bool = False  # the process can answer no more
     live: tuple[str, ...] = ()  # the runs whose launches the worker holds
+    paused: dict[str, int] = {}  # those whose analysis waits for `Analyse`, with the steps that each has made
     files: tuple[str, ...] = ()  # of the user's code that a target's process has imported
 
 

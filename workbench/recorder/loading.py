@@ -49,11 +49,16 @@ def _is_shadowed(name: str, folders: list[Path]) -> bool:
     return bool(loaded and loaded.has_location and Path(loaded.origin).resolve() != Path(own.origin).resolve())
 
 
+def load_sample(name: str) -> Study:
+    """Import a sample, and return its study."""
+    module = importlib.import_module(f"sample_kernels.{SAMPLES[name]}")
+    return next(item for item in vars(module).values() if isinstance(item, Study))
+
+
 def load_function(target: Target) -> Callable[..., object]:
     """Import the target's file afresh, with the `sys.argv` and import path that it would have as a script."""
     if target.kind == "sample":
-        module = importlib.import_module(f"sample_kernels.{SAMPLES[target.name]}")
-        return next(item for item in vars(module).values() if isinstance(item, Study))
+        return load_sample(target.name)
     path = Path(target.name)
     if path.suffix == PICKLED_SUFFIX:
         from workbench.recorder.notebook.function import unpickle_function

@@ -41,7 +41,7 @@ class RunJob(TargetJob, frozen=True, kw_only=True):
     """Profile a target, once for each combination of its parameters' values."""
 
     keep_launches: bool = False  # so that a later job can time them
-    run_index: int | None = None  # make only this one of the runs
+    run_index: int | None = None  # make only this one of the runs, and leave most of its analysis to `AnalyseJob`s
 
 
 class TuneJob(TargetJob, frozen=True, kw_only=True):
@@ -84,7 +84,17 @@ class InterleaveJob(Struct, frozen=True):
     groups: Sequence[tuple[ResultRef, ...]]
 
 
-Job = RunJob | TuneJob | FixJob | LessonJob | CompareJob | InterleaveJob
+class AnalyseJob(Struct, frozen=True):
+    """Make the next step in the analysis of a sample's run. The fields after `run_id` are for `schedule.py`."""
+
+    run_id: str
+    name: str  # the sample's
+    step: int  # how many have been made
+    is_variant: bool
+    awaits_verdict: bool
+
+
+Job = RunJob | TuneJob | FixJob | LessonJob | CompareJob | InterleaveJob | AnalyseJob
 
 
 class Workload(Struct, frozen=True):

@@ -13,6 +13,7 @@ from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.profile import Run
 from workbench.model.study import format_typed
 from workbench.session.jobs import (
+    AnalyseJob,
     CompareJob,
     FixJob,
     InterleaveJob,
@@ -144,6 +145,8 @@ class JobRunner:
                 return await self.session.run(
                     job.target, job.overrides, job.arguments, keep=job.keep_launches, label=job.name, only=job.run_index
                 )
+            case AnalyseJob():
+                return await self.session.analyse(job.run_id)
             case LessonJob() if job.fix_tolerance is not None:
                 return await self._fix_for_lesson(job, job.fix_tolerance)
             case LessonJob():

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import math
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +20,7 @@ from workbench.model.profile import ResultRef, Search, Trial
 from workbench.model.study import format_typed
 from workbench.protocol.messages import DigestFiles, Failure, FileDigests, Final, TrialResults, Try
 from workbench.session.session import Session
+from workbench.system.processes import count_cores
 
 if TYPE_CHECKING:
     from workbench.session.trial_store import SpacePoint, TrialStore
@@ -145,7 +145,7 @@ class Searcher:
         if self.session.settings.via:
             return 1
         left = self._search.size - count_tried(self._search)
-        return min(MOST_JOBS, max(2, _cores() // 2), left // 3)
+        return min(MOST_JOBS, max(2, count_cores() // 2), left // 3)
 
     async def _time_starting_point(self) -> int:
         """Time the starting point, whose results the rest must give. Returns the room for more workers."""
@@ -262,11 +262,6 @@ async def _ask_within(session: Session, request: Try | Final, limit_s: float | N
         return await asyncio.wait_for(session.ask(request, TrialResults), limit_s)
     except TimeoutError:
         return Failure("resources", f"it had not finished after {limit_s:.0f} s")
-
-
-def _cores() -> int:
-    """Count this process's cores: a batch job may have fewer than the machine. Workers run only on Linux."""
-    return len(os.sched_getaffinity(0))
 
 
 def _open_store(search: Search, source: str, plan: SearchOptions) -> "TrialStore":

@@ -63,6 +63,8 @@ class Session:
         self.progress: Progress | None = None  # None when no run is being made
         self.health = Health()
         self.live: tuple[str, ...] = ()  # the runs whose launches the worker holds, for `sample` and `what_if`
+        self.paused: Mapping[str, int] = {}  # the runs that wait for `analyse`, with the steps that each has made
+        self.coming_samples: tuple[messages.PlanRuns, ...] = ()  # whose kernels the next worker compiles ahead
         self.previous: dict[str, Run] = {}  # by id, the runs that were replaced by being made again
         self.run_counts: dict[str, int] = {}  # by target, how many runs its latest job planned
         self.code_digests: dict[str, str] = {}  # by file, the code that a search has run in the present worker
@@ -103,6 +105,7 @@ class Session:
         `WorkbenchError`. With `keep`, its launches and the earlier ones stay in `live`, to be compared.
         With `only_bugs`, they are checked rather than measured.
         The runs of a program's child processes are only in `profile`.
+        `only` is for samples: on a GPU, such a run is only timed, and then stays in `paused`.
         """
         short, made = label or PurePath(target).name, []
         try:
@@ -120,7 +123,8 @@ class Session:
                 run = replace(new_run(self.profile, self.device, short, params, plan.choices), options=plan.options)
                 kept = keep or self.keep_live
                 last = number == len(plan.runs) - 1 and not kept
-                made.append(await self._execute(messages.Execute(target, tuple(arguments), run, kept, last, only_bugs)))
+                request = messages.Execute(target, tuple(arguments), run, kept, last, only_bugs, only is not None)
+                made.append(await self._execute(request))
                 if self._stopping:
                     break
             return made
@@ -128,6 +132,15 @@ class Session:
             if only is not None:  # other targets' runs were made in between
                 self.profile = with_runs_by_target(self.profile)
             self.announce(None)
+
+    async def analyse(self, run_id: str) -> list[Run]:
+        """Make the next step in the analysis of a run in `paused`. Returns the run if that was its last."""
+        reply = await self.ask(messages.Analyse(run_id), messages.Executed) if run_id in self.paused else None
+        run = find_run(self.profile, run_id)
+        if not run or run_id in self.paused:
+            return []
+        self.announce(None)
+        return [self._put(with_failure(run, reply)) if isinstance(reply, Failure) else run]
 
     async def plan(
         self, target: str, overrides: Mapping[str, Sequence[str]], arguments: Sequence[str], search: bool = False
@@ -218,7 +231,7 @@ class Session:
     async def close(self) -> None:
         """End the worker and the targets' processes, and so free all that they hold on the GPU."""
         worker = self._worker or self._spare
-        self._worker, self._spare, self.live = None, None, ()
+        self._worker, self._spare, self.live, self.paused = None, None, (), {}
         if worker:
             self._closing = worker
             await worker.stop()
@@ -277,7 +290,8 @@ class Session:
         worker = self._spare or await WorkerProcess.start(self.settings, self.output, self.has_screen)
         self._worker, self._spare, self.code_digests = worker, None, {}
         folder = str(Path.cwd()) if self.settings.via else ""
-        reply = expect_reply(await self._converse(messages.Open(self.settings, folder, first)), messages.Ready)
+        request, self.coming_samples = messages.Open(self.settings, folder, first, self.coming_samples), ()
+        reply = expect_reply(await self._converse(request), messages.Ready)
         if isinstance(reply, Failure):
             raise _explain_start_failure(reply, worker, self.settings)
         self.device, self.notice = reply.device, reply.notice
@@ -300,7 +314,7 @@ class Session:
                 answer.cancel()
                 await self.close()
             raise
-        self.live = done.live
+        self.live, self.paused = done.live, done.paused
         if done.closing:
             await self.close()
         if isinstance(done.reply, Failure) and done.reply.kind == "usage":

@@ -18,6 +18,7 @@ from workbench.model.study import format_typed
 from workbench.protocol.messages import Progress
 from workbench.report.components.region import region_name
 from workbench.session.jobs import (
+    AnalyseJob,
     CompareJob,
     FixJob,
     InterleaveJob,
@@ -30,7 +31,14 @@ from workbench.session.jobs import (
     Workload,
 )
 from workbench.session.runner import JobResult, JobRunner
-from workbench.session.schedule import is_variant, list_variants, rank_job, start_with_defaults
+from workbench.session.schedule import (
+    is_variant,
+    list_next_steps,
+    list_samples,
+    list_variants,
+    rank_job,
+    start_with_defaults,
+)
 from workbench.session.session import Session
 from workbench.ui.output_buffer import OutputBuffer
 from workbench.ui.view import Status
@@ -78,7 +86,7 @@ class QueuedJob(Struct, frozen=True):
     @property
     def target(self) -> str:
         """The name of the job's target, as in `Run.target`, or "" if it runs none."""
-        return self.job.name if isinstance(self.job, TargetJob) else ""
+        return self.job.name if isinstance(self.job, TargetJob | AnalyseJob) else ""
 
     @property
     def is_lesson_step(self) -> bool:
@@ -98,9 +106,12 @@ class LiveSource:
         self.refusals: dict[str, WorkbenchError] = {}  # by target, why the command line's job could not be done
         self.watched: Sequence[str] | None = None  # runs to time in every round; None to time nothing
         self.selected_target = ""  # whose waiting runs are made first
+        self.chosen_runs: Sequence[str] = ()  # selected or marked, and so analysed first
         self.trying: str | None = None  # the what-if or region that is being measured
         self._runner = JobRunner(self.session, workload)
-        self._queue = [QueuedJob(job) for job in start_with_defaults(workload.jobs)]  # each stays first until it ends
+        jobs = start_with_defaults(workload.jobs)
+        self.session.coming_samples = list_samples(jobs)
+        self._queue = [QueuedJob(job) for job in jobs]  # each stays first until it ends
         self._job_queued = asyncio.Event()
         self._running = self._stopping = False
         self._completed_targets: set[str] = set()  # whose latest job was neither refused, stopped nor cancelled
@@ -177,6 +188,7 @@ class LiveSource:
             failure=self.failure,
             waiting=tuple(queued.target for queued in self._queue),
             variants_left=self._count_variants(),
+            paused=tuple(session.paused),
             refusals={target: str(error) for target, error in self.refusals.items()},
             trying=self.trying,
             executing=executing,
@@ -271,17 +283,27 @@ class LiveSource:
             while not self._queue:
                 self._job_queued.clear()
                 await self._job_queued.wait()
-            self._queue.sort(key=lambda each: rank_job(each.job, self.selected_target))
+            targets = self.selected_target, *self.targets
+            self._queue.sort(key=lambda each: rank_job(each.job, targets, self.chosen_runs))
             queued = self._queue[0]
             self._begin_job(queued)
             result = await self._runner.run(queued.job, start_worker_first=True)
+            if result.cancelled and self.session.paused:  # it may not have reached the worker
+                await self.session.close()
             error = self._end_job(queued, result)
-            finished(queued, list(result.runs), str(error) if error else None)
+            self._queue_next_steps()
+            if not isinstance(queued.job, AnalyseJob) or result.runs or error or not self._queue:
+                finished(queued, list(result.runs), str(error) if error else None)
+
+    def _queue_next_steps(self) -> None:
+        """Queue one step for each run whose analysis is paused, and for no other."""
+        others = [queued for queued in self._queue if not isinstance(queued.job, AnalyseJob)]
+        self._queue = [*others, *map(QueuedJob, list_next_steps(self.profile, self.session.paused))]
 
     def _begin_job(self, queued: QueuedJob) -> None:
         """Clear what the target's earlier job left."""
         self._running, self._stopping, self.failure = True, False, None
-        if is_variant(queued.job):
+        if is_variant(queued.job) or isinstance(queued.job, AnalyseJob):
             self._current_output = self._outputs[queued.target]
         elif queued.target:
             self._current_output = self._outputs[queued.target] = OutputBuffer()
@@ -300,7 +322,7 @@ class LiveSource:
             if not queued.edited:
                 self.refusals[queued.target] = result.error
             return result.error
-        if queued.target and not (result.cancelled or self._stopping):
+        if isinstance(queued.job, TargetJob) and not (result.cancelled or self._stopping):
             variants = list_variants(queued.job, self.session.run_counts.get(queued.target, 1))
             self._queue += map(QueuedJob, variants)
             if not self._count_variants()[queued.target]:

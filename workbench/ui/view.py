@@ -31,6 +31,7 @@ class Status:
     failure: str | None = None  # why nothing can run on this device
     waiting: tuple[str, ...] = ()  # targets that are running or queued
     variants_left: Mapping[str, int] = field(default_factory=dict)  # by sample, those running or queued
+    paused: tuple[str, ...] = ()  # the runs that have ended, and are being analysed in steps
     refusals: Mapping[str, str] = field(default_factory=dict)  # why a target could not be run
     trying: str | None = None  # the what-if or region that is being measured
     executing: bool = False  # the current target is running its own code, rather than being loaded or analysed
@@ -159,14 +160,14 @@ class View:
 
     def is_pending(self, entry: Entry, experiment: str) -> bool:
         """Say whether an experiment's figures for this kernel are still to come."""
-        if not entry.kernel or entry.target != self.status.current_target:
+        if not entry.kernel or not (entry.target == self.status.current_target or entry.key[1] in self.status.paused):
             return False
         return entry.kernel.status(experiment) == "pending"
 
     def running(self, entry: Entry) -> bool:
         """Say whether the entry belongs to a program that is still running."""
         executing = self.status.executing and entry.target == self.status.current_target
-        return executing and (entry.run is None or entry.run.unfinished)
+        return executing and (entry.run is None or (entry.run.unfinished and entry.run.id not in self.status.paused))
 
     def rerun(self, entry: Entry) -> RerunDisplay | None:
         """Return how the entry's run differs from the one that it replaced, if it is a re-run."""

@@ -223,13 +223,11 @@ class Workbench(App[None]):
     def _favour_selection(self) -> None:
         """Have the current source run and time what is selected or marked first, and the others time nothing."""
         view = self.view
+        run_ids = [entry.run.id for entry in (view.selected, *view.marked) if entry.run]
         if isinstance(self.source, LiveSource):
-            self.source.selected_target = view.selected.target
+            self.source.selected_target, self.source.chosen_runs = view.selected.target, run_ids
         for source in self._live_sources:
-            if source is self.source and not view.pause:
-                source.watched = [entry.run.id for entry in (view.selected, *view.marked) if entry.run]
-            else:
-                source.watched = None
+            source.watched = run_ids if source is self.source and not view.pause else None
 
     def _autosave(self) -> None:
         """Offer work in progress to the saver, and say once where it goes or why it cannot."""

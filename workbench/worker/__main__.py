@@ -2,9 +2,7 @@
 
 import atexit
 import contextlib
-import ctypes
 import os
-import signal
 import sys
 
 from workbench.model.errors import UsageError, WorkbenchError
@@ -14,9 +12,9 @@ from workbench.protocol.messages import GREETING, OTHER_VERSION, Done, Open, Pre
 from workbench.recorder.failures import report_start_failure
 from workbench.recorder.freezing import freeze_imports, prepare_finalising
 from workbench.system.blas import import_numpy_without_spinning
+from workbench.system.processes import die_with_parent
 from workbench.worker.target_process import TargetProcess
 
-_PR_SET_PDEATHSIG = 1
 _HEARTBEAT_S = 0.5
 
 
@@ -30,8 +28,7 @@ def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
         sys.exit(OTHER_VERSION)
     channel = _take_standard_streams(*map(int, stdin))
     channel.on_close = leave
-    if sys.platform == "linux":  # also dies with its parent while C code holds Python's lock
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     os.environ.pop("NUMBA_ENABLE_CUDASIM", None)  # the simulator compiles nothing
     os.environ.setdefault("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")  # the verdict says it, with figures
     atexit.register(prepare_finalising)  # since a search's study may run here
@@ -52,11 +49,16 @@ def main(backend: str = "workbench.recorder.backend:open_backend") -> None:
                 os.chdir(request.folder)
         visible = _show_only(request.settings.device)
         first = _start_early(request, backend)
+        sample_compilers = None
+        if request.samples:
+            from workbench.worker.compile_ahead import start_sample_compilers
+
+            sample_compilers = start_sample_compilers(request)
         with freeze_imports():
             import_numpy_without_spinning()
             from workbench.worker.server import Server
 
-            server = Server(request.settings, channel, backend, visible, first)
+            server = Server(request.settings, channel, backend, visible, first, sample_compilers)
     except (ImportError, WorkbenchError) as error:
         channel.send(Done(report_start_failure(error), closing=True))
         leave()

@@ -25,23 +25,50 @@ class ExperimentRunner:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
 
-    def analyse(self, run: Run, profilers: list[KernelProfiler]) -> Iterator[Event]:
-        """Make every experiment on a run that has ended. Yields each kernel's updates, and then the finished run."""
+    def analyse(self, run: Run, profilers: list[KernelProfiler]) -> None:
+        """Make every experiment on a run that has ended. Sends each kernel's updates, and then the finished run."""
+        for stage, specs in self._list_stages():
+            if any(spec.prepare for spec in specs):
+                prepare_experiments(profilers)
+            self._run_stage(stage, specs, run, profilers)
+        self._conclude(run, profilers)
+
+    def analyse_in_steps(self, run: Run, profilers: list[KernelProfiler]) -> Iterator[None]:
+        """Do what `analyse` does, but pause between stages, and whenever a stage's builds have been started."""
+        disturbances: list[str] = []
+        for number, (stage, specs) in enumerate(self._list_stages()):
+            if number:
+                yield
+            if any(spec.prepare for spec in specs):
+                self.send(Progress(f"{stage} {run.name}"))
+                for spec, profiler in itertools.product(specs, profilers):
+                    profiler.prepare(spec)
+                yield
+            self._run_stage(stage, specs, run, profilers)
+            if self.timer and any(spec.needs_timer for spec in specs):  # the last stage may come much later
+                disturbances += _describe_disturbances(self._report_health(self.timer))
+        self._conclude(run, profilers, disturbances)
+
+    def _list_stages(self) -> Iterator[tuple[str, list[ExperimentSpec]]]:
+        """List each stage with its experiments. Without a timer, those that need one are already missing."""
         for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
-            yield from self._run_stage(stage, list(specs), run, profilers)
+            yield stage, [spec for spec in specs if self.timer or not spec.needs_timer]
+
+    def _conclude(self, run: Run, profilers: list[KernelProfiler], earlier_disturbances: Sequence[str] = ()) -> None:
+        """Add what is measured once for a run, and send it as finished."""
         self.replaying = None
         not_found = describe_regions_not_found(self.settings.regions, [profiler.kernel for profiler in profilers])
         run = replace(run, notes=(*run.notes, *not_found))
         if timer := self.timer:
-            disturbances = _describe_disturbances(self._report_health(timer))
+            disturbances = dict.fromkeys([*earlier_disturbances, *_describe_disturbances(self._report_health(timer))])
             run = replace(run, notes=(*run.notes, *disturbances), disturbed=bool(disturbances))
             if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
                     run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
         if self.settings.hardware:
-            yield Progress(f"reading hardware counters for {run.name}")
+            self.send(Progress(f"reading hardware counters for {run.name}"))
             add_hardware_counters(profilers)
-        yield RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers)))
+        self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
 
     def sample(self, runs: Mapping[str, Sequence[KernelProfiler]]) -> None:
         """Add a few timing samples to the kernels of each run, for a live screen."""
@@ -68,12 +95,9 @@ class ExperimentRunner:
 
     def _run_stage(
         self, stage: str, specs: Sequence[ExperimentSpec], run: Run, profilers: Sequence[KernelProfiler]
-    ) -> Iterator[Event]:
+    ) -> None:
         """Take each kernel through one stage's experiments, while compilers work on the later kernels."""
         inputs = ExperimentInputs(self.timer, self.settings.changes, self.settings.regions)
-        specs = [spec for spec in specs if self.timer or not spec.needs_timer]  # the others are already missing
-        if any(spec.prepare for spec in specs):
-            prepare_experiments(profilers)
         for profiler in profilers:
             if not specs or not profiler.replay:
                 continue
@@ -84,7 +108,7 @@ class ExperimentRunner:
                     run_experiments(profiler, inputs, spec.name)
                     if spec.then_send:
                         code = profiler.code() if spec.then_send == "figures and code" else {}
-                        yield KernelChanged(run.id, profiler.kernel, code)
+                        self.send(KernelChanged(run.id, profiler.kernel, code))
 
     def _report_health(self, timer: Timer) -> Health:
         """Read the GPU's clock, other users and throttling, and send them to the session."""

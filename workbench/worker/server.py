@@ -1,5 +1,6 @@
 """The worker's loop: it hands each request to the part that answers it, and reports faults and hangs of the GPU."""
 
+import contextlib
 import pkgutil
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
@@ -13,7 +14,9 @@ from workbench.recorder.backend import WITHOUT_GPU, Backend
 from workbench.recorder.failures import report_error
 from workbench.recorder.watchdog import Watchdog, describe_hang
 from workbench.worker.analysis import ExperimentRunner
-from workbench.worker.compare import compare_retained
+from workbench.worker.compare import RetainedRun, compare_retained
+from workbench.worker.compile_ahead import SampleCompilers
+from workbench.worker.paused import PausedAnalyses
 from workbench.worker.retained import RetainedRuns
 from workbench.worker.runs import RunFailed, RunMaker
 from workbench.worker.searches import SearchHost
@@ -36,6 +39,7 @@ class Server:
         backend_name: str,
         visible: str | None,
         first: TargetProcess | None,
+        sample_compilers: SampleCompilers | None = None,
     ) -> None:
         """Open the device, and answer `Open`. `visible` is CUDA_VISIBLE_DEVICES as the user set it."""
         self.channel, self.settings = channel, settings
@@ -46,6 +50,10 @@ class Server:
         self.runs = RunMaker(self.targets, self.retained, channel.send)
         self.searches = SearchHost(self.targets, self.retained, self.runs, channel.send)
         self.experiments = ExperimentRunner(settings, backend.timer, channel.send)
+        self.paused = PausedAnalyses()
+        self.sample_compilers = sample_compilers if backend.timer else None
+        if sample_compilers and not backend.timer:  # the emulator's kernels are compiled with checks
+            sample_compilers.close()
         self.abandoned = False  # the session is waiting only for the trace
         self.timeout_s = settings.timeout_s
         self.watchdog: Watchdog | None = None
@@ -74,7 +82,7 @@ class Server:
                 frames = reply.error.splitlines()[1:] if isinstance(reply, Failure) else []
                 reply, closing = Failure("device", "\n".join([fault, *frames])), True
             self.experiments.replaying = self.targets.running = None
-            self.channel.send(Done(reply, closing, live=tuple(self.retained.runs)))
+            self.channel.send(Done(reply, closing, live=tuple(self.retained.runs), paused=self.paused.steps_made))
         if self.watchdog and self.backend.timer:
             self.watchdog.close()
             self.backend.timer.tracer.close()
@@ -98,7 +106,8 @@ class Server:
                     self.searches.import_trial_code()
                 return self.runs.plan(request, parse_target(request.target, request.arguments))
             case messages.Execute():
-                return self._execute(request)
+                with self._using_compiled_kernels(request):
+                    return self._execute(request)
             case messages.Try() | messages.Final():
                 return self.searches.run_trials(request)
             case messages.DigestFiles():
@@ -106,21 +115,37 @@ class Server:
         self._prepare_replays()
         with silence_output():
             match request:
+                case messages.Analyse():
+                    self.paused.advance(request.run_id)
+                    return messages.Executed()
                 case messages.Sample():
                     self.experiments.sample({run_id: self.retained.profilers(run_id) for run_id in request.run_ids})
                     return messages.SamplesAdded()
                 case messages.Probe():
+                    self.paused.finish([request.run_id])
                     self.experiments.probe(request, self.retained.profilers(request.run_id))
                     return messages.Probed()
                 case messages.TryFixes():
                     return self._try_fixes(request)
                 case messages.Compare():
+                    self.paused.finish(ref.run for ref in request.refs)
                     return messages.Compared(compare_retained(request.refs, self.retained.runs, self.backend.timer))
         raise WorkbenchError(f"the worker does not answer {type(request).__name__}")
+
+    def _using_compiled_kernels(self, request: messages.Execute) -> contextlib.AbstractContextManager[object]:
+        """Wait for the kernels that other processes compile for a run. Its study finds them inside the context."""
+        if not (self.sample_compilers and request.pauses):
+            return contextlib.nullcontext()
+        from workbench.capture.numba.precompiled import using_kernels
+
+        self._show_progress(f"compiling {request.run.name}", None)
+        self.sample_compilers.begin(self.backend.device.info.compute_capability)
+        return using_kernels(self.sample_compilers.collect(request.target, request.run))
 
     def _execute(self, request: messages.Execute) -> messages.Executed | Failure:
         """Make a run, and then analyse its kernels."""
         self.retained.drop_with_children(request.run.id)
+        self.paused.drop(request.run.id)
         if self.abandoned:
             return messages.Executed()
         for retained_run in self.runs.make(request, parse_target(request.target, request.arguments)):
@@ -131,12 +156,20 @@ class Server:
                 continue
             self._prepare_replays()
             with silence_output():
-                for event in self.experiments.analyse(retained_run.run, retained_run.profilers):
-                    self.channel.send(event)
-            if request.keep:
-                self.retained.keep(retained_run)
+                self._analyse(retained_run, request)
             del retained_run  # its launches make room for the next process's
         return messages.Executed()
+
+    def _analyse(self, retained_run: RetainedRun, request: messages.Execute) -> None:
+        """Analyse a run, or only time it if it may pause, and keep its launches if they are wanted."""
+        run, profilers = retained_run.run, retained_run.profilers
+        if request.pauses and self.backend.timer:
+            self.paused.start(run.id, self.experiments.analyse_in_steps(run, profilers))
+        else:
+            self.experiments.analyse(run, profilers)
+        if request.keep:
+            self.retained.keep(retained_run)
+        self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches
 
     def _try_fixes(self, request: messages.TryFixes) -> messages.FixesTried:
         """Search for edits, and then leave the GPU to the patched program."""

@@ -35,7 +35,7 @@ def describe_ending(view: View, entry: Entry) -> str:
 def _ended_run(view: View, entry: Entry) -> Run | None:
     """Return the entry's run, unless that is still going or is about to be replaced."""
     status, run = view.status, entry.run
-    if run is None or entry.target != status.current_target:
+    if run is None or entry.target != status.current_target or run.id in status.paused:
         return run
     if run.unfinished:
         return None if status.executing else run
