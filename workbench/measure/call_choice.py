@@ -246,6 +246,8 @@ def open_profilers(recorded: list[RecordedKernel], device: DeviceInfo) -> list[K
             profiler.captured, profiler.traced_ns = call.captured, call.typical_ns
             profiler.replay = Replay(call.captured, launch)
             profiler.update(sampled=call.sampled)
+            if reason := profiler.replay.no_ptx:
+                profiler.mark_missing(reason, *(name for name in PENDING_AT_FIRST if name != "replay"))
         else:
             profiler.give_up(refusal or "the device has too little free memory for two copies of its arrays")
     return profilers

@@ -10,6 +10,7 @@ from workbench.capture.call import Call
 from workbench.capture.call_details import CallDetails, call_details, find_arguments, note_details
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.stored_pointers import loads_pointers
+from workbench.capture.embedded_ptx import find_embedded_source
 from workbench.capture.gpu_driver.functions import DriverFunction, LoadedCubins
 from workbench.capture.gpu_driver.launches import DriverLaunch
 from workbench.capture.gpu_driver.memory import MemoryMap, any_holds_pointers, holds_pointers
@@ -21,13 +22,14 @@ from workbench.model.errors import Unsupported
 from workbench.model.names import name_and_signature
 from workbench.model.profile import CLOSED
 from workbench.ptx.cubin import list_variables
-from workbench.ptx.linking import set_initial_values
+from workbench.ptx.linking import keep_kernel, set_initial_values
 
 NO_PTX = "its library comes without PTX, which counts, ablation, line times and checks need"
 STORED_POINTERS = "it may follow pointers that are stored in memory"
 
 _NCCL_KERNEL = re.compile(r"(_Z\d+)?nccl")
 
+_keep_kernel = functools.lru_cache(maxsize=16)(keep_kernel)
 _list_variables = functools.lru_cache(maxsize=16)(list_variables)
 
 
@@ -42,7 +44,8 @@ class KernelCode:
             self.refusal = str(error)
         if _NCCL_KERNEL.match(function.entry):
             self.refusal = "it waits for other GPUs"
-        found = find_kernel_source(self.cubin, function.entry) if self.cubin else None
+        given = self.cubin, function.entry
+        found = (find_kernel_source(*given) or find_embedded_source(*given)) if self.cubin else None
         self.source = found or KernelSource(CLOSED, without_ptx(self.refusal or NO_PTX))
         self.read_ptx = functools.cache(self.source.read_ptx)
 
@@ -110,5 +113,7 @@ class DriverKernel(WatchedKernel):
             raise Unsupported("it is launched in clusters")
         if loads_pointers(ptx) and any_holds_pointers(self._gpu, [*call.buffers, *self.code.variables.values()]):
             raise Unsupported(STORED_POINTERS)
+        if marked := self.code.source.read_marked_ptx and self.code.source.read_marked_ptx():
+            ptx = _keep_kernel(marked, captured.entry)
         parts = captured.entry, captured.shape, call.params, call.buffers, call.names, captured.name
         return LaunchToCheck(ptx, *parts, self.code.variables, is_rehearsal=True)

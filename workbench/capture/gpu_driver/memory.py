@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from cuda.bindings import driver
 
+from workbench.capture.cupy import pool
 from workbench.capture.launch import POINTER_BYTES
 from workbench.devices.gpu.driver import Gpu
 from workbench.model.errors import Unsupported
@@ -26,7 +27,7 @@ class MemoryMap:
         """Return the array that a word points into, or None if it is a number."""
         if word not in ADDRESSES:
             return None
-        if block := self._find_torch_block(word) or _find_cupy_block(word):
+        if block := self._find_torch_block(word) or pool.find_block(word):
             return block
         allocation = find_allocation(word)
         if allocation and word != allocation.start and len(allocation) > MOST_POOL_BYTES:
@@ -52,12 +53,6 @@ class MemoryMap:
                     blocks.append(range(start, start + block["requested_size" if is_used else "size"]))
                     start += block["size"]
         return sorted(blocks, key=lambda block: block.start)
-
-
-def _find_cupy_block(word: int) -> range | None:
-    pool = sys.modules.get("workbench.capture.cupy.pool")
-    block: range | None = pool.find_block(word) if pool else None
-    return block
 
 
 def find_allocation(address: int) -> range | None:
