@@ -24,48 +24,30 @@ class ExperimentRunner:
     def __init__(self, settings: Settings, timer: Timer | None, send: Callable[[Event], None]) -> None:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
+        self.excuses_fault = False  # whether the GPU has faulted in a way that fails no run
 
-    def analyse(self, run: Run, profilers: list[KernelProfiler]) -> None:
-        """Make every experiment on a run that has ended. Sends each kernel's updates, and then the finished run."""
-        for stage, specs in self._list_stages():
-            if any(spec.prepare for spec in specs):
-                prepare_experiments(profilers)
-            self._run_stage(stage, specs, run, profilers)
-        self._conclude(run, profilers)
+    def analyse(self, run: Run, profilers: list[KernelProfiler], pauses: bool) -> Iterator[None]:
+        """Make every experiment on a run that has ended. Sends each kernel's updates, and then the finished run.
 
-    def analyse_in_steps(self, run: Run, profilers: list[KernelProfiler]) -> Iterator[None]:
-        """Do what `analyse` does, but pause between stages, and whenever a stage's builds have been started."""
+        If it `pauses`, it yields between stages, and whenever a stage's builds have been started.
+        """
+        closed = [profiler for profiler in profilers if profiler.replay and profiler.replay.is_closed]
+        with_ptx = [profiler for profiler in profilers if profiler not in closed]
         disturbances: list[str] = []
-        for number, (stage, specs) in enumerate(self._list_stages()):
-            if number:
-                yield
-            if any(spec.prepare for spec in specs):
-                self.send(Progress(f"{stage} {run.name}"))
-                for spec, profiler in itertools.product(specs, profilers):
-                    profiler.prepare(spec)
-                yield
-            self._run_stage(stage, specs, run, profilers)
-            if self.timer and any(spec.needs_timer for spec in specs):  # the last stage may come much later
-                disturbances += _describe_disturbances(self._report_health(self.timer))
-        self._conclude(run, profilers, disturbances)
-
-    def _list_stages(self) -> Iterator[tuple[str, list[ExperimentSpec]]]:
-        """List each stage with its experiments. Without a timer, those that need one are already missing."""
-        for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
-            yield stage, [spec for spec in specs if self.timer or not spec.needs_timer]
-
-    def _conclude(self, run: Run, profilers: list[KernelProfiler], earlier_disturbances: Sequence[str] = ()) -> None:
-        """Add what is measured once for a run, and send it as finished."""
-        self.replaying = None
+        if pauses:
+            yield from self._run_stages_in_steps(run, with_ptx, disturbances)
+        else:
+            self._run_stages(run, with_ptx)
         not_found = describe_regions_not_found(self.settings.regions, [profiler.kernel for profiler in profilers])
         run = replace(run, notes=(*run.notes, *not_found))
         if timer := self.timer:
-            disturbances = dict.fromkeys([*earlier_disturbances, *_describe_disturbances(self._report_health(timer))])
-            run = replace(run, notes=(*run.notes, *disturbances), disturbed=bool(disturbances))
+            disturbances += _describe_disturbances(self._report_health(timer))
+            run = replace(run, notes=(*run.notes, *dict.fromkeys(disturbances)), disturbed=bool(disturbances))
             if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
                     run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
-        if self.settings.hardware:
+        self._time_closed_kernels(run, closed)
+        if self.settings.hardware and not self.excuses_fault:
             self.send(Progress(f"reading hardware counters for {run.name}"))
             add_hardware_counters(profilers)
         self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
@@ -92,6 +74,48 @@ class ExperimentRunner:
         with profiler.replay.launch.borrowed():
             run_experiments(profiler, inputs, *(spec.name for spec in EXPERIMENTS if spec.on_request))
         self.send(KernelChanged(request.run_id, profiler.kernel))
+
+    def _time_closed_kernels(self, run: Run, profilers: Sequence[KernelProfiler]) -> None:
+        """Replay the kernels that have no PTX. They come last, since nothing shows what memory they will need."""
+        try:
+            self._run_stages(run, profilers)
+        except DeviceError:
+            name = self.replaying.kernel.name if self.replaying else "a kernel"
+            self.excuses_fault = True
+            for profiler in profilers:
+                profiler.replay = None
+                reason = f"the replay of {name} faulted, so it needs memory that gpuwb did not find"
+                profiler.mark_missing(reason, *profiler.kernel.pending)
+
+    def _run_stages(self, run: Run, profilers: Sequence[KernelProfiler]) -> None:
+        """Run every stage, and start each build as soon as it can be."""
+        for stage, specs in self._list_stages():
+            if any(spec.prepare for spec in specs):
+                prepare_experiments(profilers)
+            self._run_stage(stage, specs, run, profilers)
+        self.replaying = None
+
+    def _run_stages_in_steps(
+        self, run: Run, profilers: Sequence[KernelProfiler], disturbances: list[str]
+    ) -> Iterator[None]:
+        """Run every stage, with only its own builds. Stages may be far apart, so each adds to `disturbances`."""
+        for number, (stage, specs) in enumerate(self._list_stages()):
+            if number:
+                yield
+            if any(spec.prepare for spec in specs):
+                self.send(Progress(f"{stage} {run.name}"))
+                for spec, profiler in itertools.product(specs, profilers):
+                    profiler.prepare(spec)
+                yield
+            self._run_stage(stage, specs, run, profilers)
+            if self.timer and any(spec.needs_timer for spec in specs):
+                disturbances += _describe_disturbances(self._report_health(self.timer))
+        self.replaying = None
+
+    def _list_stages(self) -> Iterator[tuple[str, list[ExperimentSpec]]]:
+        """List each stage with its experiments. Without a timer, those that need one are already missing."""
+        for stage, specs in itertools.groupby(EXPERIMENTS, key=lambda spec: spec.stage):
+            yield stage, [spec for spec in specs if self.timer or not spec.needs_timer]
 
     def _run_stage(
         self, stage: str, specs: Sequence[ExperimentSpec], run: Run, profilers: Sequence[KernelProfiler]

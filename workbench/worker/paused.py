@@ -11,7 +11,7 @@ class PausedAnalyses:
         self.steps_made: dict[str, int] = {}  # by run id
 
     def start(self, run_id: str, steps: Iterator[None]) -> None:
-        """Make a run's first step."""
+        """Make a run's first step, which may be its only one."""
         self._remaining[run_id], self.steps_made[run_id] = steps, 0
         self.advance(run_id)
 

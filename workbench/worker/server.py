@@ -78,7 +78,9 @@ class Server:
             self.timeout_s = request.timeout_s if isinstance(request, messages.Try) else self.settings.timeout_s
             reply = self._answer_or_fail(request)
             closing = isinstance(reply, Failure) and reply.kind == "stale"
-            if fault := self.backend.find_fault(self._name_suspect()):
+            if self.experiments.excuses_fault:
+                closing = True
+            elif fault := self.backend.find_fault(self._name_suspect()):
                 frames = reply.error.splitlines()[1:] if isinstance(reply, Failure) else []
                 reply, closing = Failure("device", "\n".join([fault, *frames])), True
             self.experiments.replaying = self.targets.running = None
@@ -162,11 +164,8 @@ class Server:
 
     def _analyse(self, retained_run: RetainedRun, request: messages.Execute) -> None:
         """Analyse a run, or only time it if it may pause, and keep its launches if they are wanted."""
-        run, profilers = retained_run.run, retained_run.profilers
-        if request.pauses and self.backend.timer:
-            self.paused.start(run.id, self.experiments.analyse_in_steps(run, profilers))
-        else:
-            self.experiments.analyse(run, profilers)
+        run, pauses = retained_run.run, request.pauses and self.backend.timer is not None
+        self.paused.start(run.id, self.experiments.analyse(run, retained_run.profilers, pauses))
         if request.keep:
             self.retained.keep(retained_run)
         self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches
