@@ -25,6 +25,7 @@ class Clockwork:
     """Stands for the GPU, its tracer and its monitor."""
 
     launches, uuid, has_context, is_exclusive = 0, "clockwork", True, False
+    loading = threading.RLock()
     kernel_count, range_count, correlation, stopped_ns = 0, 0, 0, None
 
     def __init__(self, emulator):

@@ -1,5 +1,6 @@
 """Parses PTX text into a `syntax.Module`."""
 
+import functools
 import math
 import os
 import re
@@ -28,6 +29,7 @@ from workbench.ptx.syntax import (
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FILE = re.compile(r'^[ \t]*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\[0-3][0-7]{2}|\\[\\"tnrbf])*)"', re.MULTILINE)
+_NAME = re.compile(NAME)
 _WHITESPACE = re.compile(r"[\s\0]*")
 _LINE_DIRECTIVE = re.compile(r"\.(version|target|address_size|file|loc)\b([^\n]*)")
 _SECTION = re.compile(r"\.section\b[^{]*\{[^}]*\}")
@@ -65,6 +67,23 @@ def _remove_comment(match: re.Match[str]) -> str:
 
 def parse_instructions(text: str, registers: dict[str, str], location: Location | None) -> list[Statement]:
     """Parse a snippet of labels and instructions, given the type of each register."""
+    if ".reg" in text or ".loc " in text:  # these change the registers, or the location
+        return _read_snippet(text, registers, location)
+    return [
+        Instruction(item.opcode, item.modifiers, item.operands, item.guard, location)
+        if isinstance(item, Instruction)
+        else item
+        for item in _read_plain_snippet(text, tuple(filter(registers.__contains__, _NAME.findall(text))))
+    ]
+
+
+@functools.lru_cache(maxsize=16384)
+def _read_plain_snippet(text: str, registers: tuple[str, ...]) -> list[Statement]:
+    """Parse a snippet that declares nothing. The passes write the same ones for each run of a kernel."""
+    return _read_snippet(text, dict.fromkeys(registers, ""), None)
+
+
+def _read_snippet(text: str, registers: dict[str, str], location: Location | None) -> list[Statement]:
     parser = _Parser(text + "}")
     parser.declared, parser.location = registers, location
     return list(parser.read_body(Function("", False, ())).body or ())

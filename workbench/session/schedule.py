@@ -70,7 +70,7 @@ def rank_job(job: Job, targets: Sequence[str], chosen_runs: Collection[str]) -> 
         return ()
     sample = targets.index(job.name)
     if is_default and awaits_verdict:
-        return 0, step, sample
+        return 0, max(1, step), sample  # a sample's first builds start before the next one runs
     if isinstance(job, AnalyseJob) and job.run_id in chosen_runs:
         return 1, step, sample
     return 2 if awaits_verdict else 3, sample, step

@@ -1,5 +1,6 @@
 """Plans and makes a target's runs, in its own process or in the worker, and makes their launches ready to replay."""
 
+import contextlib
 import signal
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -122,7 +123,10 @@ class RunMaker:
 
     def _make_here(self, request: Execute, target: Target) -> tuple[RetainedRun | None, str | None]:
         runner = self._targets.running = self._targets.runners[target]
-        recorded = runner.record(request.run, self._send, only_bugs=request.only_bugs)
+        timer = self._retained.backend.timer
+        # Loading the builds of a paused analysis would hold up this run's launches, and show in its trace.
+        with timer.gpu.loading if timer else contextlib.nullcontext():
+            recorded = runner.record(request.run, self._send, only_bugs=request.only_bugs)
         flush_output()
         self._targets.note_files(map(str, imported_files()))
         return self._open_recorded(runner, recorded), recorded.fault

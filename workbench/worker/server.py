@@ -164,11 +164,8 @@ class Server:
 
     def _analyse(self, retained_run: RetainedRun, request: messages.Execute) -> None:
         """Analyse a run, or only time it if it may pause, and keep its launches if they are wanted."""
-        run, profilers = retained_run.run, retained_run.profilers
-        if request.pauses and self.backend.timer:
-            self.paused.start(run.id, self.experiments.analyse_in_steps(run, profilers))
-        else:
-            self.experiments.analyse(run, profilers)
+        run, pauses = retained_run.run, request.pauses and self.backend.timer is not None
+        self.paused.start(run.id, self.experiments.analyse(run, retained_run.profilers, pauses))
         if request.keep:
             self.retained.keep(retained_run)
         self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -88,6 +89,7 @@ class Gpu:
         Without `connect`, CUDA is initialised and the context is made only when they are first needed.
         """
         self.ordinal, self.launches = ordinal, 0
+        self.loading = threading.RLock()  # a thread that holds it keeps the others from loading modules
         self._disconnected = False
         if connect:
             self.make_current()
@@ -224,8 +226,9 @@ class Gpu:
         """Load a kernel from `binary`, with the state that it records, or else assemble the PTX and load that."""
         built = binary or assemble(ptx, entry, max_registers)
         self.make_current()
-        module = call(driver.cuModuleLoadData, built.cubin)
-        kernel = GpuKernel(call(driver.cuModuleGetFunction, module, entry.encode()), built.resources)
+        with self.loading:
+            module = call(driver.cuModuleLoadData, built.cubin)
+            kernel = GpuKernel(call(driver.cuModuleGetFunction, module, entry.encode()), built.resources)
         weakref.finalize(kernel, self._unload, module).atexit = False
         if binary:
             kernel.cluster = binary.cluster
