@@ -1,8 +1,11 @@
 """One of CuPy's compilations, which can be made again to get its PTX with line information."""
 
+import contextlib
 import functools
+import os
 import re
 import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,9 +79,9 @@ class Compilation:
         return with_options(text, read_ptxas_options(cubin), self._find_ptxas())
 
     def _find_ptxas(self) -> str | None:
-        """Find the ptxas that nvcc ran. NVRTC has its own built in."""
+        """Find the ptxas that nvcc ran, or one of the same release as that in NVRTC. Another gives other code."""
         if self.backend == "nvrtc":
-            return None
+            return _find_ptxas_of_release(*self.compiler._get_nvrtc_version())
         nvcc = shutil.which(sys.modules["cupy.cuda"].get_nvcc_path().split()[0])
         return shutil.which("ptxas", path=Path(nvcc).resolve().parent) if nvcc else None
 
@@ -98,6 +101,18 @@ class Compilation:
     def _run_nvcc(self) -> bytes:
         options = *self.options, "-lineinfo"
         return bytes(self.compiler.compile_using_nvcc(self.source, options, self.arch, SOURCE_NAME, code_type="ptx"))
+
+
+@functools.cache
+def _find_ptxas_of_release(major: int, minor: int) -> str | None:
+    """Find a toolkit's ptxas of this release, on PATH or in a usual place."""
+    toolkits = filter(None, (os.environ.get("CUDA_PATH"), f"/usr/local/cuda-{major}.{minor}", "/usr/local/cuda"))
+    for ptxas in filter(None, (shutil.which("ptxas"), *(f"{folder}/bin/ptxas" for folder in toolkits))):
+        with contextlib.suppress(OSError):
+            done = subprocess.run([ptxas, "--version"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+            if f"release {major}.{minor},".encode() in done.stdout:
+                return ptxas
+    return None
 
 
 def _make_include_absolute(option: str) -> str:
