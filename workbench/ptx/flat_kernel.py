@@ -16,6 +16,7 @@ from workbench.ptx.unmodelled import TEXTURES, UnmodelledFeature, find_unmodelle
 from workbench.ptx.wmma import lower_wmma
 from workbench.ptx.writer import write
 
+_SKIP = "$wb_skip"  # starts the label after an access that was predicated
 _CALLABLE = ("vprintf", "__assertfail")  # the driver's functions that touch none of the kernel's memory
 _ACCESSES = effects.MEMORY | effects.MATRIX_ACCESSES
 
@@ -162,12 +163,17 @@ def _needs_own_block(instruction: Instruction) -> bool:
     return instruction.opcode in _ACCESSES or effects.is_async_copy(instruction) or tensor_cores.is_product(instruction)
 
 
+def stands_for_guard(branch: Instruction) -> bool:
+    """Tell whether a branch only takes the place of an access's predicate, and so is none of the kernel's own."""
+    return any(isinstance(target, Symbol) and target.name.startswith(_SKIP) for target in branch.operands)
+
+
 def branch_round_guarded_accesses(function: Function) -> Function:
     """Give each predicated access or matrix product a block of its own, so that the passes need not treat it apart."""
     body: list[Statement] = []
     for statement in function.body or ():
         if isinstance(statement, Instruction) and statement.guard and _needs_own_block(statement):
-            label = f"$wb_skip{len(body)}"
+            label = f"{_SKIP}{len(body)}"
             unless = replace(statement.guard, negated=not statement.guard.negated)
             skip = Instruction("bra", (), (Symbol(label),), unless, statement.location)
             body += [skip, replace(statement, guard=None), Label(label)]

@@ -104,12 +104,13 @@ class Sass:
 
     def is_more_serial_than(self, other: "Sass") -> bool:
         """Tell whether ptxas has made each `wgmma` wait for its results, as it does if they cannot overlap."""
-        products = sum(item.opcode.endswith("GMMA") for block in self.blocks for item in block.instructions)
-        return 0 < products <= self._count_wgmma_waits() > other._count_wgmma_waits()
+        return 1 <= self._count_waits_per_wgmma() > other._count_waits_per_wgmma()
 
-    def _count_wgmma_waits(self) -> int:
-        instructions = (item for block in self.blocks for item in block.instructions)
-        return sum(item.name.startswith("WARPGROUP.DEPBAR") and item.text.endswith("0x0") for item in instructions)
+    def _count_waits_per_wgmma(self) -> float:
+        instructions = [item for block in self.blocks for item in block.instructions]
+        products = sum(item.opcode.endswith("GMMA") for item in instructions)
+        waits = sum(item.name.startswith("WARPGROUP.DEPBAR") and item.text.endswith("0x0") for item in instructions)
+        return waits / products if products else 0
 
     def successors(self, number: int) -> list[int]:
         """List the blocks that can run after a block: the next one first, then the jump's target."""

@@ -9,6 +9,7 @@ from typing import Any
 from workbench.capture.kernel_sources import KernelSource
 from workbench.capture.triton import assembler, lines, signature
 from workbench.capture.triton.cache import CachedKernel, CubinIndex
+from workbench.capture.triton.dead_loads import remove_dead_loads
 from workbench.capture.triton.inductor import GeneratedFile
 from workbench.model.errors import Unsupported
 from workbench.model.profile import TORCH_COMPILE, TRITON
@@ -67,5 +68,5 @@ def _read_ptx(cubin: bytes, cached: CachedKernel, source_path: str) -> str:
     """Return a kernel's PTX, with its own lines in `source_path`, and with what ptxas needs to make the same SASS."""
     if not cached.ptx:
         raise Unsupported("Triton's cache has its cubin but not its PTX, as with TRITON_STORE_BINARY_ONLY")
-    ptx = lines.follow_moved_files(lines.add_callers(cached.ptx), source_path)
+    ptx = lines.follow_moved_files(lines.add_callers(remove_dead_loads(cached.ptx)), source_path)
     return with_options(ptx, assembler.list_ptxas_options(cached.metadata), assembler.find_ptxas(cubin))

@@ -42,11 +42,15 @@ def start_math(replay: Replay, counts: Counts, branches: Set[Instruction] = froz
 def check_math(replay: Replay, counts: Counts, attempt: MathOnly) -> MathOnly:
     """Return a math-only variant that takes the kernel's own branches.
 
-    Where faked values change a branch, keep what decides that branch real, and try again.
+    Where faked values change a branch, keep what decides that branch real, and try again. One that ptxas has replaced
+    by predicates may change, since its instructions are issued either way.
     """
     branches: set[Instruction] = set()
     for _ in range(ATTEMPTS):
-        changed = _find_changed_branches(counts, attempt.counter.run(ZERO))
+        faked = attempt.counter.run(ZERO)
+        changed = _find_changed_branches(counts, faked)
+        if changed is not None and (predicated := _find_predicated_blocks(replay) & counts.executed):
+            changed = _find_changed_branches(counts, faked, predicated)
         if changed is None:
             return attempt
         if changed <= branches:
@@ -76,13 +80,43 @@ def check_memory(counts: Counts, plan: AblationPlan, counter: Counter) -> None:
         raise Unsupported("the values that it computes decide which memory it touches")
 
 
-def _find_changed_branches(real: Counts, faked: Counts) -> set[Instruction] | None:
-    """Find the branches that faked values sent another way, or None if every block ran about as often."""
+def _find_predicated_blocks(replay: Replay) -> set[int]:
+    """Find the blocks of arithmetic that the PTX branches round and the SASS does not, as in Triton's `erf`."""
+    program, flow = replay.program, replay.program.flow
+    skippable = {
+        number + 1
+        for number, after in enumerate(flow.blocks[1:])
+        if flow.blocks[number].branch
+        and set(flow.successors[number]) == {number + 1, number + 2}
+        and flow.controllers[number + 1] == {number}
+        and all(item.opcode in effects.PURE for item in after.instructions)
+    }
+    if not skippable:
+        return set()
+    try:
+        code = replay.sass.result()
+    except Unsupported:
+        return set()
+    origins = program.function.instructions
+    for block in code.blocks:
+        came_from = [program.block_of[origins[item.origin]] for item in block.instructions]
+        for item, number in zip(block.instructions, came_from, strict=True):
+            if item.is_jump or item.is_call:
+                skippable -= {number, number + 1}
+        if len(set(came_from)) == 1:  # it is a block of the SASS too
+            skippable.discard(came_from[0])
+    return skippable
+
+
+def _find_changed_branches(real: Counts, faked: Counts, ignored: Set[int] = frozenset()) -> set[Instruction] | None:
+    """Find the branches that faked values sent another way, or None if every block not `ignored` ran about as often."""
     flow = real.program.flow
     error = {"warps": 0, "threads": 0}
     total = dict(error)
     changed = set()
     for number, block in enumerate(flow.blocks):
+        if number in ignored:
+            continue
         for name in error:
             expected, seen = real.of(block.label, name), faked.of(block.label, name)
             error[name] += abs(seen - expected) * len(block.instructions)

@@ -9,6 +9,7 @@ from workbench.measure.experiments.instructions import SassExecution
 from workbench.model.metrics import COUNT_GROUPS, METRICS, MIX
 from workbench.model.profile import SECTOR_BYTES, WARP_SIZE, Figure, Line, LineCost, Origin
 from workbench.ptx import tensor_cores
+from workbench.ptx.flat_kernel import stands_for_guard
 from workbench.ptx.passes.ablation import find_skeleton
 from workbench.ptx.syntax import Instruction
 
@@ -114,7 +115,7 @@ def _list_counted_parts(counts: Counts) -> Iterator[Part]:
         yield item, "shared_bank_conflicts", counts.of(item, "wavefronts") - counts.of(item, "ideal wavefronts")
     for block in counts.program.flow.blocks:
         warps = counts.of(block.label, "warps")
-        if block.branch:
+        if block.branch and not stands_for_guard(block.branch):
             yield block.branch, "branches", warps
             yield block.branch, "divergent_branches", counts.of(block.branch, "divergent")
         for item in block.instructions:

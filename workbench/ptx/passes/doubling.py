@@ -182,8 +182,8 @@ class _Doubling(Rewrite):
         self.keep([replace(product, operands=(sums, zeros, right, *rest))])
 
     def double_access(self, instruction: Instruction, serial: bool) -> None:
-        """Emit an access, and then its copy. The copy of a masked access, as Triton writes them, has its guard."""
-        if self.placebo or instruction.types[-1:] == ["b128"]:
+        """Emit an access, and then its copy."""
+        if self.placebo or instruction.guard or instruction.types[-1:] == ["b128"]:
             self.keep([instruction])
             return
         access, address = self.kernel.accesses[instruction], effects.address_of(instruction)
@@ -206,9 +206,6 @@ class _Doubling(Rewrite):
         new = {name: self.register(self.registers[name]) for name in effects.list_written(copy)}
         writing = rename_in_statement(copy, new)
         assert isinstance(writing, Instruction)
-        if instruction.guard:  # or ptxas would keep a register for each result from the kernel's start
-            for name in results:
-                self.emit(f"mov.b{self.bits(name)} {new[name]}, 0;")
         self.keep([replace(copy, operands=(writing.operands[0], *copy.operands[1:]))])
         # Waiting for an atomic's unused result would turn a reduction into a round trip.
         used = [new[name] for name in results if access.kind == "load" or self._is_used(name)]
