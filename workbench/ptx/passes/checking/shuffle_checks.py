@@ -153,7 +153,7 @@ def _find_shuffled_registers(function: Function) -> list[str]:
     waiting = [name for item in function.instructions if _is_shuffle(item) for name in effects.list_written(item)[:1]]
     if not waiting:
         return []
-    results = defaultdict(list)
+    results: dict[str, list[str]] = defaultdict(list)
     for instruction in filter(_passes_on, function.instructions):
         for name in effects.list_read(instruction):
             results[name] += effects.list_written(instruction)
