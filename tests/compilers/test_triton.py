@@ -10,9 +10,11 @@ import pytest
 
 from tests.compilers.conftest import PROGRAMS
 from tests.compilers.triton_builds import compile_kernel, import_file
+from workbench.capture.triton.assembler import find_ptxas
 from workbench.capture.triton.sources import TritonSources
 from workbench.model.errors import Unsupported
 from workbench.model.profile import TORCH_COMPILE, TRITON
+from workbench.ptx import cubin
 from workbench.ptx.parser import parse
 from workbench.ptx.ptxas import assemble, find_tool
 from workbench.ptx.scrub import Sources
@@ -66,12 +68,6 @@ def texts_with(code, opcode):
     return {code.sources[line.file][line.number].strip() for line in lines}
 
 
-def list_sass(cubin, folder):
-    (folder / "kernel.cubin").write_bytes(cubin)
-    listing = subprocess.run([find_tool("nvdisasm"), "-c", folder / "kernel.cubin"], capture_output=True, text=True)
-    return [line for line in listing.stdout.splitlines() if line.lstrip().startswith("/*")]
-
-
 def test_a_kernel_has_its_parameters_and_what_it_was_specialised_for(kernels):
     source = find(compile_kernel(kernels.col_softmax, *SOFTMAX, unaligned=(1, 3), num_warps=2))
     assert source.compiler == TRITON
@@ -88,12 +84,23 @@ def test_tritons_library_is_charged_to_the_line_that_calls_it(kernels):
 
 
 @pytest.mark.parametrize("options", [{}, {"enable_fp_fusion": False}, {"maxnreg": 24}, {"ptx_options": "-O1"}])
-def test_the_rebuilt_sass_is_the_originals(kernels, options, tmp_path):
+def test_the_rebuilt_sass_is_the_originals(kernels, options):
     compiled = compile_kernel(kernels.layer_norm, "*fp16 *fp16 *fp16 i32", {"BLOCK": 2048}, **options)
-    ptx, original = find(compiled).read_ptx(), list_sass(compiled.kernel, tmp_path)
+    ptx, original = find(compiled).read_ptx(), cubin.read_code(compiled.kernel, "layer_norm")
     assert len(original) > 100
     for text in ptx, write(parse(ptx)):
-        assert list_sass(assemble(text, "layer_norm").cubin, tmp_path) == original
+        assert cubin.read_code(assemble(text, "layer_norm").cubin, "layer_norm") == original
+
+
+def test_the_ptxas_that_made_the_cubin_is_used_though_triton_has_another(kernels, monkeypatch):
+    monkeypatch.setenv("TRITON_PTXAS_PATH", find_tool("ptxas"))
+    with_toolkits = compile_kernel(kernels.col_softmax, *SOFTMAX, ptx_version=87, num_warps=1).kernel
+    assert find_ptxas(with_toolkits) == find_tool("ptxas")
+
+
+def test_a_register_cap_holds_for_a_kernel_whose_block_size_is_fixed(kernels):
+    ptx = find(compile_kernel(kernels.col_softmax, SOFTMAX[0], {"BLOCK": 4096})).read_ptx()
+    assert assemble(ptx, "col_softmax", 48).resources.registers <= 48 < assemble(ptx, "col_softmax").resources.registers
 
 
 def test_a_copy_of_a_file_that_hits_the_cache_shows_its_own_lines(tmp_path):

@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -34,3 +35,24 @@ def layer_norm(x_ptr, weight_ptr, y_ptr, width, BLOCK: tl.constexpr):
         x = tl.load(x_ptr + start + columns, columns < width, 0.0).to(tl.float32)
         weight = tl.load(weight_ptr + columns, columns < width)
         tl.store(y_ptr + start + columns, (x - mean) * scale * weight, columns < width)
+
+
+@triton.jit
+def gelu(x_ptr, y_ptr, BLOCK: tl.constexpr):
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + places)
+    tl.store(y_ptr + places, 0.5 * x * (1 + libdevice.erf(0.70710678 * x)))
+
+
+@triton.jit
+def scale_rows(x_ptr, scale_ptr, y_ptr, BLOCK: tl.constexpr):
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    scale = tl.load(scale_ptr + places // 128, eviction_policy="evict_last")
+    tl.store(y_ptr + places, tl.load(x_ptr + places) * scale + 1)
+
+
+@triton.jit
+def embed(index_ptr, table_ptr, y_ptr, count, BLOCK: tl.constexpr):
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(index_ptr + places // 128, places < count, eviction_policy="evict_last")
+    tl.store(y_ptr + places, tl.load(table_ptr + 128 * row + places % 128, places < count), places < count)

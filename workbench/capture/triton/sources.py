@@ -1,5 +1,6 @@
 """Gives the source of a kernel that Triton compiled, for the user or for torch.compile."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,12 @@ from typing import Any
 from workbench.capture.kernel_sources import KernelSource
 from workbench.capture.triton import assembler, lines, signature
 from workbench.capture.triton.cache import CachedKernel, CubinIndex
-from workbench.capture.triton.dead_loads import remove_dead_loads
 from workbench.capture.triton.inductor import GeneratedFile
+from workbench.capture.triton.redundant_loads import merge_repeated_loads, remove_dead_loads
 from workbench.model.errors import Unsupported
 from workbench.model.profile import TORCH_COMPILE, TRITON
-from workbench.ptx.ptxas import with_options
+from workbench.ptx.cubin import read_code
+from workbench.ptx.ptxas import assemble, with_options
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,22 @@ class TritonSources:
         parameters = signature.add_scratch_pointers(arguments, cached.ptx)
         return KernelSource(
             TORCH_COMPILE if is_inductors else TRITON,
-            functools.cache(lambda: _read_ptx(cubin, cached, generated.publish() if generated else source_path)),
+            functools.cache(lambda: _read_ptx(cubin, entry, cached, generated.publish() if generated else source_path)),
             params=[parameter.name for parameter in parameters],
             dtypes=[parameter.dtype for parameter in parameters],
             signature=signature.format_signature(arguments, constants, cached.metadata),
         )
 
 
-def _read_ptx(cubin: bytes, cached: CachedKernel, source_path: str) -> str:
+def _read_ptx(cubin: bytes, entry: str, cached: CachedKernel, source_path: str) -> str:
     """Return a kernel's PTX, with its own lines in `source_path`, and with what ptxas needs to make the same SASS."""
     if not cached.ptx:
         raise Unsupported("Triton's cache has its cubin but not its PTX, as with TRITON_STORE_BINARY_ONLY")
-    ptx = lines.follow_moved_files(lines.add_callers(remove_dead_loads(cached.ptx)), source_path)
-    return with_options(ptx, assembler.list_ptxas_options(cached.metadata), assembler.find_ptxas(cubin))
+    ptx = lines.follow_moved_files(lines.add_callers(cached.ptx), source_path)
+    ptx = with_options(ptx, assembler.list_ptxas_options(cached.metadata), assembler.find_ptxas(cubin))
+    ptx = remove_dead_loads(ptx)
+    merged = merge_repeated_loads(ptx)
+    with contextlib.suppress(Unsupported):  # only the same SASS shows that ptxas merges them too
+        if merged != ptx and read_code(assemble(merged, entry).cubin, entry) == read_code(cubin, entry):
+            return merged
+    return ptx

@@ -88,7 +88,7 @@ def _find_predicated_blocks(replay: Replay) -> set[int]:
         for number, after in enumerate(flow.blocks[1:])
         if flow.blocks[number].branch
         and set(flow.successors[number]) == {number + 1, number + 2}
-        and flow.controllers[number + 1] == {number}
+        and flow.controllers[number + 1] == [number]
         and all(item.opcode in effects.PURE for item in after.instructions)
     }
     if not skippable:
