@@ -2,32 +2,23 @@
 
 import ctypes
 import functools
-import re
 import struct
 from typing import Any
 
-from workbench.capture.checking.launches import parse_cached
-from workbench.capture.driver_hooks import CallDetails
+from workbench.capture.call_details import CallDetails
+from workbench.capture.cuda_cpp.parameters import read_parameters
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.errors import CallFailed, refuse
-from workbench.capture.fake_driver.images import ModuleSource
 from workbench.capture.fake_driver.kernels import FakeKernel
-from workbench.model.names import demangle, name_and_signature
+from workbench.capture.kernel_sources import KernelSource
+from workbench.model.names import name_and_signature
 from workbench.model.profile import CUDA_CPP
-from workbench.ptx.cpp_source import name_parameters, split_parameters
 from workbench.ptx.linking import link
-from workbench.ptx.syntax import with_callers
 
 _WRAPPER = struct.Struct("<IIQ")  # magic, version, and the fat binary's address
 _FAT_HEADER = struct.Struct("<IHHQ")  # magic, version, its own size, and that of all that follows
 _LINKED = 1  # stands for the one module of all the files that were built with -rdc=true
 _RegisterSymbols = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
-_NUMPY_TYPES = {
-    **{"float": "float32", "double": "float64", "__half": "float16", "bool": "bool"},
-    **{"char": "int8", "signed char": "int8", "short": "int16", "int": "int32", "long": "int64", "long long": "int64"},
-    **{"unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32", "uchar": "uint8"},
-    **{"unsigned long": "uint64", "unsigned long long": "uint64", "uint": "uint32"},
-}
 
 
 class ProgramModules:
@@ -76,25 +67,13 @@ class ProgramModules:
 
     def _load_module(self, wrapper: int) -> Any:
         files = self._linked if wrapper == _LINKED else [wrapper]
-        return self._modules.load_source(ModuleSource(lambda: link(list(map(_read_ptx, files))), CUDA_CPP))
+        return self._modules.load_source(KernelSource(CUDA_CPP, lambda: link(list(map(_read_ptx, files)))))
 
     def _describe(self, stub: int) -> CallDetails:
         """Name a kernel, and its parameters as its source does."""
         kernel = self.find_kernel(stub)
-        function = parse_cached(kernel.ptx).functions[kernel.entry]
-        first = next((item.location for item in function.instructions if item.location), None)
-        places = list(with_callers(first))
-        names = name_parameters(places[-1].file, places[-1].line) if places else []
-        known = names if len(names) == len(function.params) else []
-        kinds = split_parameters(demangle(kernel.entry))
-        dtypes = list(map(_find_element_type, kinds)) if len(kinds) == len(function.params) else []
-        return CallDetails(*name_and_signature(kernel.entry), params=known, dtypes=dtypes, has_tables=False)
-
-
-def _find_element_type(kind: str) -> str:
-    """Return the NumPy type of what a parameter of this C++ type points to, or "" if that is not a number."""
-    element = re.fullmatch(r"([\w ]+?)[234]?(?: const| volatile)*\*(?: restrict)?", kind.strip())
-    return _NUMPY_TYPES.get(element[1], "") if element else ""
+        names, dtypes = read_parameters(kernel.ptx, kernel.entry)
+        return CallDetails(*name_and_signature(kernel.entry), params=names, dtypes=dtypes, has_tables=False)
 
 
 def _read_ptx(wrapper: int) -> str:
