@@ -21,6 +21,14 @@ def test_only_a_real_local_array_and_a_costly_division_are_reported(gpuwb):
     assert found["tally", "local", 8].endswith("a column of a __shared__ array.")
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="nvcc needs g++")
+@pytest.mark.slow
+def test_a_square_that_calls_pow_is_reported(gpuwb):
+    [kernel] = gpuwb("run", "squares.cu", "--no-check")[1]["kernels"]
+    [finding] = (item for item in kernel["findings"] if item["kind"] == "power")
+    assert (finding["line"], finding["advice"]) == (4, "Multiply it out, as in d * d.")
+
+
 @pytest.mark.parametrize(
     ("text", "names"),
     [

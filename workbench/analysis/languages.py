@@ -40,12 +40,6 @@ _IN_CUPY = _IN_CPP | {
     ),
     'cuda.jit(shared_memory_carveout="MaxL1")': "kernel.preferred_shared_memory_carveout = 0",
     'cuda.jit(shared_memory_carveout="MaxShared")': "kernel.preferred_shared_memory_carveout = 100",
-    "cuda.device_array does not clear its memory. Start from cuda.to_device(np.zeros(...))": (
-        "cupy.empty does not clear its memory. Start from cupy.zeros"
-    ),
-    "the launch's fourth number is in bytes, as in kernel[blocks, threads, 0, count * itemsize]": (
-        "shared_mem is in bytes, as in kernel(grid, block, args, shared_mem=count * itemsize)"
-    ),
 }
 _IN_TRITON = {
     "make them larger, or let each thread handle several elements": "raise the BLOCK size",
@@ -60,11 +54,6 @@ _IN_TRITON = {
     "Remove max_registers or launch_bounds from cuda.jit, or set max_registers=255": "Launch it with maxnreg=255",
     "An option of cuda.jit": "An option",
     "cuda.jit(max_registers=": "kernel[grid](..., maxnreg=",
-    "cuda.device_array does not clear its memory. Start from cuda.to_device(np.zeros(...))": (
-        "torch.empty does not clear its memory. Start from torch.zeros"
-    ),
-    "cuda.atomic.add, min, max or cas": "tl.atomic_add, tl.atomic_min, tl.atomic_max or tl.atomic_cas",
-    "cuda.syncthreads()": "tl.debug_barrier()",
 }
 _PHRASES = {CUDA_CPP: _IN_CPP, CUPY: _IN_CUPY, TRITON: _IN_TRITON}
 

@@ -4,8 +4,14 @@ Triton loads each of a thread's elements even where they are the same, as in a b
 each line.
 """
 
+import contextlib
 import re
 from collections import Counter
+
+from workbench.model.errors import Unsupported
+from workbench.ptx.cubin import read_code
+from workbench.ptx.nvdisasm import read_sass
+from workbench.ptx.ptxas import assemble
 
 _REGISTER = re.compile(r"%\w+")
 _LOAD = re.compile(
@@ -19,7 +25,23 @@ _ENDS_RUN = re.compile(r"^\s*\$L__BB|^[^/]*\b(bra|call|bar|barrier|membar|fence|
 _FIRST_OPERAND = re.compile(r"\s*(?:@\S+ )?[a-z]\S*\s+(\{[^}]*\}|%\w+)")
 
 
-def remove_dead_loads(ptx: str) -> str:
+def remove_redundant_loads(ptx: str, entry: str, original: bytes) -> str:
+    """Remove the dead loads, and merge the repeated ones if the SASS then loads as often as the original cubin's."""
+    ptx = _remove_dead_loads(ptx)
+    merged = _merge_repeated_loads(ptx)
+    with contextlib.suppress(Unsupported):
+        if merged != ptx and _loads_alike(assemble(merged, entry).cubin, original, entry):
+            return merged
+    return ptx
+
+
+def _loads_alike(cubin: bytes, original: bytes, entry: str) -> bool:
+    if read_code(cubin, entry) == read_code(original, entry):
+        return True
+    return read_sass(cubin).count(" LDG.") == read_sass(original).count(" LDG.")
+
+
+def _remove_dead_loads(ptx: str) -> str:
     """Remove each plain global load none of whose results is read."""
     mentions = Counter(_REGISTER.findall(ptx))
     mentions.subtract(_DEFAULT_VALUE.findall(ptx))
@@ -31,7 +53,7 @@ def remove_dead_loads(ptx: str) -> str:
     return _LOAD.sub(keep_if_used, ptx)
 
 
-def merge_repeated_loads(ptx: str) -> str:
+def _merge_repeated_loads(ptx: str) -> str:
     """Turn an unmasked load into moves if the same one has just been made. ptxas keeps the repeats of a masked one."""
     loaded: dict[tuple[str, ...], list[str]] = {}  # the registers of each load whose value still holds
     lines = []

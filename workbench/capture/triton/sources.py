@@ -1,6 +1,5 @@
 """Gives the source of a kernel that Triton compiled, for the user or for torch.compile."""
 
-import contextlib
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,11 +10,10 @@ from workbench.capture.kernel_sources import KernelSource
 from workbench.capture.triton import assembler, lines, signature
 from workbench.capture.triton.cache import CachedKernel, CubinIndex
 from workbench.capture.triton.inductor import GeneratedFile
-from workbench.capture.triton.redundant_loads import merge_repeated_loads, remove_dead_loads
+from workbench.capture.triton.redundant_loads import remove_redundant_loads
 from workbench.model.errors import Unsupported
 from workbench.model.profile import TORCH_COMPILE, TRITON
-from workbench.ptx.cubin import read_code
-from workbench.ptx.ptxas import assemble, with_options
+from workbench.ptx.ptxas import with_options
 
 
 @dataclass(frozen=True)
@@ -72,9 +70,4 @@ def _read_ptx(cubin: bytes, entry: str, cached: CachedKernel, source_path: str) 
         raise Unsupported("Triton's cache has its cubin but not its PTX, as with TRITON_STORE_BINARY_ONLY")
     ptx = lines.follow_moved_files(lines.add_callers(cached.ptx), source_path)
     ptx = with_options(ptx, assembler.list_ptxas_options(cached.metadata), assembler.find_ptxas(cubin))
-    ptx = remove_dead_loads(ptx)
-    merged = merge_repeated_loads(ptx)
-    with contextlib.suppress(Unsupported):  # only the same SASS shows that ptxas merges them too
-        if merged != ptx and read_code(assemble(merged, entry).cubin, entry) == read_code(cubin, entry):
-            return merged
-    return ptx
+    return remove_redundant_loads(ptx, entry, cubin)
