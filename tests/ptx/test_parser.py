@@ -7,9 +7,9 @@ import pytest
 from tests.ptx.others import NAMES, read_ptx
 from tests.ptx.small import HEADER, count_up, make_ptx
 from workbench.model.errors import Unsupported
-from workbench.ptx.parser import parse
+from workbench.ptx.parser import parse, parse_instructions
 from workbench.ptx.ptxas import assemble
-from workbench.ptx.syntax import Immediate, Location
+from workbench.ptx.syntax import Immediate, Location, Register, Symbol
 from workbench.ptx.writer import write, write_instruction
 
 DECLARATIONS = """
@@ -169,3 +169,11 @@ def test_joined_modules_each_number_their_own_files():
 def test_what_cannot_be_parsed_is_named(ptx, cause):
     with pytest.raises(Unsupported, match=cause):
         parse(ptx)
+
+
+def test_a_snippet_that_is_parsed_again_gives_new_instructions_with_their_own_registers_and_location():
+    text, place = "mov.u64 %rd1, table;", Location("a.py", 3)
+    [first], [again] = (parse_instructions(text, {"%rd1": "b64"}, location) for location in (None, place))
+    [shadowed] = parse_instructions(text, {"%rd1": "b64", "table": "b64"}, None)
+    assert first is not again and (first.location, again.location) == (None, place)
+    assert (again.operands[1], shadowed.operands[1]) == (Symbol("table"), Register("table"))

@@ -4,6 +4,7 @@ import itertools
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from tests.profiles import kernel, run
 from tests.ui import stories
@@ -12,6 +13,7 @@ from workbench.model.recordings import RECORDED
 from workbench.protocol.messages import Scope, Settings
 from workbench.session.jobs import InterleaveJob, RunJob, Workload
 from workbench.session.schedule import start_with_defaults
+from workbench.session.updates import find_run
 from workbench.ui.sources import LiveSource
 
 MONTE_CARLO, BLACK_SCHOLES, AOS_SOA = RECORDED
@@ -33,9 +35,30 @@ class Samples(PretendSession):
             self.outcomes.put_nowait(None)
 
 
-def samples(kernels=()):
+class PausedSamples(Samples):
+    """Each run pauses three times. Its third step gives its verdict."""
+
+    async def run(self, target, overrides, arguments, only=None, **_):
+        [made] = await super().run(target, overrides, arguments, only)
+        self.asked[-1] = made.id, 0
+        return self.pause(made.id, 1)
+
+    async def analyse(self, run_id):
+        self.asked.append((run_id, self.paused[run_id]))
+        await self.outcomes.get()
+        return self.pause(run_id, self.paused[run_id] + 1)
+
+    def pause(self, run_id, steps):
+        made = find_run(self.profile, run_id)
+        pending = {1: ("ablation", "line-times"), 2: ("ablation", "line-times"), 3: ("line-times",), 4: ()}[steps]
+        self.put(made := replace(made, kernels=(replace(made.kernels[0], pending=pending),), unfinished=bool(pending)))
+        self.paused = {each: count for each, count in {**self.paused, run_id: steps}.items() if count < 4}
+        return [] if pending else [made]
+
+
+def samples(kernels=(), session=Samples):
     workload = Workload([RunJob(name) for name in RECORDED], Settings(scope=Scope(kernels=kernels)))
-    return LiveSource("GPU", workload, partial(Samples, ()))
+    return LiveSource("GPU", workload, partial(session, ()))
 
 
 async def test_every_samples_defaults_run_before_any_variant():
@@ -81,6 +104,47 @@ async def test_cancelling_drops_the_variants():
         await user.sees("Cancelled", "Not run yet")
         await user.sees_no("more to run")
     assert len(source.session.asked) == 2
+
+
+async def test_verdicts_come_before_the_other_figures_of_all_but_the_selected_run():
+    source = samples(session=PausedSamples)
+    async with watching(source) as user:
+        source.session.allow(1)
+        await user.until(lambda: source.chosen_runs)
+        source.session.allow(35)
+        await user.until(lambda: not source.busy)
+    asked = source.session.asked
+    defaults = [*itertools.product(RECORDED, (0, 1)), *((name, 2) for name in RECORDED)]
+    variants = [(f"{name} n={n}", step) for name in RECORDED for step in (0, 1, 2) for n in (1, 2)]
+    assert asked[:28] == [*defaults, (MONTE_CARLO, 3), *variants]
+    assert [step for _, step in asked[28:]] == [3] * 8
+
+
+async def test_a_paused_runs_figures_are_to_come_until_it_is_cancelled():
+    source = samples(session=PausedSamples)
+    async with watching(source) as user:
+        source.session.allow(2)
+        await user.sees("monte-carlo +2 more to run")
+        await user.until(lambda: user.app.view.status.current_target == BLACK_SCHOLES)
+        assert user.app.view.is_pending(user.app.view.selected, "ablation")
+        await user.press("x")
+        await user.until(lambda: not user.app.view.status.waiting)
+        assert not user.app.view.is_pending(user.app.view.selected, "ablation")
+    assert len(source.session.asked) == 3
+
+
+async def test_stopping_a_sample_drops_the_variants_but_analyses_the_runs_that_were_made():
+    source = samples(session=PausedSamples)
+    async with watching(source) as user:
+        source.session.allow(2)
+        await user.until(lambda: len(source.session.asked) == 3)
+        source.stop()
+        source.session.allow(10)
+        await user.until(lambda: not source.busy)
+    assert [(each.id, each.unfinished) for each in source.profile.runs] == [
+        (MONTE_CARLO, False),
+        (BLACK_SCHOLES, False),
+    ]
 
 
 async def test_a_kernel_that_only_a_variant_has_is_not_reported_as_unmatched():

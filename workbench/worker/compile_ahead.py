@@ -1,6 +1,7 @@
 """Has spare cores compile the kernels of the samples' coming runs, while the worker makes the earlier ones."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,7 +24,7 @@ class SampleCompilers:
     """Compiles each kernel of some samples once. Whatever fails here, the worker compiles for itself."""
 
     def __init__(self, samples: Sequence[PlanRuns], process_count: int) -> None:
-        self._samples, self._server = samples, ForkServer("workbench.worker.sample_compiler")
+        self._samples, self._server = samples, ForkServer("workbench.worker.sample_compiler", [str(os.getpid())])
         self._threads = ThreadPoolExecutor(process_count, "sample compiler")
         self._packed: dict[Compilation, Future[bytes | None]] = {}
 

@@ -1,6 +1,7 @@
 """The process that compiles the samples' kernels for `compile_ahead.py`. It needs no GPU."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 from types import SimpleNamespace
@@ -15,9 +16,11 @@ from workbench.system.processes import die_with_parent
 _WARM_UP_CAPABILITY = 8, 0  # the GPU's own comes with each request
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, worker_pid: int) -> None:
     """Import Numba, and answer each request with a packed kernel. One that fails ends its child."""
     die_with_parent()
+    if os.getppid() != worker_pid:  # it has ended already
+        return
     gc.disable()  # it lives for a few seconds
     import_numpy_without_spinning()
     from workbench.capture.numba import compiled, precompiled, source_compiler
@@ -38,4 +41,4 @@ def main(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))
