@@ -125,7 +125,7 @@ class RunMaker:
         runner = self._targets.running = self._targets.runners[target]
         timer = self._retained.backend.timer
         # Loading the builds of a paused analysis would hold up this run's launches, and show in its trace.
-        with timer.gpu.loading if timer else contextlib.nullcontext():
+        with timer.gpu.loading if timer and target.kind == "sample" else contextlib.nullcontext():
             recorded = runner.record(request.run, self._send, only_bugs=request.only_bugs)
         flush_output()
         self._targets.note_files(map(str, imported_files()))
