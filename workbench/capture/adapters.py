@@ -37,8 +37,8 @@ def attach_compilers(device: Device, is_python: bool = True, is_child: bool = Fa
 
     A program that is not Python gets no Numba, whose import would load NVIDIA's runtime ahead of the emulator's.
     """
-    global _is_python
-    _is_python = is_python
+    global _is_python, _adapts_mlir
+    _is_python, _adapts_mlir = is_python, is_python and _is_installed("numba_cuda_mlir")
     if not isinstance(device, Gpu):
         _attach_to_emulator(cast("Emulator", device), is_child)
     else:
@@ -59,8 +59,17 @@ def preload_adapters() -> None:
         import_adapters()
 
 
+@functools.cache
 def _attach_to_gpu() -> None:
     import_module("workbench.capture.gpu_driver.hooks")
+    if _is_python:
+        from workbench.capture.cupy.patches import adapt_cupy_when_imported
+        from workbench.capture.mlir.patches import adapt_mlir_when_imported
+        from workbench.capture.triton.patches import adapt_triton_when_imported
+
+        adapt_cupy_when_imported()
+        adapt_triton_when_imported()
+        adapt_mlir_when_imported(is_emulated=False)
     if has_numba_cuda():
         from workbench.capture.numba.compiled import adapt_numba
 
@@ -70,10 +79,8 @@ def _attach_to_gpu() -> None:
 def _attach_to_emulator(device: "Emulator", is_child: bool) -> None:
     from workbench.capture.fake_driver import FakeDriver
 
-    global _adapts_mlir
     import_module("workbench.capture.driver_hooks")
     fake = FakeDriver(device)
-    _adapts_mlir = _is_python and _is_installed("numba_cuda_mlir")
     if _adapts_mlir:
         from workbench.capture.fake_driver.c_interface import load_fake_library
         from workbench.capture.mlir.patches import adapt_mlir_when_imported

@@ -38,13 +38,13 @@ class Replay:
     launch: Launch
 
     @cached_property
-    def is_closed(self) -> bool:
-        """Whether it has no PTX, so that only its own binary can be run."""
+    def no_ptx(self) -> str:
+        """Why it has no PTX, so that only its own binary can be run. It is empty if it has some."""
         try:
             self.captured.ptx()
-        except Unsupported:
-            return True
-        return False
+        except Unsupported as error:
+            return str(error)
+        return ""
 
     @cached_property
     def sources(self) -> Sources:
@@ -75,7 +75,7 @@ class Replay:
         except Unsupported:
             return (
                 find_changed_buffers(self.launch, self.captured.shape)
-                if self.is_closed
+                if self.no_ptx
                 else range(len(self.launch.buffers))
             )
         return sorted(read & written)

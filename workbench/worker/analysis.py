@@ -31,7 +31,7 @@ class ExperimentRunner:
 
         If it `pauses`, it yields between stages, and whenever a stage's builds have been started.
         """
-        closed = [profiler for profiler in profilers if profiler.replay and profiler.replay.is_closed]
+        closed = [profiler for profiler in profilers if profiler.replay and profiler.replay.no_ptx]
         with_ptx = [profiler for profiler in profilers if profiler not in closed]
         disturbances: list[str] = []
         if pauses:
