@@ -10,13 +10,14 @@ from tests.profiles import DEVICE
 from workbench.analysis.program import overlap
 from workbench.analysis.program.overlap import covered_ns, shared_ns
 from workbench.analysis.program.totals import total_events
+from workbench.capture.launch import CapturedKernel
 from workbench.devices.gpu.cupti import COPY, KERNEL
 from workbench.measure.call_choice import choose_calls, join_trace, open_profilers
 from workbench.measure.trace import Trace
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, save
 from workbench.model.names import short_name
-from workbench.model.profile import Copies, Profile, Run, Timeline
+from workbench.model.profile import Copies, Profile, Resources, Run, Shape, Timeline
 from workbench.model.timeline import EVENT, Activity, pack, unpack
 
 NAMES = ["_Z4axpyPfi", "plain"]
@@ -46,6 +47,24 @@ def traced_run():
     return replace(
         run, kernels=tuple(row.kernel for row in open_profilers(choose_calls(join_trace(trace, []), run), DEVICE))
     )
+
+
+def test_copies_made_at_the_driver_find_their_calls_and_namesakes_are_kept_apart():
+    shape = Shape((1, 1, 1), (32, 1, 1))
+    first, second = (
+        CapturedKernel("plain", "plain", "", shape, Resources(16), None, str, None, False, calls=1, alias=alias)
+        for alias in ("", "plain 2")
+    )
+    first.unplaced, second.unplaced = {13: "third call", 99: "not traced yet"}, {14: "second call"}
+    trace = Trace(0, aliases={11: "plain 2", 14: "plain 2"})
+    for correlations in [10, 11, 12], [13, 14]:
+        rows = [(100 * at, 100 * at + at, 7, 1) for at in correlations]
+        kernels = records(KERNEL, rows, gridX=1, blockX=(32, 1, 1), correlationId=correlations)
+        trace.add(kernels, records(COPY, []), NAMES, 2000)
+    joined = join_trace(trace, [first, second])
+    assert [(item.captured, item.work.tolist()) for item in joined] == [(first, [10, 12, 13]), (second, [11, 14])]
+    assert (first.snapshots, second.snapshots) == ({2: "third call"}, {1: "second call"})
+    assert first.unplaced == {99: "not traced yet"}
 
 
 def test_overlap_is_counted_once_and_shared_equally():

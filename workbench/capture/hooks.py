@@ -107,6 +107,7 @@ class LaunchHooks:
         self.asking = False  # whether each launch must first ask the observer
         self.last: CapturedKernel | None = None
         self.names: dict[str, str] = {}  # of the Python function behind each entry
+        self.aliases: dict[int, str] = {}  # of the kernels that have one, by the correlation id of each launch
         self.watched: dict[Hashable, WatchedKernel] = {}  # by a key of its adapter's
         self._emulator = None if isinstance(device, Gpu) else cast("Emulator", device)
 
@@ -134,7 +135,7 @@ class LaunchHooks:
 
     def watch(self, key: Hashable, watched: _Watched) -> _Watched:
         """Start watching a kernel at a new launch shape, unless another thread has just done so."""
-        self.names[watched.captured.entry] = watched.captured.name
+        self.names[watched.captured.alias or watched.captured.entry] = watched.captured.name
         return cast(_Watched, self.watched.setdefault(key, watched))
 
     def admits(self) -> bool:

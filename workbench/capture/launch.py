@@ -107,7 +107,7 @@ class Snapshot:
 class CapturedKernel:
     """One specialisation at one launch shape."""
 
-    entry: str  # its name in the PTX and in the trace
+    entry: str  # its name in the PTX
     name: str
     signature: str
     shape: Shape
@@ -128,6 +128,12 @@ class CapturedKernel:
     host_arrays: dict[str, int] = field(default_factory=dict)
     array_sizes: dict[str, int] = field(default_factory=dict)  # the elements of each array: the most in any call
     keeps_alive: object = None  # the memory whose addresses are compiled into it
+    alias: str = ""  # its name in the trace, if other code has the same entry and shape
+
+    @property
+    def key(self) -> tuple[str, Shape]:
+        """Its name and shape in the trace."""
+        return self.alias or self.entry, self.shape
 
 
 def without_ptx(reason: str) -> Callable[[], str]:

@@ -23,12 +23,13 @@ _LIBRARY_FOLDERS = tuple(
 )
 _CUDA_SOURCES = (".cu", ".cuh", ".h", ".hpp")
 _CODE_SUFFIXES = (".py", *_CUDA_SOURCES, ".ptx", ".cubin", ".fatbin", ".ltoir", ".o", ".a")
+INDUCTORS_FILE = re.compile(r"/(\w\w)/c\1[a-z2-7]{49}\.py$")  # which torch.compile writes into its cache
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
 def is_user_file(file: str) -> bool:
-    """Whether a file belongs neither to Python, nor to an installed package, nor to gpuwb."""
-    if file.startswith((*_LIBRARY_FOLDERS, "<")) or "/site-packages/" in file:
+    """Whether a file belongs neither to Python, nor to an installed package or its cache, nor to gpuwb."""
+    if file.startswith((*_LIBRARY_FOLDERS, "<")) or "/site-packages/" in file or INDUCTORS_FILE.search(file):
         return False
     script_folder = str(Path(sys.argv[0]).absolute().parent) if sys.argv else ""
     roots = (root for root in sys.path if root != script_folder and file.startswith(f"{root}/"))

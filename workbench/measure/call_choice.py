@@ -13,7 +13,7 @@ from workbench.capture.launch import CapturedKernel, Launch, Snapshot
 from workbench.measure.pipeline import EXPERIMENTS, PENDING_AT_FIRST
 from workbench.measure.profiler import KernelProfiler
 from workbench.measure.replay import Replay
-from workbench.measure.trace import KernelKey, Trace, TracedCalls
+from workbench.measure.trace import Trace, TracedCalls
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
 from workbench.model.profile import CLOSED, DeviceInfo, Figure, Kernel, Line, Run, SampledCall, Shape
@@ -114,11 +114,8 @@ class TracedKernel:
 
 def join_trace(trace: Trace, captured: Iterable[CapturedKernel]) -> list[TracedKernel]:
     """Pair each kernel's traced calls with what was captured of it, in the order first seen."""
-    by_key: dict[KernelKey, CapturedKernel] = {}
-    for item in captured:
-        key = item.entry, item.shape
-        if key not in by_key or item.calls >= by_key[key].calls:  # the trace cannot tell two of one name apart
-            by_key[key] = item
+    by_key = {item.key: item for item in captured}
+    for key, item in by_key.items():
         traced = trace.get_calls(key)  # so that a kernel with no traced call is listed too
         for correlation in list(item.unplaced):
             if (position := traced.find_call(correlation)) is not None:
@@ -135,9 +132,9 @@ def make_call_weigher(joined: Iterable[TracedKernel]) -> Callable[[CapturedKerne
     by_key = {(item.entry, item.shape): item for item in joined}
 
     def weigh(captured: CapturedKernel) -> tuple[float, int | None, float]:
-        if (captured.entry, captured.shape) not in by_key:
+        if captured.key not in by_key:
             return 0, None, 0
-        kernel = dataclasses.replace(by_key[captured.entry, captured.shape], captured=captured)
+        kernel = dataclasses.replace(by_key[captured.key], captured=captured)
         best = kernel.choose_call()
         return (kernel.size, best[0].call - 1, best[1]) if best else (kernel.size, None, 0)
 

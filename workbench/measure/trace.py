@@ -65,11 +65,15 @@ class TracedCalls:
 class Trace:
     """Gathers a run's timeline and each kernel's calls.
 
-    Times are on the tracer's clock. `selects` says by entry name whether a kernel is listed on its own.
+    Times are on the tracer's clock. `selects` says by entry name whether a kernel is listed on its own. `aliases`
+    gives some launches, by correlation id, another name than their entry's.
     """
 
-    def __init__(self, started_ns: int, selects: Callable[[str], bool] = lambda _: True) -> None:
+    def __init__(
+        self, started_ns: int, selects: Callable[[str], bool] = lambda _: True, aliases: dict[int, str] | None = None
+    ) -> None:
         self.started_ns, self.selects = started_ns, selects
+        self._aliases = {} if aliases is None else aliases
         self.kernels: dict[KernelKey, TracedCalls] = {}
         self.timeline = Timeline()
         self._streams: dict[int, int] = {}
@@ -209,6 +213,8 @@ class Trace:
         keys = np.column_stack(
             [kernels[name].astype(np.int64) for name in ("name", "gridX", "blockX", "dynamicSharedMemory")]
         )
+        if self._aliases:
+            names = self._apply_aliases(keys[:, 0], kernels["correlationId"].tolist(), names)
         hashes = keys @ _MIXERS
         order = np.argsort(hashes, kind="stable")
         edges = np.flatnonzero(np.diff(hashes[order])) + 1
@@ -226,6 +232,15 @@ class Trace:
                 traced.total_ns += int(traced.parts[-1].sum())
                 what[calls] = traced.id
         return what
+
+    def _apply_aliases(self, positions: NDArray[np.int64], correlations: list[int], names: list[str]) -> list[str]:
+        """Change the positions in `names` of the launches that have an alias, and return the names with those added."""
+        added: dict[str, int] = {}
+        names = list(names)  # the tracer's may grow meanwhile
+        for at, correlation in enumerate(correlations):
+            if alias := self._aliases.pop(correlation, None):
+                positions[at] = added.setdefault(alias, len(names) + len(added))
+        return [*names, *added]
 
     def _keep_copies(self, copies: Records, events: Events, correlations: NDArray[np.uint32], first: int) -> Records:
         """Keep and return the rows of a batch's copies, whose events begin at position `first`."""

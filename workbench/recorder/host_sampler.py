@@ -41,6 +41,7 @@ _CALLS: tuple[tuple[HostCall, str, tuple[str, ...]], ...] = (
     ("launch", "/numba/cuda/dispatcher.py", ()),
     ("launch", "/numba/cuda/deviceufunc.py", ()),
     ("launch", "/triton/runtime/", ()),
+    ("launch", "/torch/_inductor/runtime/", ()),
     ("allocation", "/numba/cuda/api.py", ("device_array", "device_array_like", "pinned_array", "managed_array")),
     ("copy", "/numba/cuda/api.py", ("to_device",)),
     ("copy", "/numba/cuda/cudadrv/devicearray.py", ("copy_to_device", "copy_to_host", "__getitem__", "__setitem__")),

@@ -83,12 +83,13 @@ class RunRecorder(HookObserver):
 
     def _begin(self) -> None:
         """Start an empty trace."""
-        self.trace, self._reviewer, self._sent = Trace(self._now_ns(), self._selects_entry), SnapshotReviewer(), 0
+        self.trace = Trace(self._now_ns(), self._selects_entry, self.hooks.aliases)
+        self._reviewer, self._sent = SnapshotReviewer(), 0
         self._lost_records, self._traced_until_ns = 0, self.trace.started_ns
         self.hooks.forget()
 
     @contextlib.contextmanager
-    def watching(self, tracer: Tracer | None) -> Iterator[None]:
+    def watching(self, tracer: Tracer | None = None) -> Iterator[None]:
         """Record, inside this context, all that the process launches. A GPU's tracer reports the driver's calls."""
         ending, pid = threading.Event(), os.getpid()
         self.interrupter.install()
@@ -221,7 +222,7 @@ class RunRecorder(HookObserver):
         if self.on_gpu_use:
             self.on_gpu_use()
         if self.host:
-            self.host.note_launch((captured.entry, captured.shape), sys._getframe(1))
+            self.host.note_launch(captured.key, sys._getframe(1))
 
     def transferring(self) -> None:
         """Note the line that starts a copy."""

@@ -15,6 +15,7 @@ from tests.compilers.gpu.harness import (
 
 pytestmark = [*ON_GPU, needs_triton]
 SECTORS = 2**20 * 4 // 32  # of one array
+SOURCE_LINES = (PROGRAMS / "torch_traps.py").read_text().splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -39,11 +40,9 @@ def test_the_cache_holds_what_it_does_after_a_plain_run(profiled, alone):
 
 @pytest.mark.parametrize("operation", ["float32", "bfloat16", "convolution", "sigmoid"])
 def test_a_closed_kernel_is_timed_cold_and_warm_and_says_what_is_missing(profiled, operation):
-    launched = [
-        kernel
-        for kernel in profiled.run["kernels"]
-        if any(f'outputs["{operation}"]' in line.get("source", "") for line in kernel.get("launched_from", []))
-    ]
+    [number] = (at for at, text in enumerate(SOURCE_LINES, 1) if f'outputs["{operation}"] =' in text)
+    kernels = profiled.run["kernels"]
+    launched = [kernel for kernel in kernels if number in (line["line"] for line in kernel.get("launched_from", []))]
     assert launched, "no kernel is tied to the line that ran it"
     kernel = max(launched, key=lambda kernel: metric(kernel, "total_time_ns"))
     assert profiled.find_compiler(kernel) == "closed"

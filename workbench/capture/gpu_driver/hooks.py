@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from ctypes import c_size_t
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from workbench.capture.user_code import list_frames
 from workbench.devices.gpu.cupti import Tracer
 from workbench.devices.gpu.driver import Gpu
 from workbench.model.errors import Unsupported, WorkbenchError, without_folders
-from workbench.model.profile import CLOSED, NUMBA_MLIR
+from workbench.model.profile import CLOSED, NUMBA_MLIR, Shape
 
 MOST_SHAPES = 64  # of one function that are counted apart. Of its other shapes, only some are seen
 
@@ -52,6 +53,14 @@ class _GraphNode(NamedTuple):
     params: Sequence[bytes]
 
 
+class _AliasedSlot(NamedTuple):
+    """The slot of a kernel with an alias. All its launches are reported, since the trace must be told of each."""
+
+    slot: Slot
+    alias: str
+    next_seen: int  # the count of launches at which more than that is done
+
+
 @dataclasses.dataclass
 class _Function:
     code: KernelCode
@@ -66,16 +75,25 @@ class DriverHooks:
         self._functions: dict[int, _Function] = {}  # by handle
         self._ignored: set[int] = set()  # the handles of numba-cuda's and gpuwb's own kernels
         self._graphs: dict[int, list[_GraphNode]] = {}  # by executable graph, until its first recorded launch
+        self._namesakes: Counter[tuple[str, Shape]] = Counter()  # the kernels of each entry and shape
+        self._aliased: dict[int, _AliasedSlot] = {}  # by tag
         self._lock, self._answering = threading.RLock(), False
 
     def forget(self) -> None:
         """Have every kernel's next launch count as its first. It takes no lock, since its caller holds the run's."""
         self._callback.clear_slots()
-        self._functions.clear()
-        self._ignored.clear()
+        for known in self._functions, self._ignored, self._namesakes, self._aliased:
+            known.clear()
 
     def receive(self, callback_id: int, address: int, tag: int) -> None:
         """Answer a call. Whatever goes wrong, the program's own call goes ahead."""
+        if (
+            (aliased := self._aliased.get(tag))
+            and aliased.slot.tag == tag
+            and aliased.slot.launches <= aliased.next_seen
+        ):
+            self._hooks.aliases[CallbackData.from_address(address).correlation] = aliased.alias
+            return
         with self._lock:
             if self._answering:  # the call is one that the answer itself makes
                 return
@@ -88,6 +106,8 @@ class DriverHooks:
                     import traceback
 
                     traceback.print_exc()
+                if checker := self._hooks.checker:
+                    checker.skip_launch("A kernel", "gpuwb could not read its launch")
                 if tag:
                     self._ignore(read_launch(CallbackData.from_address(address)).handle)
             finally:
@@ -118,8 +138,12 @@ class DriverHooks:
     def _see_launch(self, launch: DriverLaunch, tag: int) -> None:
         hooks, callback = self._hooks, self._callback
         slot = callback.get_slot(tag)
-        if not slot and (_is_made_by_gpuwb() or not (self._gpu.has_context and self._gpu.is_current())):
+        if not slot and _is_made_by_gpuwb():
             self._ignore(launch.handle)
+            return
+        if not (self._gpu.has_context and self._gpu.is_current()):
+            if hooks.checker:
+                hooks.checker.skip_launch("A kernel", "it ran on another GPU, or in a context of the program's own")
             return
         if self._gpu.is_building_graph(launch.stream):  # it is seen when the graph is instantiated
             if slot:
@@ -131,11 +155,15 @@ class DriverHooks:
         slot = slot or self._choose_slot(launch.handle, tag)
         captured = kernel.captured
         if slot and slot.tag == tag:
-            captured.calls = slot.launches - 1
+            captured.calls = max(captured.calls, slot.launches - 1)
         if slot:
             sees_all = hooks.checker or (hooks.call_log and captured.compiler == NUMBA_MLIR)
             is_early = slot.launches < FIRST_CALLS
             slot.next_reported = 0 if sees_all or is_early else slot.launches * 3 // 2
+        if captured.alias:
+            hooks.aliases[launch.correlation] = captured.alias
+            if slot and slot.tag == tag:
+                self._aliased[tag], slot.next_reported = _AliasedSlot(slot, captured.alias, slot.next_reported), 0
         if captured.calls < FIRST_CALLS:
             hooks.observer.launching(captured)
         if hooks.checker or hooks.call_log or captured.calls >= captured.next_wanted:
@@ -182,8 +210,14 @@ class DriverHooks:
             self._functions[launch.handle] = _Function(KernelCode(describe_function(launch.handle), self._cubins))
         code = self._functions[launch.handle].code
         key = code.function.entry, code.cubin, launch.shape  # a graph's node has another handle than its launch had
-        kernel = self._hooks.watched.get(key) or self._hooks.watch(key, DriverKernel(self._gpu, code, launch))
+        if not (kernel := self._hooks.watched.get(key)):
+            kernel, namesakes = DriverKernel(self._gpu, code, launch), (code.function.entry, launch.shape)
+            if count := self._namesakes[namesakes]:
+                kernel.captured.alias = f"{code.function.entry} {count + 1}"
+            self._namesakes[namesakes] += 1
+            self._hooks.watch(key, kernel)
         assert isinstance(kernel, DriverKernel)
+        kernel.code, kernel.original = code, code.function.loaded  # the same cubin may have been loaded again
         return kernel
 
     def _choose_slot(self, handle: int, tag: int) -> Slot | None:
@@ -208,6 +242,7 @@ class DriverHooks:
         gone = [handle for handle, function in self._functions.items() if owner in function.code.function.owners]
         for tag in (*self._ignored, *(tag for handle in gone for tag in self._functions.pop(handle).tags)):
             self._callback.delete_slot(tag)
+            self._aliased.pop(tag, None)
         self._ignored.clear()
 
     # CUDA graphs

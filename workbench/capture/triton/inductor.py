@@ -3,11 +3,9 @@
 import ast
 import hashlib
 import linecache
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-_GENERATED_PATH = re.compile(r"/(\w\w)/c\1[a-z2-7]{49}\.py$")
 _SHOWN_NAME = "inductor_kernel.py"
 
 
@@ -21,7 +19,7 @@ class GeneratedFile:
     @classmethod
     def read(cls, path: str) -> "GeneratedFile | None":
         """Read a file, or return None if its name is not one that Inductor gives."""
-        if not _GENERATED_PATH.search(path):
+        if not INDUCTORS_FILE.search(path):
             return None
         try:
             return cls(path, Path(path).read_text(encoding="utf-8"))
