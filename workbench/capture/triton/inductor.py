@@ -6,6 +6,8 @@ import linecache
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.capture.user_code import INDUCTORS_FILE
+
 _SHOWN_NAME = "inductor_kernel.py"
 
 
