@@ -15,7 +15,6 @@ from workbench.cli.messages import write
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Profile, Run
 from workbench.protocol.messages import Progress
-from workbench.report.compare.search import describe_progress
 from workbench.report.formatting import printable
 from workbench.session.autosave import Autosaver
 from workbench.session.jobs import Workload
@@ -89,8 +88,11 @@ class _HeadlessRun:
         session, autosaver = self._session, self._autosaver
         if session.device:  # the worker has started, so this process is idle while the target imports its libraries
             importlib.import_module("workbench.cli.output_formats")
-        searches = [search for search in session.profile.searches if search.state == "searching"]
-        detail = f": {describe_progress(searches[-1])}" if searches else ""
+        detail = ""
+        if searches := [search for search in session.profile.searches if search.state == "searching"]:
+            from workbench.report.compare.search import describe_progress
+
+            detail = f": {describe_progress(searches[-1])}"
         self._display.update(session.notice, session.progress, detail)
         path_before = autosaver.path
         autosaver.offer(session.profile)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -28,6 +29,31 @@ _DISASSEMBLERS = ThreadPoolExecutor(4, "nvdisasm")
 def parse_sources(ptx: str) -> Sources:
     """Parse PTX and find the source lines that it refers to."""
     return Sources(parse(ptx))
+
+
+@functools.lru_cache(maxsize=64)
+def disassemble_ahead(ptx: str, entry: str, max_registers: int | None) -> Future[Sass]:
+    """Start on the SASS of a kernel that has no `Replay` yet. nvdisasm takes about 0.4 s, however small the kernel.
+
+    This only fills the caches, so any error comes again from `Replay.sass`.
+    """
+
+    def read() -> Sass:
+        program = FlatKernel.of(parse_sources(ptx).module, entry, params=(), buffers=())
+        return _disassemble_once(number_instructions(program).text(), entry, max_registers)
+
+    return _DISASSEMBLERS.submit(read)
+
+
+def _disassemble_once(numbered_ptx: str, entry: str, max_registers: int | None) -> Sass:
+    """Disassemble a kernel, or wait for the thread that is already doing so."""
+    with _get_lock(numbered_ptx):
+        return disassemble(numbered_ptx, entry, max_registers)
+
+
+@functools.lru_cache(maxsize=64)
+def _get_lock(numbered_ptx: str) -> threading.Lock:
+    return threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -100,7 +126,7 @@ class Replay:
 
         def read() -> Sass:
             rebuilt.result()  # which leaves its binary in the assembler's cache
-            return disassemble(self._numbered.text(), captured.entry, captured.max_registers)
+            return _disassemble_once(self._numbered.text(), captured.entry, captured.max_registers)
 
         return _DISASSEMBLERS.submit(read)
 

@@ -156,6 +156,11 @@ class Line(Record, frozen=True, order=True, array_like=True):
         return self.file.endswith(CPP_SUFFIXES)
 
 
+def is_editable(line: Line) -> bool:
+    """Say whether a line is in a file or a notebook cell, unlike generated code such as the wrapper of a ufunc."""
+    return line.file != "<string>"
+
+
 class LineFate(Record, frozen=True):
     """How many of a Python line's PTX instructions each variant kept."""
 

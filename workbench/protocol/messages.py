@@ -280,6 +280,14 @@ class Health(Message, frozen=True):
     throttled: str | None = None  # the reason
 
 
+class KernelLaunched(Message, frozen=True):
+    """A kernel's first launch on the emulator is starting. Only the worker gets this, and starts to disassemble it."""
+
+    ptx: str
+    entry: str
+    max_registers: int | None
+
+
 class HandOver(Message, frozen=True):
     """A run that has ended, from a target's process. The bytes of its arrays follow."""
 
@@ -429,7 +437,9 @@ class Done(Message, frozen=True):
     files: tuple[str, ...] = ()  # of the user's code that a target's process has imported
 
 
-Event = Progress | RunChanged | RunGrew | KernelChanged | PatchChanged | Health | HandOver | CodeRan | Done
+Event = (
+    Progress | RunChanged | RunGrew | KernelChanged | PatchChanged | Health | KernelLaunched | HandOver | CodeRan | Done
+)
 ChildEvent = ChildAttached | ChildUsedGpu | ChildEnding | Event
 
 

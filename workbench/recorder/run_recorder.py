@@ -23,7 +23,7 @@ from workbench.model.errors import DeviceError
 from workbench.model.names import demangle, short_name
 from workbench.model.profile import MOST_EVENTS, Run
 from workbench.model.timeline import Activity
-from workbench.protocol.messages import Event, RunGrew, Scope
+from workbench.protocol.messages import Event, KernelLaunched, RunGrew, Scope
 from workbench.recorder.bugs import with_bugs
 from workbench.recorder.host_watcher import HostWatcher
 from workbench.recorder.interruption import Interrupter
@@ -33,6 +33,7 @@ from workbench.system.threads import start_hidden_thread
 TICK_S, UPDATE_S = 0.05, 0.5
 UPDATE_SHARE = 0.01  # of the program's time, at most
 GIVE_WAY_S = 2.0  # a study that leaves the GPU idle for so long releases the GPU lock, until its next launch
+MOST_ANNOUNCED = 8  # kernels. In a program that has many more, most would be disassembled for nothing
 CLOCK_SLACK_NS = 10**9  # a record further than this outside the run has its times on another profiler's clock
 
 
@@ -71,6 +72,7 @@ class RunRecorder(HookObserver):
         self._paused_ns: int | None = None
         self.progress = 0  # grows while the GPU finishes work or unrecorded launches are made
         self._kernels_traced = self._kernels_skipped = 0
+        self._announced: set[KernelLaunched] = set()
         self._patches = contextlib.ExitStack()
         self._full = False  # the trace has reached MOST_EVENTS
         self._elsewhere = False  # the program used another GPU too
@@ -218,11 +220,17 @@ class RunRecorder(HookObserver):
             self.gpu_lock.share(True)
 
     def launching(self, captured: CapturedKernel) -> None:
-        """Note the line that launches a kernel."""
+        """Note the line that launches a kernel, and announce one that is new and will probably be replayed."""
         if self.on_gpu_use:
             self.on_gpu_use()
         if self.host:
             self.host.note_launch(captured.key, sys._getframe(1))
+        # On a GPU, the worker's tools would slow the program while it is being timed.
+        if not self.timer and not captured.calls and captured.snapshots and len(self._announced) < MOST_ANNOUNCED:
+            event = KernelLaunched(captured.ptx(), captured.entry, captured.max_registers)
+            if event not in self._announced:
+                self._announced.add(event)
+                self.send(event)
 
     def transferring(self) -> None:
         """Note the line that starts a copy."""

@@ -11,6 +11,7 @@ from workbench.capture.user_code import imported_files
 from workbench.devices.gpu.lock import GpuLock
 from workbench.measure.call_choice import open_profilers
 from workbench.measure.pipeline import prepare_experiments
+from workbench.measure.replay import disassemble_ahead
 from workbench.model.errors import WorkbenchError
 from workbench.model.profile import Bug, Run
 from workbench.model.target import Target
@@ -20,6 +21,7 @@ from workbench.protocol.messages import (
     Event,
     Execute,
     Failure,
+    KernelLaunched,
     Planned,
     PlanRuns,
     Reply,
@@ -119,6 +121,13 @@ class RunMaker:
             return targets.hosts_user_code
         return bool(targets.runners) and self._retained.is_exclusive  # Numba's context cannot be given up
 
+    def _handle_event(self, event: Event) -> None:
+        """Act on a recorder's event if it is for the worker, and otherwise pass it on to the session."""
+        if isinstance(event, KernelLaunched):
+            disassemble_ahead(event.ptx, event.entry, event.max_registers)
+        else:
+            self._send(event)
+
     # In the worker
 
     def _make_here(self, request: Execute, target: Target) -> tuple[RetainedRun | None, str | None]:
@@ -126,7 +135,7 @@ class RunMaker:
         timer = self._retained.backend.timer
         # Loading the builds of a paused analysis would hold up this run's launches, and show in its trace.
         with timer.gpu.loading if timer and target.kind == "sample" else contextlib.nullcontext():
-            recorded = runner.record(request.run, self._send, only_bugs=request.only_bugs)
+            recorded = runner.record(request.run, self._handle_event, only_bugs=request.only_bugs)
         flush_output()
         self._targets.note_files(map(str, imported_files()))
         return self._open_recorded(runner, recorded), recorded.fault
@@ -158,7 +167,7 @@ class RunMaker:
 
     def _ask(self, process: TargetProcess, request: Request) -> Reply:
         """Pass a request on to a target's process, and its events on to the session."""
-        done = process.ask(request, self._send)
+        done = process.ask(request, self._handle_event)
         self._targets.note_files(done.files)
         return done.reply
 

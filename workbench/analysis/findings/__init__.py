@@ -21,12 +21,12 @@ from workbench.analysis.findings import (
     resources,
 )
 from workbench.analysis.findings.evidence import KernelEvidence, percent
-from workbench.analysis.findings.finding import Finding, is_editable
+from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.measured import ProfileRuns, Surroundings, add_stream_advice, add_variants
 from workbench.analysis.findings.trials import add_trials
 from workbench.analysis.findings.wording import fit_to_compiler
 from workbench.model.fixes import Patch
-from workbench.model.profile import NUMBA, NUMBA_MLIR, Code, DeviceInfo, Kernel, Run
+from workbench.model.profile import NUMBA, NUMBA_MLIR, Code, DeviceInfo, Kernel, Run, is_editable
 
 __all__ = ["Finding", "ProfileRuns", "Surroundings", "findings"]
 

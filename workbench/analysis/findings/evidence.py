@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from workbench.analysis.findings.finding import WORTHWHILE, Finding, GainBound, is_editable
+from workbench.analysis.findings.finding import WORTHWHILE, Finding, GainBound
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
 from workbench.model.formatting import format_figure, format_value, join_names
 from workbench.model.metrics import METRICS
-from workbench.model.profile import CUDA_CPP, CUPY, Code, DeviceInfo, Kernel, Line, Variant
+from workbench.model.profile import CUDA_CPP, CUPY, Code, DeviceInfo, Kernel, Line, Variant, is_editable
 
 Resource = Literal["memory", "math"]
 

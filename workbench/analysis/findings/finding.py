@@ -9,11 +9,6 @@ from workbench.model.profile import Line
 WORTHWHILE = 0.1  # a smaller share of the time does not repay a change to the code
 
 
-def is_editable(line: Line) -> bool:
-    """Say whether a line is in a file or a notebook cell, unlike generated code such as the wrapper of a ufunc."""
-    return line.file != "<string>"
-
-
 @dataclass(frozen=True)
 class Finding:
     """One reason why a kernel or a run is slow, with the evidence and what to try."""

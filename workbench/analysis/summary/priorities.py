@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.analysis.findings import Finding
-from workbench.analysis.findings.finding import is_editable
 from workbench.analysis.findings.host import LEAST_SHARE
 from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.versions import name_versions
@@ -13,7 +12,7 @@ from workbench.analysis.program.weighting import duration_metric
 from workbench.analysis.summary.kernel import KernelSummary, source_line
 from workbench.model.formatting import format_value, shorten_name
 from workbench.model.host import OPERATOR, PYTHON_FUNCTION, Steady
-from workbench.model.profile import Line, Run, Verdict
+from workbench.model.profile import Line, Run, Verdict, is_editable
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
 ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]

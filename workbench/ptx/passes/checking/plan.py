@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from workbench.analysis.findings.finding import is_editable
 from workbench.model.errors import Unsupported
-from workbench.model.profile import AccessKind, Line
+from workbench.model.profile import AccessKind, Line, is_editable
 from workbench.ptx import effects
 from workbench.ptx.accesses import Access, AddressRange, find_accesses
 from workbench.ptx.async_copies import lower_async_copies
