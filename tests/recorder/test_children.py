@@ -140,6 +140,16 @@ def test_grandchildren_are_seen_and_only_the_first_children_are_replayed(run_pro
     assert "child processes are replayed" in str(profile.runs[-1].kernels[0].missing)
 
 
+def test_a_child_that_only_imports_numba_does_not_load_its_implementations(run_program):
+    """Which numba-cuda's own `test_no_impl_import` requires."""
+    _, printed = run_program("""
+        names = "workbench.recorder.child_recorder", "numba.cuda.np.arraymath"
+        code = f"import sys; from numba import cuda; print([name in sys.modules for name in {names}])"
+        subprocess.run([sys.executable, "-c", code])
+    """)
+    assert printed == "[True, False]\n"
+
+
 def test_a_program_is_followed_through_exec(run_program):
     profile, _ = run_program("""
         k.go()
