@@ -13,7 +13,7 @@ from workbench.capture.gpu_driver.launches import PER_THREAD_STREAM, CallbackDat
 from workbench.model.profile import Shape
 
 LAUNCH, LAUNCH_EX, LOAD = 307, 652, 19
-FUNCTION = 0x7F00_1234_5670
+FUNCTION, CONTEXT = 0x7F00_1234_5670, 0x5500_0000_1000
 
 
 class Cupti:
@@ -31,7 +31,7 @@ class Cupti:
 
     def call(self, callback_id, name, arguments, status=0):
         data = CallbackData(0, name, ctypes.cast(self.keep(arguments), ctypes.POINTER(c_size_t)), correlation=7)
-        data.status = self.keep(struct.pack("I", status))
+        data.status, data.context = self.keep(struct.pack("I", status)), CONTEXT
         for data.site in 0, 1:
             self.invoke(None, 1, callback_id, addressof(data))
         return data
@@ -73,6 +73,13 @@ def test_a_functions_own_slot_takes_its_other_shapes_until_it_is_deleted(cupti):
     cupti.callback.delete_slot(FUNCTION)
     cupti.launch()
     assert len(cupti.reported) == 1
+
+
+def test_launches_in_another_context_are_passed_over(cupti):
+    for context, reports in (CONTEXT + 8, 0), (CONTEXT, 1), (0, 2):
+        cupti.callback.keep_to_context(context)
+        cupti.launch()
+        assert len(cupti.reported) == reports
 
 
 @pytest.mark.parametrize(("image", "status", "reports"), [(b"\x7fELF", 0, 1), (b"\x7fELF", 2, 0), (b"//ptx", 0, 0)])

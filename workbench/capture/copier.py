@@ -1,9 +1,12 @@
 """Copies a call's buffers, within budgets of device memory, host memory and time."""
 
+import contextlib
 import functools
+import os
 import time
 import weakref
 from collections import Counter
+from collections.abc import Iterator
 
 from workbench.capture.call import Call
 from workbench.capture.launch import Snapshot, device_copy
@@ -38,7 +41,7 @@ class Copier:
         if self._host_bytes is not None:
             return {"device": 0, "host": self._host_bytes}
         on_device = 0 if info.emulated else int(DEVICE_SHARE * info.memory_bytes)
-        return {"device": on_device, "host": int(HOST_SHARE * usable_host_bytes())}
+        return {"device": on_device, "host": int(HOST_SHARE * usable_host_bytes() / _count_local_ranks())}
 
     @property
     def is_full(self) -> bool:
@@ -60,7 +63,20 @@ class Copier:
 
     def snapshot(self, entry: str, original: LoadedKernel, call: Call) -> Snapshot:
         """Copy the buffers of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
-        device, started_s = self.device, time.monotonic()
+        with self.charging():
+            return self._take_snapshot(entry, original, call)
+
+    @contextlib.contextmanager
+    def charging(self) -> Iterator[None]:
+        """Charge the time inside this context to the budget, once however often it is nested."""
+        spent_s, started_s = self._spent_s, time.monotonic()
+        try:
+            yield
+        finally:
+            self._spent_s = spent_s + time.monotonic() - started_s
+
+    def _take_snapshot(self, entry: str, original: LoadedKernel, call: Call) -> Snapshot:
+        device = self.device
         self.require_time(entry)
         if reason := find_foreign_launch(device, call.stream) or call.refusal:
             raise Unsupported(reason)
@@ -71,8 +87,9 @@ class Copier:
         if size > self._left[place]:
             raise Unsupported(f"a copy of its {size / 1e6:,.0f} MB of arrays would take too much of the host's memory")
         try:
+            read = functools.partial(device.read, stream=stream) if isinstance(device, Gpu) else device.read
             copies = tuple(
-                device_copy(device, buffer, stream) if place == "device" else device.read(buffer.start, len(buffer))
+                device_copy(device, buffer, stream) if place == "device" else read(buffer.start, len(buffer))
                 for buffer in buffers
             )
         except (DeviceError, MemoryError) as error:
@@ -83,11 +100,16 @@ class Copier:
         weakref.finalize(snapshot, self._add_to_budget, place, size).atexit = False
         self._held.add(snapshot)
         self._made[entry] += 1
-        self._spent_s += time.monotonic() - started_s
         return snapshot
 
     def _add_to_budget(self, place: str, size: int) -> None:
         self._left[place] += size
+
+
+def _count_local_ranks() -> int:
+    """Count the processes of a torchrun job on this machine, which share its memory."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, int(ranks)) if ranks.isdecimal() else 1
 
 
 def find_foreign_launch(device: Device, stream: int) -> str | None:

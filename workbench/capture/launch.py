@@ -128,6 +128,7 @@ class CapturedKernel:
     host_arrays: dict[str, int] = field(default_factory=dict)
     array_sizes: dict[str, int] = field(default_factory=dict)  # the elements of each array: the most in any call
     keeps_alive: object = None  # the memory whose addresses are compiled into it
+    is_from_graph: bool = False  # whether it was copied only after its CUDA graph had run
     alias: str = ""  # its name in the trace, if other code has the same entry and shape
 
     @property

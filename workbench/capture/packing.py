@@ -46,6 +46,7 @@ class PackedLaunch(Struct, frozen=True):
     dtypes: dict[int, str]
     no_ptx: str = ""  # why it has none
     compiler: str = NUMBA
+    is_from_graph: bool = False
 
     @property
     def sizes(self) -> list[int]:
@@ -79,6 +80,7 @@ def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
         dtypes=dict(snapshot.dtypes),
         no_ptx=no_ptx,
         compiler=captured.compiler,
+        is_from_graph=captured.is_from_graph,
     )
 
 
@@ -118,6 +120,7 @@ def unpack_launch(
         binary=packed.binary,
         has_tables=packed.has_tables,
         compiler=packed.compiler,
+        is_from_graph=packed.is_from_graph,
         keeps_alive=places,
     )
     snapshot = Snapshot(

@@ -24,6 +24,7 @@ LEAST_CLOSED_SHARE = 0.01  # of the kernels' time, for a kernel without PTX to b
 ALIKE = 2  # calls whose times are within this ratio stand for one another
 JITTER_NS = 4000  # as do calls this close: a first launch, or one beside others, is slower by a few microseconds
 ENOUGH_SHARE = 0.8  # of a kernel's time: no more snapshots are asked for once a call stands for so much
+_FROM_GRAPH = "Its arrays were copied after its CUDA graph had run, so they may no longer have held its inputs."
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,8 @@ def open_profilers(recorded: list[RecordedKernel], device: DeviceInfo) -> list[K
             profiler.captured, profiler.traced_ns = call.captured, call.typical_ns
             profiler.replay = Replay(call.captured, launch)
             profiler.update(sampled=call.sampled)
+            if call.captured.is_from_graph:
+                profiler.update(notes=(*profiler.kernel.notes, _FROM_GRAPH))
             if reason := profiler.replay.no_ptx:
                 profiler.mark_missing(reason, *(name for name in PENDING_AT_FIRST if name != "replay"))
         else:

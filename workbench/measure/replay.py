@@ -46,6 +46,11 @@ class Replay:
             return str(error)
         return ""
 
+    @property
+    def may_fault(self) -> bool:
+        """Whether it may need memory that was not copied, or inputs that were gone, with nothing to show that."""
+        return bool(self.no_ptx) or self.captured.is_from_graph
+
     @cached_property
     def sources(self) -> Sources:
         """The source lines that the PTX refers to."""

@@ -225,7 +225,7 @@ class TargetRunner:
         """Say where a fault or a hang most likely began."""
         if self.run_recorder and (last := self.run_recorder.hooks.last):
             return f"after {last.name} was launched"
-        return "in code other than Numba's"
+        return "in a kernel other than Numba's"
 
     def read_progress(self) -> Hashable:
         """Return a value that changes while the target launches kernels or the GPU finishes them."""

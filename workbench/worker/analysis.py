@@ -25,19 +25,19 @@ class ExperimentRunner:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
         self.excuses_fault = False  # whether the GPU has faulted in a way that fails no run
+        self._at_risk: tuple[Run, Sequence[KernelProfiler]] | None = None
 
     def analyse(self, run: Run, profilers: list[KernelProfiler], pauses: bool) -> Iterator[None]:
         """Make every experiment on a run that has ended. Sends each kernel's updates, and then the finished run.
 
         If it `pauses`, it yields between stages, and whenever a stage's builds have been started.
         """
-        closed = [profiler for profiler in profilers if profiler.replay and profiler.replay.no_ptx]
-        with_ptx = [profiler for profiler in profilers if profiler not in closed]
+        safe = [profiler for profiler in profilers if not (profiler.replay and profiler.replay.may_fault)]
         disturbances: list[str] = []
         if pauses:
-            yield from self._run_stages_in_steps(run, with_ptx, disturbances)
+            yield from self._run_stages_in_steps(run, safe, disturbances)
         else:
-            self._run_stages(run, with_ptx)
+            self._run_stages(run, safe)
         not_found = describe_regions_not_found(self.settings.regions, [profiler.kernel for profiler in profilers])
         run = replace(run, notes=(*run.notes, *not_found))
         if timer := self.timer:
@@ -46,11 +46,33 @@ class ExperimentRunner:
             if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
                     run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
-        self._time_closed_kernels(run, closed)
-        if self.settings.hardware and not self.excuses_fault:
+        self._at_risk = run, profilers  # the rest come last, so that a fault or a hang costs only their own figures
+        try:
+            self._run_stages(run, [profiler for profiler in profilers if profiler not in safe])
+        except DeviceError:
+            self.excuse("faulted")
+            return
+        finally:
+            self._at_risk = None
+        if self.settings.hardware:
             self.send(Progress(f"reading hardware counters for {run.name}"))
             add_hardware_counters(profilers)
         self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
+
+    def excuse(self, event: str) -> bool:
+        """Finish the run without its last figures, if the replay that faulted or hung was one that might."""
+        if not self._at_risk:
+            return False
+        (run, profilers), self.excuses_fault = self._at_risk, True
+        name = self.replaying.kernel.name if self.replaying else "a kernel"
+        reason = f"the replay of {name} {event}, so it needs memory that gpuwb could not copy"
+        if self.replaying and "replay" in self.replaying.kernel.missing:  # where the driver's words say less
+            self.replaying.update(missing=self.replaying.kernel.missing | {"replay": reason})
+        for profiler in profilers:
+            profiler.replay = None
+            profiler.mark_missing(reason, *profiler.kernel.pending, *["hardware"] * self.settings.hardware)
+        self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
+        return True
 
     def sample(self, runs: Mapping[str, Sequence[KernelProfiler]]) -> None:
         """Add a few timing samples to the kernels of each run, for a live screen."""
@@ -74,18 +96,6 @@ class ExperimentRunner:
         with profiler.replay.launch.borrowed():
             run_experiments(profiler, inputs, *(spec.name for spec in EXPERIMENTS if spec.on_request))
         self.send(KernelChanged(request.run_id, profiler.kernel))
-
-    def _time_closed_kernels(self, run: Run, profilers: Sequence[KernelProfiler]) -> None:
-        """Replay the kernels that have no PTX. They come last, since nothing shows what memory they will need."""
-        try:
-            self._run_stages(run, profilers)
-        except DeviceError:
-            name = self.replaying.kernel.name if self.replaying else "a kernel"
-            self.excuses_fault = True
-            for profiler in profilers:
-                profiler.replay = None
-                reason = f"the replay of {name} faulted, so it needs memory that gpuwb did not find"
-                profiler.mark_missing(reason, *profiler.kernel.pending)
 
     def _run_stages(self, run: Run, profilers: Sequence[KernelProfiler]) -> None:
         """Run every stage, and start each build as soon as it can be."""

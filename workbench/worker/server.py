@@ -166,7 +166,7 @@ class Server:
         """Analyse a run, or only time it if it may pause, and keep its launches if they are wanted."""
         run, pauses = retained_run.run, request.pauses and self.backend.timer is not None
         self.paused.start(run.id, self.experiments.analyse(run, retained_run.profilers, pauses))
-        if request.keep:
+        if request.keep and not self.experiments.excuses_fault:
             self.retained.keep(retained_run)
         self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches
 
@@ -227,7 +227,8 @@ class Server:
 
     def _report_hang(self) -> None:
         cause = describe_hang(self._hang_limit_s(), self._name_suspect(), self.timeout_s == self.settings.timeout_s)
-        self.channel.send(Done(Failure("device", cause), closing=True))
+        reply = messages.Executed() if self.experiments.excuse("did not end") else Failure("device", cause)
+        self.channel.send(Done(reply, closing=True))
         self.targets.close_processes()
         leave()
 

@@ -134,6 +134,10 @@ class TrialRunner:
         retained = self.record(search.problem | search.options(point), self.gpu_lock)
         if not retained.profilers:
             raise WorkbenchError("it launched no kernel")
+        for profiler in retained.profilers:  # here, a pointer that was not followed leads to the study's own memory
+            if profiler.replay and profiler.replay.follows_stored_pointers:
+                with sharing_gpu(self.gpu_lock):
+                    run_experiments(profiler, ExperimentInputs(self.timer), "counting")
         return retained
 
     def _get_outputs(self, retained: RetainedRun) -> Outputs:

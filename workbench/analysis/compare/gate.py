@@ -78,8 +78,8 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
         return False
     ratio, most = found.ratio, 1 + limit
     if ratio.low > most:
-        return found.is_host_bound and ratio.value < BUSY_HOST_RATIO and min(found.run_counts) < BUSY_HOST_RUNS
-    if found.is_host_bound and min(found.run_counts) == 1 and ratio.value > NO_SLOWER_RATIO and ratio.high > most:
+        return found.is_host_bound and ratio.value < BUSY_HOST_RATIO and max(found.run_counts) < BUSY_HOST_RUNS
+    if found.is_host_bound and max(found.run_counts) == 1 and ratio.value > NO_SLOWER_RATIO and ratio.high > most:
         return True
     if max(ratio.value, found.mean_ratio) > most:
         return True

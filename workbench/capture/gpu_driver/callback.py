@@ -40,6 +40,7 @@ class _State(ctypes.Structure):
         ("actions", ctypes.c_uint8 * 1024),  # by callback id
         ("cubins", c_void_p),  # the latest. Each starts with the address of the one before, and then its size
         ("cubin_bytes", c_uint64),
+        ("context", c_uint64),  # the only one whose launches count, unless it is 0
     )
 
 
@@ -73,7 +74,14 @@ call:
   %action = load volatile i8, ptr %action_at
   br i1 %is_exit, label %exit, label %enter
 enter:
-  switch i8 %action, label %done [i8 1, label %launch  i8 2, label %launch_ex]
+  %context_at = getelementptr i8, ptr %data, i64 40
+  %context = load i64, ptr %context_at
+  %wanted_context = load volatile i64, ptr inttoptr (i64 {context} to ptr)
+  %takes_any = icmp eq i64 %wanted_context, 0
+  %is_wanted = icmp eq i64 %wanted_context, %context
+  %counts = or i1 %takes_any, %is_wanted
+  %enter_action = select i1 %counts, i8 %action, i8 0
+  switch i8 %enter_action, label %done [i8 1, label %launch  i8 2, label %launch_ex]
 launch:
   call void @count(i32 %id, ptr %data, ptr %first, ptr %second_at)
   ret void
@@ -259,6 +267,10 @@ class NativeCallback:
     def _pass_on(self, callback_id: int, data: int, tag: int) -> None:
         if receiver := self.receiver:
             receiver(callback_id, data, tag)
+
+    def keep_to_context(self, context: int) -> None:
+        """Pass over the launches in every other context, or with 0 in none."""
+        self._state.context = context
 
     def get_slot(self, tag: int) -> Slot | None:
         """Return the slot that has a tag."""

@@ -82,6 +82,7 @@ class DriverHooks:
     def forget(self) -> None:
         """Have every kernel's next launch count as its first. It takes no lock, since its caller holds the run's."""
         self._callback.clear_slots()
+        self._callback.keep_to_context(0)
         for known in self._functions, self._ignored, self._namesakes, self._aliased:
             known.clear()
 
@@ -99,7 +100,7 @@ class DriverHooks:
                 return
             self._answering = True
             try:
-                with outside_dynamo():
+                with outside_dynamo(), self._gpu.sparing_graphs():
                     self._answer(callback_id, CallbackData.from_address(address), tag)
             except Exception:
                 if os.environ.get("GPUWB_DEBUG"):
@@ -144,6 +145,8 @@ class DriverHooks:
         if not (self._gpu.has_context and self._gpu.is_current()):
             if hooks.checker:
                 hooks.checker.skip_launch("A kernel", "it ran on another GPU, or in a context of the program's own")
+            elif self._gpu.has_context:
+                callback.keep_to_context(int(self._gpu.context))
             return
         if self._gpu.is_building_graph(launch.stream):  # it is seen when the graph is instantiated
             if slot:
@@ -154,6 +157,7 @@ class DriverHooks:
         kernel = self._find_kernel(launch)
         slot = slot or self._choose_slot(launch.handle, tag)
         captured = kernel.captured
+        hooks.last = captured if hooks.checker else None  # otherwise later launches may go unseen
         if slot and slot.tag == tag:
             captured.calls = max(captured.calls, slot.launches - 1)
         if slot:
@@ -196,7 +200,7 @@ class DriverHooks:
             raise Unsupported("a search does not replay kernels that have no PTX")
         is_optional = is_closed and not captured.calls
         hooks.copier.require_time(captured.entry, is_optional)
-        with hooks.observer.copying():
+        with hooks.observer.copying(), hooks.copier.charging():
             call = kernel.describe(params, stream)
             hooks.copier.require_time(captured.entry, is_optional, call.size)
             kernel.require_no_stored_pointers(call)
@@ -249,14 +253,26 @@ class DriverHooks:
 
     def _list_uncopied_nodes(self, graph: int) -> Iterator[_GraphNode]:
         """Yield a node for each of a graph's kernels that has not been launched outside it."""
-        hooks = self._hooks
-        seen = {(item.captured.entry, item.captured.shape) for item in hooks.watched.values() if item.captured.calls}
+        seen = {item.captured.key for item in self._hooks.watched.values() if item.captured.calls}
         for launch in list_graph_launches(driver.CUgraph(graph)):
-            if (key := (describe_function(launch.handle).entry, launch.shape)) not in seen:
+            key = describe_function(launch.handle).entry, launch.shape
+            if key in seen and key not in self._namesakes:  # it is numba-cuda's
+                continue
+            kernel = self._find_kernel(launch)
+            if kernel.captured.alias:
+                self._refuse_namesake(key)
+            elif key not in seen:
                 seen.add(key)
-                kernel = self._find_kernel(launch)
                 with _noting_refusal(kernel):
                     yield _GraphNode(kernel, launch.read_params(kernel.code.function.layout))
+
+    def _refuse_namesake(self, key: tuple[str, Shape]) -> None:
+        """Give up the kernel to which the trace will charge a graph's launches of other code."""
+        for item in list(self._hooks.watched.values()):
+            if isinstance(item, DriverKernel) and item.captured.key == key:
+                item.code.refusal = item.captured.refusal = "a CUDA graph has other code of the same name and shape"
+                item.captured.snapshots.clear()
+                item.captured.unplaced.clear()
 
     def _see_graph_launch(self, graph: int, stream: int, correlation: int) -> None:
         """Copy the arrays of a graph's kernels as its first launch leaves them, since it cannot be stopped midway."""
@@ -268,6 +284,7 @@ class DriverHooks:
             if hooks.checker:
                 hooks.checker.skip_launch(kernel.captured.name, "it ran in a CUDA graph")
             else:
+                kernel.captured.is_from_graph = True
                 with _noting_refusal(kernel):
                     self._copy(kernel, params, stream, correlation)
             kernel.captured.calls += 1
@@ -309,4 +326,6 @@ def watch_gpu_driver(hooks: LaunchHooks, gpu: Gpu, tracer: Tracer) -> Iterator[N
         yield
     finally:
         callback.receiver = hooks.on_forget = None
+        if hooks.checker and not tracer.is_subscribed:
+            hooks.checker.skip_launch("Code other than numba-cuda's", "another profiler was using CUPTI")
         tracer.unsubscribe()

@@ -22,7 +22,8 @@ from workbench.model.errors import Unsupported
 from workbench.model.names import name_and_signature
 from workbench.model.profile import CLOSED
 from workbench.ptx.cubin import list_variables
-from workbench.ptx.linking import keep_kernel, set_initial_values
+from workbench.ptx.linking import keep_kernel, list_plain_variables, set_initial_values
+from workbench.ptx.parser import parse
 
 NO_PTX = "its library comes without PTX, which counts, ablation, line times and checks need"
 STORED_POINTERS = "it may follow pointers that are stored in memory"
@@ -60,6 +61,7 @@ class DriverKernel(WatchedKernel):
 
     def __init__(self, gpu: Gpu, code: KernelCode, launch: DriverLaunch) -> None:
         self.code, self._gpu, self._launch = code, gpu, launch
+        self._stream = 0  # of the latest call that was described
         function, source = code.function, code.source
         name, signature = name_and_signature(function.entry)
         self._plain_details = CallDetails(
@@ -88,21 +90,33 @@ class DriverKernel(WatchedKernel):
     def describe(self, params: Sequence[bytes] | Call, stream: int) -> Call:
         if isinstance(params, Call):
             return params
-        details = self.read_details()
+        details, self._stream = self.read_details(), stream
         note_details(self.captured, details)
         refusal = self.code.refusal or ("it is a cooperative launch" if self._launch.is_cooperative else None)
-        arguments = () if self.code.refusal else find_arguments(params, details, MemoryMap().find)
+        arguments = (
+            ()
+            if self.code.refusal
+            else find_arguments(params, details, MemoryMap(not self.captured.is_from_graph).find)
+        )
         return Call(params, arguments, stream=stream, refusal=refusal)
 
     def require_no_stored_pointers(self, call: Call) -> None:
         """Raise `Unsupported` if a closed kernel's arrays hold pointers. With PTX, counting finds where they lead."""
-        if self.captured.compiler == CLOSED and not call.refusal and any_holds_pointers(self._gpu, call.buffers):
+        if (
+            self.captured.compiler == CLOSED
+            and not call.refusal
+            and any_holds_pointers(self._gpu, call.buffers, call.stream)
+        ):
             raise Unsupported(STORED_POINTERS)
 
     def export(self) -> None:
-        binary = self._gpu.export(self.original, self.code.cubin, self.code.variables)
-        # The driver gives such a variable its first value, which is an address in the process that loads it.
-        values = {name: data for name, data in binary.variables.items() if not holds_pointers(data)}
+        binary = self._gpu.export(self.original, self.code.cubin, self.code.variables, self._stream)
+        values = binary.variables
+        if any(map(holds_pointers, values.values())):  # counting finds where those that the host has set lead
+            if self.captured.compiler == CLOSED:
+                raise Unsupported(STORED_POINTERS)
+            plain = {variable.name for variable in list_plain_variables(parse(self.code.read_ptx()))}
+            values = {name: data for name, data in values.items() if name in plain}
         self.captured.binary = replace(binary, variables=values, cluster=self._launch.cluster)
         if values:
             self.captured.ptx = functools.cache(lambda: set_initial_values(self.code.read_ptx(), values))
@@ -111,7 +125,9 @@ class DriverKernel(WatchedKernel):
         captured, ptx = self.captured, self.code.read_ptx()
         if self._launch.cluster:
             raise Unsupported("it is launched in clusters")
-        if loads_pointers(ptx) and any_holds_pointers(self._gpu, [*call.buffers, *self.code.variables.values()]):
+        if loads_pointers(ptx) and any_holds_pointers(
+            self._gpu, [*call.buffers, *self.code.variables.values()], call.stream
+        ):
             raise Unsupported(STORED_POINTERS)
         if marked := self.code.source.read_marked_ptx and self.code.source.read_marked_ptx():
             ptx = _keep_kernel(marked, captured.entry)

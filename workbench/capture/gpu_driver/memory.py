@@ -21,13 +21,19 @@ MOST_SCANNED_WORDS = 16  # that look like pointers, in each buffer
 
 
 class MemoryMap:
-    """The program's arrays at one moment. PyTorch and CuPy cut theirs from larger allocations, so they are asked."""
+    """The program's arrays at one moment. PyTorch and CuPy cut theirs from larger allocations, so they are asked.
+
+    For a kernel in a CUDA graph they are not, since by then its arrays may have been freed and cut up anew.
+    """
+
+    def __init__(self, asks_pools: bool = True) -> None:
+        self._asks_pools = asks_pools
 
     def find(self, word: int) -> range | None:
         """Return the array that a word points into, or None if it is a number."""
         if word not in ADDRESSES:
             return None
-        if block := self._find_torch_block(word) or pool.find_block(word):
+        if self._asks_pools and (block := self._find_torch_block(word) or pool.find_block(word)):
             return block
         allocation = find_allocation(word)
         if allocation and word != allocation.start and len(allocation) > MOST_POOL_BYTES:
@@ -42,7 +48,7 @@ class MemoryMap:
 
     @functools.cached_property
     def _torch_blocks(self) -> list[range]:
-        """The blocks of PyTorch's allocator, in order. A free one counts too, since a CUDA graph goes on using it."""
+        """The blocks of PyTorch's allocator, in order. A pointer into a free one may be left over in a struct."""
         blocks = []
         with contextlib.suppress(Exception):  # it is not in use, or has another allocator
             cuda = sys.modules["torch"].cuda
@@ -68,6 +74,8 @@ def holds_pointers(data: bytes) -> bool:
     return any(map(find_allocation, likely[-MOST_SCANNED_WORDS:].tolist()))
 
 
-def any_holds_pointers(gpu: Gpu, buffers: Iterable[range]) -> bool:
+def any_holds_pointers(gpu: Gpu, buffers: Iterable[range], stream: int) -> bool:
     """Tell whether any of these buffers starts with pointers to the GPU's memory, as a table of arrays does."""
-    return any(holds_pointers(gpu.read(item.start, min(len(item), SCANNED_BYTES)).tobytes()) for item in buffers)
+    return any(
+        holds_pointers(gpu.read(item.start, min(len(item), SCANNED_BYTES), stream).tobytes()) for item in buffers
+    )

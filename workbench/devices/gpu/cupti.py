@@ -136,6 +136,11 @@ class Tracer:
             for callback_id in callback_ids:
                 self._cupti.cuptiEnableCallback(1, self._subscriber, DRIVER_DOMAIN, callback_id)
 
+    @property
+    def is_subscribed(self) -> bool:
+        """Whether the callbacks are being made."""
+        return self._subscription is not None
+
     def unsubscribe(self) -> None:
         """End the callbacks. A forked child leaves CUPTI alone."""
         if self._subscription and os.getpid() == self._pid:

@@ -1,12 +1,13 @@
 """An NVIDIA GPU, through the CUDA driver, in the primary context that Numba also uses."""
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from workbench.ptx.ptxas import assemble
 _DYNAMIC_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
 _LARGE_CLUSTERS = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+_RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 _LIMITS = driver.CUlimit.CU_LIMIT_STACK_SIZE, driver.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE
 
 
@@ -162,7 +164,17 @@ class Gpu:
         """Prepare one of gpuwb's own threads, whose calls must not spoil a CUDA graph that the program is recording."""
         if self.has_context:
             driver.cuCtxSetCurrent(self.context)
-        driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        driver.cuThreadExchangeStreamCaptureMode(_RELAXED)
+
+    @contextlib.contextmanager
+    def sparing_graphs(self) -> Iterator[None]:
+        """Keep this thread's calls from spoiling a CUDA graph that the program is recording on another stream."""
+        _, mode = driver.cuThreadExchangeStreamCaptureMode(_RELAXED)
+        try:
+            yield
+        finally:
+            if mode is not None:
+                driver.cuThreadExchangeStreamCaptureMode(mode)
 
     def is_current(self) -> bool:
         """Tell whether the GPU's context is the calling thread's."""
@@ -196,11 +208,15 @@ class Gpu:
         """Return how much device memory is still free."""
         return int(call(driver.cuMemGetInfo))
 
-    def read(self, address: int, size: int) -> NDArray[np.uint8]:
-        """Copy device memory to the host, once all work so far has finished."""
+    def read(self, address: int, size: int, stream: int | None = None) -> NDArray[np.uint8]:
+        """Copy device memory to the host, once all work so far has finished, or only that on `stream`."""
         data = np.empty(size, np.uint8)
-        self.synchronize()
-        call(driver.cuMemcpyDtoH, data.ctypes.data, address, size)
+        if stream is None:
+            self.synchronize()
+            call(driver.cuMemcpyDtoH, data.ctypes.data, address, size)
+        else:
+            call(driver.cuMemcpyDtoHAsync, data.ctypes.data, address, size, stream)
+            call(driver.cuStreamSynchronize, stream)
         return data
 
     def write(self, address: int, data: bytes | memoryview) -> None:
@@ -244,11 +260,11 @@ class Gpu:
         if not self._disconnected:
             driver.cuModuleUnload(module)
 
-    def export(self, kernel: LoadedKernel, cubin: bytes, variables: Iterable[str]) -> Binary:
+    def export(self, kernel: LoadedKernel, cubin: bytes, variables: Iterable[str], stream: int | None = None) -> Binary:
         """Gather what another process needs to load a kernel as it is here, with these module variables' values."""
         assert isinstance(kernel, GpuKernel)
         places = kernel.locate_variables(variables)
-        values = {name: self.read(place.start, len(place)).tobytes() for name, place in places.items()}
+        values = {name: self.read(place.start, len(place), stream).tobytes() for name, place in places.items()}
         carveout = call(driver.cuFuncGetAttribute, _CARVEOUT, kernel.function)
         limits = {int(limit): int(call(driver.cuCtxGetLimit, limit)) for limit in _LIMITS}
         return Binary(cubin, kernel.resources, carveout, limits, values)
