@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tests.profiles import detailed_run
-from workbench.model.fixes import EditedFile, Fix, KernelTrials, Patch, PatchedRun, Speedup
+from workbench.model.fixes import EditedFile, Fix, KernelTrials, OptionGain, OtherKernel, Patch, PatchedRun, Speedup
 
 
 def speedup(value):
@@ -57,3 +57,10 @@ def patched_run(made=None):
     run = detailed_run()
     kernels = tuple(replace(kernel, what_ifs=(), stalls={}) for kernel in run.kernels)
     return replace(run, kernels=kernels, patch=made or patch())
+
+
+_CAP = OptionGain("register-cap", "Use a cap of 64 registers", "Launch it with maxnreg=64.", Speedup(1.25, 1.22, 1.28))
+OTHERS = (
+    OtherKernel("gemm", "closed", 0.3, refusal="it is closed, and its library comes without PTX"),
+    OtherKernel("softmax", "triton", 0.2, ("a cap of 64 registers",), (_CAP,)),
+)

@@ -164,3 +164,12 @@ def test_a_saved_diff_keeps_the_strings_that_an_edit_added_and_no_other():
     run = Run("0", "", "", DeviceInfo(), patch=Patch((Fix("", "", "", "", 1, "", "", "identical", True, diff),)))
     [saved] = make_shareable(Profile((run,))).runs[0].patch.fixes
     assert saved.diff == f'{added}\n+a = np.zeros(sizes["…"], order="F")'
+
+
+@pytest.mark.slow
+def test_a_budget_that_has_run_out_is_admitted(tmp_path):
+    done, report = fix(tmp_path, "--device", "emulator", "--budget", "0.000000001s")
+    assert (done.returncode, report["patch"], report["fixes"]) == (0, "", []), done.stderr
+    assert [kernel["refusal"] for kernel in report["fixed_kernels"]] == ["the budget ran out"]
+    assert report["fix_notes"] == ["The budget ran out, so more may be gained."]
+    assert (tmp_path / "runs.txt").read_text().count("\n") == 1

@@ -39,13 +39,21 @@ def test_an_element_is_not_touched_outside_the_test_that_guards_it(record):
     assert not shop.propose("register-sum") and not shop.propose("hoist-loads")
 
 
-def test_a_named_width_is_padded_through_a_new_constant(record, tmp_path):
-    shop = record("""
-        TILE = 8
+@pytest.mark.parametrize(
+    ("value", "shape", "wider", "padded"),
+    [
+        ("8", "(TILE, TILE)", "TILE + 1", "(TILE, TILE_PADDED)"),
+        ("(8, 8)", "TILE", "(TILE[0], TILE[1] + 1)", "shape=TILE_PADDED"),
+    ],
+    ids=["width", "tuple"],
+)
+def test_a_named_width_is_padded_through_a_new_constant(record, tmp_path, value, shape, wider, padded):
+    shop = record(f"""
+        TILE = {value}
 
         @cuda.jit
         def flip(a):
-            tile = cuda.shared.array(shape=(TILE, TILE), dtype=np.float32)
+            tile = cuda.shared.array(shape={shape}, dtype=np.float32)
             x, y = cuda.threadIdx.x, cuda.threadIdx.y
             tile[y, x] = a[y, x]
             cuda.syncthreads()
@@ -56,7 +64,8 @@ def test_a_named_width_is_padded_through_a_new_constant(record, tmp_path):
         assert a[0, 1] == 8
     """)
     shop.accept("pad-shared")
-    assert "TILE = 8\nTILE_PADDED = TILE + 1\n" in shop.text and "(TILE, TILE_PADDED)" in shop.text
+    assert f"TILE = {value}\nTILE_PADDED = {wider}\n" in shop.text and padded in shop.text
+    assert not shop.propose("pad-shared")
     shop.run_edited(tmp_path / "edited", 1)
 
 

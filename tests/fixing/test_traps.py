@@ -178,7 +178,7 @@ def test_an_assumption_keeps_an_edit_out_if_some_calls_were_not_seen(record, dev
     monkeypatch.setattr(search, "RULES", [rule for rule in search.RULES if rule.kind == "powers"])
     fixer = record(one_kernel("if i < m:\n    out[i] = a[i] ** P", "P = 1.5")).fixer
     fixer.saw_every_call = False
-    fixer.search(TryFixes("run", 1e-5, None, (), None), device, None, pool, lambda _: None)
+    fixer.search(TryFixes("run", 1e-5, None, (), None), device, None, pool, OptionSearch([], print), lambda _: None)
     assert fixer.patch.fixes[0].left_out.startswith("Some calls were not recorded")
 
 
@@ -189,6 +189,6 @@ def test_a_rule_that_fails_is_noted_and_the_others_go_on(record, device, pool, m
     [good] = (rule for rule in search.RULES if rule.kind == "powers")
     monkeypatch.setattr(search, "RULES", [dataclasses.replace(good, kind="broken", propose=fail), good])
     fixer = record(one_kernel("if i < m:\n    out[i] = a[i] ** 1.5")).fixer
-    fixer.search(TryFixes("run", 1e-5, None, (), None), device, None, pool, lambda _: None)
+    fixer.search(TryFixes("run", 1e-5, None, (), None), device, None, pool, OptionSearch([], print), lambda _: None)
     assert [fix.kind for fix in fixer.patch.fixes] == ["powers"]
     assert fixer.patch.notes == ("The broken rule failed on kernel (KeyError), and was left out.",)

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tests.patches import COMBINE, FAST_MATH, SWAP, patch, patch_of_file, patched_run
+from tests.patches import COMBINE, FAST_MATH, OTHERS, SWAP, patch, patch_of_file, patched_run
 from tests.profiles import detailed_run, profile
 from tests.ui.stories import LARGE, SMALL, fixing_gpu, gpu, watching
-from workbench.model.fixes import KernelTrials
+from workbench.model.fixes import KernelTrials, Patch
 from workbench.protocol.messages import Settings
 from workbench.session.jobs import RunJob, Workload
 from workbench.ui.app import _choose_first_page
@@ -157,3 +157,18 @@ async def test_what_cannot_be_fixed_is_refused_before_it_runs_again(changes, rea
         assert "try fixes" not in user.screen
         await user.press("f")
         await user.sees(reason)
+
+
+async def test_kernels_that_are_not_edited_are_offered_options_and_no_patch():
+    run = detailed_run()
+    source = fixing_gpu(run)
+    async with watching(source, size=LARGE, page="advice") as user:
+        await user.sees("f try fixes")
+        await user.press("f")
+        await user.sees("Try fixes on")
+        await user.press("enter")
+        await user.until(lambda: source.fix_jobs)
+        source.session.outcomes.put_nowait(replace(run, patch=Patch(state="finished", others=OTHERS)))
+        await user.sees("there is no patch", r"Use a cap of 64 registers +1\.25× faster", "maxnreg=64", "it is closed")
+        await user.press("a")
+        await user.sees("There is no edit to use")

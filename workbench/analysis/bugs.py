@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from workbench.analysis.languages import put_in_cpp
-from workbench.model.profile import Bug, BugThread, Dim3, Line
+from workbench.model.profile import TORCH_COMPILE, TRITON, Bug, BugThread, Dim3, Line
 
 _KIND_ORDER = ("barrier", "bounds", "race", "uninitialized")  # a bug of an earlier kind often causes a later one
 _SCOPE_ORDER = ("grid", "block", "warp", None)
@@ -122,8 +122,77 @@ def describe_bug(bug: Bug) -> str:
 
 def suggest_cure(bug: Bug) -> str:
     """Give the usual cure for a bug, in the language of its lines."""
+    if bug.compiler in (TRITON, TORCH_COMPILE):
+        return _suggest_cure_in_triton(bug)
     cure = _suggest_cure_in_numba(bug)
     return put_in_cpp(cure) if bug.is_cpp or any(line.is_cpp for line in bug.lines) else cure
+
+
+def _suggest_cure_in_triton(bug: Bug) -> str:
+    """Give the cure for a program that works on blocks of elements. Its threads and shared memory are Triton's."""
+    if bug.compiler == TORCH_COMPILE:
+        return (
+            "torch.compile wrote this kernel. Look at its line for indices that repeat or are out of range, or for "
+            "tensors that share memory, and compare the results with those of eager mode."
+        )
+    if bug.kind == "barrier":
+        return (
+            "Move any tl.debug_barrier() out of the branch or loop, so that all the program's threads reach it. Use "
+            "mask= or tl.where for what differs between elements."
+        )
+    if bug.space in ("shared", "local") or bug.circumstance == "shuffled":
+        return (
+            "Triton arranges shared memory, local memory and shuffles itself. Check any tl.inline_asm_elementwise, "
+            "and see whether the results change with num_warps or num_stages."
+        )
+    if bug.circumstance == "misaligned":
+        return "Check what tl.multiple_of and tl.max_contiguous promise, and where the tensor's view starts."
+    if bug.kind == "bounds":
+        return (
+            "Give the tl.load, tl.store or atomic a mask= that tests each axis, such as mask=offsets < n, since the "
+            "last block reaches past the end. Check the strides too."
+        )
+    if bug.kind == "uninitialized":
+        return (
+            "torch.empty does not clear its memory. Start from torch.zeros, or leave out the unwritten elements with "
+            "mask= and other=."
+        )
+    return _suggest_cure_for_race_in_triton(bug)
+
+
+def _suggest_cure_for_race_in_triton(bug: Bug) -> str:
+    if bug.is_lost_update:
+        return (
+            "Give each program offsets of its own. If elements must be shared, update them with tl.atomic_add, "
+            "tl.atomic_min, tl.atomic_max or tl.atomic_cas, in place of tl.load and tl.store."
+        )
+    if bug.circumstance == "locked":
+        return (
+            "Take the lock with tl.atomic_cas, call tl.debug_barrier() before tl.atomic_xchg releases it, and hold "
+            "the same lock for every access to the element."
+        )
+    if bug.circumstance == "aliased":
+        return _suggest_cure_for_race(bug)
+    if bug.other and "atomic" in (bug.thread.action, bug.other.action):
+        between = "in another launch" if bug.scope == "grid" else "beyond a tl.debug_barrier()"
+        return (
+            "If both are updates, use tl.atomic_add or its like for both. Clearing the element, or reading the "
+            f"result, belongs {between}."
+        )
+    if bug.other and bug.other.action == "store":
+        return (
+            "Make the offsets of tl.store differ, within a program and between programs. Leave out the repeats with "
+            "mask=, or combine them with tl.atomic_add."
+        )
+    if bug.scope == "grid":
+        return (
+            "Programs run in any order, and tl.debug_barrier() orders only one. Split the work into two launches, or "
+            "store to a second tensor."
+        )
+    return (
+        "A program's elements are spread over its threads. Put tl.debug_barrier() between the tl.store and the "
+        "tl.load, and in a loop also before the element is stored again."
+    )
 
 
 def _suggest_cure_in_numba(bug: Bug) -> str:

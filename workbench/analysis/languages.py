@@ -1,8 +1,8 @@
-"""Puts advice, which is written for Numba, into the words of CUDA C++, CuPy or Triton."""
+"""Puts advice, which is written for Numba, into the words of CUDA C++, CuPy or Triton, and says how to set options."""
 
 import re
 
-from workbench.model.profile import CUDA_CPP, CUPY, TRITON
+from workbench.model.profile import CUDA_CPP, CUPY, OWN_PTX, TORCH_COMPILE, TRITON, Change, Kernel
 
 _IN_CPP = {
     "swap the indices, as in column, row = cuda.grid(2) and then array[row, column]": (
@@ -57,6 +57,43 @@ _IN_TRITON = {
     "cuda.jit(max_registers=": "kernel[grid](..., maxnreg=",
 }
 _PHRASES = {CUDA_CPP: _IN_CPP, CUPY: _IN_CUPY, TRITON: _IN_TRITON}
+
+_SET_ATTRIBUTE = "cuFuncSetAttribute({function}, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, {{percent}})"
+# For each compiler: how to cap the registers, and how to set shared memory's share of the cache.
+_OPTIONS = {
+    CUDA_CPP: (
+        "Put __maxnreg__({cap}) before the kernel's name, in place of any __launch_bounds__.",
+        "Call cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, {percent}) before the "
+        "launch.",
+    ),
+    CUPY: (
+        'Give the kernel options=("--maxrregcount={cap}",), and remove any __launch_bounds__.',
+        "Set the RawKernel's preferred_shared_memory_carveout to {percent}.",
+    ),
+    TRITON: (
+        "Launch it as kernel[grid](..., maxnreg={cap}), or put maxnreg={cap} in its triton.Config.",
+        "Triton has no option for it. Take compiled = kernel[grid](...), and call the driver's "
+        f"{_SET_ATTRIBUTE.format(function='compiled.function')}.",
+    ),
+    OWN_PTX: (
+        "Put .maxnreg {cap} after the parameters of its .entry, in place of any .maxntid and .minnctapersm.",
+        f"Call {_SET_ATTRIBUTE.format(function='kernel')} before the launch.",
+    ),
+}
+
+
+def explain_change(change: Change, kernel: Kernel) -> str:
+    """Say how to set a register cap or a cache preference on a kernel that no Numba compiled."""
+    compiler, first = kernel.compiler, ""
+    if compiler == TORCH_COMPILE:
+        compiler = TRITON
+        first = "torch.compile wrote this kernel, so first copy it from what TORCH_LOGS=output_code prints. "
+    elif compiler == CUPY and kernel.name.startswith("cupy_"):
+        first = "CuPy wrote this kernel, so first write it as a RawKernel. "
+    for_cap, for_cache = _OPTIONS.get(compiler, _OPTIONS[CUDA_CPP])
+    if change.max_registers:
+        return first + for_cap.format(cap=change.max_registers)
+    return first + for_cache.format(percent=0 if change.prefer == "l1" else 100)
 
 
 def put_in_language(advice: str, compiler: str) -> str:

@@ -129,6 +129,7 @@ def fix(
     device: int | str = "auto",
     model: str = options.DEFAULTS.model,
     python: str | os.PathLike[str] | None = None,
+    nvcc: Texts = (),
     timeout: float = options.DEFAULTS.timeout_s,
 ) -> Results:
     """Try edits on a target's kernels, and run it again with the patch. The keywords are the options of `gpuwb fix`.
@@ -141,7 +142,7 @@ def fix(
     if device == "recording":
         raise UsageError("there is no recording of this target's fixes")
     settings = options.read_settings(
-        device=str(device), model=model, timeout_s=timeout, scope=FIXING, python=_as_text(python)
+        device=str(device), model=model, timeout_s=timeout, scope=FIXING, python=_as_text(python), nvcc=_as_list(nvcc)
     )
     job = FixJob(
         _name_target(target),

@@ -387,6 +387,7 @@ def fix(
     assignments: SetOption = None,
     module: options.ModuleOption = None,
     python: options.PythonOption = None,
+    nvcc: options.NvccOption = None,
     timeout: TimeoutOption = DEFAULTS.timeout_s,
 ) -> None:
     """Try edits on a program's kernels, and print a patch with its measured speed-up. It runs the program twice."""
@@ -398,9 +399,9 @@ def fix(
             raise WorkbenchError("the recorded fix takes no target and no option but --format")
         print_recorded_fix(format)
         return
-    target, arguments = _read_target(target, arguments, module, "script.py, file.py:function or -m MODULE")
+    target, arguments = _read_target(target, arguments, module, "script.py, program.cu, file.py:function or -m MODULE")
     check_fixable(target)  # before it says what it is about to do
-    settings = read_settings(device=device, model=model, timeout_s=timeout, python=python, scope=FIXING)
+    settings = read_settings(device=device, model=model, timeout_s=timeout, python=python, nvcc=nvcc, scope=FIXING)
     job = FixJob(
         target,
         options.read_overrides(assignments),

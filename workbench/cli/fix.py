@@ -15,9 +15,10 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.fixes import Patch
 from workbench.model.formatting import join_names
 from workbench.model.recordings import FOLDER, recorded_fix
+from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.session.autosave import Autosaver
 from workbench.session.exit_status import decide_exit_status
-from workbench.session.jobs import Workload
+from workbench.session.jobs import FixJob, Workload
 from workbench.session.patch_files import apply_patch, save_patch
 
 
@@ -34,7 +35,8 @@ class PatchOptions:
 def fix_and_print(workload: Workload, options: PatchOptions) -> int:
     """Run a fix job, print what it found, and return the exit status."""
     to = choose_destinations(options.format, options.output, workload.settings)
-    say("gpuwb fix runs the program now, and again with the patch. It changes your files only with --apply.")
+    if not any(isinstance(job, FixJob) and job.target.endswith(CUDA_SUFFIX) for job in workload.jobs):
+        say("gpuwb fix runs the program now, and again with the patch. It changes your files only with --apply.")
     autosaver = Autosaver(to.profile, autosave=True)
     outcome = headless.run_headless(workload, autosaver)
     say_saved(autosaver)

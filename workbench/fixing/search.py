@@ -18,16 +18,16 @@ from workbench.fixing.diffs import list_edited_files
 from workbench.fixing.editor import CannotEdit
 from workbench.fixing.launch_sites import NotArithmetic
 from workbench.fixing.meters import CLEAR_CUT, find_speedup
+from workbench.fixing.options import BUDGET_RAN_OUT, LEAST_SHARE, OptionSearch
 from workbench.fixing.rule import FixRule, RuleInput
 from workbench.fixing.rules import RULES
 from workbench.fixing.trials import EditTrial, KernelBench, TrialMaker
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, WorkbenchError
-from workbench.model.fixes import Fix, KernelTrials, Patch
+from workbench.model.fixes import Fix, KernelTrials, OtherKernel, Patch
 from workbench.model.formatting import plural
 from workbench.protocol.messages import Event, PatchChanged, Progress, Scope, TryFixes
 
-LEAST_SHARE = 0.02  # of the kernels' time as it now is: a smaller kernel is tried only if it is named
 AS_GOOD = 1.02  # an earlier edit is preferred unless a later one gains this much more
 MOST_EDITS = 10  # of one kernel
 
@@ -48,12 +48,18 @@ class Fixer:
         self.patch = Patch()  # of the latest search
 
     def search(
-        self, request: TryFixes, device: Device, timer: Timer | None, pool: CompilerPool, send: Callable[[Event], None]
+        self,
+        request: TryFixes,
+        device: Device,
+        timer: Timer | None,
+        pool: CompilerPool,
+        options: OptionSearch,
+        send: Callable[[Event], None],
     ) -> None:
         """Make a patch, and send it whenever it grows."""
         search = _Search(self, request, device, timer, pool, send)
         if request.chosen is None:
-            search.try_everything()
+            search.try_everything(options)
         else:
             search.make_chosen(request.chosen)
         self.patch = search.finish()
@@ -97,10 +103,12 @@ class _Search:
         self.offered: dict[str, Fix] = {}  # the edits that gain but stay out of the patch, by key
         self.outcomes: dict[int, KernelTrials] = {}
         self.gained: set[tuple[int, str]] = set()  # each kernel's position, with a kind of edit that gained on it
+        self.others: list[OtherKernel] = []
         self.notes: list[str] = []
 
-    def try_everything(self) -> None:
-        """Improve each kernel that matters, the largest first."""
+    def try_everything(self, options: OptionSearch) -> None:
+        """Improve each kernel that matters, the largest first. Then time options on those that cannot be edited."""
+        total = sum(kernel.total for kernel in self.kernels) + options.total
         scope, done = Scope(kernels=self.request.kernels), set()
         for position, kernel in enumerate(self.kernels):
             is_wanted = scope.keeps(kernel.name) if scope.kernels else kernel.total >= LEAST_SHARE * sum(self.totals)
@@ -111,17 +119,20 @@ class _Search:
                 continue
             done.add(source)
             started_s = time.monotonic()
-            self.outcomes[position] = KernelTrials(
-                kernel.name, kernel.total / (sum(k.total for k in self.kernels) or 1)
-            )
+            self.outcomes[position] = KernelTrials(kernel.name, kernel.total / (total or 1))
             if started_s > self.deadline_s:
-                self._update(position, refusal="the budget ran out")
+                self._update(position, refusal=BUDGET_RAN_OUT)
             elif kernel.refusal:
                 self._update(position, refusal=kernel.refusal)
             else:
                 self._improve(position)
                 self._release()
             self._update(position, seconds=time.monotonic() - started_s)
+            self._report()
+        for other in options.search(scope, self.deadline_s):
+            self.others.append(other)
+            if other.gains:
+                self._look_for_other_processes()
             self._report()
         if time.monotonic() > self.deadline_s:
             self.notes.append("The budget ran out, so more may be gained.")
@@ -173,6 +184,7 @@ class _Search:
     def make_chosen(self, keys: Sequence[str]) -> None:
         """Make just these edits, in the order in which the last search listed them."""
         last = self.fixer.patch
+        self.others = list(last.others)
         for fix in last.fixes:
             if fix.key not in keys:
                 self._leave_out(fix, "It was not chosen.")
@@ -271,12 +283,15 @@ class _Search:
 
     def _accept(self, trial: EditTrial) -> None:
         self.made.append(describe_trial(trial, self.version, ""))
-        self.is_shared |= bool(self.timer and self.timer.monitor.other_processes())
+        self._look_for_other_processes()
         self.maker.accept(trial)
         self.version = trial.edit.version
         for position, (before, after) in trial.costs.items():
             self.totals[position] *= after.value / before.value
         self._report()
+
+    def _look_for_other_processes(self) -> None:
+        self.is_shared |= bool(self.timer and self.timer.monitor.other_processes())
 
     def _update(self, position: int, **fields: object) -> None:
         self.outcomes[position] = replace(self.outcomes[position], **fields)
@@ -287,7 +302,14 @@ class _Search:
 
     def _report(self) -> Patch:
         fixes, files = (*self.made, *self.offered.values()), list_edited_files(self.version)
-        patch = Patch(fixes, tuple(self.outcomes.values()), self.request.tolerance, files, notes=tuple(self.notes))
+        patch = Patch(
+            fixes,
+            tuple(self.outcomes.values()),
+            self.request.tolerance,
+            files,
+            notes=tuple(self.notes),
+            others=tuple(self.others),
+        )
         self.send(PatchChanged(self.request.run_id, patch))
         return patch
 

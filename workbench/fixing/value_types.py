@@ -280,6 +280,9 @@ def _find_new_array(function: FunctionCode, call: ast.Call, space: str) -> Value
     if not {"shape", "dtype"} <= arguments.keys():
         return UNKNOWN
     shape = arguments["shape"]
+    added = function.version.list_additions(function.file.path).get(dotted_name(shape))
+    if isinstance(added, ast.Assign) and isinstance(added.value, ast.Tuple):  # an earlier edit has padded it
+        shape = added.value
     lengths = shape.elts if isinstance(shape, ast.Tuple) else function.described.constants.get(dotted_name(shape))
     ndim = len(lengths) if isinstance(lengths, list | tuple) else 1
     # All the arrays of dynamic shared memory start at one address.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.capture.launch import CapturedKernel, Launch
-from workbench.devices.gpu.driver import GpuKernel
+from workbench.devices.gpu.driver import Gpu, GpuKernel
 from workbench.devices.interface import LoadedKernel
 from workbench.measure.changed_buffers import find_changed_buffers
 from workbench.model.errors import Unsupported
@@ -126,6 +126,8 @@ class Replay:
         kernel = self.launch.device.load(ptx, self.captured.entry, max_registers)
         if isinstance(kernel, GpuKernel) and self.captured.binary:
             kernel.cluster = self.captured.binary.cluster
+            if isinstance(self.launch.device, Gpu):
+                self.launch.device.prefer_shared(kernel, self.captured.binary.carveout)
         return kernel
 
 

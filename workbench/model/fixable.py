@@ -2,7 +2,7 @@
 
 from workbench.model.errors import UsageError
 from workbench.model.profile import Run
-from workbench.model.suffixes import CUDA_SUFFIX, NOTEBOOK_SUFFIX
+from workbench.model.suffixes import NOTEBOOK_SUFFIX
 from workbench.model.target import find_cell_number
 
 NO_FIX_IN_CELLS = (
@@ -12,14 +12,12 @@ NO_FIX_IN_CELLS = (
 
 
 def explain_unfixable_target(target: str) -> str:
-    """Give the reason if the target is a notebook or CUDA C++, and otherwise ""."""
-    if target.endswith(CUDA_SUFFIX):
-        return "gpuwb fix edits Numba's kernels, and not CUDA C++. gpuwb run says what to change"
+    """Give the reason if the target is a notebook, and otherwise ""."""
     return NO_FIX_IN_CELLS if target.endswith(NOTEBOOK_SUFFIX) else ""
 
 
 def check_fixable(target: str) -> None:
-    """Raise if the target is a notebook, or CUDA C++."""
+    """Raise if the target is a notebook."""
     if reason := explain_unfixable_target(target):
         raise UsageError(reason)
 

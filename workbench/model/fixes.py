@@ -51,6 +51,27 @@ class KernelTrials(Struct, frozen=True, omit_defaults=True):
     seconds: float = 0
 
 
+class OptionGain(Struct, frozen=True):
+    """An option that makes a kernel clearly faster. It is the user's to set, and is never in a patch."""
+
+    kind: str  # "register-cap" or "cache-preference"
+    title: str  # such as "Use a cap of 64 registers"
+    how: str  # to set it with the kernel's compiler, as a sentence
+    speedup: Speedup  # of the kernel, with this option alone
+
+
+class OtherKernel(Struct, frozen=True, omit_defaults=True):
+    """What was tried on a kernel that no Numba compiled, and so is not edited."""
+
+    name: str
+    compiler: str
+    share: float  # of the run's kernel time, or on the emulator of its steps
+    tried: tuple[str, ...] = ()  # the options that were timed, such as "a cap of 64 registers"
+    gains: tuple[OptionGain, ...] = ()  # the best of each kind, largest first
+    refusal: str = ""  # why nothing could be timed, as a clause
+    timed_share: float = 1  # of its own time: that of the launch shape and specialisation which was replayed
+
+
 class EditedFile(Struct, frozen=True):
     """A file's bytes before and after the patch."""
 
@@ -78,3 +99,4 @@ class Patch(Struct, frozen=True, omit_defaults=True):
     state: Literal["searching", "running", "finished"] = "searching"  # "running" is the patched program's run
     patched_run: PatchedRun | None = None  # on the emulator it has no times
     notes: tuple[str, ...] = ()
+    others: tuple[OtherKernel, ...] = ()

@@ -379,6 +379,7 @@ class Bug(Record, frozen=True):
     axis: int | None = None  # of a bad index
     more_lines: tuple[Line, ...] = ()  # on which the same mistake shows too
     is_cpp: bool = False  # its kernel is CUDA C++, even if its lines are those of a Python file
+    compiler: str = ""  # of its kernel, if a GPU's driver reported the launch
     # Which element it was. These may be the run's data, so they are never saved.
     index: tuple[int, ...] = ()  # with an axis, the index on that axis alone
     length: int | None = None  # of that axis

@@ -35,7 +35,9 @@ def _clean_run(run: Run) -> Run:
 
 def _clean_patch(patch: Patch) -> Patch:
     """Drop the whole files, and the strings and comments of the edited lines, which may be the host's."""
-    return replace(patch, files=(), fixes=tuple(replace(fix, diff=_clean_diff(fix.diff)) for fix in patch.fixes))
+    fixes = tuple(replace(fix, diff=_clean_diff(fix.diff)) for fix in patch.fixes)
+    others = tuple(replace(kernel, refusal=_clean(kernel.refusal)) for kernel in patch.others)
+    return replace(patch, files=(), fixes=fixes, others=others)
 
 
 def _clean_diff(diff: str) -> str:

@@ -55,7 +55,8 @@ class RunRecorder(HookObserver):
         self.device, self.timer, self.scope, self.run, self.send = device, timer, scope, run, send
         self.hooks = LaunchHooks(device, self, checker=checker)
         self.hooks.keeps_arrays = scope.keeps_arrays and not (checker and checker.strict)
-        self.hooks.copies_closed = gpu_lock is None  # a search replays in the process whose memory the program uses
+        # Their replays may fault: a search makes them in the program's own process, and `fix` would lose its calls.
+        self.hooks.copies_closed = gpu_lock is None and not scope.logs_calls
         if scope.logs_calls:
             from workbench.capture.call_log import CallLog
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from workbench.analysis.bugs import describe_bug, merge_bugs, name_bug, suggest_cure
 from workbench.model.formatting import plural
-from workbench.model.profile import NUMBA, NUMBA_MLIR, Bug, Profile, Run
+from workbench.model.profile import CLOSED, NUMBA, NUMBA_MLIR, Bug, Profile, Run
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import Conclusion, Heading, end_section
 from workbench.report.components.priorities import format_advice, quote_line
@@ -46,8 +46,18 @@ def bugs_section(runs: Sequence[Run], width: int) -> Iterator[RenderableType]:
             title += text(f"  with {', '.join(map(short_run_name, affected))}", "dim")
         yield from (Text(), Heading(title), indent(explain_bug(bug, source, width - 2)))
     yield end_section()
-    for name, reason in {name: reason for run in runs for name, reason in run.unchecked.items()}.items():
-        yield from (Text(), text(f"{name} was not checked for bugs: {reason}.", "yellow"))
+    for sentence in _describe_unchecked(runs):
+        yield from (Text(), text(sentence, "yellow"))
+
+
+def _describe_unchecked(runs: Sequence[Run]) -> Iterator[str]:
+    """Give a sentence for each kernel that ran without checks, and one for all the closed ones."""
+    reasons = {name: reason for run in runs for name, reason in run.unchecked.items()}
+    closed = reasons.keys() & {kernel.name for run in runs for kernel in run.kernels if kernel.compiler == CLOSED}
+    yield from (f"{name} was not checked for bugs: {reasons[name]}." for name in reasons if name not in closed)
+    if closed:
+        verb = "was" if len(closed) == 1 else "were"
+        yield f"{plural(len(closed), 'library kernel')} without PTX {verb} not checked for bugs."
 
 
 def _is_part_of(own: Bug, merged: Bug) -> bool:

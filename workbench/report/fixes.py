@@ -1,5 +1,6 @@
 """The report of `gpuwb fix`: each edit with its measured gain and its reason, the patch, and the patched run."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
@@ -7,10 +8,11 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from workbench.model.fixes import KernelTrials, Patch, Speedup
+from workbench.analysis.compare.ratio import NEARLY_ALL
+from workbench.model.fixes import KernelTrials, OtherKernel, Patch, Speedup
 from workbench.model.formatting import format_value, join_names, plural
 from workbench.model.profile import Run
-from workbench.report.components.fixes import describe_gain, describe_results, format_speedup
+from workbench.report.components.fixes import describe_gain, describe_results, explain_no_gain, format_speedup
 from workbench.report.components.grid import columns, heading, indent, labelled_rows, rule, text
 from workbench.report.components.markup import Conclusion, end_section, mark, only_shared
 from workbench.report.csv import TidyTable
@@ -62,6 +64,8 @@ def fix_report(run: Run, width: int, recording: bool = False) -> RenderableType:
     parts: list[RenderableType] = [heading(f"{run.name} on {device_label(run, recording)}", level=1)]
     for kernel in patch.kernels:
         parts += [Text(), rule(_head_kernel(kernel, run), width), *_describe_kernel(kernel, patch)]
+    if patch.others:
+        parts += _describe_others(run, patch, width)
     if patch.files:
         parts += [Text(), rule("Patch", width), Segments(_list_segments(patch))]
     if patch.fixes:
@@ -87,8 +91,12 @@ def _conclude(patch: Patch, width: int) -> Conclusion:
     return Conclusion(None, [*parts, *map(text, patch.notes)])
 
 
+def _format_share(share: float, run: Run) -> str:
+    return f"{format_value(share, 'ratio')} of the kernels' {'work' if run.device.emulated else 'time'}"
+
+
 def _head_kernel(kernel: KernelTrials, run: Run) -> str:
-    share = f"{format_value(kernel.share, 'ratio')} of the kernels' {'work' if run.device.emulated else 'time'}"
+    share = _format_share(kernel.share, run)
     gain = f"{format_speedup(kernel.speedup.value)} faster" if kernel.speedup else ""
     return join_present(printable(kernel.name), share, gain, separator=" · ")
 
@@ -119,6 +127,38 @@ def _describe_kernel(kernel: KernelTrials, patch: Patch) -> Iterator[RenderableT
         yield indent(text("None of gpuwb's edits applies to it."))
     if fixes:
         yield indent(text(f"Each edit was verified on {plural(kernel.verified_calls, 'call')}.", "dim"))
+
+
+def _describe_others(run: Run, patch: Patch, width: int) -> Iterator[RenderableType]:
+    """Give a section to each kernel that an option makes faster, and a line to each of the rest."""
+    for kernel in patch.others:
+        if kernel.gains:
+            title = f"{printable(kernel.name)} · {_format_share(kernel.share, run)}"
+            yield from (Text(), rule(title, width), *_describe_options(kernel))
+    if idle := [kernel for kernel in patch.others if not kernel.gains]:
+        yield from (Text(), rule("Kernels with nothing to offer", width))
+        for kernel in idle:
+            share = format_value(kernel.share, "ratio")
+            yield indent(text(kernel.name, "bold") + text(f" ({share}): {explain_no_gain(kernel)}."))
+    advice = f"gpuwb fix edits only Numba's kernels. For advice on the others: gpuwb run {shlex.quote(run.target)}"
+    yield from (end_section(level=2), Text(), text(advice, "dim"))
+
+
+def _describe_options(kernel: OtherKernel) -> Iterator[RenderableType]:
+    rows: list[tuple[str, Text]] = []
+    for gain in kernel.gains:
+        speedup = f"{format_speedup(gain.speedup.value)} faster"
+        rows += [
+            ("–", text(gain.title, "bold")),
+            ("", Text.assemble((speedup, "bold"), _format_interval(gain.speedup))),
+            ("", text(f"Not in the patch. {gain.how}", "yellow")),
+        ]
+    yield indent(labelled_rows(rows, "list"))
+    if len(kernel.gains) > 1:
+        yield indent(text("Each was timed alone.", "dim"))
+    if kernel.timed_share < NEARLY_ALL:
+        share = format_value(kernel.timed_share, "ratio")
+        yield indent(text(f"It has several launch shapes or builds. The one timed takes {share} of its time.", "dim"))
 
 
 def _format_interval(speedup: Speedup | None) -> str:
@@ -155,6 +195,22 @@ def _speedup_document(speedup: Speedup | None) -> Document | None:
     return {"value": speedup.value, "low": speedup.low, "high": speedup.high} if speedup else None
 
 
+def _other_document(kernel: OtherKernel) -> Document:
+    gains = [
+        {"kind": gain.kind, "title": gain.title, "how": gain.how, "speedup": _speedup_document(gain.speedup)}
+        for gain in kernel.gains
+    ]
+    return known_fields(
+        kernel=kernel.name,
+        compiler=kernel.compiler or None,
+        share=kernel.share,
+        tried=kernel.tried,
+        gains=gains,
+        timed_share=kernel.timed_share if kernel.tried else None,
+        refusal=kernel.refusal or None,
+    )
+
+
 def patch_document(patch: Patch) -> Document:
     """Give the fields that a patch adds to a profile's JSON."""
     kernels = [
@@ -186,15 +242,21 @@ def patch_document(patch: Patch) -> Document:
         fixes=fix_rows(patch),
         tolerance=patch.tolerance,
         fixed_kernels=kernels,
+        other_kernels=[_other_document(kernel) for kernel in patch.others] or None,
         patched_run=patched_run,
         fix_notes=patch.notes or None,
     )
 
 
 def fix_table(patch: Patch) -> TidyTable:
-    """Give a row of CSV for each edit."""
+    """Give a row of CSV for each edit, and for each option that gains."""
+    options = [
+        {"kernel": kernel.name, "in_patch": False, "left_out": gain["how"], **gain}
+        for kernel in patch.others
+        for gain in _other_document(kernel)["gains"]
+    ]
     rows = []
-    for row in fix_rows(patch):
+    for row in (*fix_rows(patch), *options):
         speedup = row.get("speedup", {})
         row |= {"speedup": speedup.get("value"), "speedup_low": speedup.get("low"), "speedup_high": speedup.get("high")}
         rows.append({name: row.get(name) for name in _COLUMNS})

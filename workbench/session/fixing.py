@@ -11,7 +11,7 @@ from workbench.analysis.compare.patched import compare_patched_run, find_fault_o
 from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.fixable import check_fixable, explain_unfixable_run
 from workbench.model.fixes import Fix, Patch
-from workbench.model.profile import NUMBAS, Run
+from workbench.model.profile import Run
 from workbench.model.study import format_typed
 from workbench.model.target import parse_target
 from workbench.protocol import messages
@@ -76,8 +76,8 @@ class FixRunner:
             check_kernel_patterns(Scope(kernels=tuple(job.kernels)), [run, *find_child_runs(session.profile, run.id)])
             if reason := explain_unfixable_run(run):
                 raise UsageError(reason)
-            if not any(kernel.compiler in NUMBAS for kernel in run.kernels):
-                raise TargetError(f"{run.name} launched no Numba kernel, so there is nothing to edit")
+            if not run.kernels:
+                raise TargetError(f"{run.name} launched no kernel, so there is nothing to fix")
         return run
 
     async def _search(self, run: Run, job: FixJob, chosen: Sequence[str] | None) -> None:

@@ -5,7 +5,10 @@ import pkgutil
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from workbench.measure.profiler import KernelProfiler
 from workbench.model.errors import DeviceError, UsageError, WorkbenchError
+from workbench.model.formatting import plural
+from workbench.model.profile import Change
 from workbench.model.target import parse_target
 from workbench.protocol import messages
 from workbench.protocol.channel import ServerChannel, leave, silence_output
@@ -171,11 +174,18 @@ class Server:
         self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches
 
     def _try_fixes(self, request: messages.TryFixes) -> messages.FixesTried:
-        """Search for edits, and then leave the GPU to the patched program."""
+        """Search for edits and options, and then leave the GPU to the patched program."""
+        from workbench.fixing.options import OptionSearch
+
+        def try_changes(profiler: KernelProfiler, changes: tuple[Change, ...]) -> None:
+            self.channel.send(Progress(f"trying {plural(len(changes), 'option')} on {profiler.kernel.name}"))
+            self.experiments.probe(messages.Probe(request.run_id, profiler.kernel.id, changes), [profiler])
+
         retained_run, backend = self.retained.runs.get(request.run_id), self.backend
         if not (retained_run and retained_run.fixer and self.compilers):
             raise UsageError("gpuwb holds no calls of this run to try fixes on")
-        retained_run.fixer.search(request, backend.device, backend.timer, self.compilers, self.channel.send)
+        options = OptionSearch(retained_run.profilers, try_changes)
+        retained_run.fixer.search(request, backend.device, backend.timer, self.compilers, options, self.channel.send)
         self.retained.release_exclusive_gpu()
         return messages.FixesTried()
 

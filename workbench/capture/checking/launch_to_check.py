@@ -19,3 +19,4 @@ class LaunchToCheck:
     kernel: str = ""  # what reports call it
     variables: Mapping[str, range] = field(default_factory=dict)  # of the unchecked kernel's module, that the host uses
     is_rehearsal: bool = False  # whether the program's own launch follows, so that all this one does must be undone
+    compiler: str = ""  # if the cures need its words

@@ -19,6 +19,7 @@ from workbench.ptx.passes.checking.instrument import add_checks
 from workbench.ptx.passes.checking.layout import LEAST_BLOCK_BITS, BlockState, Releases
 from workbench.ptx.passes.checking.output import CheckedPtx
 from workbench.ptx.passes.checking.plan import CheckPlan
+from workbench.ptx.passes.silencing import silence_printf
 
 # With so many registers, a block of 1,024 threads fits. With the fewer, so does any grid of a cooperative launch.
 MOST_REGISTERS, MOST_COOPERATIVE_REGISTERS = 64, 32
@@ -115,7 +116,8 @@ class LaunchChecker:
     def _get_kernel(self, launch: LaunchToCheck) -> _CheckedKernel:
         """Return the checked kernel for a launch. It is built if this is its first."""
         block_bits = max(LEAST_BLOCK_BITS, (launch.shape.blocks + 2).bit_length())
-        key = launch.ptx, launch.entry, block_bits, len(launch.buffers), _find_buffers(launch.params, launch.buffers)
+        buffers = len(launch.buffers), _find_buffers(launch.params, launch.buffers)
+        key = launch.ptx, launch.entry, launch.is_rehearsal, block_bits, buffers
         if key not in self._kernels and key not in self._refusals:
             try:
                 self._kernels[key] = self._build_kernel(launch, block_bits)
@@ -127,7 +129,10 @@ class LaunchChecker:
 
     def _build_kernel(self, launch: LaunchToCheck, block_bits: int) -> _CheckedKernel:
         """Add the checks to a kernel, and load it."""
-        plan = CheckPlan(parse_cached(launch.ptx), launch.entry, launch.params, launch.buffers, block_bits)
+        module = parse_cached(launch.ptx)
+        if launch.is_rehearsal:  # the program's own launch will print
+            module = silence_printf(module)
+        plan = CheckPlan(module, launch.entry, launch.params, launch.buffers, block_bits)
         checked = add_checks(plan, self.suppress, define_grid_sync=isinstance(self.device, Gpu))
         registers = MOST_COOPERATIVE_REGISTERS if plan.has_grid_sync else MOST_REGISTERS
         loaded = self.device.load(checked.text, launch.entry, registers, name=launch.kernel or None)

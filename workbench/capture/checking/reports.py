@@ -89,7 +89,8 @@ class ReportReader:
                 position = details.pop(0) if len(regions) > 1 else 0
                 region = regions[position] if regions else None
                 entry = _Entry(site, own, problem, details, region, launch, floor)
-                self._found[number] = replace(self._make_bug(entry), is_cpp=self._plan.lines.is_cpp), region
+                bug = replace(self._make_bug(entry), is_cpp=self._plan.lines.is_cpp, compiler=launch.compiler)
+                self._found[number] = bug, region
 
     def _make_bug(self, entry: _Entry) -> Bug:
         """Describe one report."""

@@ -116,4 +116,4 @@ class DriverKernel(WatchedKernel):
         if marked := self.code.source.read_marked_ptx and self.code.source.read_marked_ptx():
             ptx = _keep_kernel(marked, captured.entry)
         parts = captured.entry, captured.shape, call.params, call.buffers, call.names, captured.name
-        return LaunchToCheck(ptx, *parts, self.code.variables, is_rehearsal=True)
+        return LaunchToCheck(ptx, *parts, self.code.variables, is_rehearsal=True, compiler=captured.compiler)

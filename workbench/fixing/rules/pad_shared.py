@@ -21,10 +21,8 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         shape = list_array_arguments(value).get("shape")
         loads = [node for node in find_all(main.body, ast.Name) if node.id == name and isinstance(node.ctx, ast.Load)]
         is_only_indexed = len(loads) == sum(use.name == name and use.indices is not None for use in uses)
-        if isinstance(shape, ast.Tuple) and len(shape.elts) > 1 and is_only_indexed:
-            width = main.constant(shape.elts[-1])
-            if width and width % 2 == 0:
-                widths[name] = shape.elts[-1]
+        if shape and is_only_indexed and (width := _find_even_width(main, shape)):
+            widths[name] = width
     for names in dict.fromkeys([*((name,) for name in widths), tuple(widths)] if widths else []):
         editor = Editor()
         added: set[str] = set()
@@ -36,6 +34,22 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         yield Edit(code.version.edited(editor), title, place_of(main, widths[names[0]]), obstacle=obstacle)
 
 
+def _find_even_width(main: FunctionCode, shape: ast.expr) -> ast.expr | None:
+    """Find what sets the last of several lengths, if that is even: its own expression, or a global tuple."""
+    if isinstance(shape, ast.Tuple):
+        width = main.constant(shape.elts[-1]) if len(shape.elts) > 1 else None
+        return shape.elts[-1] if width and width % 2 == 0 else None
+    lengths = _get_global_shape(main, shape)
+    return shape if len(lengths) > 1 and lengths[-1] % 2 == 0 else None
+
+
+def _get_global_shape(main: FunctionCode, node: ast.expr) -> tuple[int, ...]:
+    """Return the value of a global tuple, or () for anything else."""
+    name = dotted_name(main.resolve(node))
+    value = None if main.is_local(name.partition(".")[0]) else main.described.constants.get(name)
+    return value if isinstance(value, tuple) else ()
+
+
 def _can_name_wider(main: FunctionCode, width: ast.expr) -> bool:
     """Whether a width is a global, beside which another can be set."""
     name = dotted_name(main.resolve(width))
@@ -43,10 +57,12 @@ def _can_name_wider(main: FunctionCode, width: ast.expr) -> bool:
 
 
 def _write_wider(editor: Editor, main: FunctionCode, width: ast.expr, added: set[str]) -> str:
-    """Write a width plus one. Numba takes no arithmetic in a shape, so a named width gets a new global."""
+    """Write a width or a shape with one more column. Numba takes no arithmetic there, so a name gets a new global."""
     name, file = dotted_name(main.resolve(width)), main.file
+    lengths = _get_global_shape(main, width)
     if not _can_name_wider(main, width):
-        return str(int(main.constant(width) or 0) + 1)
+        return str((*lengths[:-1], lengths[-1] + 1) if lengths else int(main.constant(width) or 0) + 1)
+    wider = f"({', '.join(f'{name}[{axis}]' for axis in range(len(lengths)))} + 1)" if lengths else f"{name} + 1"
     padded = main.new_name(
         f"{name.rpartition('.')[2]}_PADDED", list(file.names.keys() - main.version.list_additions(file.path).keys())
     )
@@ -54,9 +70,9 @@ def _write_wider(editor: Editor, main: FunctionCode, width: ast.expr, added: set
         added.add(padded)
         stores = [file.statement_of(node) for node in file.names.get(name, ()) if isinstance(node.ctx, ast.Store)]
         if len(stores) == 1 and stores[0] in file.tree.body:
-            editor.insert_after(file, stores[0], [f"{padded} = {name} + 1"])
+            editor.insert_after(file, stores[0], [f"{padded} = {wider}"])
         else:
-            editor.insert_before(file, file.top_statement_of(main.node), [f"{padded} = {name} + 1", "", ""])
+            editor.insert_before(file, file.top_statement_of(main.node), [f"{padded} = {wider}", "", ""])
     return padded
 
 

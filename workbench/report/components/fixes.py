@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from workbench.model.fixes import Fix
+from workbench.model.fixes import Fix, OtherKernel
+from workbench.model.formatting import plural
 from workbench.report.components.grid import text
 from workbench.report.formatting import printable
 
@@ -23,6 +24,13 @@ def describe_gain(fix: Fix) -> str:
         return f"{format_speedup(fix.speedup.value)} faster"
     counts = sorted(fix.work.items(), key=lambda item: -item[1])
     return ", ".join(f"{name} ÷ {format_speedup(value)[:-1]}" for name, value in counts[:2]) or "less work"
+
+
+def explain_no_gain(kernel: OtherKernel) -> str:
+    """Say why a kernel that is not edited has no option to offer, as a clause."""
+    if kernel.refusal:
+        return f"nothing was timed: {kernel.refusal}"
+    return f"no gain from {plural(len(kernel.tried), 'option')} for its registers and cache"
 
 
 def describe_results(fix: Fix) -> str:

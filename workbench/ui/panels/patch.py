@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from workbench.model.fixes import Fix, KernelTrials, Patch
+from workbench.model.fixes import Fix, KernelTrials, OtherKernel, Patch
 from workbench.model.formatting import format_value, plural
-from workbench.report.components.fixes import fix_gain, format_speedup
+from workbench.report.components.fixes import explain_no_gain, fix_gain, format_speedup
 from workbench.report.components.grid import table
 from workbench.report.fixes import list_run_rows
 from workbench.report.formatting import join_present, printable
@@ -41,11 +41,13 @@ def _draw(context: PanelContext) -> Drawing:
         for trials in patch.kernels
         for line in (Text(), *_draw_kernel(view, patch, trials, width), *_draw_edits(view, patch, trials, width))
     ]
-    kernels = full if view.roomy or len(state) + len(notes) + len(full) <= context.height else brief
+    gaining_first = sorted(patch.others, key=lambda kernel: not kernel.gains)
+    others = [line for kernel in gaining_first for line in _draw_other(kernel, width)]
+    kernels = full if view.roomy or len(state) + len(notes) + len(full) + len(others) <= context.height else brief
     count = _count_ticks(view, patch.fixes) if patch.fixes else ""
     tolerance = f"tolerance {patch.tolerance:g}" if patch.tolerance else ""
     detail = join_present(count, tolerance, separator=" · ")
-    return Drawing([*state, *notes, *kernels], detail, _format_caption(view, patch))
+    return Drawing([*state, *notes, *kernels, *others], detail, _format_caption(view, patch))
 
 
 def _count_ticks(view: View, fixes: Sequence[Fix]) -> str:
@@ -60,6 +62,8 @@ def _describe_state(view: View, patch: Patch) -> Iterator[Text]:
         yield Text("Running the patched program…" if patch.state == "running" else "Trying edits…", QUIET)
     elif patch.state != "finished":
         yield Text("It was stopped before the patched program had run.", WARNING)
+    elif patch.others and not patch.kernels:
+        yield Text("Only Numba's kernels are edited, so there is no patch.")
     elif not patch.fixes:
         yield Text("No edit was found that is worth making.")
     elif needs_rebuild(view):
@@ -117,6 +121,18 @@ def _draw_edits(view: View, patch: Patch, trials: KernelTrials, width: int) -> I
             yield spread(title, Text.assemble(" ", fix_gain(fix)), width)
 
 
+def _draw_other(kernel: OtherKernel, width: int) -> Iterator[Text]:
+    """Draw a kernel that is not edited, with the options that make it faster or the reason that it has none."""
+    name = elide_middle(printable(kernel.name), _LONGEST_NAME)
+    head = Text.assemble((name, "bold"), (f" {format_value(kernel.share, 'ratio'):>5}", QUIET))
+    if not kernel.gains:
+        head.append(f"  {printable(explain_no_gain(kernel))}", QUIET)
+    yield from (Text("  ") + line for line in wrap(head, width - 2))
+    for gain in kernel.gains:
+        yield spread(Text(f"    {gain.title}"), Text(f" {format_speedup(gain.speedup.value)} faster", "bold"), width)
+        yield from (Text("    ") + line for line in wrap(printable(gain.how), width - 4, QUIET))
+
+
 def _format_caption(view: View, patch: Patch) -> str:
     """List the keys that act on the patch, or say why none does."""
     if view.status.recording:
@@ -137,6 +153,8 @@ PATCH = PanelSpec(
     "with all its edits.\n\n"
     "The patch holds the edits whose results are identical, or differ only in the order of atomic sums. One that "
     "changes rounding joins it if its error is within the tolerance, or if you tick it.\n\n"
+    "Only Numba's kernels are edited. On the others, f times register caps and cache preferences, and says how to "
+    "set one that gains. Those are never in the patch.\n\n"
     "space: tick or untick the selected finding's edit.\n"
     "n: go to the next edit, on whichever kernel it is.\n"
     "w: write the patch to a file, for git apply.\n"
