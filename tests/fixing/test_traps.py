@@ -7,6 +7,7 @@ import pytest
 from tests.fixing.test_memory_rules import ROWS
 from tests.fixing.test_thread_rules import CHECK, SCALE
 from workbench.fixing import search
+from workbench.fixing.options import OptionSearch
 from workbench.protocol.messages import TryFixes
 
 

@@ -148,7 +148,8 @@ async def test_a_sample_is_not_edited():
 
 
 @pytest.mark.parametrize(
-    ("changes", "reason"), [({"target": "heat.cu"}, "not CUDA C"), ({"process": "rank 0"}, "launched by child")]
+    ("changes", "reason"),
+    [({"target": "heat.ipynb"}, "never a notebook"), ({"process": "rank 0"}, "launched by child")],
 )
 async def test_what_cannot_be_fixed_is_refused_before_it_runs_again(changes, reason):
     shown = replace(detailed_run(), **changes)

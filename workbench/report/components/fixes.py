@@ -30,7 +30,7 @@ def explain_no_gain(kernel: OtherKernel) -> str:
     """Say why a kernel that is not edited has no option to offer, as a clause."""
     if kernel.refusal:
         return f"nothing was timed: {kernel.refusal}"
-    return f"no gain from {plural(len(kernel.tried), 'option')} for its registers and cache"
+    return f"no gain, with {plural(len(kernel.tried), 'option')} timed"
 
 
 def describe_results(fix: Fix) -> str:
