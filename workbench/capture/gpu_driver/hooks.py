@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from cuda.bindings import driver
 
+from workbench.capture.call import Call
 from workbench.capture.copier import CHEAP_BYTES
 from workbench.capture.gpu_driver.callback import NEVER, Action, NativeCallback, Slot, get_callback
 from workbench.capture.gpu_driver.functions import LoadedCubins, describe_function
@@ -181,16 +182,16 @@ class DriverHooks:
         if hooks.checker and captured.compiler == CLOSED:
             hooks.checker.skip_launch(captured.name, "its library comes without PTX")
             return
-        params = launch.read_params(code.function.layout)
+        params: Sequence[bytes] | Call = launch.read_params(code.function.layout)
         if hooks.call_log and (specialise := kernel.read_details().specialise):
-            call = kernel.describe(params, launch.stream)
-            hooks.call_log.note(code, functools.partial(specialise, captured.entry), kernel, call, launch.stream)
+            params = kernel.describe(params, launch.stream)
+            hooks.call_log.note(code, functools.partial(specialise, captured.entry), kernel, params, launch.stream)
         if hooks.checker:
             hooks.launch_checked(hooks.checker, kernel, params, launch.stream)
         elif captured.calls >= captured.next_wanted:
             self._copy(kernel, params, launch.stream, launch.correlation)
 
-    def _copy(self, kernel: DriverKernel, params: Sequence[bytes], stream: int, correlation: int) -> None:
+    def _copy(self, kernel: DriverKernel, params: Sequence[bytes] | Call, stream: int, correlation: int) -> None:
         """Copy a call's arrays. A program may have hundreds of closed kernels, so theirs must fit in a time budget."""
         hooks, captured = self._hooks, kernel.captured
         is_closed, captured.next_wanted = captured.compiler == CLOSED, NO_CALL
@@ -259,6 +260,8 @@ class DriverHooks:
             if key in seen and key not in self._namesakes:  # it is numba-cuda's
                 continue
             kernel = self._find_kernel(launch)
+            if self._hooks.call_log and kernel.captured.compiler == NUMBA_MLIR:
+                self._hooks.call_log.saw_every_call = False
             if kernel.captured.alias:
                 self._refuse_namesake(key)
             elif key not in seen:
