@@ -81,6 +81,28 @@ def test_nvdisasm_starts_while_the_program_still_runs(profile, script):
     assert profile(script(body))[1] == "True\n"
 
 
+@on_emulator
+def test_a_program_that_dies_while_ptxas_runs_leaves_no_files(profile, script, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    body = """
+        import glob
+        from workbench.recorder.run_recorder import RunRecorder
+
+        def announce_and_die(self, captured, announce=RunRecorder.launching):
+            announce(self, captured)
+            limit_s = time.monotonic() + 2
+            while not glob.glob("*/kernel.ptx", root_dir=os.environ["TMPDIR"]) and time.monotonic() < limit_s:
+                time.sleep(0.001)
+            os.kill(os.getpid(), 9)
+
+        RunRecorder.launching = announce_and_die
+        launch()
+    """
+    assert "signal" in profile(script(body))[0].runs[0].error
+    assert not list((tmp_path / "temporary").iterdir())
+
+
 @pytest.mark.parametrize(
     ("module", "unneeded"),
     [("workbench.cli.headless", "rich"), ("workbench.recorder.target_runner", "workbench.analysis.findings")],
