@@ -1,4 +1,4 @@
-"""gpuwb: a terminal workbench that profiles Numba CUDA kernels."""
+"""gpuwb: a terminal workbench that profiles CUDA kernels."""
 
 from typing import TYPE_CHECKING
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = 100  # of the text
 _NAMES = ("run", "kernel", "id")
-_FACTS = ("signature", "calls", "share", "verdict")
+_FACTS = ("signature", "compiler", "calls", "share", "verdict")
 
 
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str], weight: Weight | None = None) -> "Results":

@@ -71,7 +71,7 @@ def samples(
     no_mouse: NoMouseOption = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
-    """Profile Numba CUDA kernels: how long each takes, what limits it, and what that means for the program.
+    """Profile CUDA kernels: how long each takes, what limits it, and what that means for the program.
 
     With no command, open the workbench on the samples, or on recordings of them if there is no NVIDIA driver.
     """

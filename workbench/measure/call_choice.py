@@ -14,13 +14,13 @@ from workbench.measure.pipeline import EXPERIMENTS, PENDING_AT_FIRST
 from workbench.measure.profiler import KernelProfiler
 from workbench.measure.replay import Replay
 from workbench.measure.trace import KernelKey, Trace, TracedCalls
+from workbench.model.closed import LEAST_CLOSED_SHARE, TOO_SMALL_TO_REPLAY
 from workbench.model.errors import DeviceError
 from workbench.model.names import name_and_signature
 from workbench.model.profile import CLOSED, DeviceInfo, Figure, Kernel, Line, Run, SampledCall, Shape
 
 MOST_ANALYSED = 32
 MOST_KEPT = 2 * MOST_ANALYSED  # while the program runs, and their order can still change
-LEAST_CLOSED_SHARE = 0.01  # of the kernels' time, for a kernel without PTX to be replayed
 ALIKE = 2  # calls whose times are within this ratio stand for one another
 JITTER_NS = 4000  # as do calls this close: a first launch, or one beside others, is slower by a few microseconds
 ENOUGH_SHARE = 0.8  # of a kernel's time: no more snapshots are asked for once a call stands for so much
@@ -221,7 +221,7 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
         elif captured.is_cut_short:
             refusal = "its first launch did not finish"
         elif item.is_minor(total):
-            refusal = f"it has no PTX, and takes under {LEAST_CLOSED_SHARE:.0%} of the kernels' time"
+            refusal = TOO_SMALL_TO_REPLAY
         elif obstacle or chosen >= MOST_ANALYSED:
             refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
         elif best := item.choose_call():

@@ -83,11 +83,3 @@ def join_names(names: Iterable[str], most: int = 4) -> str:
     if len(names) > most:
         text += f" and {len(names) - most:,} more"
     return text
-
-
-def shorten_name(name: str, longest: int) -> str:
-    """Cut a long name in the middle, since its end often tells it from its namesakes."""
-    if len(name) <= longest:
-        return name
-    head = longest * 2 // 5
-    return f"{name[:head]}…{name[head + 1 - longest :]}"

@@ -10,6 +10,9 @@ _LONGEST_MANGLED = 8192  # the demangler recurses, and must not run out of stack
 
 # The part of a template's arguments that says what the kernel does, as in PyTorch's and Thrust's generic kernels.
 _TELLING = re.compile(r"Functor|_functor|_kernel_cuda|_kernel_impl|Ops|_op")
+_PLUMBING = re.compile(r"gpu_kernel_impl\w*|\w*(?:UnaryFunctor|BinaryFunctor|Wrapper)")
+_LAMBDAS_OWNER = re.compile(r"(\w+)\(at::TensorIterator")  # the function of PyTorch in which a kernel's lambda stands
+_CUTLASS = re.compile(r"(?:void )?cutlass::(?:Kernel2?|device_kernel)<(?:\w+::)*(\w+)(>)?")
 _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::|\[(?:abi:|v\d+,)[^\]]*+\]?|\$\d+")
 _FUNCTION = re.compile(r"(?:void |[\w:]+<>(?:::\w+)? )?([^\W\d][\w:]*+)(<>)?(?:\(\)(\w*)|…|\.\.\.)?")
 _CLOSERS = {"<": ">", "(": ")"}
@@ -114,11 +117,14 @@ def short_name(full: str) -> str:
     """Shorten a C++ function to its name and its most telling template argument.
 
     `void at::native::elementwise_kernel<4, at::AddFunctor<float>>(int)` gives `elementwise_kernel<AddFunctor>`.
+    CUTLASS's `Kernel2<T>` only runs `T`, which is then the name.
     """
     if not (parts := name_parts(full)):
         return full
-    telling = filter(_TELLING.search, re.findall(r"\w+", parts[1]))
-    best = next((word for word in telling if not word.endswith(("UnaryFunctor", "BinaryFunctor", "Wrapper"))), None)
+    if wrapped := _CUTLASS.match(full):
+        return wrapped[1] if wrapped[2] else f"{parts[0]}<{wrapped[1]}>"
+    telling = [*filter(_TELLING.search, re.findall(r"\w+", parts[1])), *_LAMBDAS_OWNER.findall(parts[1])]
+    best = next((word for word in telling if not _PLUMBING.fullmatch(word)), None)
     return f"{parts[0]}<{best}>" if best else parts[0]
 
 

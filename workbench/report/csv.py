@@ -21,7 +21,7 @@ CsvRow = Mapping[str, str | float | None]
 COLUMNS = (
     *("run", "params", "device", "scope", "kernel", "kernel_id", "shape", "verdict"),
     *("metric", "value", "unit", "origin", "weight", "coverage", "note", "file", "line"),
-    *("last_line", "signature", "stream", "start_ns"),
+    *("last_line", "signature", "stream", "start_ns", "compiler"),
 )
 
 # Fields of a table's row that are figures, each with its unit and origin.
@@ -256,7 +256,8 @@ def _event_rows(run: Run) -> Iterator[CsvRow]:
 
 
 def _call_rows(kernel: Document) -> Iterator[CsvRow]:
-    yield {**_figure("calls", kernel["calls"], "count", "counted"), "signature": kernel.get("signature")}
+    facts = {"signature": kernel.get("signature"), "compiler": kernel.get("compiler")}
+    yield {**_figure("calls", kernel["calls"], "count", "counted"), **facts}
     yield from _figures(kernel, {"share": ("ratio", "derived")})
     yield from _figures(kernel.get("best_gain", {}), _GAIN, "gain_")
     yield from _figures(kernel.get("sampled", {}), _SAMPLED, "sampled_")

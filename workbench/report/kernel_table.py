@@ -1,64 +1,83 @@
 """The text report's table of a run's kernels, grouped by NVTX range if the program has any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from workbench.analysis.summary import KernelSummary, RunSummary
-from workbench.analysis.summary.ranges import KernelGroup, group_kernels
+from workbench.analysis.summary.kernel import is_generated
+from workbench.analysis.summary.ranges import KernelGroup, KernelPart, group_kernels
 from workbench.model.formatting import ABSENT, format_value, plural
 from workbench.model.metrics import METRICS
-from workbench.report.components.grid import Cell, columns, text
+from workbench.report.components.grid import Cell, columns, measure_spare_width, text
 from workbench.report.components.markup import kernel_anchor, mark
 from workbench.report.components.priorities import format_line
 from workbench.report.components.wall_time import RankedKernels
 from workbench.report.formatting import format_metric
 
 KERNELS = "Kernels"
+NARROWEST_NAME, _ROOMY_NAME = 16, 28  # columns
 
 
 def kernel_table(
-    summary: RunSummary, ranked: RankedKernels, most_rows: int, longest_name: int | None = None
+    summary: RunSummary, ranked: RankedKernels, most_rows: int, width: int | None = None
 ) -> Iterator[RenderableType]:
-    """Give the `most_rows` largest rows, and add up the rest. A name may be cut to `longest_name`."""
+    """Give the `most_rows` largest rows, and add up the rest. With a `width`, names are cut so that no row wraps."""
     groups = group_kernels(summary.run)
     parts = sorted((part for group in groups for part in group.parts), key=lambda part: -(part.share or 0))
     if not summary.shares_by:
         position = {index: rank for rank, index in enumerate(ranked.order)}
         parts.sort(key=lambda part: position[part.index])
     listed, rest = parts[:most_rows], parts[most_rows:]
+    margin = "  " if summary.run.ranges else ""
     metrics = _choose_metrics(summary)
-    names_file = any(
-        item.line.file != summary.run.name for kernel in summary.kernels for item in kernel.timed_lines[:1]
-    )
+    headings, figures = _tabulate(summary, listed, metrics)
+    longest = None
+    if width:
+        wanted = min(max((len(ranked.name(part.index)) for part in listed), default=0), _ROOMY_NAME)
+        longest = measure_spare_width(headings, list(figures.values()), width - len(margin))
+        if longest < wanted and any(kernel.timings for kernel in summary.run.kernels):  # a rate gives way to the names
+            headings, figures = _tabulate(summary, listed, metrics[1:])
+            longest = measure_spare_width(headings, list(figures.values()), width - len(margin))
+        longest = max(longest, NARROWEST_NAME)
     rows: list[list[Cell]] = []
     for group in groups:
         own = [part for part in listed if part in group.parts]
         if own and summary.run.ranges:
-            rows.append([*_group_cells(group), *[""] * (len(metrics) + 2)])
+            rows.append([*_group_cells(group), *[""] * (len(headings) - 3)])
         for part in own:
-            margin = "  " if summary.run.ranges else ""
-            name = margin + ranked.name(part.index, longest_name and longest_name - len(margin))
-            kernel = summary.kernels[part.index]
-            rows.append(
-                [
-                    mark(text(name), "link", kernel_anchor(kernel.kernel.id)),
-                    format_value(part.calls, "count"),
-                    format_value(part.mean_ns, "ns"),
-                    "outside" if summary.run.steady and not part.share else format_value(part.share, "ratio"),
-                    *(format_metric(kernel.kernel, metric) for metric in metrics),
-                    _format_limit(kernel),
-                    _format_costliest(kernel, names_file),
-                ]
-            )
-    labels = (METRICS[metric].label for metric in metrics)
-    headings = "kernel", "calls", "mean", "share", *labels, "limit", "costliest line"
-    yield columns(headings, rows, "~>>>" + ">" * len(metrics) + "<~")
+            name = text(margin + ranked.name(part.index, longest))
+            rows.append([mark(name, "link", kernel_anchor(summary.run.kernels[part.index].id)), *figures[part]])
+    yield columns(("kernel", *headings), rows, "~" + ">" * (len(headings) - 2) + "<~")
     if rest:
         share = sum(part.share or 0 for part in rest)
         together = f", {format_value(share, 'ratio')} together" if share else ""
         yield Text(f"and {plural(len(rest), 'smaller row')}{together}. --format csv or json gives them all.", "dim")
+
+
+def _tabulate(
+    summary: RunSummary, parts: Sequence[KernelPart], metrics: Sequence[str]
+) -> tuple[list[str], dict[KernelPart, list[str]]]:
+    """Give the headings and each row's cells, for all that follows the names."""
+    names_file = any(
+        item.line.file != summary.run.name and not is_generated(kernel.kernel, item.line.file)
+        for kernel in summary.kernels
+        for item in kernel.timed_lines[:1]
+    )
+    figures = {}
+    for part in parts:
+        kernel = summary.kernels[part.index]
+        figures[part] = [
+            format_value(part.calls, "count"),
+            format_value(part.mean_ns, "ns"),
+            "outside" if summary.run.steady and not part.share else format_value(part.share, "ratio"),
+            *(format_metric(kernel.kernel, metric) for metric in metrics),
+            _format_limit(kernel),
+            _format_costliest(kernel, names_file),
+        ]
+    labels = (METRICS[metric].label for metric in metrics)
+    return ["calls", "mean", "share", *labels, "limit", "costliest line"], figures
 
 
 def _choose_metrics(summary: RunSummary) -> tuple[str, ...]:
@@ -89,5 +108,8 @@ def _format_costliest(summary: KernelSummary, names_file: bool) -> str:
     if not summary.timed_lines:
         return ABSENT
     costliest = summary.timed_lines[0]
-    place = format_line(costliest.line) if names_file else f"line {costliest.line.number},"
+    if is_generated(summary.kernel, costliest.line.file):
+        place = f"generated:{costliest.line.number}"
+    else:
+        place = format_line(costliest.line) if names_file else f"line {costliest.line.number},"
     return f"{place} {format_value(costliest.share, 'ratio')}"

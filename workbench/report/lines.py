@@ -1,4 +1,4 @@
-"""What `--lines` adds: each Python line's cost, its accesses, the variants that kept it, and the roofline."""
+"""What `--lines` adds: each source line's cost, its accesses, the variants that kept it, and the roofline."""
 
 from collections.abc import Iterator, Sequence
 

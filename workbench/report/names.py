@@ -1,4 +1,4 @@
-"""Tells apart the kernels of a run that have one name."""
+"""Tells apart the kernels of a run that have one name, in full or in little room."""
 
 import re
 from collections import Counter
@@ -7,10 +7,12 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from workbench.analysis.program.versions import name_versions
+from workbench.model.name_cutting import cut_name, cut_names_to
 from workbench.model.profile import Kernel, Shape
-from workbench.report.formatting import format_shape
+from workbench.report.formatting import format_shape, printable, used_dimensions
 
 _WORD = re.compile(r"[\w.]+|\[[:, 1]*\]")
+_LONGEST_BRIEF_TAG = 14
 _shape = lru_cache(2**15)(format_shape)
 
 
@@ -20,6 +22,43 @@ def name_suffixes(kernels: Sequence[Kernel]) -> list[str]:
     pairs = zip(kernels, versions, strict=True)
     tags = _make_tags(tuple([(kernel.name + version, kernel.signature, kernel.shape) for kernel, version in pairs]))
     return [version + tag for version, tag in zip(versions, tags, strict=True)]
+
+
+def fit_names(kernels: Sequence[Kernel], longest: int) -> list[tuple[str, str]]:
+    """Give each kernel a name and a suffix that together fit in `longest` characters, and are like no other's."""
+    pairs = zip(kernels, name_suffixes(kernels), strict=True)
+    return _fit_names(tuple([(kernel.name, tag, kernel.shape) for kernel, tag in pairs]), longest)
+
+
+@lru_cache(64)
+def _fit_names(rows: tuple[tuple[str, str, Shape | None], ...], longest: int) -> list[tuple[str, str]]:
+    namesakes: dict[str, list[int]] = {}
+    for index, (name, _, _) in enumerate(rows):
+        namesakes.setdefault(printable(name), []).append(index)
+    tags, rooms = {}, {}
+    for name, indices in namesakes.items():
+        own = _choose_tags([rows[index][1:] for index in indices], longest - len(name), longest // 2)
+        tags.update(zip(indices, own, strict=True))
+        rooms[name] = longest - max(map(len, own))
+    cut = cut_names_to(rooms)
+    labels = [(cut[printable(name)], tags[index]) for index, (name, _, _) in enumerate(rows)]
+    alike, seen = Counter(labels), Counter[object]()
+    for index, label in enumerate(labels):
+        if alike[label] > 1:
+            seen[label] += 1
+            tag = f"{label[1]} #{seen[label]}"
+            labels[index] = cut_name(label[0], longest - len(tag)), tag
+    return labels
+
+
+def _choose_tags(namesakes: Sequence[tuple[str, Shape | None]], spare: int, most: int) -> list[str]:
+    """Keep the suffixes of one name if they fit or are brief. Otherwise give only the grids, or else numbers."""
+    whole = [printable(tag) for tag, _ in namesakes]
+    grids = [f" [{'×'.join(map(str, used_dimensions(shape.grid)))}]" if shape else "" for _, shape in namesakes]
+    for tags in whole, grids:
+        if len(set(tags)) == len(tags) and max(map(len, tags)) <= max(spare, min(most, _LONGEST_BRIEF_TAG)):
+            return tags
+    return [f" #{number}" for number in range(1, len(namesakes) + 1)]
 
 
 @lru_cache(64)  # live timing changes the kernels several times a second, but not what they are

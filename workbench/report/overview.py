@@ -7,7 +7,10 @@ from rich.text import Text
 
 from workbench.analysis.summary import KernelSummary, RunSummary
 from workbench.analysis.summary.priorities import Priority
+from workbench.model.closed import describe_closed
 from workbench.model.formatting import join_names
+from workbench.model.name_cutting import cut_names
+from workbench.model.profile import CLOSED
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import only_shared
 from workbench.report.components.priorities import FIRST_STEPS, explain_priority, priorities_list, steady_sentences
@@ -22,7 +25,6 @@ MOST_ROWS = 10
 MOST_REMARKS = 6
 MOST_ADVICE = 4  # for the runs of a study together
 
-_BESIDE_NAMES = 44  # columns that the kernel table's figures need
 _PROGRAM_RATIOS = ("gld_efficiency", "theoretical_occupancy")
 
 
@@ -34,7 +36,7 @@ def run_overview(summary: RunSummary, width: int) -> Iterator[list[RenderableTyp
     if summary.priorities:
         yield list(priorities_list(summary.priorities, width, EXPLAINED, NAMED))
     if summary.kernels:
-        table = kernel_table(summary, ranked, MOST_ROWS, width - _BESIDE_NAMES)
+        table = kernel_table(summary, ranked, MOST_ROWS, width)
         yield [only_shared(heading(KERNELS)), *table, *_program_sentence(summary)]
     yield list(_remarks([summary.kernels[index] for index in ranked.order], detailed))
     for index, kernel in enumerate(summary.kernels):
@@ -118,9 +120,11 @@ def _remarks(kernels: Sequence[KernelSummary], detailed: Collection[KernelSummar
     for summary in kernels:
         for remark in summary.warnings if summary not in detailed else ():
             holders.setdefault(remark, {})[summary.kernel.name] = None
-    all_names = {summary.kernel.name for summary in kernels}
+    if any(summary.kernel.compiler == CLOSED and summary not in detailed for summary in kernels):
+        yield text(describe_closed([summary.kernel for summary in kernels]), "dim")
+    all_names = cut_names(summary.kernel.name for summary in kernels)
     for remark, names in list(holders.items())[:MOST_REMARKS]:
-        prefix = "" if names.keys() == all_names else f"{join_names(names, 2)}: "
+        prefix = "" if names.keys() == all_names.keys() else f"{join_names(map(all_names.__getitem__, names), 2)}: "
         yield text(prefix + remark, "yellow")
     if len(holders) > MOST_REMARKS:
         yield Text(f"--lines gives {len(holders) - MOST_REMARKS:,} more notes on kernels.", "yellow")

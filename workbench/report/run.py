@@ -10,13 +10,13 @@ from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
 from workbench.model.host import HostLine, Steady
 from workbench.model.profile import Line, Run
-from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, text
+from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, measure_spare_width, text
 from workbench.report.components.markup import Alternatives, Heading, mark
 from workbench.report.components.priorities import priorities_list, quote_line, steady_sentences
 from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines, wall_table
 from workbench.report.formatting import format_params, printable
 from workbench.report.kernel import kernel_section
-from workbench.report.kernel_table import kernel_table
+from workbench.report.kernel_table import NARROWEST_NAME, kernel_table
 from workbench.report.lines import kernel_lines
 
 MOST_ROWS = 20
@@ -41,7 +41,7 @@ def run_paragraphs(
         explained = len(items) if lines or not run.steady else 0
         yield list(priorities_list(items, width, explained, len(items)))
     if run.kernels:
-        yield list(kernel_table(summary, rows, MOST_ROWS))
+        yield list(kernel_table(summary, rows, MOST_ROWS, width))
     if lines and run.steady:
         yield list(_host_lines_table(run, run.steady, width))
     further = [i for i in rows.order[MOST_ROWS:] if run.kernels[i].regions or (lines and run.kernels[i].lines)]
@@ -50,7 +50,7 @@ def run_paragraphs(
         if lines:
             section += kernel_lines(summary.kernels[index], width)
         yield section
-    yield from traced_paragraphs(summary, rows, listed)
+    yield from traced_paragraphs(summary, rows, listed, width)
     if lines:
         yield list(_timeline(summary, rows, width))
 
@@ -110,7 +110,7 @@ def _host_lines_table(run: Run, steady: Steady, width: int) -> Iterator[Renderab
 
 
 def traced_paragraphs(
-    summary: RunSummary, rows: RankedKernels, listed: Sequence[int]
+    summary: RunSummary, rows: RankedKernels, listed: Sequence[int], width: int | None = None
 ) -> Iterator[list[RenderableType]]:
     """Give the paragraphs on the wall time, the copies, and the calls of the `listed` kernels."""
     run, timeline = rows.run, rows.run.timeline
@@ -125,7 +125,9 @@ def traced_paragraphs(
         gains = summary.best_gains
         cells = [traced_cells(run.kernels[i], rows.shares[i], gains.get(run.kernels[i].id)) for i in listed]
         headings = ("min", "mean", "max", "replay", "total", "gain")
-        table = [(rows.name(i), *map(row.__getitem__, headings)) for i, row in zip(listed, cells, strict=True)]
+        figures = [[row[name] for name in headings] for row in cells]
+        room = width and max(measure_spare_width(headings, figures, width - 2), NARROWEST_NAME)
+        table = [(rows.name(i, room), *row) for i, row in zip(listed, figures, strict=True)]
         notes = []
         if gains:
             notes.append("gain: the most of the running time that fixing the kernel could save.")

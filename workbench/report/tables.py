@@ -224,6 +224,7 @@ def kernel_rows(run: RunSummary) -> Iterator[tuple[KernelSummary, Document]]:
             host_calls=kernel.host_calls or None,
             host_arrays=kernel.host_arrays or None,
             signature=kernel.signature or None,
+            compiler=kernel.compiler or None,
             shape=launch_fields(kernel.shape),
             resources=launch_fields(kernel.resources),
             texts=kernel.texts or None,

@@ -32,7 +32,7 @@ from workbench.ui.saver import Saver, has_work_left
 from workbench.ui.sources import LiveSource, ProfileSource, QueuedJob, RecordedSource
 from workbench.ui.view import View
 from workbench.ui.widgets.bars import KeyBar, NewsBar, key_hints
-from workbench.ui.widgets.panel import Panel, explain_no_replay, load_plotext
+from workbench.ui.widgets.panel import Panel, explain_no_rebuild, load_plotext
 from workbench.ui.widgets.sheets import Sheet, help_spec
 from workbench.ui.widgets.title_bar import TitleBar
 
@@ -289,8 +289,8 @@ class Workbench(App[None]):
         run, kernel = self.view.selected.run, self.view.selected.kernel
         if not (run and kernel):
             self.say("Select a kernel first.")
-        elif reason := explain_no_replay(kernel):
-            self.say(f"This kernel was not replayed: {reason}.")
+        elif reason := explain_no_rebuild(kernel):
+            self.say(reason)
         elif source.trying or (source.busy and run.id not in source.session.live):
             self.say("Wait for the work in progress to end.")
         elif run.id not in source.session.live:

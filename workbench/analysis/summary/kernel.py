@@ -12,11 +12,14 @@ from workbench.analysis.kernel.occupancy import Occupancy, kernel_occupancy
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import gains
 from workbench.analysis.kernel.what_if import time_ratio
+from workbench.model.closed import describe_closed, lacks_ptx_for
 from workbench.model.fixable import explain_unfixable_run
 from workbench.model.fixes import Patch
 from workbench.model.metrics import METRICS, MIX, Metric, explain_missing, metrics_with
 from workbench.model.profile import (
+    CUPY,
     NUMBAS,
+    TORCH_COMPILE,
     Code,
     DeviceInfo,
     Figure,
@@ -29,6 +32,7 @@ from workbench.model.profile import (
     Variant,
     WhatIf,
 )
+from workbench.model.suffixes import CUDA_SUFFIX
 
 VARIANT_ORDER: tuple[Variant, ...] = ("whole", "memory", "global", "math", "skeleton", "empty")
 LEAST_EXPLAINED = 0.2  # of a kernel's time: if all its lines add up to less, none is called the costliest
@@ -97,6 +101,13 @@ def source_line(code: Code | None, line: Line) -> str | None:
     return code.sources.get(line.file, {}).get(line.number) if code else None
 
 
+def is_generated(kernel: Kernel, file: str) -> bool:
+    """Say whether a file of a kernel's source was written by CuPy or by torch.compile, rather than by the user."""
+    if kernel.compiler == CUPY:
+        return file == kernel.name.partition("<")[0] + CUDA_SUFFIX
+    return kernel.compiler == TORCH_COMPILE
+
+
 def site_origin(site: Site, kernel: Kernel) -> Origin:
     """Give the origin of an access site's counts. Shared ones are estimates where the assembler merged accesses."""
     total = kernel.metrics.get("gld_transactions" if site.space == "global" else "shared_bank_conflicts")
@@ -148,16 +159,19 @@ class KernelSummary:
 
     @cached_property
     def remarks(self) -> list[str]:
-        """The ablation's notes, then the warnings."""
-        return [*(self.kernel.ablation.notes if self.kernel.ablation else ()), *self.warnings]
+        """The ablation's notes, or what a closed kernel lacks, and then the warnings."""
+        notes = self.kernel.ablation.notes if self.kernel.ablation else ()
+        return list(filter(None, (*notes, describe_closed([self.kernel]), *self.warnings)))
 
     @cached_property
     def warnings(self) -> list[str]:
-        """The kernel's notes, then a sentence for each reason that figures are missing."""
+        """The kernel's notes, then a sentence for each reason that figures are missing, other than being closed."""
         kernel = self.kernel
         absent_by_reason: dict[str, list[str]] = {}
         for experiment, reason in kernel.missing.items():
             if experiment == "lifetimes" and "achieved_occupancy" in kernel.metrics:  # hardware counters gave it
+                continue
+            if lacks_ptx_for(kernel, experiment):
                 continue
             absent_by_reason.setdefault(reason, []).append(_EXPERIMENT_RESULTS.get(experiment, experiment))
         reasons = [f"No {_join_with_or(absent)}: {reason}" for reason, absent in absent_by_reason.items()]

@@ -11,14 +11,14 @@ from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.versions import name_versions
 from workbench.analysis.program.weighting import duration_metric
 from workbench.analysis.summary.kernel import KernelSummary, source_line
-from workbench.model.formatting import format_value, shorten_name
+from workbench.model.formatting import format_value
 from workbench.model.host import OPERATOR, PYTHON_FUNCTION, Steady
-from workbench.model.profile import Line, Run, Verdict
+from workbench.model.name_cutting import cut_names
+from workbench.model.profile import CLOSED, Line, Run, Verdict
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
 ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]
 
-_LONGEST_NAME = 48
 _NEARLY_ALL = 0.98
 _COPY_FINDINGS = ("copies", "pageable-copies", "host-arrays")
 _LIMITS: dict[Verdict | None, str] = {
@@ -115,6 +115,7 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
     for summary, version in zip(kernels, name_versions([summary.kernel for summary in kernels]), strict=True):
         by_name.setdefault((summary.kernel.name, version), []).append(summary)
     totals = {name: sum(sizes[summary.kernel.id] for summary in shapes) for name, shapes in by_name.items()}
+    brief = cut_names(name for name, _ in by_name)
     for name in sorted(totals, key=lambda name: -totals[name]):
         if totals[name] < LEAST_SHARE * whole:
             break
@@ -124,7 +125,7 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
         time_ns = totals[name] if basis in ("steady time", "kernel time") else 0
         yield Priority(
             kind="kernel",
-            title=_title_kernel(largest, version=name[1]),
+            title=_title_kernel(largest, brief[name[0]], version=name[1]),
             share=min(totals[name] / whole, 1),
             time_ns=time_ns,
             line=line,
@@ -150,11 +151,14 @@ def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Lin
     return finding.line if finding else None
 
 
-def _title_kernel(summary: KernelSummary, version: str) -> str:
+def _title_kernel(summary: KernelSummary, name: str, version: str) -> str:
     """Name a kernel and its limit."""
-    name = shorten_name(summary.kernel.name, _LONGEST_NAME) + (f" ({version})" if version else "")
+    if version:
+        name += f" ({version})"
     if limit := _LIMITS.get(summary.kernel.verdict):
         return f"{name} {limit}"
+    if summary.kernel.compiler == CLOSED:
+        return f"The closed kernel {name}"
     return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else f"The kernel {name}"
 
 

@@ -141,6 +141,12 @@ def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str,
     return Grid(cells, align, kind) if any(headings) else Grid(cells[1:], align, "rows")
 
 
+def measure_spare_width(headings: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> int:
+    """Measure the room that a table leaves for one more column."""
+    cells, _ = _drop_empty_columns(headings, rows, "<" * len(headings))
+    return width - sum(max(cell.cell_len for cell in column) + _GAP for column in zip(*cells, strict=True))
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str, width: int) -> list[Text]:
     """Make the same table for the screen: a line for the heading, then one for each row."""
     cells, align = _drop_empty_columns(headings, rows, align)

@@ -33,7 +33,7 @@ def region_report(region: Region, width: int) -> Group:
     """Draw all of a region under its title, in `width` columns."""
     lines = region_figures(region, width - 2)
     if code := region_code(region):
-        lines += [Text(), Text("SASS, by Python line", "dim"), *code]
+        lines += [Text(), Text("SASS, by source line", "dim"), *code]
     return Group(heading(f"Clocks round {region_name(region.lines)}", level=4), indent(Preformatted(lines)))
 
 

@@ -10,8 +10,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from workbench.analysis.kernel.roofline import Precision, RooflinePoint, Roofs, place_on_roofline, roofs
-from workbench.model.formatting import format_value
-from workbench.model.profile import DeviceInfo, Kernel, Run
+from workbench.model.formatting import format_value, join_names
+from workbench.model.name_cutting import cut_names
+from workbench.model.profile import CLOSED, DeviceInfo, Kernel, Run
 from workbench.report.components.plot import Mark, Series, line_plot, strip_frame
 from workbench.report.formatting import printable
 
@@ -47,16 +48,19 @@ def roofline(
         return [Text("This device's arithmetic rates are not known.", "dim")]
     placed: list[_Placed] = []
     left_out: dict[str, list[str]] = {}
+    brief = cut_names(kernel.name for run in runs for kernel in run.kernels)
     for run in runs:
         here = (run.device.name, run.device.emulated) == (device.name, device.emulated)
         for kernel in run.kernels:
-            name = printable(f"{kernel.name}{run.name.removeprefix(run.target)}")
+            name = printable(f"{brief[kernel.name]}{run.name.removeprefix(run.target)}")
             point = place_on_roofline(kernel, device_roofs) if here else "run on another device"
             if isinstance(point, RooflinePoint) and (point.flop_per_s or device.emulated):
                 letter = string.ascii_letters[len(placed)] if len(placed) < len(string.ascii_letters) else "+"
                 placed.append(_Placed(name, _SELECTED if kernel is selected else letter, point))
             else:
                 reason = point if isinstance(point, str) else kernel.missing.get("replay", "not timed")
+                if kernel.compiler == CLOSED and here:
+                    reason = "without PTX nothing is counted"
                 left_out.setdefault(printable(reason), []).append(f"{_SELECTED} {name}" if kernel is selected else name)
 
     verdict = [_verdict(one.point, device_roofs) for one in placed if one.symbol == _SELECTED]
@@ -77,7 +81,7 @@ def roofline(
         ]
         lines += _table(placed, device_roofs, width)
     for reason, names in left_out.items():
-        lines.append(Text.assemble((f"Not placed, {reason}: ", "dim"), ", ".join(names)))
+        lines.append(Text.assemble((f"Not placed, {reason}: ", "dim"), join_names(dict.fromkeys(names))))
     return [*lines, Text(FOOTPRINT_NOTE, "dim")]
 
 

@@ -1,4 +1,4 @@
-"""A kernel's Python, with each line's cost in the margin, for the screen and the report."""
+"""A kernel's source, with each line's cost in the margin, for the screen and the report."""
 
 import re
 import textwrap
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from workbench.analysis.summary.kernel import TIME_SHARE
+from workbench.analysis.summary.kernel import TIME_SHARE, is_generated
 from workbench.model.formatting import format_figure
 from workbench.model.profile import Code, Figure, Kernel, Line
 from workbench.report.components.grid import Cell, Grid, columns, labelled_rows
@@ -73,14 +73,15 @@ def _columns(kernel: Kernel) -> tuple[_Column, ...]:
 
 
 def source_lines(kernel: Kernel, code: Code | None) -> list[Line]:
-    """List every line that there is text or a cost for. The kernel's own file comes first."""
+    """List every line that there is text or a cost for. The kernel's own file comes first, unless it is generated."""
     numbers: dict[str, set[int]] = {}
     costed = [cost.line for cost in kernel.lines] + [site.line for site in kernel.sites]
     for line in costed + [timed.line for timed in kernel.line_times]:
         numbers.setdefault(line.file, set()).add(line.number)
     for file, texts in code.sources.items() if code else ():
         numbers.setdefault(file, set()).update(texts)
-    return [Line(file, number) for file, in_file in numbers.items() for number in sorted(in_file)]
+    files = sorted(numbers, key=lambda file: is_generated(kernel, file))
+    return [Line(file, number) for file in files for number in sorted(numbers[file])]
 
 
 def highlight_source(source: str) -> Text:
@@ -189,8 +190,13 @@ class Margin:
     def heading(self) -> Text:
         """Draw the columns' headings, and the file's name if there is only one file."""
         headings = "".join(column.heading.rjust(cells) for column, cells in self._widths.items())
-        file = printable(self.lines[0].file) if self._one_file else ""
-        return Text.assemble((" " * self._bar_cells + headings, "dim"), "  ", (file, "bold"))
+        file = self._title_file(self.lines[0].file) if self._one_file else ""
+        return Text.assemble((" " * self._bar_cells + headings, "dim"), "  ", file)
+
+    def _title_file(self, file: str) -> Text:
+        """Name a file, and say if the user did not write it."""
+        note = " (generated)" if is_generated(self._kernel, file) else ""
+        return Text.assemble((printable(file), "bold"), (note, "dim"))
 
     def _wrap(self, line: Line) -> list[str]:
         """Break a line's text into rows, with less indent if room is short."""
@@ -228,7 +234,7 @@ class Margin:
                 if line.number > before.number + 1:
                     above[line] = Text()
             elif not self._one_file:
-                above[line] = Text.assemble(indent, (printable(line.file), "bold"))
+                above[line] = Text.assemble(indent, self._title_file(line.file))
         return above
 
 

@@ -39,6 +39,7 @@ _LINE_SYMBOLS, _RANGE_SYMBOLS = "123456789", string.ascii_uppercase.replace("C",
 _LINE_STYLES, _RANGE_STYLES = ("magenta", "blue", "green", "cyan"), ("green", "blue", "yellow", "magenta")
 _OTHER_LINE, _OTHER_RANGE = "+", "&"
 _OTHERS = {OTHER_KERNEL[0]: "other kernels", _OTHER_LINE: "other lines", _OTHER_RANGE: "other ranges"}
+_LONGEST_NAME = 56  # with its tag
 
 
 class HostTracks:
@@ -181,14 +182,15 @@ class TimelineDrawing:
         where = "" if event.stream == HOST else f" on stream {event.stream}"
         start = instant(event.start_ns, min(event.duration_ns, (self.right_ns - self.left_ns) / self.count))
         index = self.rows.places.get(str(event.what))
-        name = self._look(event.what)[2] if index is None else self.rows.name(index)
+        name = self._look(event.what)[2] if index is None else self.rows.name(index, _LONGEST_NAME)
         return f"{format_value(event.duration_ns, 'ns')} at {start}{where}: {name}"
 
     def _look(self, what: int) -> Look:
         """Give the symbol, style and name of a kernel or an activity."""
         if (index := self.rows.places.get(str(what))) is not None and what >= 0:
-            name = printable(self.rows.run.kernels[index].name) if self.rows.by_name else self.rows.name(index)
-            return *self.rows.symbol(index), name
+            rows = self.rows
+            name = rows.brief_names[rows.run.kernels[index].name] if rows.by_name else rows.name(index, _LONGEST_NAME)
+            return *rows.symbol(index), printable(name)
         return *_ACTIVITY_SYMBOLS.get(what, OTHER_KERNEL), name_event(self.rows, what)
 
     def _line(self, name: str, pieces: Iterable[tuple[str, str]]) -> Text:

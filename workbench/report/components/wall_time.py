@@ -12,12 +12,13 @@ from workbench.analysis.program.wall_time import Gain
 from workbench.analysis.program.weighting import largest_first, time_is_shared, time_shares
 from workbench.analysis.summary import RunSummary
 from workbench.analysis.summary.run import WallTimeSplit
-from workbench.model.formatting import ABSENT, format_value, shorten_name
+from workbench.model.formatting import ABSENT, format_value
+from workbench.model.name_cutting import cut_names
 from workbench.model.profile import Direction, Kernel, Run, Spent, Timeline
 from workbench.report.components.grid import columns
 from workbench.report.components.markup import Preformatted, bar_text
 from workbench.report.formatting import bar, format_metric, printable
-from workbench.report.names import name_suffixes
+from workbench.report.names import fit_names, name_suffixes
 
 WALL_TERMS = {
     "capturing": "gpuwb copying the arrays of the calls that it may replay.",
@@ -46,6 +47,7 @@ class RankedKernels:
     def __init__(self, run: Run) -> None:
         self.run, self.order = run, largest_first(run.kernels)
         self.shares, self._tags = time_shares(run.kernels), name_suffixes(run.kernels)
+        self._fitted: dict[int, list[tuple[str, str]]] = {}
         self.places = {kernel.id: index for index, kernel in enumerate(run.kernels)}
         self.by_name = len(run.kernels) > len(string.ascii_lowercase)  # whether namesakes must share a letter
         ranked = dict.fromkeys(map(self._owner, self.order))
@@ -66,12 +68,17 @@ class RankedKernels:
         return max(len(kernel.name) + len(tag) for kernel, tag in zip(self.run.kernels, self._tags, strict=True))
 
     def name(self, index: int, longest: int | None = None) -> str:
-        """Give a kernel's name, with its tag. If they must be cut, the tag may take two thirds of the room."""
-        name, tag = printable(self.run.kernels[index].name), printable(self._tags[index])
-        if longest:
-            tag = shorten_name(tag, max(longest - len(name), longest * 2 // 3))
-            name = shorten_name(name, longest - len(tag))
-        return name + tag
+        """Give a kernel's name, with its tag. Both may be cut to fit `longest` characters."""
+        if not longest or self.longest_name <= longest:
+            return printable(self.run.kernels[index].name + self._tags[index])
+        if longest not in self._fitted:
+            self._fitted[longest] = fit_names(self.run.kernels, longest)
+        return "".join(self._fitted[longest][index])
+
+    @cached_property
+    def brief_names(self) -> dict[str, str]:
+        """Each name without its tag, cut to stand in a list or a sentence."""
+        return cut_names(kernel.name for kernel in self.run.kernels)
 
     def symbol(self, index: int) -> tuple[str, str]:
         """Give a kernel's letter on the timeline, and its style."""

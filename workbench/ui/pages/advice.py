@@ -38,7 +38,7 @@ from workbench.ui.panels.what_if import WHAT_IF
 from workbench.ui.sources import LiveSource
 from workbench.ui.view import View
 from workbench.ui.widgets.kernel_header import KernelHeader
-from workbench.ui.widgets.panel import Panel
+from workbench.ui.widgets.panel import Panel, can_rebuild
 
 
 class AdvicePage(DetailPage):
@@ -90,7 +90,7 @@ class AdvicePage(DetailPage):
         invites = not explain_no_fixing(view) and (view.roomy or not (has_stalls or has_what_ifs))
         self.set_class(has_patch, "with-patch")
         self.reveal("#patch", has_patch or invites)
-        can_try = not (view.status.recording or view.selected.imported)
+        can_try = can_rebuild(view)
         self.reveal("#what-if", has_what_ifs or (can_try and not has_patch))
         self.reveal("#evidence", has_patch or invites or has_what_ifs or can_try or has_stalls)
         self.reveal("#stalls", has_stalls and (view.roomy or not (has_patch and has_what_ifs)))
@@ -99,7 +99,7 @@ class AdvicePage(DetailPage):
     def hints(self, view: View) -> Mapping[str, str]:
         """Return the keys, with what enter does for the selected finding. Those for a patch come first."""
         rest = {key: action for key, action in super().hints(view).items() if key != "enter"}
-        change = {} if view.status.recording or view.selected.imported else {"t": "try a change"}
+        change = {"t": "try a change"} if can_rebuild(view) else {}
         keys = {"enter": "its line" if view.finding and view.finding.line else "zoom", **change, **rest}
         patch = current_patch(view)
         can_fix = not (explain_no_fixing(view) or is_being_fixed(view))

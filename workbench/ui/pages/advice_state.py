@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from workbench.model.fixable import explain_unfixable_run, explain_unfixable_target
 from workbench.model.fixes import Fix, Patch
+from workbench.model.profile import NUMBAS
 from workbench.model.recordings import RECORDED
 from workbench.ui.kernel_list import Entry
 from workbench.ui.view import View
@@ -39,6 +40,9 @@ def explain_no_fixing(view: View) -> str:
     run = view.selected.run
     if reason := explain_unfixable_run(run) if run else explain_unfixable_target(view.selected.target):
         return reason
+    compilers = {kernel.compiler for kernel in run.kernels} if run else set()
+    if any(compilers) and compilers.isdisjoint(NUMBAS):
+        return "gpuwb fix edits Numba's kernels, and this run has none."
     if view.status.recording:
         return "A saved profile cannot be run, and holds no files to patch. Run gpuwb fix on the program."
     if view.selected.target in RECORDED:

@@ -1,4 +1,4 @@
-"""A kernel's Python, and what the selected line does and became; or the program's Python on the host."""
+"""A kernel's source, and what the selected line does and became; or the program's Python on the host."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from workbench.model.profile import Lines
+from workbench.model.profile import CLOSED, Lines
 from workbench.report.components.region import region_name
 from workbench.ui.pages.host_state import HostState, has_source, host_cursor, with_host_line
 from workbench.ui.pages.page import DetailPage
@@ -23,11 +23,16 @@ from workbench.ui.panels.source import PYTHON
 from workbench.ui.sources import LiveSource
 from workbench.ui.view import View
 from workbench.ui.widgets.kernel_header import KernelHeader
-from workbench.ui.widgets.panel import Panel
+from workbench.ui.widgets.panel import Panel, can_rebuild
+
+
+def _is_sourceless(view: View) -> bool:
+    """Say whether the selected kernel is closed, so that there is no line to say anything about."""
+    return view.selected.kernel is not None and view.selected.kernel.compiler == CLOSED
 
 
 class SourcePage(DetailPage):
-    """The selected kernel's Python, with one line's PTX, SASS, memory access and cycles; or the host's Python."""
+    """The selected kernel's source, with one line's PTX, SASS, memory access and cycles; or the host's Python."""
 
     SCOPED_CSS = False
     # The Python is above one of these: the line's picture, its PTX and SASS, or its region's clocks. A large screen has
@@ -76,11 +81,12 @@ class SourcePage(DetailPage):
         on_host = host_cursor(view).line is not None
         clocked = clocked and not on_host
         switched = on_host != self.has_class("on-host")
-        self.set_class(clocked, "clocked").set_class(view.selected.imported, "alone").set_class(on_host, "on-host")
+        alone = view.selected.imported or _is_sourceless(view)
+        self.set_class(clocked, "clocked").set_class(alone, "alone").set_class(on_host, "on-host")
         self.reveal("#host, #host-line", on_host)
         self.reveal("KernelHeader, #python", not on_host)
         self.reveal("#clocks", clocked)
-        has_line = (view.roomy or not clocked) and not (view.selected.imported or on_host)
+        has_line = (view.roomy or not clocked) and not (alone or on_host)
         self.reveal("#line", has_line and (view.roomy or not cursors.state.show_code))
         self.reveal("#ptx, #sass", has_line and (view.roomy or cursors.state.show_code))
         if switched:
@@ -94,15 +100,17 @@ class SourcePage(DetailPage):
         if host_cursor(view).line:
             return {"g": "kernel", "n": "next costliest", "a": "next launch", **super().hints(view), "↑↓": "line"}
         cursors = source_cursors(view)
+        host = {"g": "host line"} if view.selected.run and view.selected.run.host_source else {}
+        if _is_sourceless(view):
+            return {**host, **super().hints(view)}
         if cursors.selection:
             return {"enter": "time these lines", "esc": "cancel", "↑↓": "extend"}
         timed_regions = sum(not region.refusal for region in cursors.regions)
         regions_in_sight = 1 if view.roomy or cursors.showing_clocks else 0
         first = {"n": "next region"} if timed_regions > regions_in_sight else {"a": "next access"}
-        second = {"↑↓": "line"} if view.status.recording or view.emulated else {"v": "time lines"}
+        second = {"v": "time lines"} if can_rebuild(view) and not view.emulated else {"↑↓": "line"}
         code = {} if view.roomy else {"z": "line" if cursors.state.show_code else "PTX, SASS"}
         bugs = {"b": "next bug"} if len(list_bugs(view)) > 1 else {}
-        host = {"g": "host line"} if view.selected.run and view.selected.run.host_source else {}
         keys = {**bugs, **first, **code, **host, **second, "a": "next access", "tab": "panel"}
         return {**keys, **super().hints(view), "↑↓": "line"}
 

@@ -29,7 +29,7 @@ class SourceCursors:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """The kernel's Python lines."""
+        """The kernel's source lines."""
         return source_lines(self._kernel, self._entry.code) if self._kernel else []
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Memory or math: the kernel timed whole and with parts removed, and the Python lines that each part kept."""
+"""Memory or math: the kernel timed whole and with parts removed, and the source lines that each part kept."""
 
 from functools import partial
 
@@ -119,7 +119,7 @@ def _make_spec(with_lines: bool) -> PanelSpec:
         "undecided: the experiment could not be trusted, for the reason given.\n\n"
         "Most to gain is the share of the time that would go if that side cost nothing. A cold cache is emptied before "
         "each launch; a warm one holds the kernel's data. The state used is the one nearer the program's own times.\n\n"
-        "The Kernel page lists the Python lines that each variant kept. L marks a load that stayed in the math "
+        "The Kernel page lists the source lines that each variant kept. L marks a load that stayed in the math "
         "variant, because an address or a branch depends on it.",
         ("time_ns", "memory_only_ns", "math_only_ns", "empty_launch_ns"),
         inputs=lambda view, entry: [other.kernel for other in view.shown],

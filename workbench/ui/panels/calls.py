@@ -106,7 +106,7 @@ def _draw(context: PanelContext, loaded: LoadedRun) -> Drawing:
         line = Text.assemble(
             "▸ " if at == chosen else "  ",
             (f"{symbol} ", style),
-            (fit(elide_middle(row.name, name_width), name_width), "bold reverse" if at == chosen else ""),
+            (fit(rows.name(row.kernel, name_width - 1), name_width), "bold reverse" if at == chosen else ""),
             format_figures(cells, Text(share_bar, style)),
         )
         if finding_width >= _LEAST_FINDING:

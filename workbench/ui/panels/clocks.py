@@ -24,7 +24,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     histogram_rows = min(max((context.height - text_rows) // 2, 1), 4)
     lines = region_figures(region, _FIGURES_WIDTH if wide else context.width, histogram_rows)
     if code := region_code(region):
-        code.insert(0, Text("SASS, by Python line", "bold"))
+        code.insert(0, Text("SASS, by source line", "bold"))
     if wide:
         lines = side_by_side((lines, code), _FIGURES_WIDTH + 4)
     elif code:

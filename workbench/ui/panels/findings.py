@@ -155,7 +155,7 @@ def _draw_top(context: PanelContext, kernel: Kernel) -> Drawing:
 
 _EXPLANATION = (
     "What gpuwb's figures say about this kernel, with the most promising first. Each finding gives its evidence, the "
-    "Python line if it has one, and after the arrow something to try. On the Advice page, enter shows that line.\n\n"
+    "source line if it has one, and after the arrow something to try. On the Advice page, enter shows that line.\n\n"
     "No gain is guessed. A finding without one has not been measured, and f tries edits to find out.\n"
     "measured: the change was made and timed. 2.00× faster means that the kernel took half as long.\n"
     "at most: a bound on the share of the kernel's time that the change could save as the kernel stands, from what "

@@ -6,13 +6,15 @@ from functools import partial
 from rich.text import Text
 
 from workbench.analysis.program.steady import format_steady_time
-from workbench.model.formatting import format_value, plural
+from workbench.model.formatting import format_value, join_names, plural
 from workbench.model.host import HostLine, Steady
+from workbench.model.name_cutting import BRIEF_NAME, cut_name, cut_names
 from workbench.model.profile import Kernel, Line, Run
 from workbench.report.components.priorities import format_line
 from workbench.report.components.source import highlight_source
 from workbench.report.components.wall_time import DIRECTIONS
 from workbench.report.formatting import bar, join_present, printable
+from workbench.report.names import fit_names
 from workbench.ui.kernel_list import Entry
 from workbench.ui.pages.host_state import host_cursor, with_host_line
 from workbench.ui.pages.priorities_state import priorities_of
@@ -30,6 +32,8 @@ _COLUMNS: dict[str, tuple[Callable[[HostLine], int], str]] = {
 _CELL_COLUMNS = 6
 _LEAST_COLUMNS = 3  # the others give way to the source, since the Line panel has them too
 _ROOMY_SOURCE = 56  # columns: with fewer, indents are halved
+_BESIDE_NAME, _LEAST_NAME = 26, 24  # columns for a label and a time, and for the kernel between them
+_LAUNCHES = "↳ launches "
 _MOST_KERNELS = 3  # named under a line
 
 
@@ -68,10 +72,17 @@ class _HostMargin:
             return row.append(number + text.ljust(self._room), "bold reverse")
         return Text.assemble(row, (number, QUIET), highlight_source(text))
 
-    def format_note(self, line: Line, note: str) -> Text:
-        """Format a remark to stand under a line, at its indent."""
+    def format_launches(self, line: Line, names: list[str]) -> Text:
+        """Name as many of a line's kernels as fit under it, at its indent."""
         text = self._format_text(line)
-        return Text.assemble(" " * (self.width + len(text) - len(text.lstrip())), (note, ACCENT))
+        indent = len(text) - len(text.lstrip())
+        room = self._room - indent - len(_LAUNCHES)
+        names = list(cut_names(names).values())
+        listings = (join_names(names, most) for most in range(_MOST_KERNELS, 0, -1))
+        listing = next((each for each in listings if len(each) <= room), None)
+        if listing is None:
+            listing = plural(len(names), "kernel") if names[1:] else cut_name(names[0], room)
+        return Text.assemble(" " * (self.width + indent), (_LAUNCHES + printable(listing), ACCENT))
 
     def _format_text(self, line: Line) -> str:
         """Return a line's text, with less indent if room is short."""
@@ -101,9 +112,7 @@ def _draw_files(context: PanelContext) -> Drawing:
         return gutter + margin.format_row(line, chosen)
 
     def format_launches(line: Line) -> Text:
-        names = list(dict.fromkeys(printable(kernel.name) for kernel in cursor.launches[line]))
-        more = f" and {len(names) - _MOST_KERNELS:,} more" if len(names) > _MOST_KERNELS else ""
-        return Text("  ") + margin.format_note(line, f"↳ launches {', '.join(names[:_MOST_KERNELS])}{more}")
+        return Text("  ") + margin.format_launches(line, [kernel.name for kernel in cursor.launches[line]])
 
     lines: list[PanelLine] = []
     items: list[int | None] = []
@@ -135,7 +144,10 @@ def _draw_line(context: PanelContext) -> Drawing:
         return Drawing(())
     width, host = min(context.width, PROSE_WIDTH), cursor.costs.get(cursor.line)
     facts = _list_costs(host, run.steady) if host and run.steady else []
-    facts += [("launches", _describe_kernel(kernel, run.steady)) for kernel in cursor.launches.get(cursor.line, ())]
+    kernels = cursor.launches.get(cursor.line, [])
+    names = fit_names(kernels, min(max(width - _BESIDE_NAME, _LEAST_NAME), BRIEF_NAME))
+    for index, (kernel, (name, tag)) in enumerate(zip(kernels, names, strict=True)):
+        facts.append(("" if index else "launches", _describe_kernel(name + tag, kernel, run.steady)))
     lines = wrap(highlight_source(_find_text(run.host_source, cursor.line).strip()), width)
     gap = [Text()] if context.view.roomy else []
     lines += gap
@@ -182,13 +194,13 @@ def _list_costs(host: HostLine, steady: Steady) -> list[tuple[str, str]]:
     return facts
 
 
-def _describe_kernel(kernel: Kernel, steady: Steady | None) -> str:
+def _describe_kernel(name: str, kernel: Kernel, steady: Steady | None) -> str:
     """Give a kernel's steady time over all the lines that launch it, and its name."""
     time_ns = steady.kernels_ns.get(kernel.id) if steady else None
     if not (steady and time_ns):
-        return kernel.name
+        return name
     lines = f" from its {len(kernel.launched_from)} lines" if len(kernel.launched_from) > 1 else ""
-    return f"{kernel.name}, {format_steady_time(time_ns, steady)}{lines}"
+    return f"{name}, {format_steady_time(time_ns, steady)}{lines}"
 
 
 def _inputs(view: View, entry: Entry) -> object:

@@ -12,21 +12,22 @@ from rich.text import Text
 from textual.actions import SkipAction
 from textual.binding import BindingType
 
+from workbench.model.profile import Kernel
 from workbench.report.facts import BUSY
 from workbench.report.formatting import format_params, format_shape, printable
+from workbench.report.names import fit_names
 from workbench.ui.kernel_columns import choose_columns
 from workbench.ui.kernel_list import IN_ORDER, Entry
 from workbench.ui.pages.overview_state import is_folded, listed_groups
 from workbench.ui.pages.priorities_state import shows_priorities
 from workbench.ui.panels.output import describe_ending
 from workbench.ui.panels.replay import is_typical, replay_remark
-from workbench.ui.styles import ERROR, QUIET, WARNING, elide_middle, fit, spread, wrap
+from workbench.ui.styles import ERROR, QUIET, WARNING, fit, spread, wrap
 from workbench.ui.view import View
 from workbench.ui.widgets.panel import Drawing, Panel, PanelContext, PanelLine, PanelSpec, explain_no_kernel
 
 _GUTTER = 3  # the cursor, the mark and a space
 _RUN_COLUMN_FROM = 96  # the panel's width from which a run's name goes beside its kernels, rather than above them
-_LEAST_BESIDE_TAG = 8  # columns of a name
 
 
 class KernelListRows(Sequence[PanelLine]):
@@ -41,6 +42,7 @@ class KernelListRows(Sequence[PanelLine]):
             self._run_width = min(max(map(cell_len, {*variants, "defaults"})) + 2, width // 3)
         self._columns, self._name_width = choose_columns(view, width - _GUTTER - self._run_width)
 
+        self._names: dict[str, dict[str, tuple[str, str]]] = {}  # by the ids of a run and a kernel
         self.entries: list[Entry] = []
         self.items: list[int | None] = []  # for each row, the index in `entries` of what a click selects
         self._blocks: list[Sequence[PanelLine | Entry]] = []  # each is a run's entries, or one other row
@@ -117,12 +119,10 @@ class KernelListRows(Sequence[PanelLine]):
         if kernel is None:
             line, highlight_end = self._format_absence(entry, start), _GUTTER - 1
         else:
-            # A long name gives way to its tag, which is what tells the row apart.
-            room = max(self._name_width - len(entry.tag), _LEAST_BESIDE_TAG)
-            name = fit(elide_middle(kernel.name, room) if entry.imported else kernel.name, room).rstrip()
-            line = Text(start + fit(name + entry.tag, self._name_width))
+            name, tag = self._fit_name(entry, kernel)
+            line = Text(start + fit(name + tag, self._name_width))
             highlight_end = len(line)
-            if entry.tag and not selected:
+            if tag and not selected:
                 line.stylize(QUIET, len(start + name))
             for column in self._columns:
                 text, style = column.cell(self._view, entry, kernel)
@@ -130,6 +130,16 @@ class KernelListRows(Sequence[PanelLine]):
         if selected:
             line.stylize("bold reverse", 0, highlight_end)
         return line
+
+    def _fit_name(self, entry: Entry, kernel: Kernel) -> tuple[str, str]:
+        """Give a kernel's name and its tag, cut to the column."""
+        run = entry.run
+        if run is None or self._view.listing.name_widths[run.id] <= self._name_width:
+            return printable(kernel.name), printable(entry.tag)
+        if run.id not in self._names:
+            ids = (each.id for each in run.kernels)
+            self._names[run.id] = dict(zip(ids, fit_names(run.kernels, self._name_width), strict=True))
+        return self._names[run.id][kernel.id]
 
     def _format_absence(self, entry: Entry, start: str) -> Text:
         """Say why a run has no kernels, or no more of them."""
@@ -178,8 +188,8 @@ def _draw(context: PanelContext) -> Drawing:
 _ROWS = f"""\
 Each row is one kernel at one launch shape. Rows are grouped by run: one execution of a sample or script at one choice \
 of parameters. They are in launch order, or if there are over {IN_ORDER} the largest first. Kernels of one name are \
-told apart by their (types) and [blocks, threads]. The bottom border gives the selected kernel's shape, its run's \
-parameters, and the call that was replayed or why none was.
+told apart by their (types) and [blocks, threads], or in little room by [blocks] or a number. The bottom border \
+gives the selected kernel's shape, its run's parameters, and the call that was replayed or why none was.
 
 """
 _TIMED = """\

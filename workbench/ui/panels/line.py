@@ -1,4 +1,4 @@
-"""The selected Python line: one real warp at its selected access, its instructions and its findings."""
+"""The selected source line: one real warp at its selected access, its instructions and its findings."""
 
 from rich.text import Text
 

@@ -1,4 +1,4 @@
-"""The PTX and the SASS that the selected Python line became."""
+"""The PTX and the SASS that the selected source line became."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -48,7 +48,7 @@ def _make_spec(title: str, explanation: str, *, sass: bool) -> PanelSpec:
     return PanelSpec(
         title,
         about_kernel(partial(_draw, sass=sass)),
-        f"{explanation}\n\nThese are the instructions of the selected Python line, with memory accesses in colour. The "
+        f"{explanation}\n\nThese are the instructions of the selected source line, with memory accesses in colour. The "
         "title counts them as they are written, however often each runs. Where there is room, a number gives each "
         "one's place in the kernel.",
         inputs=inputs,

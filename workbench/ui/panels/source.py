@@ -1,4 +1,4 @@
-"""The kernel's Python, with each line's cost in the margin and a cursor."""
+"""The kernel's source, with each line's cost in the margin and a cursor."""
 
 from dataclasses import replace
 from functools import partial
@@ -106,7 +106,7 @@ def _inputs(view: View, entry: Entry) -> object:
 PYTHON = PanelSpec(
     "Source",
     about_kernel(_draw),
-    "The kernel's Python and the device functions that it calls, with what each line costs in one launch. A column "
+    "The kernel's source and the device functions that it calls, with what each line costs in one launch. A column "
     "appears only if some line has that cost, and there is room. "
     "The bars show each line's time where that was measured, and otherwise its instructions. ↑ and ↓ choose a line, "
     "a goes to the next memory access, and g to the host line that launches the kernel.\n\n"

@@ -8,7 +8,14 @@ from workbench.model.profile import Kernel, WhatIf
 from workbench.report.facts import what_if_result
 from workbench.report.formatting import printable
 from workbench.ui.styles import QUIET, wrap
-from workbench.ui.widgets.panel import Drawing, PanelContext, PanelSpec, about_kernel, format_metric_or_status
+from workbench.ui.widgets.panel import (
+    Drawing,
+    PanelContext,
+    PanelSpec,
+    about_kernel,
+    explain_no_rebuild,
+    format_metric_or_status,
+)
 
 _ROOMY = 8  # lines
 
@@ -41,6 +48,8 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         if_none, caption = "An imported kernel cannot be rebuilt.", ""
     elif view.status.recording:
         if_none, caption = "None was recorded.", "as recorded"
+    elif reason := explain_no_rebuild(kernel):
+        if_none, caption = reason, ""
     else:
         if_none, caption = "t tries a register cap, or more L1 or shared memory.", "t tries a change"
     return Drawing(lines or wrap(if_none, width, QUIET), "no times on the emulator" if view.emulated else "", caption)

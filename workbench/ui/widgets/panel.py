@@ -13,9 +13,10 @@ from textual.actions import SkipAction
 from textual.binding import BindingType
 from textual.geometry import Size
 
+from workbench.model.closed import describe_closed, lacks_ptx_for
 from workbench.model.formatting import format_figure
 from workbench.model.metrics import METRICS
-from workbench.model.profile import Kernel
+from workbench.model.profile import CLOSED, Kernel
 from workbench.report.formatting import printable
 from workbench.ui.kernel_list import Entry
 from workbench.ui.styles import ACCENT, ERROR, QUIET, spread, wrap
@@ -104,8 +105,23 @@ def explain_no_replay(kernel: Kernel) -> str | None:
     return None if kernel.sampled or kernel.timings else kernel.missing.get("counting")
 
 
+def explain_no_rebuild(kernel: Kernel) -> str | None:
+    """Return why a kernel cannot be rebuilt with clocks or a change and replayed, or None if it can."""
+    if reason := explain_no_replay(kernel):
+        return f"This kernel was not replayed: {reason}."
+    return "This kernel comes without PTX, so it cannot be rebuilt." if kernel.compiler == CLOSED else None
+
+
+def can_rebuild(view: View) -> bool:
+    """Say whether the selected kernel is live, and could be given clocks or a change."""
+    kernel = view.selected.kernel
+    return not (view.status.recording or view.selected.imported or (kernel and explain_no_rebuild(kernel)))
+
+
 def explain_absence(context: PanelContext, kernel: Kernel, experiment: str) -> list[Text]:
     """Return lines that say why an experiment has given no figures."""
+    if lacks_ptx_for(kernel, experiment):
+        return wrap(describe_closed([kernel]), context.width, QUIET)
     pending = context.view.is_pending(context.entry, experiment)
     unknown = "An imported file does not hold this. gpuwb run finds it." if context.entry.imported else "Not measured."
     reason = kernel.missing.get(experiment) or ("Measuring…" if pending else unknown)
