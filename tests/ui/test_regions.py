@@ -33,7 +33,7 @@ async def test_the_shipped_recording_shows_its_region_and_cannot_time_another(si
         )
         await user.sees(r"ready +\d+ .* cycles +\d+ ns", r"took \d\.\d\d×")
         await user.press("shift+tab", "enter")
-        await user.sees("▶ clock: start", "SASS, by Python line")
+        await user.sees("▶ clock: start", "SASS, by source line")
         await user.press("escape", "v", "enter")
         await user.sees("A recording keeps no launch to time", r"--region black_scholes.py:\d+ ")
 

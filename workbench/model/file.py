@@ -6,6 +6,7 @@ import math
 import os
 import shutil
 import zlib
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from workbench.model.errors import WorkbenchError, without_folders
 from workbench.model.migration import migrate
-from workbench.model.profile import Code, InterleavedTiming, Kernel, Profile, ResultRef, Run, Search
+from workbench.model.profile import Code, InterleavedTiming, Kernel, Line, Profile, ResultRef, Run, Search
 from workbench.model.sharing import make_shareable
 from workbench.model.study import Value
 from workbench.model.suffixes import OTHER_SUFFIXES
@@ -277,9 +278,17 @@ def _keep_runs(profile: Profile, runs: list[Run], searches: tuple[Search, ...], 
 
 
 def keep_kernels(run: Run, kernels: tuple[Kernel, ...]) -> Run:
-    """Return the run with only these of its kernels, and with a record of the others' names."""
+    """Return the run with only these of its kernels, and with a record of the others' names and calls."""
     dropped = {kernel.name for kernel in run.kernels} - {kernel.name for kernel in kernels}
     if not dropped:
         return run
     bugs = tuple(bug for bug in run.bugs if bug.kernel not in dropped)
-    return replace(run, kernels=kernels, timeline=None, left_out=tuple(sorted(dropped.union(run.left_out))), bugs=bugs)
+    calls = Counter[Line]()
+    for kernel in run.kernels:
+        if kernel.name in dropped:
+            calls.update(dict.fromkeys(kernel.launched_from, kernel.calls))
+    host_lines = tuple(
+        replace(host, left_out_calls=host.left_out_calls + calls[Line(host.file, host.line)]) for host in run.host_lines
+    )
+    left_out = tuple(sorted(dropped.union(run.left_out)))
+    return replace(run, kernels=kernels, timeline=None, left_out=left_out, bugs=bugs, host_lines=host_lines)

@@ -66,6 +66,7 @@ class HostLine(Struct, frozen=True, omit_defaults=True):
     copies: dict[str, LineCopies] = {}  # by direction: to_device, to_host or on_device
     samples: int = 0  # that found the host on it. Its times are uncertain by about one over the root of this
     outside_ns: int = 0  # that the host spent on it before, after or between the steady steps
+    left_out_calls: int = 0  # that it made of kernels which were afterwards picked out of the run
 
     @property
     def cost_ns(self) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 BRIEF_NAME = 40  # characters, for a name in a title, a list or a sentence
+LONGEST_LABEL = 56  # for a name with its suffix, however much room there is
 
 _BOILERPLATE = re.compile(r"(?<=^triton)_[a-z]{3}_fused_+")
 _TEMPLATE = re.compile(r"(\w+)<(\w+)>")

@@ -8,7 +8,7 @@ from workbench.analysis.summary import KernelSummary
 from workbench.analysis.summary.kernel import other_metrics
 from workbench.model.formatting import format_figure, format_value, plural
 from workbench.model.metrics import METRICS, in_sectors, metrics_with
-from workbench.model.profile import DeviceInfo, Kernel, Resources, Timing, WhatIf
+from workbench.model.profile import CLOSED, CUPY, TORCH_COMPILE, DeviceInfo, Kernel, Resources, Timing, WhatIf
 from workbench.report.components.shares import (
     SMALL_SHARE,
     describe_grid,
@@ -88,6 +88,8 @@ def _times(summary: KernelSummary) -> Iterator[Fact]:
         traced = join_present(traced, _phrases(kernel, mean_time_ns="mean {}"), spread)
     yield "traced time", traced
     yield "replayed", describe_replayed_call(kernel, summary.device)
+    if kernel.compiler in (CLOSED, CUPY, TORCH_COMPILE):  # whose source may not show which line of the user's ran it
+        yield "launched by", ", ".join(f"{line.file}:{line.number}" for line in kernel.launched_from)
     for cache, timing in kernel.timings.items():
         yield f"{cache} cache", _timing(timing) + (" ◂" if cache == kernel.cache else "")
 

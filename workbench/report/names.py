@@ -52,11 +52,13 @@ def _fit_names(rows: tuple[tuple[str, str, Shape | None], ...], longest: int) ->
 
 
 def _choose_tags(namesakes: Sequence[tuple[str, Shape | None]], spare: int, most: int) -> list[str]:
-    """Keep the suffixes of one name if they fit or are brief. Otherwise give only the grids, or else numbers."""
+    """Keep the suffixes of one name if they fit, or are brief types. Otherwise give only the grids, or else numbers."""
     whole = [printable(tag) for tag, _ in namesakes]
     grids = [f" [{'×'.join(map(str, used_dimensions(shape.grid)))}]" if shape else "" for _, shape in namesakes]
-    for tags in whole, grids:
-        if len(set(tags)) == len(tags) and max(map(len, tags)) <= max(spare, min(most, _LONGEST_BRIEF_TAG)):
+    room = max(spare, min(most, _LONGEST_BRIEF_TAG))
+    has_shapes = any(_shape(shape) in tag for tag, shape in namesakes)
+    for tags, longest in (whole, max(spare, 0) if has_shapes else room), (grids, room):
+        if len(set(tags)) == len(tags) and max(map(len, tags)) <= longest:
             return tags
     return [f" #{number}" for number in range(1, len(namesakes) + 1)]
 

@@ -9,6 +9,7 @@ from workbench.analysis.program.weighting import SHARED_TIME
 from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
 from workbench.model.host import HostLine, Steady
+from workbench.model.name_cutting import LONGEST_LABEL
 from workbench.model.profile import Line, Run
 from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, measure_spare_width, text
 from workbench.report.components.markup import Alternatives, Heading, mark
@@ -126,7 +127,8 @@ def traced_paragraphs(
         cells = [traced_cells(run.kernels[i], rows.shares[i], gains.get(run.kernels[i].id)) for i in listed]
         headings = ("min", "mean", "max", "replay", "total", "gain")
         figures = [[row[name] for name in headings] for row in cells]
-        room = width and max(measure_spare_width(headings, figures, width - 2), NARROWEST_NAME)
+        spare = measure_spare_width(headings, figures, width - 2) if width else LONGEST_LABEL
+        room = min(max(spare, NARROWEST_NAME), LONGEST_LABEL)
         table = [(rows.name(i, room), *row) for i, row in zip(listed, figures, strict=True)]
         notes = []
         if gains:

@@ -73,7 +73,7 @@ class _LineEvidence:
             return {"copy": host.copy_ns if host.copies else 0}
         in_calls = {"allocation": host.allocation_ns, "launch": host.launch_ns, "loader": host.loader_ns}
         python_ns = max(host.idle_ns - host.transfer_ns - sum(in_calls.values()), 0)
-        if python_ns <= DISPATCH_NS * sum(kernel.calls for kernel in self.kernels):
+        if python_ns <= DISPATCH_NS * (host.left_out_calls + sum(kernel.calls for kernel in self.kernels)):
             in_calls["launch"] += python_ns
             python_ns = 0
         if host.loader_ns > python_ns + host.transfer_ns:  # a loader's own copies are part of its cost
@@ -101,7 +101,7 @@ class _LineEvidence:
         """Whether it gives NumPy arrays to a kernel or a ufunc, which then copies them."""
         if any(kernel.host_calls > 1 for kernel in self.kernels) and self.host.copies:
             return True
-        launches = bool(self.kernels) or self.host.launch_ns > self.host.idle_ns / 10
+        launches = bool(self.kernels or self.host.left_out_calls) or self.host.launch_ns > self.host.idle_ns / 10
         return launches and "to_device" in self.host.copies and not _EXPLICIT_COPY.search(self.code)
 
     @property

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from workbench.analysis.program.tracks import ALL, TrackColumns, TrackEvent, Tracks
 from workbench.model.formatting import format_value
+from workbench.model.name_cutting import LONGEST_LABEL
 from workbench.model.profile import Run
 from workbench.model.timeline import HOST, Activity
 from workbench.report.components.wall_time import GUTTER, OTHER_KERNEL, SPENT_STYLES, RankedKernels
@@ -39,7 +40,6 @@ _LINE_SYMBOLS, _RANGE_SYMBOLS = "123456789", string.ascii_uppercase.replace("C",
 _LINE_STYLES, _RANGE_STYLES = ("magenta", "blue", "green", "cyan"), ("green", "blue", "yellow", "magenta")
 _OTHER_LINE, _OTHER_RANGE = "+", "&"
 _OTHERS = {OTHER_KERNEL[0]: "other kernels", _OTHER_LINE: "other lines", _OTHER_RANGE: "other ranges"}
-_LONGEST_NAME = 56  # with its tag
 
 
 class HostTracks:
@@ -182,14 +182,14 @@ class TimelineDrawing:
         where = "" if event.stream == HOST else f" on stream {event.stream}"
         start = instant(event.start_ns, min(event.duration_ns, (self.right_ns - self.left_ns) / self.count))
         index = self.rows.places.get(str(event.what))
-        name = self._look(event.what)[2] if index is None else self.rows.name(index, _LONGEST_NAME)
+        name = self._look(event.what)[2] if index is None else self.rows.name(index, LONGEST_LABEL)
         return f"{format_value(event.duration_ns, 'ns')} at {start}{where}: {name}"
 
     def _look(self, what: int) -> Look:
         """Give the symbol, style and name of a kernel or an activity."""
         if (index := self.rows.places.get(str(what))) is not None and what >= 0:
             rows = self.rows
-            name = rows.brief_names[rows.run.kernels[index].name] if rows.by_name else rows.name(index, _LONGEST_NAME)
+            name = rows.brief_names[rows.run.kernels[index].name] if rows.by_name else rows.name(index, LONGEST_LABEL)
             return *rows.symbol(index), printable(name)
         return *_ACTIVITY_SYMBOLS.get(what, OTHER_KERNEL), name_event(self.rows, what)
 
