@@ -17,6 +17,7 @@ from workbench.model.host import HostLine, Steady
 from workbench.model.name_cutting import cut_names
 from workbench.model.names import short_name
 from workbench.model.profile import CLOSED, CUPY, Code, Figure, Kernel, Line, LineTime, Shape
+from workbench.protocol.messages import Scope
 from workbench.report.components.grid import render_to_string
 from workbench.report.components.source import source_lines
 from workbench.report.names import fit_names
@@ -71,6 +72,12 @@ def test_a_cut_name_keeps_the_words_that_tell_it_apart():
         "vectorized_elementwis…<Gelu>",
         "relax",
     ]
+
+
+def test_a_cut_name_can_be_given_to_the_kernel_option():
+    names = [*GEMMS, short_name(GELU), short_name(CUTLASS)]
+    for name, cut in cut_names(names, 28).items():
+        assert list(filter(Scope(kernels=(cut,)).keeps, names)) == [name]
 
 
 @pytest.mark.parametrize("longest", range(16, 60, 3))

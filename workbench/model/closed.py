@@ -26,8 +26,7 @@ def describe_closed(kernels: Sequence[Kernel]) -> str:
     if len(closed) > 1:
         opening, whose = f"{len(closed):,} closed kernels come without PTX, so they have", "their"
     else:
-        subject = "It" if len(kernels) == 1 else "One closed kernel"
-        opening, whose = f"{subject} comes without PTX, so it has", "its"
+        opening, whose = "A closed kernel comes without PTX, so it has", "its"
     if not replayed:
         sentence = f"{opening} traced times only."
         if all(lacks_ptx_for(kernel, "replay") for kernel in closed):

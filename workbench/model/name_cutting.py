@@ -40,6 +40,13 @@ def cut_names_to(rooms: Mapping[str, int]) -> dict[str, str]:
     return cut
 
 
+def widen_cut_name(pattern: str) -> str:
+    """Turn a name that was cut into a pattern for the whole one. Any other pattern stays as it is."""
+    if "…" not in pattern:
+        return pattern
+    return pattern.replace("…", "*").replace("<", "<*").replace(">", "*>") + "*"
+
+
 def _find_telling_words(names: set[str]) -> dict[str, list[re.Match[str]]]:
     """Find the words at which each name parts from those that start as it does."""
     words = {name: list(_WORD.finditer(name)) for name in names}

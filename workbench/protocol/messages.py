@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from workbench.model import fixes, metrics, profile
 from workbench.model.fixes import Patch
+from workbench.model.name_cutting import widen_cut_name
 from workbench.model.profile import (
     Cache,
     Change,
@@ -60,7 +61,8 @@ class Scope(Struct, frozen=True):
     def keeps(self, kernel: str) -> bool:
         """Whether a kernel's name, with or without its template arguments, matches the patterns."""
         names = kernel, kernel.partition("<")[0]
-        return not self.kernels or any(fnmatchcase(name, pattern) for name in names for pattern in self.kernels)
+        patterns = [widen_cut_name(pattern) for pattern in self.kernels]
+        return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 class Settings(Struct, frozen=True):

@@ -10,15 +10,14 @@ from workbench.analysis.summary.kernel import is_generated
 from workbench.analysis.summary.ranges import KernelGroup, KernelPart, group_kernels
 from workbench.model.formatting import ABSENT, format_value, plural
 from workbench.model.metrics import METRICS
-from workbench.model.name_cutting import LONGEST_LABEL
-from workbench.report.components.grid import Cell, columns, measure_spare_width, text
+from workbench.report.components.grid import Cell, columns, measure_name_room, text
 from workbench.report.components.markup import kernel_anchor, mark
 from workbench.report.components.priorities import format_line
 from workbench.report.components.wall_time import RankedKernels
 from workbench.report.formatting import format_metric
 
 KERNELS = "Kernels"
-NARROWEST_NAME, _ROOMY_NAME = 16, 28  # columns
+_ROOMY_NAME = 28  # columns
 
 
 def kernel_table(
@@ -34,14 +33,12 @@ def kernel_table(
     margin = "  " if summary.run.ranges else ""
     metrics = _choose_metrics(summary)
     headings, figures = _tabulate(summary, listed, metrics)
-    longest = LONGEST_LABEL
-    if width:
-        wanted = min(max((len(ranked.name(part.index)) for part in listed), default=0), _ROOMY_NAME)
-        longest = measure_spare_width(headings, list(figures.values()), width - len(margin))
-        if longest < wanted and any(kernel.timings for kernel in summary.run.kernels):  # a rate gives way to the names
-            headings, figures = _tabulate(summary, listed, metrics[1:])
-            longest = measure_spare_width(headings, list(figures.values()), width - len(margin))
-        longest = min(max(longest, NARROWEST_NAME), LONGEST_LABEL)
+    room = width and width - len(margin)
+    longest = measure_name_room(headings, list(figures.values()), room)
+    wanted = min(max((len(ranked.name(part.index)) for part in listed), default=0), _ROOMY_NAME)
+    if longest < wanted and any(kernel.timings for kernel in summary.run.kernels):  # the throughput gives way
+        headings, figures = _tabulate(summary, listed, metrics[1:])
+        longest = measure_name_room(headings, list(figures.values()), room)
     rows: list[list[Cell]] = []
     for group in groups:
         own = [part for part in listed if part in group.parts]

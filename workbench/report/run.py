@@ -9,15 +9,14 @@ from workbench.analysis.program.weighting import SHARED_TIME
 from workbench.analysis.summary import RunSummary
 from workbench.model.formatting import format_value
 from workbench.model.host import HostLine, Steady
-from workbench.model.name_cutting import LONGEST_LABEL
 from workbench.model.profile import Line, Run
-from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, measure_spare_width, text
+from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, measure_name_room, text
 from workbench.report.components.markup import Alternatives, Heading, mark
 from workbench.report.components.priorities import priorities_list, quote_line, steady_sentences
 from workbench.report.components.wall_time import RankedKernels, copy_facts, traced_cells, wall_lines, wall_table
 from workbench.report.formatting import format_params, printable
 from workbench.report.kernel import kernel_section
-from workbench.report.kernel_table import NARROWEST_NAME, kernel_table
+from workbench.report.kernel_table import kernel_table
 from workbench.report.lines import kernel_lines
 
 MOST_ROWS = 20
@@ -127,8 +126,7 @@ def traced_paragraphs(
         cells = [traced_cells(run.kernels[i], rows.shares[i], gains.get(run.kernels[i].id)) for i in listed]
         headings = ("min", "mean", "max", "replay", "total", "gain")
         figures = [[row[name] for name in headings] for row in cells]
-        spare = measure_spare_width(headings, figures, width - 2) if width else LONGEST_LABEL
-        room = min(max(spare, NARROWEST_NAME), LONGEST_LABEL)
+        room = measure_name_room(headings, figures, width and width - 2)
         table = [(rows.name(i, room), *row) for i, row in zip(listed, figures, strict=True)]
         notes = []
         if gains:

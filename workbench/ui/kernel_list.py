@@ -1,6 +1,5 @@
 """A profile as a list of selectable entries, grouped by target and then by run."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -105,8 +104,8 @@ class Listing:
         """
         if run.id not in self._priorities:
             untimed = replace(run, timeline=None)
-            ranked = RunSummary(untimed, self.profile.code, profile_runs=self._profile_runs).priorities
-            self._priorities[run.id] = [_with_launching_line(priority, run) for priority in ranked]
+            summary = RunSummary(untimed, self.profile.code, profile_runs=self._profile_runs)
+            self._priorities[run.id] = summary.priorities
         return self._priorities[run.id]
 
     def host_array_findings(self, run: Run | None) -> list[Finding]:
@@ -150,16 +149,6 @@ class Listing:
                 if key is None or group[0].key[:length] == key[:length]:
                     return group[0]
         return Entry(("", None, None))
-
-
-def _with_launching_line(priority: Priority, run: Run) -> Priority:
-    """Point an item at the line that launches its kernel, if it has no line of its own."""
-    kernel = next((kernel for kernel in run.kernels if kernel.id == priority.kernel_id), None)
-    if priority.line or not (kernel and kernel.launched_from):
-        return priority
-    line = kernel.launched_from[0]
-    source = run.host_source.get(line.file, {}).get(line.number, "")
-    return dataclasses.replace(priority, line=line, source=source.strip())
 
 
 def _find_code(run: Run, kernel: Kernel, code: Mapping[str, Code]) -> Code | None:

@@ -48,7 +48,7 @@ class Priority:
     title: str  # a few words
     share: float  # of `basis`, or 0 if that is unknown
     time_ns: float  # in the whole steady state, or else in the run; 0 if unknown
-    line: Line | None = None  # a host line, or the kernel's costliest line
+    line: Line | None = None  # a host line, or the kernel's costliest line, or else the one that launches it
     source: str = ""  # that line's text
     kernel_id: str | None = None  # of the largest of its launch shapes
     evidence: str = ""
@@ -122,6 +122,10 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
         largest = max(by_name[name], key=lambda summary: sizes[summary.kernel.id])
         finding = next((finding for finding in largest.findings if finding.matters), None)
         line = _find_costliest_line(largest, finding)
+        source = source_line(largest.code, line) if line else None
+        if line is None and largest.kernel.launched_from:
+            line = largest.kernel.launched_from[0]
+            source = run.host_source.get(line.file, {}).get(line.number)
         time_ns = totals[name] if basis in ("steady time", "kernel time") else 0
         yield Priority(
             kind="kernel",
@@ -129,7 +133,7 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
             share=min(totals[name] / whole, 1),
             time_ns=time_ns,
             line=line,
-            source=(source_line(largest.code, line) or "").strip() if line else "",
+            source=(source or "").strip(),
             kernel_id=largest.kernel.id,
             evidence=_describe_kernel(largest, by_name[name], time_ns, run.steady),
             advice=_advise(finding, line) if finding else _GENERAL_ADVICE.get(largest.kernel.verdict, ""),

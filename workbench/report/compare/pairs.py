@@ -10,10 +10,11 @@ from workbench.analysis.compare.ratio import ALLOWANCES, INTERLEAVED, Ratio, Rat
 from workbench.analysis.compare.running_time import RunningTime
 from workbench.analysis.compare.times import Side, TimeComparison
 from workbench.model.formatting import ABSENT, format_figure, format_value, join_names, plural
+from workbench.model.name_cutting import LONGEST_LABEL
 from workbench.model.profile import Figure
 from workbench.report.compare.running_time import SPAN_WORDS, describe_host_cause, describe_method
 from workbench.report.components.grid import Cell, text
-from workbench.report.names import name_suffixes
+from workbench.report.names import fit_names, name_suffixes
 
 MOST_NAMES = 20
 A_STYLE, B_STYLE = "cyan", "magenta"
@@ -34,12 +35,16 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
-def kernel_name(side: Side) -> str:
+def kernel_name(side: Side, longest: int | None = None) -> str:
     """Name a side's kernel, tagged to tell it from others of that name. Return "" for a whole run."""
     if not (kernel := side.kernel):
         return ""
     namesakes = [each for each in side.run.kernels if each.name == kernel.name]
-    return kernel.name + name_suffixes(namesakes)[[each.id for each in namesakes].index(kernel.id)]
+    name = kernel.name + name_suffixes(namesakes)[[each.id for each in namesakes].index(kernel.id)]
+    if longest is None or len(name) <= longest:
+        return name
+    kernels = side.run.kernels
+    return "".join(fit_names(kernels, longest)[[each.id for each in kernels].index(kernel.id)])
 
 
 def full_name(side: Side) -> str:
@@ -59,9 +64,11 @@ def side_name(side: Side, opposite: Side) -> str:
     return f"{kernel_name(side)} · {run}"
 
 
-def kernel_names(pair: Pair) -> str:
+def kernel_names(pair: Pair, longest: int = LONGEST_LABEL) -> str:
     """Name a pair of kernels: once if their names are the same, or else as `old → new`."""
-    return " → ".join(dict.fromkeys(map(kernel_name, pair.sides)))
+    if len(set(map(kernel_name, pair.sides))) == 1:
+        return kernel_name(pair.other, longest)
+    return " → ".join(kernel_name(side, longest) for side in pair.sides)
 
 
 def format_ratio(value: float) -> str:
@@ -194,7 +201,9 @@ def unpaired_lines(pair: Pair) -> Iterator[Text]:
     """Name the kernels that only one of two runs has."""
     for letter, sides in zip("AB", pair.unpaired, strict=True):
         if sides:
-            yield text(f"Only in {letter}: {_list_sides(sides, kernel_name)}.", "yellow")
+            yield text(
+                f"Only in {letter}: {_list_sides(sides, lambda side: kernel_name(side, LONGEST_LABEL))}.", "yellow"
+            )
 
 
 def verdict_lines(pair: Pair) -> Iterator[Text]:

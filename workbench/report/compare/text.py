@@ -12,7 +12,16 @@ from workbench.analysis.compare.pairs import Pair, describe_cut
 from workbench.analysis.compare.sweeps import Sweep
 from workbench.model.formatting import format_value
 from workbench.report.compare import overlays, pairs, running_time, sweeps
-from workbench.report.components.grid import Cell, columns, heading, indent, labelled_rows, rule, text
+from workbench.report.components.grid import (
+    Cell,
+    columns,
+    heading,
+    indent,
+    labelled_rows,
+    measure_name_room,
+    rule,
+    text,
+)
 from workbench.report.components.markup import Alternatives, Conclusion, Heading
 from workbench.report.formatting import device_label
 
@@ -121,7 +130,7 @@ def _pair_in_full(pair: Pair, width: int, is_folded: bool) -> Iterator[list[Rend
         span = running_time.SPAN_WORDS[pair.running_time.span]
         yield _section(f"Host lines that changed: time with no kernel running, {span}", host_table)
     if not pair.baseline.kernel and not pair.is_one_kernel:
-        yield _section("Kernels, per call", *_kernel_table(pair))
+        yield _section("Kernels, per call", *_kernel_table(pair, width - 2))
     shown, samples_ns = overlays.samples_of(pair)
     if samples_ns:
         of = "a run" if not shown.baseline.kernel else pairs.kernel_names(shown)
@@ -147,16 +156,17 @@ def _pair_in_full(pair: Pair, width: int, is_folded: bool) -> Iterator[list[Rend
         yield _section("Source", *lines)
 
 
-def _kernel_table(pair: Pair) -> Iterator[RenderableType]:
+def _kernel_table(pair: Pair, width: int) -> Iterator[RenderableType]:
     rows: list[list[Cell]] = []
-    for inner in pair.kernels[:MOST_KERNELS]:
-        name, *rest = pairs.cells(pairs.kernel_names(inner), inner)
+    listed = pair.kernels[:MOST_KERNELS]
+    for inner in listed:
         calls = " → ".join(dict.fromkeys(f"{side.kernel.calls:,}" for side in inner.sides if side.kernel))
-        rows.append([name, calls, *rest])
+        rows.append([calls, *pairs.cells("", inner)[1:-1]])
     if rows:
-        yield columns(
-            ("", "calls", "B's time", *pairs.HEADINGS[2:-1]), [row[:-1] for row in rows], "~>" + pairs.ALIGN[1:]
-        )
+        headings = "calls", "B's time", *pairs.HEADINGS[2:-1]
+        room = measure_name_room(headings, rows, width)
+        named = [[pairs.kernel_names(inner, room), *row] for inner, row in zip(listed, rows, strict=True)]
+        yield columns(("", *headings), named, "~>" + pairs.ALIGN[1:])
     if len(pair.kernels) > MOST_KERNELS:
         yield Text(f"--format csv or json gives all {len(pair.kernels):,}.", "dim")
     yield from pairs.unpaired_lines(pair)

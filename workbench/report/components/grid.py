@@ -17,6 +17,7 @@ from rich.segment import Segment
 from rich.text import Text
 
 from workbench.model.formatting import ABSENT
+from workbench.model.name_cutting import LONGEST_LABEL
 from workbench.report.components.markup import Heading
 from workbench.report.formatting import printable
 
@@ -28,6 +29,7 @@ GridKind = Literal["table", "rows", "labels", "terms", "list", "source"]
 
 _GAP = 2  # columns
 _NARROWEST_WRAPPED, _NARROWEST_CUT = 8, 4
+_NARROWEST_NAME = 16
 
 
 def text(content: Cell, style: str = "") -> Text:
@@ -141,10 +143,13 @@ def columns(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str,
     return Grid(cells, align, kind) if any(headings) else Grid(cells[1:], align, "rows")
 
 
-def measure_spare_width(headings: Sequence[str], rows: Sequence[Sequence[Cell]], width: int) -> int:
-    """Measure the room that a table leaves for one more column."""
+def measure_name_room(headings: Sequence[str], rows: Sequence[Sequence[Cell]], width: int | None) -> int:
+    """Measure the room for a column of kernels' names beside these figures. Without a width, there is the most."""
+    if width is None:
+        return LONGEST_LABEL
     cells, _ = _drop_empty_columns(headings, rows, "<" * len(headings))
-    return width - sum(max(cell.cell_len for cell in column) + _GAP for column in zip(*cells, strict=True))
+    spare = width - sum(max(cell.cell_len for cell in column) + _GAP for column in zip(*cells, strict=True))
+    return min(max(spare, _NARROWEST_NAME), LONGEST_LABEL)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], align: str, width: int) -> list[Text]:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.ratio import INTERLEAVED
+from workbench.model.name_cutting import BRIEF_NAME
 from workbench.report.compare import pairs as words
 from workbench.report.components.grid import Cell, align_row, text
 from workbench.ui.pages.compare_state import (
@@ -87,7 +88,9 @@ def _draw_list(context: PanelContext) -> Drawing:
         return align_row([name, *(cells[column] for column in columns)], [name_width + 2, *widths], align)
 
     def format_pair(outer: Pair, pair: Pair) -> Text:
-        name = words.side_name(pair.other, pair.baseline) if pair is outer else f"└ {words.kernel_names(pair)}"
+        name = (
+            words.side_name(pair.other, pair.baseline) if pair is outer else f"└ {words.kernel_names(pair, BRIEF_NAME)}"
+        )
         return format_cells(words.cells(f"  {name}", pair), "bold reverse" if pair is current else "")
 
     def format_baseline(pair: Pair) -> Text:
