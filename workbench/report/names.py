@@ -35,7 +35,8 @@ def _fit_names(rows: tuple[tuple[str, str, Shape | None], ...], longest: int) ->
     namesakes: dict[str, list[int]] = {}
     for index, (name, _, _) in enumerate(rows):
         namesakes.setdefault(printable(name), []).append(index)
-    tags, rooms = {}, {}
+    tags: dict[int, str] = {}
+    rooms = {}
     for name, indices in namesakes.items():
         own = _choose_tags([rows[index][1:] for index in indices], longest - len(name), longest // 2)
         tags.update(zip(indices, own, strict=True))

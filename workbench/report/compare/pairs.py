@@ -201,9 +201,8 @@ def unpaired_lines(pair: Pair) -> Iterator[Text]:
     """Name the kernels that only one of two runs has."""
     for letter, sides in zip("AB", pair.unpaired, strict=True):
         if sides:
-            yield text(
-                f"Only in {letter}: {_list_sides(sides, lambda side: kernel_name(side, LONGEST_LABEL))}.", "yellow"
-            )
+            names = _list_sides(sides, lambda side: kernel_name(side, LONGEST_LABEL))
+            yield text(f"Only in {letter}: {names}.", "yellow")
 
 
 def verdict_lines(pair: Pair) -> Iterator[Text]:
