@@ -16,6 +16,7 @@ OPTIONS = {
     for name, command in {**GROUP.commands, "": GROUP}.items()
 }
 OTHER_TOOLS = {"--metrics", "--unbuffered", "--dump", "--clockwork", "--only", "--quick", "--ssh", "-c", "-run"}
+OTHER_TOOLS |= {"-dlto", "-lineinfo", "-rdc"}
 OPERANDS = {
     "run": ["heat.py"],
     "check": ["heat.py"],
