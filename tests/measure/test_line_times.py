@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from workbench.measure.experiments.doubled_work import AddedTime
+from workbench.measure.experiments.line_times import share_out
 from workbench.protocol.messages import Settings
 from workbench.session.session import Session
 
@@ -46,6 +48,24 @@ def test_the_planted_line_comes_first(line, clockwork, tmp_path):
     first, *others = profile_planted(line, 256, Settings(python=clockwork), tmp_path).line_times
     assert first.line.number == PLANTED_LINE
     assert first.share + sum(item.share for item in others) <= 1.001
+
+
+@pytest.mark.parametrize(
+    ("added", "spilling", "shares"),
+    [
+        ({1: 0.2, 2: 0.5}, set(), {2: 0.5, 1: 0.2}),
+        ({1: 0.25, 2: 9.0}, set(), {2: 0.8, 1: 0.2}),
+        ({1: 1.2, 2: 9.0}, set(), {2: 0.5, 1: 0.5}),
+        ({1: 0.1, 2: 4.0, 3: 0.5}, {2, 3}, {2: 0.8, 1: 0.1, 3: 0.1}),
+        ({1: 0.9, 2: 0.8}, {2}, {1: 0.9, 2: 0.1}),
+        ({1: 0.5, 2: 0.1}, {2}, {1: 0.5, 2: 0.1}),
+        ({1: 1.1, 2: 3.0}, {2}, {1: 1.0}),
+    ],
+)
+def test_a_line_whose_copy_adds_too_much_does_not_squeeze_out_the_others(added, spilling, shares):
+    found = {item.line: item.share for item in share_out(AddedTime(added, spilling))}
+    assert found == pytest.approx(shares)
+    assert next(iter(found)) == next(iter(shares))
 
 
 @pytest.mark.gpu

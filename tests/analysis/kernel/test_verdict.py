@@ -82,4 +82,32 @@ def test_a_side_is_likely_only_at_twice_the_other(memory_ns, side):
     ],
 )
 def test_doubled_work_decides_what_the_ablation_could_not(before, added, verdict):
-    assert judge_doubled(Ablation(times_ns={}, verdict=before, sentence=""), added).verdict == verdict
+    assert judge_doubled(Ablation(before, "", times(100, 100, 70)), added).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "spilling", "verdict", "reported"),
+    [
+        ("memory", {"memory": 0.89, "math": 4.74}, set(), "memory", set()),  # more than a copy can add
+        ("memory", {"memory": 0.4, "math": 0.9}, {"math"}, "memory", set()),
+        ("balanced", {"memory": 0.5, "math": 1.8}, {"math"}, "balanced", set()),
+        ("undecided", {"memory": 0.9, "math": 1.8}, {"math"}, "memory", {"memory"}),
+        ("undecided", {"memory": 0.1, "math": 1.8}, {"math"}, "math", {"memory"}),
+        ("undecided", {"memory": 1.8, "math": 0.9}, {"memory"}, "math", {"math"}),
+        ("undecided", {"memory": 0.1, "math": 1.8}, {"memory", "math"}, "math", {"memory"}),
+        ("undecided", {"memory": 0.7, "math": 1.8}, {"memory", "math"}, "undecided", set()),
+        ("memory", {"memory": 0.1, "atomics": 0.8, "math": 1.5}, {"math"}, "atomics", {"memory", "atomics"}),
+        ("memory", {"memory": 0.1, "atomics": 0.8, "math": 0.1}, {"atomics"}, "memory", set()),
+    ],
+)
+def test_an_inflated_copy_is_not_reported_and_counts_only_for_what_the_other_side_leaves(
+    before, added, spilling, verdict, reported
+):
+    judged = judge_doubled(Ablation(before, "", times(100, 100, 70)), added, spilling)
+    assert (judged.verdict, judged.doubled.keys()) == (verdict, reported)
+    assert "180%" not in judged.sentence
+
+
+def test_math_that_hides_behind_the_launch_does_not_overrule_memory():
+    ablation = Ablation("memory", "", times(54, 54.6, 41.3, 40.9, 40.2))
+    assert judge_doubled(ablation, {"memory": 0.26, "math": 0.37}) == ablation

@@ -1,6 +1,6 @@
 """What limits a kernel, judged from the times of its ablated variants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from msgspec.structs import replace
 
@@ -18,6 +18,9 @@ LEAST_ADDED = 0.25  # of the time: work whose doubling adds less is not the limi
 LEAST_ADDED_ALONE = 0.1  # likewise, if the other side clearly adds less
 BUSY_IPC = 1.5  # of PTX instructions. Above it, index arithmetic may be the real limit of a "memory" kernel
 CLEARLY = 3  # times as much: doubling then overrules the ablation's `balanced`
+MOST_ADDED = 2  # of the time: arithmetic whose copy adds more did not cost as much as that copy
+
+_WORK = {"memory": "its memory accesses", "math": "its arithmetic"}
 
 
 def gains(ablation: Ablation) -> dict[str, float]:
@@ -103,19 +106,36 @@ def wants_doubling(ablation: Ablation, shape: Shape, device: DeviceInfo, has_ato
     return has_atomics or is_busy or ablation.verdict in ("undecided", "balanced")
 
 
-def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
+def judge_doubled(ablation: Ablation, added: dict[str, float], spilling: Set[str] = frozenset()) -> Ablation:
     """Return the ablation with the verdict that doubling gives, if it gives a better one.
 
-    `added` holds the share of the time that doing "memory", "atomics" and "math" twice added.
+    `added` holds the share of the time that doing "memory", "atomics" and "math" twice added. The copies of the kinds
+    in `spilling` spilled registers. Such a side's figure is not reported, and counts for no more than the time that
+    the other side leaves.
     """
-    atomics, math = added.get("atomics", 0), added.get("math", 0)
-    memory = added.get("memory", 0) + atomics
+    atomics = added.get("atomics", 0)
+    sides = {"memory": added.get("memory", 0) + atomics, "math": added.get("math", 0)}
+    inflated = {"math" if kind == "math" else "memory" for kind in spilling}
+    if sides["math"] > MOST_ADDED:
+        inflated.add("math")
+    both = "doing its memory accesses twice adds {memory:.0%} to the time, and its arithmetic twice adds {math:.0%}"
+    both = both.format_map(sides)
+    if inflated:
+        timed, untimed = sorted(sides, key=lambda side: (side in inflated, sides[side]))
+        if timed in inflated and sides[timed] > LEAST_ADDED:  # a small upper bound would still say enough
+            return ablation
+        sides[untimed] = min(sides[untimed], max(0, 1 - sides[timed]))
+        left_out = {"math"} if untimed == "math" else spilling - {"math"}
+        added = {kind: share for kind, share in added.items() if kind not in left_out}
+        bound = "at most " if timed in inflated else ""
+        both = f"doing {_WORK[timed]} twice adds {bound}{sides[timed]:.0%} to the time"
+        both += f", and {_WORK[untimed]} could not be timed that way"
+    memory, math = sides["memory"], sides["math"]
     smaller, larger = sorted((memory, math))
-    both = f"doing its memory accesses twice adds {memory:.0%} to the time, and its arithmetic twice adds {math:.0%}"
     verdict: Verdict
-    if atomics >= max(LEAST_ADDED, memory - atomics, math):
+    if "atomics" not in spilling and atomics >= max(LEAST_ADDED, memory - atomics, math):
         verdict, sentence = "atomics", f"Atomics are the limit: doing each twice adds {atomics:.0%} to the time."
-    elif not _overrules(ablation.verdict, memory, math):
+    elif not _overrules(ablation, memory, math, CLEARLY if inflated else CLOSE):
         return ablation
     elif larger < (LEAST_ADDED_ALONE if larger >= CLEARLY * smaller else LEAST_ADDED):
         verdict, sentence = "latency", f"Warps mostly wait, since more work costs little: {both}."
@@ -128,14 +148,18 @@ def judge_doubled(ablation: Ablation, added: dict[str, float]) -> Ablation:
     return replace(ablation, verdict=verdict, sentence=sentence, doubled=added)
 
 
-def _overrules(verdict: Verdict, memory: float, math: float) -> bool:
-    """Whether the shares that doubling memory and math added say more than the ablation's verdict does."""
+def _overrules(ablation: Ablation, memory: float, math: float, margin: float) -> bool:
+    """Whether the shares that doubling memory and math added say more than the ablation's verdict does.
+
+    To overrule `memory`, math must add `margin` times as much, and alone take longer than an empty kernel.
+    """
     smaller, larger = sorted((memory, math))
-    if verdict == "balanced":
+    if ablation.verdict == "balanced":
         return larger >= max(LEAST_ADDED, CLEARLY * smaller)
-    if verdict == "memory":
-        return math >= max(LEAST_ADDED, CLOSE * memory)
-    return verdict == "undecided"
+    if ablation.verdict == "memory":
+        has_slow_math = ablation.times_ns["math"] > CLOSE * ablation.times_ns["empty"]
+        return has_slow_math and math >= max(LEAST_ADDED, margin * memory)
+    return ablation.verdict == "undecided"
 
 
 def _describe_small_gain(share: float) -> str:

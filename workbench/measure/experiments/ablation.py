@@ -64,7 +64,8 @@ def _ask_doubling(
     ipc = _count_issued(counts) / (cycles * device.sm_count)
     if not wants_doubling(ablation, doubled.replay.captured.shape, device, "atomics" in doubled.parts, ipc):
         return ablation
-    return judge_doubled(ablation, doubled.time(timer, cache, ablation.times_ns["whole"]))
+    added = doubled.time(timer, cache, ablation.times_ns["whole"])
+    return judge_doubled(ablation, added.shares, added.spilling)
 
 
 def _count_issued(counts: Counts) -> int:

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Hashable, Mapping, Set
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from workbench.analysis.kernel.verdict import fills_device
 from workbench.capture.launch import Allocation, allocate_like
@@ -22,6 +22,7 @@ Part = TypeVar("Part", bound=Hashable)
 
 TIMING_NS, MOST_ROUNDS = 0.1e9, 9  # of GPU time for all the variants, beyond their first round
 HOT_BYTES = 4096  # a buffer this small stays in the cache, and its cost is that many threads meet at one address
+HARMLESS_SPILL_BYTES = 16  # a store and a load of two registers
 
 
 def find_work(replay: Replay, counts: Counts) -> set[Instruction]:
@@ -47,46 +48,74 @@ def split_by_kind(replay: Replay, counts: Counts) -> dict[str, set[Instruction]]
     return kinds
 
 
+class AddedTime(NamedTuple, Generic[Part]):
+    """The time that each part's copy adds to its placebo's, as a share of the kernel's time."""
+
+    shares: dict[Part, float]
+    spilling: set[Part]  # the parts whose copies spill registers, so that their shares are only upper bounds
+
+
+class _Builds(NamedTuple):
+    """A part's variant and its placebo, and those of the two that have more arithmetic than the kernel."""
+
+    doubled: Future[LoadedKernel]
+    placebo: Future[LoadedKernel]
+    with_more_math: tuple[FlatKernel, ...] = ()
+
+
 class DoubledWork(Generic[Part]):
     """Starts building a variant for each part at once. `time` gives what each one's copy adds."""
 
     def __init__(self, replay: Replay, parts: Mapping[Part, Set[Instruction]]) -> None:
         self.replay, self.parts = replay, parts
-        kernel = replay.program
-        serial = not fills_device(replay.captured.shape, replay.launch.device.info)
-
+        self._serial = not fills_device(replay.captured.shape, replay.launch.device.info)
         self._cap = occupancy_register_cap(replay)
-        self._with_more_math: list[FlatKernel] = []
+        self._plain = replay.build(double(replay.program, set(), self._serial, placebo=True), self._cap)
+        self._builds = {part: self._start_builds(chosen, interleaved=False) for part, chosen in parts.items()}
 
-        def build(chosen: Set[Instruction], placebo: bool) -> Future[LoadedKernel]:
-            variant = double(kernel, chosen, serial, placebo)
-            if chosen - kernel.accesses.keys():
-                self._with_more_math.append(variant)
-            return replay.build(variant, self._cap)
+    def _start_builds(self, chosen: Set[Instruction], interleaved: bool) -> _Builds:
+        replay, kernel = self.replay, self.replay.program
+        variant = double(kernel, chosen, self._serial, False, interleaved)
+        doubled = replay.build(variant, self._cap)
+        if not chosen - kernel.accesses.keys():
+            return _Builds(doubled, self._plain)
+        placebo = double(kernel, chosen, self._serial, True, interleaved)
+        return _Builds(doubled, replay.build(placebo, self._cap), (variant, placebo))
 
-        self._plain = build(set(), placebo=True)
-        self._variants = {
-            part: (build(chosen, False), build(chosen, True) if chosen - kernel.accesses.keys() else self._plain)
-            for part, chosen in parts.items()
+    def _spills(self, builds: _Builds) -> bool:
+        """Whether a variant spills more than the kernel does without any copies."""
+        doubled, plain = (build.result().resources.spill_bytes or 0 for build in (builds.doubled, self._plain))
+        return doubled > plain + HARMLESS_SPILL_BYTES
+
+    def _avoid_spills(self) -> None:
+        """Build the variants that spill again with their arithmetic interleaved, and keep those that then do not."""
+        rebuilt = {
+            part: self._start_builds(self.parts[part], interleaved=True)
+            for part, builds in self._builds.items()
+            if builds.with_more_math and self._spills(builds)
         }
+        self._builds |= {part: builds for part, builds in rebuilt.items() if not self._spills(builds)}
 
-    def time(self, timer: Timer, cache: Cache, about_ns: float) -> dict[Part, float]:
-        """The time that each part's copy adds to its placebo's, as a share of the kernel's time."""
+    def time(self, timer: Timer, cache: Cache, about_ns: float) -> AddedTime[Part]:
+        """Time every variant and placebo, interleaved."""
         replay = self.replay
-        require_overlap(replay, self._with_more_math, self._cap)
+        self._avoid_spills()
+        require_overlap(replay, [item for builds in self._builds.values() for item in builds.with_more_math], self._cap)
         shadows, distances = self._make_shadows()
         params = replay.launch.params + encode_words(0, *(distance % 2**64 for distance in distances))
         starts: dict[Future[LoadedKernel], Start] = {}
-        for build in dict.fromkeys([self._plain, *(item for pair in self._variants.values() for item in pair)]):
+        variants = (item for builds in self._builds.values() for item in (builds.doubled, builds.placebo))
+        for build in dict.fromkeys([self._plain, *variants]):
             starts[build] = timer.gpu.prepare(build.result(), replay.captured.shape, params)
         rounds = max(1, min(MOST_ROUNDS, int(TIMING_NS / (2 * about_ns * len(starts)))))
         samples_ns = timer.sample(replay, starts, cache, rounds, about_ns)
         del shadows
         times_ns = {build: statistics.median(samples) for build, samples in samples_ns.items()}
-        return {
-            part: max(0.0, times_ns[doubled] - times_ns[placebo]) / times_ns[self._plain]
-            for part, (doubled, placebo) in self._variants.items()
+        shares = {
+            part: max(0.0, times_ns[builds.doubled] - times_ns[builds.placebo]) / times_ns[self._plain]
+            for part, builds in self._builds.items()
         }
+        return AddedTime(shares, {part for part, builds in self._builds.items() if self._spills(builds)})
 
     def _make_shadows(self) -> tuple[list[Allocation], list[int]]:
         """Copy the buffers whose accesses are doubled. Returns the copies, and each buffer's distance to its own.

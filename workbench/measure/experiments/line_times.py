@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Set
 
 from workbench.measure.counter import Counts
-from workbench.measure.experiments.doubled_work import DoubledWork, find_work
+from workbench.measure.experiments.doubled_work import AddedTime, DoubledWork, find_work
 from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay
 from workbench.model.errors import Unsupported
@@ -24,17 +24,29 @@ _TENSOR_OPERATIONS_PER_SLOT = 512
 
 
 def time_lines(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInputs) -> None:
-    """Add each line's share of the kernel's time.
-
-    Copies can add more than the whole, as when their data no longer fits in L2. The shares are then scaled to it.
-    """
+    """Add each line's share of the kernel's time."""
     kernel = profiler.kernel
     assert inputs.timer and kernel.cache and kernel.timing
     variants: DoubledWork[Line] = profiler.prepared.pop("line-times")
     added = variants.time(inputs.timer, kernel.cache, kernel.timing.median_ns)
-    total = max(1.0, sum(added.values()))
-    times = (LineTime(line, share / total) for line, share in added.items())
-    profiler.update(line_times=tuple(sorted(times, key=lambda item: (-item.share, item.line))))
+    profiler.update(line_times=share_out(added))
+
+
+def share_out(added: AddedTime[Line]) -> tuple[LineTime, ...]:
+    """Turn what each line's copy added into shares of the kernel's time, largest first.
+
+    A copy can add many times the whole, as when its data no longer fits in the cache. No line takes more than the
+    whole, so it counts as that, and does not squeeze out the others when all are scaled. Lines whose copies spill
+    share at most what the others leave, and are left out if that is nothing.
+    """
+    shares = {line: min(1.0, share) for line, share in added.shares.items() if line not in added.spilling}
+    total = sum(shares.values())
+    shares = {line: share / max(1.0, total) for line, share in shares.items()}
+    if total < 1:
+        excess = max(1.0, sum(added.shares[line] for line in added.spilling) / (1 - total))
+        shares |= {line: added.shares[line] / excess for line in added.spilling}
+    ranked = sorted(shares, key=lambda line: (-shares[line], -added.shares[line], line))
+    return tuple(LineTime(line, shares[line]) for line in ranked)
 
 
 def build_line_variants(profiler: KernelProfiler, replay: Replay) -> DoubledWork[Line]:

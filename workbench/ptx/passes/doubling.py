@@ -13,7 +13,7 @@ Hiding inputs and keeping results alive takes instructions too. `placebo` builds
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from workbench.ptx import effects, tensor_cores
 from workbench.ptx.flat_kernel import FlatKernel
@@ -65,11 +65,16 @@ def shadowed_buffer(kernel: FlatKernel, instruction: Instruction) -> int | None:
     return buffers[0] if is_known and access.kind != "atomic" else None
 
 
-def double(kernel: FlatKernel, chosen: Set[Instruction], serial: bool, placebo: bool = False) -> FlatKernel:
+def double(
+    kernel: FlatKernel, chosen: Set[Instruction], serial: bool, placebo: bool = False, interleaved: bool = False
+) -> FlatKernel:
     """Repeat the chosen accesses and arithmetic.
 
     The kernel takes more parameters: zero, and then each buffer's distance to its shadow. With `serial`, the kernel
     waits for each copy as it does for the original, which matters where few warps hide one another's latency.
+
+    A group of arithmetic is copied after its last instruction, so its inputs stay in registers until then. With
+    `interleaved`, each copy follows its own original, which needs fewer registers.
     """
     kernel.require_fixed_registers()
     out = _Doubling(kernel, serial, placebo)
@@ -79,7 +84,7 @@ def double(kernel: FlatKernel, chosen: Set[Instruction], serial: bool, placebo: 
     for block in kernel.flow.blocks:
         out.keep([Label(block.label)])
         groups = _group_arithmetic(block.instructions, arithmetic)
-        by_last = {group[-1]: group for group in map(out.drop_unused, groups) if group}
+        copies = {item: found for found in map(_Copies, map(out.drop_unused, groups)) for item in found.group}
         for statement in block.statements:
             if isinstance(statement, Instruction) and statement.opcode in ("ret", "exit"):
                 out.use_results(statement)
@@ -89,8 +94,8 @@ def double(kernel: FlatKernel, chosen: Set[Instruction], serial: bool, placebo: 
                 out.keep([statement])
             if isinstance(statement, Instruction) and statement in products:
                 out.double_product(statement)
-            if isinstance(statement, Instruction) and statement in by_last:
-                out.double_arithmetic(by_last[statement])
+            if isinstance(statement, Instruction) and statement in copies:
+                out.double_arithmetic(copies[statement], statement, interleaved)
     return kernel.changed(out.finish())
 
 
@@ -104,6 +109,16 @@ def _group_arithmetic(instructions: Sequence[Instruction], chosen: Set[Instructi
         if instruction in chosen:
             group.append(instruction)
     yield group
+
+
+@dataclass
+class _Copies:
+    """A group of arithmetic, and the registers of its copies so far."""
+
+    group: Sequence[Instruction]
+    renamed: dict[str, str] = field(default_factory=dict)  # by original register: a copy's result, or a hidden input
+    hidden: list[str] = field(default_factory=list)
+    unused: dict[str, None] = field(default_factory=dict)  # the results that no later copy reads, in order
 
 
 class _Doubling(Rewrite):
@@ -140,30 +155,35 @@ class _Doubling(Rewrite):
                 needed.update(effects.list_read(instruction))
         return kept[::-1]
 
-    def double_arithmetic(self, group: Sequence[Instruction]) -> None:
-        """Emit copies of instructions that have just run."""
-        last = effects.list_written(group[-1])[0]
-        salt = self._zero_after(last) if self.serial else self.zero
-        copies: dict[str, str] = {}  # by original register: the result of a copy, or a hidden input
-        hidden: list[str] = []
-        unused: dict[str, None] = {}
-        for instruction in group:
-            inputs = [name for name in effects.list_read(instruction) if self.registers.get(name, "pred") != "pred"]
-            if inputs and copies.keys().isdisjoint(effects.list_read(instruction)):
-                copies[inputs[0]] = self._mix(inputs[0], salt)
-                hidden.append(copies[inputs[0]])
-            if self.placebo:
-                copies |= {name: name for name in effects.list_written(instruction)}
-                continue
-            for name in effects.list_read(instruction):
-                unused.pop(copies.get(name, name), None)
-            results = {name: self.register(self.registers[name]) for name in effects.list_written(instruction)}
-            reading, writing = rename_in_statement(instruction, copies), rename_in_statement(instruction, results)
-            assert isinstance(reading, Instruction) and isinstance(writing, Instruction)
-            self.keep([replace(reading, operands=(writing.operands[0], *reading.operands[1:]))])
-            copies |= results
-            unused |= dict.fromkeys(name for name in results.values() if self.registers[name] != "pred")
-        self._keep_alive(hidden if self.placebo else unused, last if self.serial else None)
+    def double_arithmetic(self, copies: _Copies, latest: Instruction, interleaved: bool) -> None:
+        """Emit the copies that are due once `latest`, an instruction of their group, has run."""
+        is_last = latest is copies.group[-1]
+        if not (interleaved or is_last):
+            return
+        result = effects.list_written(latest)[0]
+        salt = self._zero_after(result) if self.serial and self.registers[result] != "pred" else self.zero
+        for instruction in [latest] if interleaved else copies.group:
+            self._copy_arithmetic(instruction, copies, salt)
+        if is_last:
+            self._keep_alive(copies.hidden if self.placebo else copies.unused, result if self.serial else None)
+
+    def _copy_arithmetic(self, instruction: Instruction, copies: _Copies, salt: str) -> None:
+        read, written = effects.list_read(instruction), effects.list_written(instruction)
+        inputs = [name for name in read if self.registers.get(name, "pred") != "pred"]
+        if inputs and copies.renamed.keys().isdisjoint(read):
+            copies.renamed[inputs[0]] = self._mix(inputs[0], salt)
+            copies.hidden.append(copies.renamed[inputs[0]])
+        if self.placebo:
+            copies.renamed |= {name: name for name in written}
+            return
+        for name in read:
+            copies.unused.pop(copies.renamed.get(name, name), None)
+        results = {name: self.register(self.registers[name]) for name in written}
+        reading, writing = rename_in_statement(instruction, copies.renamed), rename_in_statement(instruction, results)
+        assert isinstance(reading, Instruction) and isinstance(writing, Instruction)
+        self.keep([replace(reading, operands=(writing.operands[0], *reading.operands[1:]))])
+        copies.renamed |= results
+        copies.unused |= dict.fromkeys(name for name in results.values() if self.registers[name] != "pred")
 
     def double_product(self, product: Instruction) -> None:
         """Emit a matrix product that adds nothing to the sums of one that has just been issued."""

@@ -57,7 +57,8 @@ def _draw_doubled(ablation: Ablation, width: int) -> list[Text]:
     added: dict[Verdict, float] = {kind: ablation.doubled.get(kind, 0) for kind in ("atomics", "memory", "math")}
     if ablation.verdict != "atomics":
         added["memory"] += added.pop("atomics")
-    cells, scale = width - 8 - _NUMBER_COLUMNS, max(1, *added.values())
+    added = {kind: share for kind, share in added.items() if share or kind in ablation.doubled}  # else not timed
+    cells, scale = width - 8 - _NUMBER_COLUMNS, max([1, *added.values()])
     bars = [
         Text.assemble(
             kind.ljust(8), (bar(share / scale, cells), VERDICT_STYLES[kind]), f"{share:+.0%}".rjust(_NUMBER_COLUMNS)
