@@ -10,14 +10,14 @@ from workbench.analysis.program.steady import format_steady_time
 from workbench.analysis.program.versions import name_versions
 from workbench.analysis.program.weighting import duration_metric
 from workbench.analysis.summary.kernel import KernelSummary, source_line
-from workbench.model.formatting import format_value, shorten_name
+from workbench.model.formatting import format_value
 from workbench.model.host import OPERATOR, PYTHON_FUNCTION, Steady
-from workbench.model.profile import Line, Run, Verdict, is_editable
+from workbench.model.name_cutting import cut_names
+from workbench.model.profile import CLOSED, Line, Run, Verdict, is_editable
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
 ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]
 
-_LONGEST_NAME = 48
 _NEARLY_ALL = 0.98
 _COPY_FINDINGS = ("copies", "pageable-copies", "host-arrays")
 _LIMITS: dict[Verdict | None, str] = {
@@ -47,7 +47,7 @@ class Priority:
     title: str  # a few words
     share: float  # of `basis`, or 0 if that is unknown
     time_ns: float  # in the whole steady state, or else in the run; 0 if unknown
-    line: Line | None = None  # a host line, or the kernel's costliest line
+    line: Line | None = None  # a host line, or the kernel's costliest line, or else the one that launches it
     source: str = ""  # that line's text
     kernel_id: str | None = None  # of the largest of its launch shapes
     evidence: str = ""
@@ -114,20 +114,25 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
     for summary, version in zip(kernels, name_versions([summary.kernel for summary in kernels]), strict=True):
         by_name.setdefault((summary.kernel.name, version), []).append(summary)
     totals = {name: sum(sizes[summary.kernel.id] for summary in shapes) for name, shapes in by_name.items()}
+    brief = cut_names(name for name, _ in by_name)
     for name in sorted(totals, key=lambda name: -totals[name]):
         if totals[name] < LEAST_SHARE * whole:
             break
         largest = max(by_name[name], key=lambda summary: sizes[summary.kernel.id])
         finding = next((finding for finding in largest.findings if finding.matters), None)
         line = _find_costliest_line(largest, finding)
+        source = source_line(largest.code, line) if line else None
+        if line is None and largest.kernel.launched_from:
+            line = largest.kernel.launched_from[0]
+            source = run.host_source.get(line.file, {}).get(line.number)
         time_ns = totals[name] if basis in ("steady time", "kernel time") else 0
         yield Priority(
             kind="kernel",
-            title=_title_kernel(largest, version=name[1]),
+            title=_title_kernel(largest, brief[name[0]], version=name[1]),
             share=min(totals[name] / whole, 1),
             time_ns=time_ns,
             line=line,
-            source=(source_line(largest.code, line) or "").strip() if line else "",
+            source=(source or "").strip(),
             kernel_id=largest.kernel.id,
             evidence=_describe_kernel(largest, by_name[name], time_ns, run.steady),
             advice=_advise(finding, line) if finding else _GENERAL_ADVICE.get(largest.kernel.verdict, ""),
@@ -149,11 +154,14 @@ def _find_costliest_line(summary: KernelSummary, finding: Finding | None) -> Lin
     return finding.line if finding else None
 
 
-def _title_kernel(summary: KernelSummary, version: str) -> str:
+def _title_kernel(summary: KernelSummary, name: str, version: str) -> str:
     """Name a kernel and its limit."""
-    name = shorten_name(summary.kernel.name, _LONGEST_NAME) + (f" ({version})" if version else "")
+    if version:
+        name += f" ({version})"
     if limit := _LIMITS.get(summary.kernel.verdict):
         return f"{name} {limit}"
+    if summary.kernel.compiler == CLOSED:
+        return f"The closed kernel {name}"
     return f"{name} is likely limited by {summary.likely_side}" if summary.likely_side else f"The kernel {name}"
 
 

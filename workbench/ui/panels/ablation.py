@@ -1,4 +1,4 @@
-"""Memory or math: the kernel timed whole and with parts removed, and the Python lines that each part kept."""
+"""Memory or math: the kernel timed whole and with parts removed, and the source lines that each part kept."""
 
 from functools import partial
 
@@ -57,7 +57,8 @@ def _draw_doubled(ablation: Ablation, width: int) -> list[Text]:
     added: dict[Verdict, float] = {kind: ablation.doubled.get(kind, 0) for kind in ("atomics", "memory", "math")}
     if ablation.verdict != "atomics":
         added["memory"] += added.pop("atomics")
-    cells, scale = width - 8 - _NUMBER_COLUMNS, max(1, *added.values())
+    added = {kind: share for kind, share in added.items() if share or kind in ablation.doubled}  # else not timed
+    cells, scale = width - 8 - _NUMBER_COLUMNS, max([1, *added.values()])
     bars = [
         Text.assemble(
             kind.ljust(8), (bar(share / scale, cells), VERDICT_STYLES[kind]), f"{share:+.0%}".rjust(_NUMBER_COLUMNS)
@@ -119,7 +120,7 @@ def _make_spec(with_lines: bool) -> PanelSpec:
         "undecided: the experiment could not be trusted, for the reason given.\n\n"
         "Most to gain is the share of the time that would go if that side cost nothing. A cold cache is emptied before "
         "each launch; a warm one holds the kernel's data. The state used is the one nearer the program's own times.\n\n"
-        "The Kernel page lists the Python lines that each variant kept. L marks a load that stayed in the math "
+        "The Kernel page lists the source lines that each variant kept. L marks a load that stayed in the math "
         "variant, because an address or a branch depends on it.",
         ("time_ns", "memory_only_ns", "math_only_ns", "empty_launch_ns"),
         inputs=lambda view, entry: [other.kernel for other in view.shown],
