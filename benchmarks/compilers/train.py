@@ -10,6 +10,7 @@ from benchmarks.where.harness import MD
 SCRIPT = MD.parents[1] / "train" / "seeded.py"
 MODES = {"plain": [], "compile": ["--compile"], "graph": ["--graph"]}
 SLOW_LINES = {"col_softmax": "tl.load(x_ptr + rows * n_cols", "row_norm": "pow((double)"}  # text that each holds
+SOURCE_LINES = SCRIPT.with_name("train.py").read_text().splitlines()
 
 
 def prepare(bench):
@@ -47,13 +48,19 @@ def profile_mode(bench, mode):
     for name, text in SLOW_LINES.items():
         kernel = next((kernel for kernel in kernels if kernel["name"] == name), {})
         findings = kernel.get("findings", [])
-        naming = [finding for finding in findings if text in finding.get("source", "")]
+        [number] = (at for at, line in enumerate(SOURCE_LINES, 1) if text in line)
+        naming = [finding for finding in findings if names_line(finding, number)]
         named += bool(naming)
         listed = ", ".join(f"{finding['kind']} on line {finding.get('line')}" for finding in naming or findings)
         missing = "" if naming else f" {set(kernel.get('missing', {}).values()) or ''}"
         lines.append(f"  {name}: {'named' if naming else 'NOT NAMED'}, {kernel.get('verdict')}; {listed}{missing}")
     print("\n".join(lines))
     return loss == loss_alone and not run["error"], named
+
+
+def names_line(finding, number):
+    """Tell whether a finding is on a line, or names it among the other lines that have the same fault."""
+    return finding.get("line") == number or bool(re.search(rf"See also lines? .*\b{number}\b", finding["evidence"]))
 
 
 def read_loss(output):

@@ -138,10 +138,24 @@ def test_more_runs_are_needed_only_if_a_busy_host_or_slow_steps_could_explain_th
     assert needs_more_runs(make_pair(stepping_run(10), stepping_run(steps_ms)), 0.05) == needed
 
 
-def test_reruns_end_once_five_runs_of_each_show_a_regression():
-    for reruns, needed in (2, True), (4, False):
-        before, after = (add_reruns(stepping_run(step_ms), *[step_ms] * reruns) for step_ms in (10, 12))
-        assert needs_more_runs(make_pair(before, after), 0.05) == needed
+def test_a_busy_host_in_one_trace_neither_hides_a_regression_nor_proves_one():
+    disturbed = [10] * 6 + [25] * 26
+    assert needs_more_runs(make_pair(stepping_run(disturbed), stepping_run(12)), 0.05)
+    assert needs_more_runs(make_pair(stepping_run(10), stepping_run(disturbed)), 0.05)
+
+
+@pytest.mark.parametrize(("step_ms", "result"), [(10, "pass"), (12, "regression")])
+def test_three_runs_decide_although_each_has_stalls(step_ms, result):
+    early, late = [3 * step_ms] * 20 + [step_ms] * 12, [step_ms] * 20 + [2 * step_ms] * 12
+    before, after = add_reruns(stepping_run(10), 11, 10), add_reruns(stepping_run(early), late, early)
+    assert check_running_time(before, after).result == result
+    assert not needs_more_runs(make_pair(before, after), 0.05)
+
+
+def test_slow_steps_that_recur_in_every_run_are_a_regression():
+    checkpoints = [10] * 15 + [35] + [10] * 15 + [35]
+    before, after = add_reruns(stepping_run(10), *[10] * 4), add_reruns(stepping_run(checkpoints), *[checkpoints] * 4)
+    assert check_running_time(before, after).result == "regression"
 
 
 def test_more_runs_catch_a_smaller_regression_and_outvote_a_slow_process():

@@ -17,8 +17,7 @@ GateResult = Literal["regression", "undecided", "pass", "skipped"]
 _STALL_SHARE = 0.25  # of a stretch of time, that one stall of the host may add
 _ENDING_NOISE_NS = 300e6
 BUSY_HOST_RATIO = 1.8  # on a shared machine, one process can run this much slower than the one before
-BUSY_HOST_RUNS = 5  # of each program, which outvote such processes
-NO_SLOWER_RATIO = 1.01  # above it, a baseline that met a busy host could be hiding a regression
+NO_SLOWER_RATIO = 1.02  # above it, a baseline that met a busy host could be hiding a regression
 
 
 @dataclass(frozen=True)
@@ -77,13 +76,15 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
     if not found or _describe_other_cause(pair):
         return False
     ratio, most = found.ratio, 1 + limit
+    is_first_look = max(found.run_counts) == 1
+    may_be_busy = is_first_look and found.is_host_bound
     if ratio.low > most:
-        return found.is_host_bound and ratio.value < BUSY_HOST_RATIO and max(found.run_counts) < BUSY_HOST_RUNS
-    if found.is_host_bound and max(found.run_counts) == 1 and ratio.value > NO_SLOWER_RATIO and ratio.high > most:
+        return may_be_busy and found.fast_ratio < BUSY_HOST_RATIO
+    if may_be_busy and found.fast_ratio > NO_SLOWER_RATIO:
         return True
     if max(ratio.value, found.mean_ratio) > most:
         return True
-    return ratio.uncertainty > limit and ratio.high > most
+    return is_first_look and ratio.uncertainty > limit and ratio.high > most
 
 
 def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:

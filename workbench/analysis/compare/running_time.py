@@ -3,9 +3,11 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import structs
 
 from workbench.analysis.compare.ratio import Ratio, TimeEstimate
 from workbench.model.host import Steady
@@ -30,8 +32,8 @@ STUDY_LOOP_NS = 100_000_000
 STUDY_UNCERTAINTY = 0.03
 
 UNEVEN_STEPS = 1.25  # the mean step over the median: above it, slow steps are part of the program, and the mean is used
-LEAST_RUNS_FOR_SPREAD = 3  # with so many runs of a program, their spread replaces that within the first run
-SIGMAS_PER_DEVIATION = 1.48  # standard deviations in a median absolute deviation
+LEAST_RUNS_FOR_MEAN = 5  # of each program: so many leave few stalls, and the mean then counts every cost that recurs
+FAST_SHARE = 0.1  # of a run's steps: a busy host seldom slows them all
 
 TimeSpan = Literal["step", "whole"]
 
@@ -44,6 +46,7 @@ class RunningTime:
     times_ns: tuple[float, float]  # the baseline's, and then the other's
     ratio: Ratio
     mean_ratio: float  # counts every slow step, which the median leaves out
+    fast_ratio: float  # of the fastest tenth of the steps
     allowance: float
     run_counts: tuple[int, int]  # how often each program was run
     is_host_bound: bool  # whether the host sets the pace of either
@@ -142,18 +145,30 @@ def _describe_unequal_wholes(one: Run, two: Run) -> str:
 
 def _divide_times(before: Sequence[Steady], after: Sequence[Steady], span: TimeSpan) -> RunningTime:
     """Divide the running time of some runs of one program by that of some runs of the baseline."""
-    # A stall spoils one run's mean, but not the median of several runs' means. A cost that is the program's recurs.
-    use_mean = min(len(before), len(after)) >= LEAST_RUNS_FOR_SPREAD or any(map(_is_uneven, (before[0], after[0])))
-    one, two = (_estimate_from_runs(runs, span, use_mean) for runs in (before, after))
-    mean_one, mean_two = (_estimate_from_runs(runs, span, use_mean=True) for runs in (before, after))
-    uncertainty = math.hypot(one.uncertainty_ns / one.time_ns, two.uncertainty_ns / two.time_ns)
+    run_counts = len(before), len(after)
+    # A busy host only adds time. But the least of several runs would be unfair to a program that was run once.
+    first, second = (
+        _combine_runs(runs, min if min(run_counts) > 1 else statistics.median_low) for runs in (before, after)
+    )
+    use_mean = min(run_counts) >= LEAST_RUNS_FOR_MEAN or _is_uneven(first) or _is_uneven(second)
+    one, two = (_estimate_from_steps(steady, span, use_mean) for steady in (first, second))
+    mean_one, mean_two = (_estimate_from_steps(steady, span, use_mean=True) for steady in (first, second))
+    # Slow steps that are left after several runs are the program's own, and no reason for doubt.
+    spreads = (_estimate_from_steps(steady, span, use_mean and min(run_counts) == 1) for steady in (first, second))
+    uncertainty = math.hypot(*(spread.uncertainty_ns / spread.time_ns for spread in spreads))
     value = two.time_ns / one.time_ns
-    ratio = Ratio(value, value / (1 + uncertainty), value * (1 + uncertainty), uncertainty, "traced")
-    mean_ratio, run_counts = mean_two.time_ns / mean_one.time_ns, (len(before), len(after))
-    is_host_bound = _is_host_bound(before[0]) or _is_host_bound(after[0])
-    found = RunningTime(span, (one.time_ns, two.time_ns), ratio, mean_ratio, 0, run_counts, is_host_bound)
-    # Noise between processes falls with the root of the number of runs on each side.
-    return _widen(found, _choose_allowance(before[0], after[0]) * math.sqrt((1 / len(before) + 1 / len(after)) / 2))
+    found = RunningTime(
+        span,
+        (one.time_ns, two.time_ns),
+        Ratio(value, value / (1 + uncertainty), value * (1 + uncertainty), uncertainty, "traced"),
+        mean_ratio=mean_two.time_ns / mean_one.time_ns,
+        fast_ratio=_estimate_from_fast_steps(second, span) / _estimate_from_fast_steps(first, span),
+        allowance=0,
+        run_counts=run_counts,
+        is_host_bound=_is_host_bound(before[0]) or _is_host_bound(after[0]),
+    )
+    # The noise in the least of several runs falls more slowly than that in their mean: with about the fourth root.
+    return _widen(found, _choose_allowance(before[0], after[0]) * ((1 / len(before) + 1 / len(after)) / 2) ** 0.25)
 
 
 def _widen(found: RunningTime, share: float) -> RunningTime:
@@ -183,14 +198,26 @@ def _is_uneven(steady: Steady) -> bool:
     return bool(samples_ns) and statistics.fmean(samples_ns) > UNEVEN_STEPS * statistics.median(samples_ns)
 
 
-def _estimate_from_runs(runs: Sequence[Steady], span: TimeSpan, use_mean: bool) -> TimeEstimate:
-    """Estimate a program's running time as the median over its runs."""
-    estimates = [_estimate_from_steps(steady, span, use_mean) for steady in runs]
-    median_ns = statistics.median(estimate.time_ns for estimate in estimates)
-    if len(runs) < LEAST_RUNS_FOR_SPREAD:
-        return TimeEstimate(median_ns, max(estimate.uncertainty_ns for estimate in estimates))
-    deviation_ns = statistics.median(abs(estimate.time_ns - median_ns) for estimate in estimates)
-    return TimeEstimate(median_ns, 2 * SIGMAS_PER_DEVIATION * deviation_ns / math.sqrt(len(runs)))
+def _combine_runs(runs: Sequence[Steady], choose: Callable[[Iterable[int]], int]) -> Steady:
+    """Make one run of several, by choosing among their times for each group of steps.
+
+    A cost that is the program's recurs in the same group, and a stall of the host does not.
+    """
+    first = runs[0]
+    if len(runs) == 1:
+        return first
+    if not first.step_samples_ns or len({len(run.step_samples_ns) for run in runs}) > 1:
+        by_time = {run.time_ns // max(run.steps, 1): run for run in runs}
+        return by_time[choose(by_time)]
+    samples_ns = tuple(map(choose, zip(*(run.step_samples_ns for run in runs), strict=True)))
+    return structs.replace(first, step_samples_ns=samples_ns, time_ns=round(statistics.fmean(samples_ns) * first.steps))
+
+
+def _estimate_from_fast_steps(steady: Steady, span: TimeSpan) -> float:
+    """Estimate a run's running time as if all its steps were among its fastest."""
+    if not (samples_ns := sorted(steady.step_samples_ns)):
+        return steady.time_ns * scale_to_span(steady, span)
+    return samples_ns[int(FAST_SHARE * len(samples_ns))] * steady.steps * scale_to_span(steady, span)
 
 
 def _estimate_from_steps(steady: Steady, span: TimeSpan, use_mean: bool) -> TimeEstimate:
