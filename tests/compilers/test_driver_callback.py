@@ -1,6 +1,7 @@
 """The native callback and the reading of launches, given the structs that CUPTI would give."""
 
 import ctypes
+import itertools
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ class Cupti:
     def __init__(self):
         self.callback, self.reported, self.kept = NativeCallback(), [], []
         self.callback.receiver = lambda *call: self.reported.append(call)
-        actions = self.callback.actions
+        self.correlations, actions = itertools.count(7), self.callback.actions
         actions[LAUNCH], actions[LAUNCH_EX] = Action.COUNT_LAUNCH, Action.COUNT_LAUNCH_EX
         actions[LOAD] = Action.REPORT_EXIT_IF_ELF
         self.invoke = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_uint32, c_void_p)(self.callback.address)
@@ -30,14 +31,16 @@ class Cupti:
         return addressof(self.kept[-1])
 
     def call(self, callback_id, name, arguments, status=0):
-        data = CallbackData(0, name, ctypes.cast(self.keep(arguments), ctypes.POINTER(c_size_t)), correlation=7)
+        data = CallbackData(
+            0, name, ctypes.cast(self.keep(arguments), ctypes.POINTER(c_size_t)), correlation=next(self.correlations)
+        )
         data.status, data.context = self.keep(struct.pack("I", status)), CONTEXT
         for data.site in 0, 1:
             self.invoke(None, 1, callback_id, addressof(data))
         return data
 
-    def launch(self, blocks=4, name=b"cuLaunchKernel", params=0, extra=0):
-        return self.call(LAUNCH, name, struct.pack("Q7IQQQ", FUNCTION, blocks, 1, 1, 32, 2, 1, 96, 0, params, extra))
+    def launch(self, blocks=4, name=b"cuLaunchKernel", params=0, extra=0, function=FUNCTION):
+        return self.call(LAUNCH, name, struct.pack("Q7IQQQ", function, blocks, 1, 1, 32, 2, 1, 96, 0, params, extra))
 
     def launch_ex(self, attributes=()):
         table = b"".join(struct.pack("II3I52x", key, 0, *value) for key, value in attributes)

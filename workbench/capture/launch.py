@@ -130,6 +130,13 @@ class CapturedKernel:
     keeps_alive: object = None  # the memory whose addresses are compiled into it
     is_from_graph: bool = False  # whether it was copied only after its CUDA graph had run
     alias: str = ""  # its name in the trace, if other code has the same entry and shape
+    on_wanted: Callable[[], None] | None = None  # has its next launch reported, if not all are
+
+    def want_next_call(self) -> None:
+        """Ask for its next call to be copied."""
+        self.next_wanted = 0
+        if self.on_wanted:
+            self.on_wanted()
 
     @property
     def key(self) -> tuple[str, Shape]:

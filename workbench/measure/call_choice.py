@@ -178,7 +178,7 @@ def _prune_snapshots(kernel: TracedKernel, captured: CapturedKernel) -> None:
     for call in set(finished) - kept:
         captured.snapshots.pop(call, None)
     if len(finished) == len(calls) and not captured.unplaced and time_share < ENOUGH_SHARE:
-        captured.next_wanted = 0
+        captured.want_next_call()
 
 
 class ChosenCall(NamedTuple):

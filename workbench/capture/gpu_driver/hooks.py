@@ -1,7 +1,7 @@
 """Hands `LaunchHooks` the launches that reach a GPU's driver, other than numba-cuda's, which have their own hooks.
 
-It sees a kernel's first calls, and then ever fewer. Of these it copies the first two, or a closed kernel's first, and
-any that the trace shows to be needed. The trace later tells which call each copy was of.
+It sees a kernel's first calls, and copies the first two, or a closed kernel's first. After those it sees only a call
+that the trace shows to be needed. The trace later tells which call each copy was of.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from workbench.capture.gpu_driver.kernels import DriverKernel, KernelCode
 from workbench.capture.gpu_driver.launches import CallbackData, DriverLaunch, choose_stream, read_launch
 from workbench.capture.gpu_driver.pytorch import outside_dynamo, yield_to_torch_profiler
 from workbench.capture.hooks import FIRST_CALLS, LaunchHooks
-from workbench.capture.launch import NO_CALL
+from workbench.capture.launch import NO_CALL, CapturedKernel
 from workbench.capture.user_code import list_frames
 from workbench.devices.gpu.cupti import Tracer
 from workbench.devices.gpu.driver import Gpu
@@ -54,14 +54,6 @@ class _GraphNode(NamedTuple):
     params: Sequence[bytes]
 
 
-class _AliasedSlot(NamedTuple):
-    """The slot of a kernel with an alias. All its launches are reported, since the trace must be told of each."""
-
-    slot: Slot
-    alias: str
-    next_seen: int  # the count of launches at which more than that is done
-
-
 @dataclasses.dataclass
 class _Function:
     code: KernelCode
@@ -77,24 +69,20 @@ class DriverHooks:
         self._ignored: set[int] = set()  # the handles of numba-cuda's and gpuwb's own kernels
         self._graphs: dict[int, list[_GraphNode]] = {}  # by executable graph, until its first recorded launch
         self._namesakes: Counter[tuple[str, Shape]] = Counter()  # the kernels of each entry and shape
-        self._aliased: dict[int, _AliasedSlot] = {}  # by tag
+        self._only_named: dict[int, CapturedKernel] = {}  # by tag: those that are reported only to give their alias
         self._lock, self._answering = threading.RLock(), False
 
     def forget(self) -> None:
         """Have every kernel's next launch count as its first. It takes no lock, since its caller holds the run's."""
         self._callback.clear_slots()
         self._callback.keep_to_context(0)
-        for known in self._functions, self._ignored, self._namesakes, self._aliased:
+        for known in self._functions, self._ignored, self._namesakes, self._only_named:
             known.clear()
 
     def receive(self, callback_id: int, address: int, tag: int) -> None:
         """Answer a call. Whatever goes wrong, the program's own call goes ahead."""
-        if (
-            (aliased := self._aliased.get(tag))
-            and aliased.slot.tag == tag
-            and aliased.slot.launches <= aliased.next_seen
-        ):
-            self._hooks.aliases[CallbackData.from_address(address).correlation] = aliased.alias
+        if (named := self._only_named.get(tag)) and named.next_wanted == NO_CALL:
+            self._hooks.aliases[CallbackData.from_address(address).correlation] = named.alias
             return
         with self._lock:
             if self._answering:  # the call is one that the answer itself makes
@@ -162,19 +150,27 @@ class DriverHooks:
         if slot and slot.tag == tag:
             captured.calls = max(captured.calls, slot.launches - 1)
         if slot:
-            sees_all = hooks.checker or (hooks.call_log and captured.compiler == NUMBA_MLIR)
-            is_early = slot.launches < FIRST_CALLS
-            slot.next_reported = 0 if sees_all or is_early else slot.launches * 3 // 2
+            self._choose_next_report(slot, tag, captured)
         if captured.alias:
             hooks.aliases[launch.correlation] = captured.alias
-            if slot and slot.tag == tag:
-                self._aliased[tag], slot.next_reported = _AliasedSlot(slot, captured.alias, slot.next_reported), 0
         if captured.calls < FIRST_CALLS:
             hooks.observer.launching(captured)
         if hooks.checker or hooks.call_log or captured.calls >= captured.next_wanted:
             with _noting_refusal(kernel):
                 self._capture(kernel, launch)
         captured.calls += 1
+
+    def _choose_next_report(self, slot: Slot, tag: int, captured: CapturedKernel) -> None:
+        """Decide which of a slot's launches will next reach Python."""
+        hooks = self._hooks
+        if slot.launches < FIRST_CALLS or hooks.checker or (hooks.call_log and captured.compiler == NUMBA_MLIR):
+            slot.next_reported = 0
+        elif slot.tag != tag:  # it is shared by many shapes, of which ever fewer are seen
+            slot.next_reported = slot.launches * 3 // 2
+        elif captured.alias:
+            self._only_named[tag] = captured
+        else:
+            slot.next_reported, captured.on_wanted = NEVER, functools.partial(_report_next, slot, tag)
 
     def _capture(self, kernel: DriverKernel, launch: DriverLaunch) -> None:
         """Log, copy or check the call that is starting, as the run needs."""
@@ -247,7 +243,7 @@ class DriverHooks:
         gone = [handle for handle, function in self._functions.items() if owner in function.code.function.owners]
         for tag in (*self._ignored, *(tag for handle in gone for tag in self._functions.pop(handle).tags)):
             self._callback.delete_slot(tag)
-            self._aliased.pop(tag, None)
+            self._only_named.pop(tag, None)
         self._ignored.clear()
 
     # CUDA graphs
@@ -300,6 +296,12 @@ def _noting_refusal(kernel: DriverKernel) -> Iterator[None]:
         yield
     except WorkbenchError as error:
         kernel.captured.refusal = without_folders(str(error))
+
+
+def _report_next(slot: Slot, tag: int) -> None:
+    """Have a slot's next launch reported, unless the slot has since gone to another tag."""
+    if slot.tag == tag:
+        slot.next_reported = 0
 
 
 def _read_handle(address: int) -> int:

@@ -1,0 +1,59 @@
+"""Which launches `DriverHooks` sees and copies. The test plays CUPTI, and the driver's answers are given."""
+
+import contextlib
+from unittest import mock
+
+import pytest
+
+from tests.compilers.test_driver_callback import FUNCTION, Cupti
+from workbench.capture.gpu_driver import hooks as driver_hooks
+from workbench.capture.gpu_driver.functions import DriverFunction, LoadedCubins
+from workbench.capture.gpu_driver.kernels import DriverKernel
+from workbench.capture.hooks import FIRST_CALLS, LaunchHooks
+from workbench.devices.emulator import Emulator
+from workbench.model.profile import CLOSED, Resources
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """The stand-in for CUPTI, the hooks, and a mock that counts the launches which Python looks at."""
+    cupti, hooks = Cupti(), LaunchHooks(Emulator("H100"))
+    gpu = mock.Mock(sparing_graphs=contextlib.nullcontext, **{"is_building_graph.return_value": False})
+    loaded = mock.Mock(resources=Resources(16))
+    monkeypatch.setattr(driver_hooks, "describe_function", lambda handle: DriverFunction("scale", loaded, (handle,)))
+    monkeypatch.setattr(DriverFunction, "layout", [])
+    monkeypatch.setattr(LoadedCubins, "find", lambda _, function: b"cubin %d" % function.owners)
+    monkeypatch.setattr(DriverKernel, "export", lambda _: None)
+    cupti.callback.receiver = driver_hooks.DriverHooks(hooks, gpu, cupti.callback).receive
+    return cupti, hooks, gpu.is_building_graph
+
+
+def test_a_kernel_is_seen_at_its_first_calls_and_then_only_when_asked_for(watched):
+    cupti, hooks, seen = watched
+    for _ in range(100):
+        cupti.launch()
+    [captured] = hooks.captured
+    assert (captured.compiler, seen.call_count, list(captured.unplaced)) == (CLOSED, FIRST_CALLS, [7])
+    captured.want_next_call()
+    for _ in range(100):
+        cupti.launch()
+    assert (seen.call_count, list(captured.unplaced)) == (FIRST_CALLS + 1, [7, 107])
+
+
+def test_every_launch_of_other_code_with_the_same_name_and_shape_is_named(watched):
+    cupti, hooks, seen = watched
+    for _ in range(50):
+        cupti.launch()
+        cupti.launch(function=FUNCTION + 16)
+    first, second = hooks.captured
+    assert (first.alias, hooks.aliases) == ("", dict.fromkeys(range(8, 107, 2), "scale 2"))
+    second.want_next_call()
+    cupti.launch(function=FUNCTION + 16)
+    assert (seen.call_count, list(second.unplaced)) == (2 * FIRST_CALLS + 1, [8, 107])
+
+
+def test_a_function_with_ever_new_shapes_is_seen_ever_more_rarely(watched):
+    cupti, _, seen = watched
+    for blocks in range(1, 5000):
+        cupti.launch(blocks)
+    assert driver_hooks.MOST_SHAPES < seen.call_count < 2 * driver_hooks.MOST_SHAPES
