@@ -7,7 +7,6 @@ that the trace shows to be needed. The trace later tells which call each copy wa
 import contextlib
 import dataclasses
 import functools
-import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -92,10 +91,6 @@ class DriverHooks:
                 with outside_dynamo(), self._gpu.sparing_graphs():
                     self._answer(callback_id, CallbackData.from_address(address), tag)
             except Exception:
-                if os.environ.get("GPUWB_DEBUG"):
-                    import traceback
-
-                    traceback.print_exc()
                 if checker := self._hooks.checker:
                     checker.skip_launch("A kernel", "gpuwb could not read its launch")
                 if tag:
