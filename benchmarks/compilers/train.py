@@ -60,7 +60,7 @@ def profile_mode(bench, mode):
 
 def names_line(finding, number):
     """Tell whether a finding is on a line, or names it among the other lines that have the same fault."""
-    return finding.get("line") == number or bool(re.search(rf"See also lines? .*\b{number}\b", finding["evidence"]))
+    return any(place.get("line") == number for place in [finding, *finding.get("more_lines", [])])
 
 
 def read_loss(output):

@@ -43,6 +43,8 @@ def test_a_strided_load_is_named_by_its_time_and_by_a_finding_in_tritons_words(b
     assert kernel.value("branches") == 0  # its masks are predicates
     assert found["sectors"].line == kernel.line_times[0].line
     assert "x = tl.load(" in code.sources["triton_kernels.py"][found["sectors"].line.number]
+    [store] = found["sectors"].more_lines
+    assert "tl.store(" in code.sources["triton_kernels.py"][store.number]
     assert "2-D tile" in found["sectors"].advice
     assert "transcendental" not in found  # tl.exp is approximate already
 

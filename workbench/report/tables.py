@@ -261,7 +261,11 @@ def finding_rows(findings: list[Finding], code: Code | None = None) -> Iterator[
             bound_reason=finding.bound_reason or None,
             matters=finding.matters,
             **_line_fields(finding.line, code),
-        ) | known_fields(source=finding.source or None, fix=fix_row(finding.fix) if finding.fix else None)
+        ) | known_fields(
+            source=finding.source or None,
+            more_lines=[_line_fields(line, code) for line in finding.more_lines] or None,
+            fix=fix_row(finding.fix) if finding.fix else None,
+        )
 
 
 def line_rows(summary: KernelSummary) -> Iterator[Document]:

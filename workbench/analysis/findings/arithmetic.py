@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from workbench.analysis.findings.cpp_lines import strip_comments
-from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
+from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.launch import FULL_WARPS, lanes_launched
 from workbench.analysis.kernel.derived import likely_side
@@ -94,9 +94,9 @@ def _costly_lines(
     """Report these lines if they hold much of the instructions, of which the advice `saves` a share."""
     if (share := sum(shares.values())) >= HEAVY:
         line = case.costliest(shares, max(shares, key=shares.__getitem__))
-        evidence = f"Lines {which} take ~{percent(share)} of the instructions.{mention_other_lines(shares, line)}"
+        evidence = f"Lines {which} take ~{percent(share)} of the instructions."
         estimate = min(case.estimate_fewer_instructions(saves * share), case.estimate_lines(shares))
-        yield case.finding(kind, title, evidence, advice, line, estimate, case.arithmetic_bounds(), "math")
+        yield case.finding(kind, title, evidence, advice, line, estimate, case.arithmetic_bounds(), "math", shares)
 
 
 def compute_bound(case: KernelEvidence) -> Iterator[Finding]:

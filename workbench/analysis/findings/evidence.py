@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -244,24 +244,29 @@ class KernelEvidence:
         estimate: float,
         bounds: Iterable[GainBound] = (),
         side: Resource | None = None,
+        among: Iterable[Line] = (),
     ) -> Finding:
-        """Make a finding that is ranked by `estimate`, and whose gain is the least of `bounds`."""
+        """Make a finding that is ranked by `estimate`, and whose gain is the least of `bounds`.
+
+        `among` has all the lines with this fault, of which `line` is the worst.
+        """
         estimate = min(1, max(0, estimate))
+        more_lines = tuple(sorted(set(filter(is_editable, among)) - {line}))
+        if line and more_lines:
+            evidence += _mention_lines(more_lines, line.file)
+        finding = Finding(kind, title, evidence, advice, line, estimate=estimate, more_lines=more_lines)
         if not self.time_ns:
             if side and (likely := likely_side(self.kernel)) and likely != side:
-                estimate *= UNLIKELY
                 evidence += f" But {likely} is the likely limit."
-            return Finding(kind, title, evidence, advice, line, estimate=estimate)
+                return replace(finding, evidence=evidence, estimate=estimate * UNLIKELY)
+            return finding
         bound = min(bounds, default=None)
         if bound is None:
-            return Finding(kind, title, evidence, advice, line, estimate=estimate)
-        matters = bound.share >= WORTHWHILE
-        if not matters:
-            advice = f"Little to gain as the kernel stands: {bound.reason}."
-        estimate = min(estimate, bound.share)
-        return Finding(
-            kind, title, evidence, advice, line, bound.share, matters, bound_reason=bound.reason, estimate=estimate
-        )
+            return finding
+        finding = replace(finding, gain=bound.share, bound_reason=bound.reason, estimate=min(estimate, bound.share))
+        if bound.share < WORTHWHILE:
+            return replace(finding, matters=False, advice=f"Little to gain as the kernel stands: {bound.reason}.")
+        return finding
 
 
 def _bound_by_floor(share: float, reason: str) -> Iterator[GainBound]:
@@ -270,11 +275,9 @@ def _bound_by_floor(share: float, reason: str) -> Iterator[GainBound]:
         yield GainBound(1 - share, reason)
 
 
-def mention_other_lines(lines: Iterable[Line], first: Line) -> str:
-    """A sentence that names the rest of the lines, or nothing."""
-    rest = sorted(set(filter(is_editable, lines)) - {first})
-    names = [str(line.number) if line.file == first.file else f"{line.file}:{line.number}" for line in rest]
-    if not names:
-        return ""
-    noun = "line" if len(names) == 1 else "lines"
-    return f" See also {noun} {join_names(names, 6)}."
+def _mention_lines(lines: Sequence[Line], file: str) -> str:
+    """Say in a sentence that these lines have the fault too. Those in `file` are named only by their numbers."""
+    names = [str(line.number) if line.file == file else f"{line.file}:{line.number}" for line in lines]
+    if len(names) == 1:
+        return f" Line {names[0]} does this too."
+    return f" Lines {join_names(names, 6)} do this too."

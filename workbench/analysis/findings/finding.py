@@ -26,6 +26,12 @@ class Finding:
     estimate: float = 0  # a rule's guess at the gain. It ranks a kernel's findings, and is never shown
     was_tried: bool = False  # `gpuwb fix` timed an edit for it, which gained too little to offer
     fix: Fix | None = None  # the edit of `gpuwb fix` that answers it
+    more_lines: tuple[Line, ...] = ()  # the other lines that have the same fault, in order
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        """All of its lines, with the main one first."""
+        return (self.line, *self.more_lines) if self.line else self.more_lines
 
     @property
     def gain_basis(self) -> Literal["measured", "bound"] | None:

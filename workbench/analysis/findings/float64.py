@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines
+from workbench.analysis.findings.evidence import KernelEvidence
 from workbench.analysis.findings.finding import Finding
 from workbench.analysis.findings.literals import nearest_literals
 from workbench.model.profile import WARP_SIZE, Line
@@ -47,8 +47,7 @@ def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
         advice = "Wrap global constants and integers in float32()."
     if "float64" in signature.split(", "):
         advice += " Pass scalar arguments as np.float32: a Python float is a float64."
-    evidence += mention_other_lines((found.line for found in literals.values() if found), line)
-    yield _make_finding(case, evidence, advice, line)
+    yield _make_finding(case, evidence, advice, line, [found.line for found in literals.values() if found])
 
 
 def double_literals(case: KernelEvidence) -> Iterator[Finding]:
@@ -67,13 +66,13 @@ def double_literals(case: KernelEvidence) -> Iterator[Finding]:
         line = max(literals, key=case.instructions)
         evidence = (
             f"{case.shown('mix_float64')} of the instructions are float64, though no array is. The bare "
-            f"{literals[line]} is a double, and widens whatever it touches.{mention_other_lines(literals, line)}"
+            f"{literals[line]} is a double, and widens whatever it touches."
         )
         advice = f"Write {literals[line]}f, and likewise for every other constant, unless the precision is needed."
-        yield _make_finding(case, evidence, advice, line)
+        yield _make_finding(case, evidence, advice, line, literals)
 
 
-def _make_finding(case: KernelEvidence, evidence: str, advice: str, line: Line) -> Finding:
+def _make_finding(case: KernelEvidence, evidence: str, advice: str, line: Line, among: Iterable[Line]) -> Finding:
     """Make the finding, with what float32 might gain."""
     wide = [line for line, cost in case.lines.items() if cost["mix_float64"] or cost["widenings"]]
     share = FLOAT32_SAVES * math.fsum(case.instructions(line) for line in wide)
@@ -81,4 +80,4 @@ def _make_finding(case: KernelEvidence, evidence: str, advice: str, line: Line) 
         rates = case.peaks.rates
         share = max(share, 1 - rates.float64 / (rates.ipc * WARP_SIZE * case["mix_float64"]))
     title, estimate = "Float64 has crept into float32 code", case.estimate_fewer_instructions(share)
-    return case.finding("float64", title, evidence, advice, line, estimate, case.arithmetic_bounds(), "math")
+    return case.finding("float64", title, evidence, advice, line, estimate, case.arithmetic_bounds(), "math", among)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from workbench.analysis.findings.cpp_lines import strip_comments
-from workbench.analysis.findings.evidence import KernelEvidence, mention_other_lines, percent
+from workbench.analysis.findings.evidence import KernelEvidence, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.profile import Line
 
@@ -107,5 +107,5 @@ def _report_lines(
     if estimate >= LEAST_GAIN and not case.mentions(r"opt *= *False"):
         line = max(shares, key=shares.__getitem__)
         notable = (line for line, part in shares.items() if part > 0.1 * share)
-        evidence = evidence.replace("{}", percent(share)) + mention_other_lines(notable, line)
-        yield case.finding(kind, title, evidence, advice, line, estimate, case.same_grid_bounds())
+        evidence = evidence.replace("{}", percent(share))
+        yield case.finding(kind, title, evidence, advice, line, estimate, case.same_grid_bounds(), among=notable)

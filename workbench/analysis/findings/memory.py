@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from workbench.analysis.findings.cpp_lines import find_uses_of_local_arrays
-from workbench.analysis.findings.evidence import KernelEvidence, format_count, mention_other_lines, percent
+from workbench.analysis.findings.evidence import KernelEvidence, format_count, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.formatting import format_value
 from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Site
@@ -46,9 +46,8 @@ def wasted_sectors(case: KernelEvidence) -> Iterator[Finding]:
         case.estimate_lines(lines),
     )
     bounds = case.pattern_bounds(lines, min(case.dram_bytes, needed_bytes))
-    evidence += mention_other_lines(lines, worst.line)
     title, advice = "Accesses are not coalesced", _advise_layout(case, worst)
-    yield case.finding("sectors", title, evidence, advice, worst.line, estimate, bounds, "memory")
+    yield case.finding("sectors", title, evidence, advice, worst.line, estimate, bounds, "memory", among=lines)
 
 
 def _pick_site(case: KernelEvidence, sites: list[Site], worst: Site) -> Site:
@@ -118,9 +117,8 @@ def bank_conflicts(case: KernelEvidence) -> Iterator[Finding]:
     own = case.of_time(excess / case.peaks.cycles_per_s * 1e9) if case.peaks else excess / wavefronts
     estimate = min(own, case.estimate_side("memory", lines), case.estimate_lines(lines))
     bounds = [*case.pattern_bounds(lines), *case.variant_bound("global", "the global accesses alone take")]
-    evidence += mention_other_lines(lines, worst.line)
     title = "Shared memory has bank conflicts"
-    yield case.finding("banks", title, evidence, advice, worst.line, estimate, bounds, "memory")
+    yield case.finding("banks", title, evidence, advice, worst.line, estimate, bounds, "memory", among=lines)
 
 
 def reuse(case: KernelEvidence) -> Iterator[Finding]:

@@ -13,6 +13,8 @@ from workbench.report.components.priorities import format_advice
 from workbench.report.components.source import highlight_source
 from workbench.report.formatting import printable
 
+MOST_QUOTED = 3  # source lines of one finding
+
 
 def finding_title(finding: Finding) -> Text:
     """Give the title: red for a bug, green for good news, and dim if the finding was measured to cost no time."""
@@ -45,17 +47,14 @@ def finding_bound(finding: Finding) -> Text:
     return Text(f"It can save at most {format_value(finding.gain, 'ratio')}, since {finding.bound_reason}.", "dim")
 
 
-def finding_location(finding: Finding) -> str:
-    """Give the finding's `file:line`, or "" if it has none."""
-    return printable(f"{finding.line.file}:{finding.line.number}") if finding.line else ""
-
-
-def finding_source(finding: Finding, code: Code | None) -> Text:
-    """Quote the finding's source line after its location. It is empty if there is none."""
-    if not finding.line:
-        return Text()
-    source = printable((finding.source or source_line(code, finding.line) or "").strip())
-    return mark(Text.assemble((f"{finding_location(finding)}  ", "dim"), highlight_source(source)), "code")
+def finding_source(finding: Finding, code: Code | None) -> list[Text]:
+    """Quote the finding's main source line and the next few, each after its `file:line`."""
+    quoted = []
+    for line in finding.lines[:MOST_QUOTED]:
+        location = printable(f"{line.file}:{line.number}")
+        source = printable((finding.source or source_line(code, line) or "").strip())
+        quoted.append(mark(Text.assemble((f"{location}  ", "dim"), highlight_source(source)), "code"))
+    return quoted
 
 
 def finding_advice(finding: Finding) -> Text:
@@ -73,4 +72,4 @@ def finding_paragraph(finding: Finding, code: Code | None) -> Text:
         body += fix_facts(finding.fix) if finding.fix else ()
     else:
         body = [text(f"{finding.evidence} {finding.advice}", "dim")]
-    return Text("\n").join(filter(None, [heading, finding_source(finding, code), *body]))
+    return Text("\n").join(filter(None, [heading, *finding_source(finding, code), *body]))

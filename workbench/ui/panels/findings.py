@@ -58,11 +58,11 @@ def format_tick(view: View, fix: Fix) -> Text:
 
 
 def _body(finding: Finding, code: Code | None, width: int) -> list[Text]:
-    """Give a finding's evidence and advice. With `code`, its source line or else its fix's diff is quoted too."""
+    """Give a finding's evidence and advice. With `code`, its source lines or else its fix's diff are quoted too."""
     fix = finding.fix
     lines = wrap(finding.evidence, width) if finding.evidence else []
-    if code and finding.line and not (fix and fix.diff):
-        lines.append(finding_source(finding, code))
+    if code and not (fix and fix.diff):
+        lines += finding_source(finding, code)
     if finding.advice:
         lines += wrap(finding_advice(finding), width)
     if code and (bound := finding_bound(finding)):

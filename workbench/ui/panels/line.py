@@ -1,10 +1,14 @@
 """The selected source line: one real warp at its selected access, its instructions and its findings."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
+from workbench.analysis.findings import Finding
 from workbench.analysis.findings.bugs import make_bug_finding
 from workbench.model.formatting import format_figure, format_value
-from workbench.model.profile import Figure, Kernel, Site
+from workbench.model.profile import Figure, Kernel, Line, Site
+from workbench.report.components.priorities import format_line
 from workbench.report.components.warp import picture, sentence, site_name, totals
 from workbench.ui.pages.source_state import source_cursors
 from workbench.ui.panels.findings import draw_finding
@@ -29,8 +33,8 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
         parts.append([*name, *_draw_warp(context, kernel, cursors.site)])
     if share := next((timed.share for timed in kernel.line_times if timed.line == cursors.line), 0):
         parts.append(wrap(f"{format_value(share, 'ratio')} of the kernel's time", width, f"bold {ACCENT}"))
-    advice = (finding for finding in view.findings if finding.line == cursors.line and finding not in bugs)
-    parts += (draw_finding(finding, width) for finding in advice)
+    advice = (finding for finding in view.findings if cursors.line in finding.lines and finding not in bugs)
+    parts += (draw_finding(_word_for_line(finding, cursors.line), width) for finding in advice)
     if divergent := costs.get("divergent_branches"):
         counts = (format_value(count, "count") for count in (divergent, costs.get("branches", divergent)))
         parts.append(wrap(f"Lanes went both ways at {' of '.join(counts)} branches.", width, "yellow"))
@@ -54,6 +58,13 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     on_line = cursors.sites_on_line
     caption = f"access {on_line.index(cursors.site) + 1} of {len(on_line)} · a next" if len(on_line) > 1 else ""
     return Drawing(lines, f"{cursors.line.number} · {site_name(cursors.site)}", caption)
+
+
+def _word_for_line(finding: Finding, line: Line) -> Finding:
+    """Leave out a finding's evidence at one of its further lines, since the figures in it are the main line's."""
+    if finding.line and finding.line != line:
+        return replace(finding, evidence=f"This line has the same fault as {format_line(finding.line)}.")
+    return finding
 
 
 def _draw_warp(context: PanelContext, kernel: Kernel, site: Site) -> list[Text]:

@@ -24,7 +24,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     selection = cursors.selection
     gutter = 3 if cursors.regions else 2
     margin = Margin(kernel, context.entry.code, context.width - gutter, on_screen=True)
-    flagged = {finding.line for finding in context.view.findings if finding.matters}
+    flagged = {line for finding in context.view.findings if finding.matters for line in finding.lines}
     with_bugs = {line for bug in context.entry.bugs for line in bug.lines}
     breaks = margin.breaks()
 
