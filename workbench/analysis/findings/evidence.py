@@ -11,7 +11,7 @@ from workbench.analysis.findings.finding import WORTHWHILE, Finding, GainBound
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
-from workbench.model.formatting import format_figure, format_value, join_names
+from workbench.model.formatting import format_figure, format_value
 from workbench.model.metrics import METRICS
 from workbench.model.profile import CUDA_CPP, CUPY, Code, DeviceInfo, Kernel, Line, Variant, is_editable
 
@@ -19,6 +19,7 @@ Resource = Literal["memory", "math"]
 
 BUSY = 0.4  # from this share of its peak issue rate, an SM's time follows its instruction count
 BUSY_UNTIMED = 0.8  # of the larger lower bound, which the real time exceeds
+MOST_NAMED = 6  # further lines in a finding's evidence
 LINE_NOISE = 0.05  # of the time: lines whose measured shares differ by less cost about the same
 LEAST_FLOOR = 0.1  # of the time: a smaller part that must stay gives no useful bound
 UNLIKELY = 0.25  # without times, what is left of a gain on the side that is not the likely limit
@@ -88,7 +89,9 @@ class KernelEvidence:
 
     def instructions(self, line: Line) -> float:
         """A line's share of the kernel's instructions."""
-        return self.lines[line]["inst_executed"] / self["inst_executed"] if self["inst_executed"] else 0
+        if line not in self.lines or not self["inst_executed"]:
+            return 0
+        return self.lines[line]["inst_executed"] / self["inst_executed"]
 
     @cached_property
     def peaks(self) -> Peaks | None:
@@ -223,6 +226,10 @@ class KernelEvidence:
         best = max(filter(is_editable, lines), key=lambda line: self.time_shares.get(line, 0), default=default)
         return best if self.time_shares.get(best, 0) > self.time_shares.get(default, 0) + LINE_NOISE else default
 
+    def _rank_lines(self, lines: Iterable[Line]) -> tuple[Line, ...]:
+        """Put the costliest lines first, by their measured time and then by their instructions."""
+        return tuple(sorted(lines, key=lambda line: (-self.time_shares.get(line, 0), -self.instructions(line), line)))
+
     def estimate_fewer_instructions(self, share: float, addressing: float = 0) -> float:
         """Estimate the gain from removing this share of the instructions.
 
@@ -251,7 +258,7 @@ class KernelEvidence:
         `among` has all the lines with this fault, of which `line` is the worst.
         """
         estimate = min(1, max(0, estimate))
-        more_lines = tuple(sorted(set(filter(is_editable, among)) - {line}))
+        more_lines = self._rank_lines(set(filter(is_editable, among)) - {line})
         if line and more_lines:
             evidence += _mention_lines(more_lines, line.file)
         finding = Finding(kind, title, evidence, advice, line, estimate=estimate, more_lines=more_lines)
@@ -276,8 +283,12 @@ def _bound_by_floor(share: float, reason: str) -> Iterator[GainBound]:
 
 
 def _mention_lines(lines: Sequence[Line], file: str) -> str:
-    """Say in a sentence that these lines have the fault too. Those in `file` are named only by their numbers."""
-    names = [str(line.number) if line.file == file else f"{line.file}:{line.number}" for line in lines]
-    if len(names) == 1:
-        return f" Line {names[0]} does this too."
-    return f" Lines {join_names(names, 6)} do this too."
+    """Say in a sentence that these lines have the fault too. Only files other than `file` are named."""
+    named, others = sorted(lines[:MOST_NAMED]), len(lines) - MOST_NAMED
+    if len(files := {line.file for line in named}) > 1:
+        names = ", ".join(f"{line.file}:{line.number}" for line in named)
+    else:
+        names = ", ".join(str(line.number) for line in named) + ("" if file in files else f" of {named[0].file}")
+    if len(lines) == 1:
+        return f" Line {names} does this too."
+    return f" Lines {names}{f' and {others} more' if others > 0 else ''} do this too."

@@ -26,7 +26,7 @@ class Finding:
     estimate: float = 0  # a rule's guess at the gain. It ranks a kernel's findings, and is never shown
     was_tried: bool = False  # `gpuwb fix` timed an edit for it, which gained too little to offer
     fix: Fix | None = None  # the edit of `gpuwb fix` that answers it
-    more_lines: tuple[Line, ...] = ()  # the other lines that have the same fault, in order
+    more_lines: tuple[Line, ...] = ()  # the other lines that have the same fault, costliest first
 
     @property
     def lines(self) -> tuple[Line, ...]:
