@@ -94,3 +94,11 @@ def test_every_format_that_can_be_asked_for_has_a_writer():
 def test_a_table_for_the_screen_cuts_long_cells_and_drops_empty_columns():
     lines = table(("kernel", "absent", "calls"), [("a_long_kernel_name", "–", "12")], "~>>", 15)
     assert [line.plain for line in lines] == ["kernel    calls", "a_long_…     12"]
+
+
+def test_kernels_that_lack_the_same_figures_share_a_sentence_in_whatever_order_they_lost_them():
+    missing = dict.fromkeys(("trace", "replay", "ablation"), "the emulator has no clock")
+    kernels = kernel(missing=missing), kernel("reduce", missing=dict(reversed(missing.items())))
+    text = words(profile(run(*kernels)), detail=False)
+    assert text.count("the emulator has no clock") == 1
+    assert "No traced time, timing or ablation" in text

@@ -63,6 +63,7 @@ _PLACED_METRICS = {
 _EXPERIMENT_RESULTS = {
     "trace": "traced time",
     "replay": "timing",
+    "ablation": "ablation",
     "counting": "counts",
     "disassembly": "instruction counts",
     "lifetimes": "achieved occupancy",
@@ -168,7 +169,9 @@ class KernelSummary:
         """The kernel's notes, then a sentence for each reason that figures are missing, other than being closed."""
         kernel = self.kernel
         absent_by_reason: dict[str, list[str]] = {}
-        for experiment, reason in kernel.missing.items():
+        for experiment in _EXPERIMENT_RESULTS | kernel.missing:  # in one order, so that kernels can share a sentence
+            if (reason := kernel.missing.get(experiment)) is None:
+                continue
             if experiment == "lifetimes" and "achieved_occupancy" in kernel.metrics:  # hardware counters gave it
                 continue
             if lacks_ptx_for(kernel, experiment):

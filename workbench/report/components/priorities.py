@@ -23,7 +23,7 @@ _BASES: dict[ShareBasis, str] = {
     "steady time": "by share of the running time",
     "running time": "by share of the running time",
     "kernel time": "kernels by share of their time",
-    "instructions": "kernels by share of their instructions",
+    "instructions": "kernels by share of the counted instructions",
     "calls": "kernels by share of their calls",
 }
 
