@@ -14,16 +14,19 @@ from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, LoadedKernel
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import Bug, Shape
+from workbench.ptx.loaded_pointers import uses_loaded_pointers
 from workbench.ptx.parser import parse
 from workbench.ptx.passes.checking.instrument import add_checks
 from workbench.ptx.passes.checking.layout import LEAST_BLOCK_BITS, BlockState, Releases
 from workbench.ptx.passes.checking.output import CheckedPtx
 from workbench.ptx.passes.checking.plan import CheckPlan
 from workbench.ptx.passes.silencing import silence_printf
+from workbench.ptx.syntax import Symbol
 
 # With so many registers, a block of 1,024 threads fits. With the fewer, so does any grid of a cooperative launch.
 MOST_REGISTERS, MOST_COOPERATIVE_REGISTERS = 64, 32
 MOST_RELEASE_BYTES = 2**26  # beyond which blocks share rows of the table of releases
+_HEAP_FUNCTIONS = Symbol("malloc"), Symbol("free")
 
 parse_cached = functools.lru_cache(maxsize=16)(parse)
 
@@ -133,6 +136,8 @@ class LaunchChecker:
         if launch.is_rehearsal:  # the program's own launch will print
             module = silence_printf(module)
         plan = CheckPlan(module, launch.entry, launch.params, launch.buffers, block_bits)
+        if launch.is_rehearsal:
+            _require_undoable(plan)
         checked = add_checks(plan, self.suppress, define_grid_sync=isinstance(self.device, Gpu))
         registers = MOST_COOPERATIVE_REGISTERS if plan.has_grid_sync else MOST_REGISTERS
         loaded = self.device.load(checked.text, launch.entry, registers, name=launch.kernel or None)
@@ -219,6 +224,15 @@ def check_launch(
     checker = LaunchChecker(device)
     checker.launch(LaunchToCheck(ptx, entry, shape, params, buffers, names, kernel))
     return checker.bugs
+
+
+def _require_undoable(plan: CheckPlan) -> None:
+    """Raise `Unsupported` if putting a kernel's arrays and variables back might not undo all that it does."""
+    if plan.writes_elsewhere and uses_loaded_pointers(plan.function):
+        raise Unsupported("it may write through pointers that are stored in memory")
+    calls = (item for item in plan.function.instructions if item.opcode == "call")
+    if any(operand in _HEAP_FUNCTIONS for call in calls for operand in call.operands):
+        raise Unsupported("it allocates or frees memory, which could not be undone")
 
 
 def _find_buffers(params: Sequence[bytes], buffers: Sequence[range]) -> tuple[int | None, ...]:

@@ -59,10 +59,12 @@ class ProgramChecker:
             copies = {place: device_copy(device, place) for place in (*launch.buffers, *launch.variables.values())}
         except DeviceError as error:
             raise Unsupported(f"its checks need more memory than is free: {error}") from error
-        yield
-        for place, copy in copies.items():
-            device.copy(place.start, copy.address, copy.size)
-        device.synchronize()
+        try:
+            yield
+        finally:
+            for place, copy in copies.items():
+                device.copy(place.start, copy.address, copy.size)
+            device.synchronize()
 
     def add_note(self, note: str) -> None:
         """Add a sentence to the run's notes, unless it is there or they are full. It may hold no value of the run."""

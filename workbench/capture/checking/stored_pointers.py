@@ -11,8 +11,7 @@ from workbench.capture.call import Argument
 from workbench.capture.checking.launches import parse_cached
 from workbench.capture.launch import POINTER_BYTES
 from workbench.model.errors import DeviceError
-from workbench.ptx import effects
-from workbench.ptx.syntax import Register, iter_leaves
+from workbench.ptx.loaded_pointers import uses_loaded_pointers
 
 if TYPE_CHECKING:
     from workbench.devices.emulator import Emulator
@@ -24,28 +23,12 @@ NOT_FOLLOWED = (
     "not found."
 )
 _LOWEST_ADDRESS = 2**32
-_MOVES_POINTER = {"mov", "add", "sub", "selp", "cvta"}
 
 
 @functools.lru_cache(maxsize=256)
 def loads_pointers(ptx: str) -> bool:
     """Tell whether any address in a module may be a word that was loaded from memory, or such a word plus an offset."""
-    for function in parse_cached(ptx).functions.values():
-        loaded: set[str] = set()
-        for item in function.instructions:
-            if item.opcode in effects.MEMORY and "param" not in item.modifiers:
-                base = effects.address_of(item).base
-                if isinstance(base, Register) and base.name in loaded:
-                    return True
-                is_pointer = item.opcode == "ld" and not {"u64", "b64"}.isdisjoint(item.modifiers)
-            else:
-                leaves = (leaf for operand in item.operands[1:] for leaf in iter_leaves(operand))
-                is_pointer = item.opcode in _MOVES_POINTER and any(
-                    isinstance(leaf, Register) and leaf.name in loaded for leaf in leaves
-                )
-            if is_pointer:
-                loaded.update(effects.list_written(item))
-    return False
+    return any(map(uses_loaded_pointers, parse_cached(ptx).functions.values()))
 
 
 def follow_pointers(device: "Emulator", roots: Sequence[Argument]) -> list[Argument] | None:
