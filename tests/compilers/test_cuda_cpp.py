@@ -180,3 +180,12 @@ def test_a_path_that_nvccs_shell_would_change_is_refused(tmp_path, monkeypatch, 
         (folder / file).write_text("")
     with pytest.raises(UsageError, match="since its path has"):
         build_library(source, [further], (9, 0), tmp_path / "program.so")
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_tiles_of_several_warps_run_beside_all_the_static_shared_memory(gpuwb):
+    done, run = gpuwb("run", "wide_tiles.cu")
+    assert f"{sum(range(64, 128))} {sum(range(64))}\n" in done.stderr, done.stderr
+    assert (done.returncode, run["bugs"], run.get("unchecked")) == (0, [], None)
+    assert run["kernels"][0]["metrics"]["gst_transactions"]["value"] == 2 * 128 * 4 // 32

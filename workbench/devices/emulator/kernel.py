@@ -8,6 +8,7 @@ from functools import cached_property
 from workbench.analysis.kernel.architectures import KIB, MAX_BLOCK, MAX_GRID, PLAIN_SHARED_BYTES, architecture
 from workbench.analysis.kernel.occupancy import explain_register_refusal, largest_block, occupancy
 from workbench.devices.emulator.decode.stand_ins import GRID_HANDLE
+from workbench.devices.emulator.decode.symbols import RESERVED_SHARED
 from workbench.devices.emulator.errors import LaunchRefused
 from workbench.devices.emulator.memory import Bytes, GlobalMemory
 from workbench.devices.emulator.program import load_program
@@ -38,7 +39,8 @@ class EmulatedKernel:
         except Unsupported as error:
             raise Unsupported(f"{name}: {error}") from None
         self._decoded = self.program.decoded
-        private = [variable for variable in self._decoded.symbols.private.values() if not variable.is_stack]
+        named = self._decoded.symbols.private.items()
+        private = [variable for name, variable in named if not variable.is_stack and name != RESERVED_SHARED]
         self._static_shared_bytes, self._local_bytes = (
             sum(variable.size or 0 for variable in private if variable.space == space) for space in ("shared", "local")
         )

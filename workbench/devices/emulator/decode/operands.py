@@ -10,6 +10,7 @@ from workbench.devices.emulator.decode.steps import (
 )
 from workbench.devices.emulator.decode.symbols import (
     DEPTH,
+    RESERVED_SHARED,
     THREAD_REGISTERS,
     KernelSymbols,
     encode_literal,
@@ -22,6 +23,7 @@ from workbench.model.profile import WARP_SIZE
 from workbench.ptx.syntax import Function, Group, Immediate, Operand, Register, Symbol, Variable
 
 CARRY = Register("%carry")
+_RESERVED_SHARED_BYTES = 1024  # all that a GPU reserves in each block
 
 _BLOCK_REGISTERS = {
     **{f"%{name}.{axis}": f"{name}_{axis}" for name in ("ctaid", "ntid", "nctaid") for axis in "xyz"},
@@ -93,6 +95,8 @@ class FunctionOperands:
             return name
         if name in _CLUSTER_REGISTERS:
             return _CLUSTER_REGISTERS[name]
+        if name == RESERVED_SHARED:
+            return self._symbols.locate_private(name, "shared", _RESERVED_SHARED_BYTES)
         if name in _CLOCK_SHIFTS:
             return self.compute("shr.u64", "u64", self.compute("wb_clock", "u64"), _CLOCK_SHIFTS[name])
         return Uniform(getattr(RunnerState, _BLOCK_REGISTERS[name]).offset)

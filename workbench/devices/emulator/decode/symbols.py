@@ -22,6 +22,8 @@ THREAD_REGISTERS = frozenset(
     }
 )
 DEPTH = "%depth"  # the register that counts a thread's recursive calls
+# Where cooperative groups keep the barriers of tiles that are larger than a warp. It is not the kernel's own memory.
+RESERVED_SHARED = "%reserved_smem_offset_1"
 _FIRST_FUNCTION = 1 << 47  # addresses of functions, at which nothing can be read
 
 
