@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import sys
 import textwrap
 from types import SimpleNamespace
@@ -64,6 +65,17 @@ def test_excessive_sectors_become_one_finding_whose_estimate_is_not_its_gain(siz
         "sectors).” Its own estimate, not measured, is ~72% less time."
     )
     assert (finding.gain, finding.gain_basis, finding.matters) == (None, None, True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda text: text.replace("Est. ", "Estimated "), lambda text: re.sub(r"(?m)^ {1,4}", "", text)],
+    ids=["spelt out", "not indented"],
+)
+def test_advice_is_read_in_older_words_and_as_it_was_pasted(change, opened):
+    [run] = opened(change(as_text([("OPT", UNCOALESCED, "global", "72.5"), ("OPT", STALL, "global", "20")])))
+    results = [(result.text, result.speedup) for result in run.kernels[0].rule_results]
+    assert results == [(UNCOALESCED, 0.725), (STALL, 0.2)]
 
 
 @pytest.mark.parametrize("message", [UNCOALESCED, "Uncoalesced global access, expected 100 sectors, got 800 (8.00x)"])

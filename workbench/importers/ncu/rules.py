@@ -10,7 +10,8 @@ from workbench.model.errors import without_folders
 from workbench.model.profile import RuleResult
 
 _LONGEST_TEXT = 2000
-_ESTIMATE = re.compile(r"Est\. (Local )?Speedup: *(\S+?) ?%\s*", re.IGNORECASE)  # how the text format begins a result
+# How the text format begins a result. The first versions with estimates spell the word out.
+_ESTIMATE = re.compile(r"Est(?:\.|imated) (Local )?Speedup: *(\S+?) ?%\s*", re.IGNORECASE)
 _LINK = re.compile(r"@url:([^:@]*):[^@]*@|@(?:section|sass|metric):[^:@]*:([^@]*)@|@source:[^@]*:([^:@]*)@")
 _FIGURE = re.compile(r"\d[\d.,]*")
 _OPENING = 120  # characters, which tell one of a rule's messages from another

@@ -20,7 +20,7 @@ _DEVICE = re.compile(r"\bDevice (\d+)(?:, CC (\d+\.\d+))?\s*$")
 _KERNEL = re.compile(r", (?:Context \d+, Stream \d+|Invocations (\d+)|(\d+) invocations?\b)")
 _DETAILS = re.compile(r" (\([\d, ]+\))x(\([\d, ]+\))|, \d{4}-\w+-\d\d [\d:]+|, Block Size \d+, Grid Size \d+")
 _BETWEEN_REMARKS = re.compile(r"\s*-{5} -{10,}\s*")
-_REMARK = re.compile(r"\s+(OPT|WRN|INF|ERR|OK)\s{2,}(.*)")
+_REMARK = re.compile(r"\s*(OPT|WRN|INF|ERR|OK)\s{2,}(.*)")  # pasting may have taken the indentation away
 _NO_KERNEL = "the line that names this table's kernel is missing, damaged or wrapped"
 
 
