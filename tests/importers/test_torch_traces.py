@@ -118,7 +118,7 @@ def test_the_old_format_gives_the_same_kernels(opened):
     "saved",
     [
         lambda: gzip.compress(TRACE.encode()),
-        lambda: TRACE.replace("\n", "\r\n").encode("utf-16"),
+        lambda: TRACE.replace("\n", "\r\n").encode(),
         lambda: TRACE.encode("utf-8-sig"),
         lambda: json.dumps(json.loads(TRACE), sort_keys=True, indent=4),
         lambda: json.dumps(dict(reversed(json.loads(TRACE).items())), separators=(",", ":")),

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TextIO
 import msgspec
 from msgspec import Meta, Struct, field
 
-from workbench.importers.text_file import AS_WINDOWS, Unreadable
+from workbench.importers.text_file import Unreadable
 from workbench.model.file import GZIP_MAGIC
 
 MAX_BYTES = 4 * 2**30  # unpacked
@@ -75,9 +75,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     with path.open("rb") as file:
         opener = gzip.open if file.read(2) == GZIP_MAGIC else open
     try:
-        with opener(path, "rb") as binary:
-            encoding = json.detect_encoding(binary.read(4))
-        with opener(path, "rt", encoding=encoding, errors=AS_WINDOWS, newline="") as text:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as text:
             yield text
     except EOFError as error:
         raise Unreadable("its gzip data is cut off") from error
