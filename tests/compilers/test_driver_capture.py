@@ -5,11 +5,14 @@ import ctypes
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import workbench.analysis
 from workbench.analysis.languages import _IN_CPP, put_in_cpp
-from workbench.capture.launch import relocate_params
+from workbench.capture.launch import Snapshot, relocate_params
+from workbench.devices.emulator import Emulator
+from workbench.measure.replay import encode_words
 from workbench.ptx.cpp_source import is_users_cpp_file, name_parameters, read_cpp_source
 from workbench.ptx.linking import extract_kernel
 from workbench.ptx.parser import parse
@@ -68,6 +71,17 @@ def test_pointers_are_moved_inside_a_struct():
     moved = {range(0x7000, 0x7100): range(0x9000, 0x9100)}
     params = words(5, 0x7010, 0x7100, 0x7101) + b"tail", (0x7000).to_bytes(4, "little")
     assert relocate_params(params, moved) == (words(5, 0x9010, 0x9100, 0x7101) + b"tail", params[1])
+
+
+def test_a_pointer_to_an_arrays_end_stays_so_though_another_array_starts_there():
+    buffers = range(0x7000, 0x7200), range(0x7200, 0x7400), range(0x8000, 0x8200)
+    copies = tuple(np.full(0x200, value, np.uint8) for value in (1, 2, 3))
+    device, params = Emulator(), encode_words(*(buffer.start for buffer in buffers))
+    launch = Snapshot(device, None, params, buffers, ("first", "last", "out"), copies).open()
+    launch.restore()
+    first, last, out = (int.from_bytes(param, "little") for param in launch.params)
+    assert last - first == 0x200 and set(device.read(first, 0x200)) == {1}
+    assert (set(device.read(last, 0x200)), set(device.read(out, 0x200))) == ({2}, {3})
 
 
 def test_a_library_of_addresses_is_found_by_its_name():

@@ -87,11 +87,9 @@ class Snapshot:
         """Make it ready to replay. Each buffer gets a new place with the same alignment, and its pointers are moved."""
         device, moved, snapshots = self.device, {}, []
         memory: list[Allocation | None] = []
+        places = _allocate_together(device, [buffer for buffer in self.buffers if buffer not in self.compiled_in])
         for old, copy in zip(self.buffers, self.copies, strict=True):
-            if old in self.compiled_in:
-                new, moved[old] = None, old
-            else:
-                new, moved[old] = allocate_like(device, old)
+            new, moved[old] = places.get(old, (None, old))
             memory.append(new)
             if isinstance(copy, Allocation):
                 snapshots.append(copy)
@@ -158,6 +156,22 @@ def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:
     memory = Allocation(device, len(buffer) + 3 * MARGIN_BYTES)
     start = memory.address + MARGIN_BYTES + (buffer.start - memory.address) % MARGIN_BYTES
     return memory, range(start, start + len(buffer))
+
+
+def _allocate_together(device: Device, buffers: Iterable[range]) -> dict[range, tuple[Allocation, range]]:
+    """Give each buffer new memory. Those that touch still do, since a pointer to one's start may be another's end."""
+    groups: list[list[range]] = []
+    for buffer in sorted(buffers, key=lambda buffer: buffer.start):
+        if groups and groups[-1][-1].stop == buffer.start:
+            groups[-1].append(buffer)
+        else:
+            groups.append([buffer])
+    places = {}
+    for group in groups:
+        memory, whole = allocate_like(device, range(group[0].start, group[-1].stop))
+        shift = whole.start - group[0].start
+        places |= {buffer: (memory, range(buffer.start + shift, buffer.stop + shift)) for buffer in group}
+    return places
 
 
 def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:
