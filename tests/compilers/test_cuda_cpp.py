@@ -189,3 +189,16 @@ def test_tiles_of_several_warps_run_beside_all_the_static_shared_memory(gpuwb):
     assert f"{sum(range(64, 128))} {sum(range(64))}\n" in done.stderr, done.stderr
     assert (done.returncode, run["bugs"], run.get("unchecked")) == (0, [], None)
     assert run["kernels"][0]["metrics"]["gst_transactions"]["value"] == 2 * 128 * 4 // 32
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_an_extern_c_kernel_has_its_types_and_the_findings_that_need_them(gpuwb, tmp_path):
+    (tmp_path / "plain.cu").write_text(
+        'typedef float real;\nextern "C" __global__ void damp(real *__restrict__ x, int turns) {\n'
+        "for (int k = 0; k < turns; k++) x[threadIdx.x] = x[threadIdx.x] * 0.3 + 0.1;\n}\n"
+        "int main() { float *x; cudaMallocManaged(&x, 128); damp<<<1, 32>>>(x, 64); }"
+    )
+    [kernel] = gpuwb("run", "plain.cu")[1]["kernels"]
+    assert kernel["signature"] == "float*, int"
+    assert [finding["line"] for finding in kernel["findings"] if finding["kind"] == "float64"] == [3]

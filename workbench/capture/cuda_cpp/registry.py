@@ -72,8 +72,9 @@ class ProgramModules:
     def _describe(self, stub: int) -> CallDetails:
         """Name a kernel, and its parameters as its source does."""
         kernel = self.find_kernel(stub)
-        names, dtypes = read_parameters(kernel.ptx, kernel.entry)
-        return CallDetails(*name_and_signature(kernel.entry), params=names, dtypes=dtypes, has_tables=False)
+        name, signature = name_and_signature(kernel.entry)
+        found = read_parameters(kernel.ptx, kernel.entry)
+        return CallDetails(name, found.signature or signature, found.names, found.dtypes, has_tables=False)
 
 
 def _read_ptx(wrapper: int) -> str:
