@@ -166,7 +166,7 @@ def _allocate_together(device: Device, buffers: Iterable[range]) -> dict[range, 
             groups[-1].append(buffer)
         else:
             groups.append([buffer])
-    places = {}
+    places: dict[range, tuple[Allocation, range]] = {}
     for group in groups:
         memory, whole = allocate_like(device, range(group[0].start, group[-1].stop))
         shift = whole.start - group[0].start
