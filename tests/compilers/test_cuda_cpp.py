@@ -202,3 +202,15 @@ def test_an_extern_c_kernel_has_its_types_and_the_findings_that_need_them(gpuwb,
     [kernel] = gpuwb("run", "plain.cu")[1]["kernels"]
     assert kernel["signature"] == "float*, int"
     assert [finding["line"] for finding in kernel["findings"] if finding["kind"] == "float64"] == [3]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_a_double_literal_is_found_in_a_kernel_that_takes_only_halves(gpuwb, tmp_path):
+    (tmp_path / "halves.cu").write_text(
+        "#include <cuda_fp16.h>\n__global__ void damp(__half *x, int turns) {\n"
+        "for (int k = 0; k < turns; k++) x[threadIdx.x] = __float2half(__half2float(x[threadIdx.x]) * 0.3 + 0.1);\n}\n"
+        "int main() { __half *x; cudaMallocManaged(&x, 64); damp<<<1, 32>>>(x, 64); }"
+    )
+    [kernel] = gpuwb("run", "halves.cu")[1]["kernels"]
+    assert [finding["line"] for finding in kernel["findings"] if finding["kind"] == "float64"] == [3]

@@ -164,3 +164,11 @@ def test_a_report_gives_its_results_without_their_links(opened, monkeypatch):
         RuleResult("OPT", "Local", "See Counters and the Guide.", 0.25, is_local=True),
         RuleResult("OPT", "Global", "See Counters and the Guide.", 0.25),
     )
+
+
+@pytest.mark.parametrize("cause", ["", " Its theoretical occupancy (25.0%) is limited by 128 registers."])
+def test_few_theoretical_warps_are_an_occupancy_finding_that_quotes_any_cause(cause, found):
+    message = f"The 4.00 theoretical warps per scheduler are below the hardware maximum of 16.{cause}"
+    [finding] = [each for each in found([("OPT", message, "global", "40")]) if each.kind != "good"]
+    assert finding.kind == "occupancy"
+    assert (cause.strip() or "4.00 theoretical warps") in finding.evidence

@@ -12,6 +12,7 @@ from workbench.model.profile import WARP_SIZE, Line
 FLOAT32_SAVES = 0.5  # of the instructions on a line with float64
 
 _NARROW_ARRAY = re.compile(r"(float32|float16|complex64)\[|record\(")
+_NARROW_CPP_TYPE = re.compile(r"float|\b(__)?half2?\b")  # which takes in __nv_bfloat16
 _WIDE_ARRAY = re.compile(r"(float64|complex128)\[")
 _DOUBLE_LITERAL = re.compile(r"(?<![\w.])(?>(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?!\w)")
 _MEANT = r"\b(float64|f64|double)\b"
@@ -53,7 +54,7 @@ def accidental_float64(case: KernelEvidence) -> Iterator[Finding]:
 def double_literals(case: KernelEvidence) -> Iterator[Finding]:
     """Find the literal that widens float arithmetic in a C++ kernel which names no double."""
     signature = case.kernel.signature
-    if not case.is_cpp or not case["mix_float64"] or "float" not in signature:
+    if not case.is_cpp or not case["mix_float64"] or not _NARROW_CPP_TYPE.search(signature):
         return
     if "double" in signature or case.mentions(_MEANT):
         return

@@ -93,6 +93,7 @@ _TOPICS = (
         _MORE_OCCUPANCY,
         "waiting",
     ),
+    _Topic("occupancy", r"theoretical warps(?!.*is limited by)", "Occupancy is limited", _MORE_OCCUPANCY, "waiting"),
     _Topic("imbalance", r"measured achieved occupancy", "Occupancy is lower than it could be", _UNEVEN_WORK, "waiting"),
     _Topic("imbalance", r"number of active cycles than the average", "The work is uneven", _UNEVEN_WORK, "waiting"),
     _Topic(
