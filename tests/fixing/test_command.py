@@ -14,7 +14,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.fixes import EditedFile, Fix, Patch
 from workbench.model.profile import DeviceInfo, Profile, Run
 from workbench.model.sharing import make_shareable
-from workbench.session.patch_files import apply_patch, check_patch_path
+from workbench.session.patch_files import apply_patch, check_patch_path, save_patch
 
 ROOT = str(Path(workbench.__file__).parents[1])
 SCRIPT = """\
@@ -158,12 +158,45 @@ def test_a_patch_may_replace_a_patch(tmp_path):
         check_patch_path(tmp_path / "absent" / "new.patch")
 
 
+@pytest.mark.parametrize("text", ["diffusion = 0.1\n", "diff = after - before\n"])
+def test_a_patch_does_not_replace_a_script_that_starts_with_diff(tmp_path, text):
+    path = tmp_path / "settings.py"
+    path.write_text(text)
+    with pytest.raises(WorkbenchError, match="not a patch"):
+        save_patch([], path)
+    assert path.read_text() == text
+
+
+def test_a_patch_replaces_one_that_git_wrote(tmp_path):
+    path = tmp_path / "old.patch"
+    path.write_text("diff --git a/x.py b/x.py\n")
+    save_patch([], path)
+    assert path.read_text() == ""
+
+
+def share_diff(diff):
+    run = Run("0", "", "", DeviceInfo(), patch=Patch((Fix("", "", "", "", 1, "", "", "identical", True, diff),)))
+    [saved] = make_shareable(Profile((run,))).runs[0].patch.fixes
+    return saved.diff
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("""+go[b, 256](d["a"])  # Ann's secret""", '+go[b, 256](d["…"])'),
+        ("""+go[b, 256](d['a'])  # the "real" secret""", '+go[b, 256](d["…"])'),
+        ("""+go[b, 256](d["#1 secret"], n)""", '+go[b, 256](d["…"], n)'),
+        ("""+go[b, 256](d["\\" # secret"], n)  # it's secret""", '+go[b, 256](d["…"], n)'),
+    ],
+)
+def test_a_saved_diff_loses_the_whole_of_a_comment_that_holds_quotes(line, expected):
+    assert share_diff(f"{line}\n{line}") == f"{expected}\n{expected}"
+
+
 def test_a_saved_diff_keeps_the_strings_that_an_edit_added_and_no_other():
     added = '+    """Do one atomic add for a whole warp. Every thread must call this."""'
     diff = f'{added}\n+a = np.zeros(sizes["secret"], order="F")  # secret'
-    run = Run("0", "", "", DeviceInfo(), patch=Patch((Fix("", "", "", "", 1, "", "", "identical", True, diff),)))
-    [saved] = make_shareable(Profile((run,))).runs[0].patch.fixes
-    assert saved.diff == f'{added}\n+a = np.zeros(sizes["…"], order="F")'
+    assert share_diff(diff) == f'{added}\n+a = np.zeros(sizes["…"], order="F")'
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ _ARGUMENT_VALUE = re.compile(r"(omitted_28|Literal_5b)[\w$]*(_29)")
 _COMMAND_ARGUMENTS = re.compile(r"^(Command: \S+(?: \S+\.py(?!\S))?).*", re.DOTALL)  # after the program and its script
 _ADDED_STRINGS = re.compile(r'(order="F"|"""Do one atomic .*""")')  # which an edit wrote, rather than the user
 _STRINGS = re.compile(r"""["'].*["']""")  # from a line's first quote to its last
-_COMMENT = re.compile(r" *#.*")
+_STRING_OR_COMMENT = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')| *#.*""")
 
 
 def make_shareable(profile: Profile) -> Profile:
@@ -41,9 +41,11 @@ def _clean_patch(patch: Patch) -> Patch:
 
 
 def _clean_diff(diff: str) -> str:
+    # Comments go first, since a quote in one would be taken for the end of a string that comes before it.
+    diff = _STRING_OR_COMMENT.sub(lambda match: match["string"] or "", diff)
     parts = _ADDED_STRINGS.split(diff)
     parts[::2] = [_STRINGS.sub('"…"', part) for part in parts[::2]]
-    return _COMMENT.sub("", "".join(parts))
+    return "".join(parts)
 
 
 def _clean_kernel(kernel: Kernel) -> Kernel:

@@ -12,6 +12,7 @@ from workbench.model.file import write_beside, write_whole
 from workbench.model.fixes import EditedFile
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
+_PATCH_STARTS = b"--- ", b"diff -"  # the second as in `diff --git` and `diff -ru`
 
 
 def format_patch(files: Sequence[EditedFile]) -> bytes:
@@ -32,12 +33,16 @@ def check_patch_path(path: Path) -> None:
             raise WorkbenchError(f"cannot save {path}: there is no folder {path.parent}")
         if path.exists() and not path.is_file():
             raise WorkbenchError(f"cannot save {path}: it is not a file")
-        if path.exists():
-            with path.open("rb") as file:
-                if file.read(4) not in (b"", b"--- ", b"diff"):
-                    raise WorkbenchError(f"cannot save {path}: it would replace a file that is not a patch")
+        if path.exists() and not _is_empty_or_patch(path):
+            raise WorkbenchError(f"cannot save {path}: it would replace a file that is not a patch")
     except OSError as error:
         raise WorkbenchError(f"cannot save {path}: {error.strerror}") from error
+
+
+def _is_empty_or_patch(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(max(map(len, _PATCH_STARTS)))
+    return not start or start.startswith(_PATCH_STARTS)
 
 
 def save_patch(files: Sequence[EditedFile], path: Path) -> None:
