@@ -105,6 +105,8 @@ def check(
     """
     _check_call(args, "check")
     overrides = _format_overrides(params or {})
+    if not callable(target):
+        device = options.choose_check_device(str(device), os.fspath(target))
     settings = options.read_settings(
         device=str(device),
         model=model,

@@ -29,12 +29,12 @@ from workbench.model.file import merge, select_kernels
 from workbench.model.fixable import check_fixable
 from workbench.model.recordings import recorded_search, recording, recordings
 from workbench.model.study import MODULE_PREFIX
-from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.session.jobs import FIXING, FixJob, RunJob, TuneJob, Workload, list_compare_jobs
 from workbench.session.options import (
     DEFAULTS,
     check_kernel_patterns,
     check_recording,
+    choose_check_device,
     read_profile,
     read_scope,
     read_seconds,
@@ -196,8 +196,7 @@ def check(
     """Find races, uninitialised reads, bad indices and bad barriers. Exit with 5 if there are any."""
     target, arguments = _read_target(target, arguments, module, _ANY_TARGET)
     scope = read_scope(skip=skip, duration=duration, kernels=kernel)
-    if device == "auto" and target.endswith(CUDA_SUFFIX):
-        device = "emulator"  # only it sees the copies and allocations of C++, and so finds unwritten global memory
+    device = choose_check_device(device, target)
     settings = read_settings(
         device=device, model=model, timeout_s=timeout, scope=scope, python=python, via=via, nvcc=nvcc, checking="only"
     )

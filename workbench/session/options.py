@@ -13,6 +13,7 @@ from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.file import select
 from workbench.model.formatting import join_names
 from workbench.model.profile import Lines, Profile, Run
+from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.protocol.messages import Checking, Scope, Settings
 
 DEFAULTS = Settings()
@@ -56,6 +57,14 @@ def read_settings(
         nvcc=tuple(word for text in nvcc or () for word in _split_words(text, "--nvcc")),
         checking="off" if device == "recording" else checking,
     )
+
+
+def choose_check_device(device: str, target: str) -> str:
+    """Give the device on which to check a target. For CUDA C++, "auto" means the emulator.
+
+    Only the emulator sees the copies and allocations of C++, and so finds reads of unwritten global memory.
+    """
+    return "emulator" if device == "auto" and target.endswith(CUDA_SUFFIX) else device
 
 
 def read_scope(*, skip: str | None, duration: str | None, kernels: Sequence[str] | None) -> Scope:
