@@ -14,7 +14,7 @@ from tests.profiles import CODE, detailed_run, kernel, profile, run
 from workbench.model import file, recordings
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, merge, save, select
-from workbench.model.profile import Figure, Kernel, Profile
+from workbench.model.profile import DeviceInfo, Figure, Kernel, Profile, Run
 
 
 @pytest.fixture
@@ -234,3 +234,10 @@ def test_a_kernel_of_format_1_gains_its_compiler_and_pending_experiments(saved, 
     [migrated] = load(saved).runs[0].kernels
     assert migrated == replace(old, compiler=compiler, pending=migrated.pending)
     assert set(migrated.pending) == set(pending)
+
+
+def test_picking_kernels_drops_what_is_said_of_the_unchecked_others():
+    kernels = tuple(Kernel(name, name, 1) for name in ("mine", "gemm"))
+    unchecked = {"mine": "it is too large", "gemm": "it has no PTX"}
+    run = Run("0", "a.py", "a.py", DeviceInfo(), kernels=kernels, is_checked=True, unchecked=unchecked)
+    assert select(Profile((run,)), "mine").runs[0].unchecked == {"mine": "it is too large"}

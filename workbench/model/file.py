@@ -283,6 +283,7 @@ def keep_kernels(run: Run, kernels: tuple[Kernel, ...]) -> Run:
     if not dropped:
         return run
     bugs = tuple(bug for bug in run.bugs if bug.kernel not in dropped)
+    unchecked = {name: reason for name, reason in run.unchecked.items() if name not in dropped}
     calls = Counter[Line]()
     for kernel in run.kernels:
         if kernel.name in dropped:
@@ -291,4 +292,6 @@ def keep_kernels(run: Run, kernels: tuple[Kernel, ...]) -> Run:
         replace(host, left_out_calls=host.left_out_calls + calls[Line(host.file, host.line)]) for host in run.host_lines
     )
     left_out = tuple(sorted(dropped.union(run.left_out)))
-    return replace(run, kernels=kernels, timeline=None, left_out=left_out, bugs=bugs, host_lines=host_lines)
+    return replace(
+        run, kernels=kernels, timeline=None, left_out=left_out, bugs=bugs, unchecked=unchecked, host_lines=host_lines
+    )
