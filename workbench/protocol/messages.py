@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from workbench.model import fixes, metrics, profile
+from workbench.model import fixes, host, metrics, profile, study, target
 from workbench.model.fixes import Patch
 from workbench.model.name_cutting import widen_cut_name
 from workbench.model.profile import (
@@ -453,7 +453,8 @@ def expect_reply(reply: Reply, expected: type[ReplyType]) -> ReplyType | Failure
 
 def fingerprint() -> str:
     """Digest the messages' source, so that two installations can tell whether they understand each other."""
-    sources = (Path(module.__file__ or "").read_bytes() for module in (sys.modules[__name__], profile, metrics, fixes))
+    modules = sys.modules[__name__], fixes, host, metrics, profile, study, target
+    sources = (Path(module.__file__ or "").read_bytes() for module in modules)
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
