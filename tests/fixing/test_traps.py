@@ -193,3 +193,19 @@ def test_a_rule_that_fails_is_noted_and_the_others_go_on(record, device, pool, m
     fixer.search(TryFixes("run", 1e-5, None, (), None), device, None, pool, OptionSearch([], print), lambda _: None)
     assert [fix.kind for fix in fixer.patch.fixes] == ["powers"]
     assert fixer.patch.notes == ("The broken rule failed on kernel (KeyError), and was left out.",)
+
+
+def test_choosing_edits_keeps_two_kernels_of_one_name_apart(record, device, pool, monkeypatch):
+    monkeypatch.setattr(search, "RULES", [rule for rule in search.RULES if rule.kind == "powers"])
+    fixer = record("".join(one_kernel(f"if i < m:\n    out[i] = a[i] ** {power}") for power in (1.5, 2.5))).fixer
+
+    def search_for(chosen):
+        request = TryFixes("run", 1e-5, None, (), chosen)
+        fixer.search(request, device, None, pool, OptionSearch([], print), lambda _: None)
+        return fixer.patch
+
+    first = search_for(None)
+    assert [kernel.name for kernel in first.kernels] == ["kernel", "kernel"]
+    second = search_for((first.fixes[1].key,))
+    assert [fix.key for fix in second.fixes if fix.in_patch] == [first.fixes[1].key]
+    assert second.kernels == first.kernels

@@ -46,6 +46,7 @@ class Fixer:
             kernels.append(replace(kernel, refusal="its arrays could not be read") if is_lost else kernel)
         self.program = replace(program, kernels=tuple(kernels))
         self.patch = Patch()  # of the latest search
+        self.outcomes: dict[int, KernelTrials] = {}  # that patch's `kernels`, by position
 
     def search(
         self,
@@ -63,6 +64,7 @@ class Fixer:
         else:
             search.make_chosen(request.chosen)
         self.patch = search.finish()
+        self.outcomes = search.outcomes
 
 
 @dataclass
@@ -190,8 +192,7 @@ class _Search:
                 self._leave_out(fix, "It was not chosen.")
             elif not self._make_again(fix):
                 self._leave_out(fix, "It no longer applies or gains, with the other edits.")
-        positions = {kernel.name: position for position, kernel in reversed(list(enumerate(self.kernels)))}
-        self.outcomes = {positions[item.name]: replace(item, speedup=None) for item in last.kernels}
+        self.outcomes = {position: replace(item, speedup=None) for position, item in self.fixer.outcomes.items()}
 
     def _make_again(self, fix: Fix) -> bool:
         """Make an edit of the last search, if it still applies and gains."""
