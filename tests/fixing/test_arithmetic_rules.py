@@ -129,3 +129,9 @@ def test_an_edit_that_adds_a_race_is_refused_though_its_results_are_right(record
     """)
     assert shop.verify("unroll", shop.replace("cuda.syncthreads()", "cuda.syncwarp()"))
     assert shop.verify("unroll", shop.replace("cuda.syncthreads()", "pass")) is None
+
+
+def test_a_conversion_is_kept_apart_from_a_keyword_before_its_bracket(record):
+    shop = record(kernel("if(i + 1) % count == 0:\n    out[i] = x\nelse:\n    out[i] = 0"))
+    assert shop.accept("unsigned-division").results == "identical"
+    assert "if uint32(i + 1) % uint32(count) == 0:" in shop.text

@@ -203,3 +203,36 @@ def test_a_private_histogram_is_right_with_more_bins_than_it_has_seen(record, tm
     shop.accept("private-histogram", 1)
     shop.run_edited(tmp_path / "more", 75)
     shop.run_edited(tmp_path / "fewer", 5)
+
+
+def test_records_that_cannot_be_split_do_not_hide_those_that_can(record):
+    shop = record("""
+        @cuda.jit(device=True)
+        def first(item):
+            return item.f0
+
+        @cuda.jit
+        def push(p, q):
+            i = cuda.grid(1)
+            if i < q.size:
+                q[i].f0 += first(p[i])
+
+        push[n, 32](np.ones(n, "f4,f4"), np.ones(n, "f4,f4"))
+    """)
+    assert [edit.title for edit in shop.propose("fields-apart")] == ["Keep the fields of q apart"]
+
+
+def test_an_index_that_adds_a_constant_of_zero_is_the_same_in_every_thread(record):
+    shop = record("""
+        BASE, OFFSET = 1, 0
+
+        @cuda.jit
+        def total(a, out):
+            i = cuda.grid(1)
+            if i < a.size:
+                cuda.atomic.add(out, BASE + OFFSET, a[i])
+
+        total[2, 32](np.ones(n), np.zeros(2))
+    """)
+    titles = [edit.title for edit in shop.propose("combine-atomics")]
+    assert titles == ["Do one atomic for each warp", "Do one atomic for each block"]

@@ -159,3 +159,18 @@ def test_another_files_function_of_the_same_name_is_not_the_kernel(record, tmp_p
     (tmp_path / "report.py").write_text("from tools import fill\ndef later(a):\n    fill[1, 1](a)\n")
     shop = record("import kernels, report\nkernels.fill[(3, 6), (16, 16)](np.zeros((n, 2 * n)))\n")
     assert bool(shop.propose("swap-axes")[0].obstacle) == is_obstacle
+
+
+def test_a_block_that_needs_too_large_a_grid_does_not_hide_the_others(record):
+    shop = record("""
+        @cuda.jit
+        def fill(a):
+            column, row = cuda.grid(2)
+            if row < a.shape[0] and column < a.shape[1]:
+                a[row, column] = 1
+
+        a = cuda.device_array((600_000, 1), np.uint8)
+        fill[(1, a.shape[0] // 600), (1, 600)](a)
+    """)
+    # With 8 rows or fewer in a block, the grid would have more than 65,535 blocks along y.
+    assert [edit.title for edit in shop.propose("block-size")] == ["Use blocks of 16×16 threads"]

@@ -1,10 +1,12 @@
 """A version of the user's program, and one kernel's functions in it. Rules read these, and make new versions."""
 
 import ast
+import contextlib
 import dataclasses
 import itertools
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,6 +28,13 @@ if TYPE_CHECKING:
     from workbench.fixing.launch_sites import LaunchSite
 
 _LIBRARIES = ("numba", "numba_cuda_mlir", "numpy", "math", "cmath")
+_OPERATORS: dict[type[ast.operator], Callable[..., object]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+}
 _TEXTS: WeakKeyDictionary[ast.FunctionDef, FunctionText] = WeakKeyDictionary()
 
 
@@ -141,11 +150,11 @@ class FunctionCode:
                     value = self.constant(added.value) if isinstance(added, ast.Assign) else None
             case ast.UnaryOp(ast.USub(), operand) if (inner := self.constant(operand)) is not None:
                 value = -inner
-            case ast.BinOp(left, op, right) if (one := self.constant(left)) is not None and (
-                two := self.constant(right)
-            ):
-                results = {ast.Add: one + two, ast.Sub: one - two, ast.Mult: one * two, ast.Div: one / two}
-                value = (results | {ast.FloorDiv: one // two}).get(type(op))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                operands = self.constant(left), self.constant(right)
+                if None not in operands:
+                    with contextlib.suppress(ZeroDivisionError):
+                        value = _OPERATORS[type(op)](*operands)
         return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
     def list_globals(self, node: ast.expr) -> list[str]:

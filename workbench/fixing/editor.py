@@ -135,7 +135,9 @@ class Editor:
             for start, end, text in sorted(splices, key=lambda splice: splice[:2]):
                 if start < position:
                     raise CannotEdit
-                pieces += file.text[position:start], text
+                kept = file.text[position:start]
+                follows_keyword = kept[-1:].isalpha() and text[:1].isalpha()  # as a cast does in `return(a + b) / 2`
+                pieces += kept, " " if follows_keyword else "", text
                 position = end
             new = changed[file.path] = SourceFile(file.path, "".join(pieces) + file.text[position:], file.encoding)
             try:

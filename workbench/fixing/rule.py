@@ -1,7 +1,7 @@
 """What a rule is, and the edits that it proposes."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench.fixing.bounds import ValueRanges
@@ -61,15 +61,20 @@ def place_of_launch(code: KernelCode) -> tuple[str, int]:
     return (site.samples[0].file, call.lineno) if call else place_of(code.main, code.main.node)
 
 
-def with_relaunch(code: KernelCode, edit: Edit, change: Relaunch, needs_all: bool = False) -> Edit:
-    """Add a change of launch to an edit. If that cannot be written, the edit can still be measured."""
+def propose_relaunch(code: KernelCode, edit: Edit, change: Relaunch, needs_all: bool = False) -> Iterator[Edit]:
+    """Yield an edit with a change of launch added, or nothing if a grid would then exceed CUDA's limits.
+
+    If the launch cannot be rewritten, the edit has an obstacle, and can still be measured.
+    """
     for facts in code.shape_facts:
         if any(size > most for size, most in zip(change.apply(facts.shape).grid, MOST_BLOCKS, strict=True)):
-            raise CannotEdit
+            return
     try:
-        return replace(edit, version=rewrite_launches(code.in_version(edit.version), change, needs_all))
+        version = rewrite_launches(code.in_version(edit.version), change, needs_all)
     except CannotRelaunch as error:
-        return replace(edit, relaunch=change, obstacle=f"By hand, {change.describe()}: {error}.")
+        yield replace(edit, relaunch=change, obstacle=f"By hand, {change.describe()}: {error}.")
+    else:
+        yield replace(edit, version=version)
 
 
 def edit_repeatedly(code: KernelCode, step: Callable[[KernelCode], Editor | None]) -> KernelCode:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.missing_guard import add_bounds_test
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of_launch, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of_launch, propose_relaunch
 from workbench.fixing.threads import count_axes, find_coverage
 from workbench.fixing.whole_grid import use_whole_grid
 from workbench.model.profile import Shape
@@ -35,7 +35,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         )
         change = Relaunch(block, keeps_grid=coverage == "strided")
         if coverage != "unguarded":
-            yield with_relaunch(code, edit, change, needs_all)
+            yield from propose_relaunch(code, edit, change, needs_all)
         elif all(_count_threads(change.apply(shape)) == _count_threads(shape) for shape in shapes):
             obstacle = f"By hand, test that each thread's index is in range, and then {change.describe()}."
             yield replace(edit, relaunch=change, obstacle=obstacle)

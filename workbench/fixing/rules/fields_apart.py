@@ -16,9 +16,12 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         if not kind.fields or kind.ndim != 1 or name in main.stores:
             continue
         editor = Editor()
-        for use in _list_loads(main, name):
-            _rewrite(editor, main, use, kind.fields[0].name)
-        version = code.version.edited(editor)
+        try:
+            for use in _list_loads(main, name):
+                _rewrite(editor, main, use, kind.fields[0].name)
+            version = code.version.edited(editor)
+        except CannotEdit:
+            continue
         version = dataclasses.replace(version, rearranged=version.rearranged | {(code.position, name)})
         obstacle = f"By hand, make one device array for each field, and pass a namedtuple of them as {name}."
         yield Edit(version, f"Keep the fields of {name} apart", place_of(main, main.node), obstacle=obstacle)

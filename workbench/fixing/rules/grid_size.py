@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of_launch, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of_launch, propose_relaunch
 from workbench.fixing.threads import count_axes, find_coverage
 from workbench.fixing.whole_grid import use_whole_grid
 
@@ -21,7 +21,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
     for grid, block in _LAUNCHES[count_axes(code.main)]:
         sizes = ["×".join(map(str, item)) for item in (grid, block)]
         edit = Edit(code.version, f"Launch {sizes[0]} blocks of {sizes[1]} threads", place_of_launch(given.code))
-        yield with_relaunch(code, edit, Relaunch(block, grid=grid), needs_all=code is not given.code)
+        yield from propose_relaunch(code, edit, Relaunch(block, grid=grid), needs_all=code is not given.code)
 
 
 RULE = FixRule(

@@ -8,7 +8,7 @@ from workbench.fixing.editor import Editor
 from workbench.fixing.guards import find_most
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.source import assigned_names, dotted_name, find_all, list_conditions, read_names
 from workbench.fixing.threads import (
     find_coverage,
@@ -81,7 +81,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         block = max(128, next(list_shapes(code)).block[0])
         for items in 4, 8, 16:
             titled = Edit(edit.version, f"Give each thread {items} items", edit.place, edit.assumes)
-            yield with_relaunch(code, titled, Relaunch((block,), items=items))
+            yield from propose_relaunch(code, titled, Relaunch((block,), items=items))
 
 
 RULE = FixRule(

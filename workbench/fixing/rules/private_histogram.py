@@ -9,7 +9,7 @@ from workbench.fixing.code import KernelCode
 from workbench.fixing.editor import Editor
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.rules.items_per_thread import make_grid_stride
 from workbench.fixing.threads import count_axes, find_coverage, uses_cuda
 from workbench.fixing.value_types import KernelTypes
@@ -41,7 +41,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         for most in 1024, 256:
             change = Relaunch((256,), most_blocks=most) if strided else Relaunch((256,), grid=(most,))
             if next(list_shapes(code)) != change.apply(next(list_shapes(code))):
-                yield with_relaunch(code, replace(plain, title=f"{title}, in {most} blocks"), change)
+                yield from propose_relaunch(code, replace(plain, title=f"{title}, in {most} blocks"), change)
 
 
 def _list_lengths(code: KernelCode, update: AtomicUpdate) -> list[int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from workbench.fixing.editor import Editor
 from workbench.fixing.loops import ArrayUse, ArrayUses
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.source import assigned_names, dotted_name, find_all, list_conditions, read_names
 from workbench.fixing.threads import AXES, find_coverage, find_index_names, touches_memory, varies
 from workbench.fixing.value_types import NUMBERS, KernelTypes, find_cast
@@ -40,7 +40,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         edit = Edit(
             code.version.edited(editor), title, place_of(given.code.main, find_all(given.code.main.body, ast.For)[0])
         )
-        yield with_relaunch(given.code, edit, Relaunch((tile, tile)), needs_all=True)
+        yield from propose_relaunch(given.code, edit, Relaunch((tile, tile)), needs_all=True)
 
 
 def _find_pair_loop(uses: ArrayUses) -> _PairLoop | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workbench.fixing.editor import Editor
 from workbench.fixing.launch_sites import has_fixed_blocks, list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.source import find_all
 from workbench.fixing.threads import AXES, GEOMETRY, WARP_WIDE, find_coverage, has_opaque_calls, uses_cuda
 
@@ -51,7 +51,8 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
             place_of(main, [*tuples, *picks, *attributes][0]),
             assumes=f"the grid needs at most 65,535 blocks along {AXES[other]}",
         )
-        yield with_relaunch(code, edit, Relaunch(block, tuple(order), only_reorders=only_reorders), needs_all=True)
+        change = Relaunch(block, tuple(order), only_reorders=only_reorders)
+        yield from propose_relaunch(code, edit, change, needs_all=True)
 
 
 RULE = FixRule(
