@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from workbench.fixing.code import KernelCode, ProgramVersion
 from workbench.fixing.launch_sites import find_sites
-from workbench.fixing.source import SourceFile, assigned_names, dotted_name, find_all, is_local, list_assignments
+from workbench.fixing.source import (
+    SourceFile,
+    dotted_name,
+    find_all,
+    has_variable,
+    is_local,
+    list_assignments,
+    parameter_names,
+)
 
 _HARMLESS = ("shape", "size", "dtype", "ndim", "nbytes")
 
@@ -41,9 +49,7 @@ class ArrayTracer:
             raise Untraceable(f"the argument {ast.unparse(node)[:40]} is not a plain variable")
         nodes, scope = self._list_occurrences(file, node), file.scope_of(node)
         self._seen.update(nodes)
-        if isinstance(scope, ast.FunctionDef) and dotted_name(node) in {
-            item.arg for item in find_all(scope.args, ast.arg)
-        }:
+        if isinstance(scope, ast.FunctionDef) and dotted_name(node) in parameter_names(scope):
             self._follow_parameter(file, scope, dotted_name(node))
         elif not any(isinstance(item.ctx, ast.Store) for item in nodes):
             raise Untraceable(f"{ast.unparse(node)} is made elsewhere")
@@ -56,7 +62,7 @@ class ArrayTracer:
     def _list_occurrences(self, file: SourceFile, node: ast.Name | ast.Attribute) -> Sequence[ast.Name | ast.Attribute]:
         """List the uses and assignments of a variable. For `self.grid`, they are those of any object's `grid`."""
         if isinstance(node, ast.Name) and is_local(file, node.id, node):
-            scope = next(item for item in file.ancestors(node) if _has_variable(item, node.id))
+            scope = next(item for item in file.ancestors(node) if has_variable(item, node.id))
             if scope is not file.scope_of(node):
                 raise Untraceable(f"{node.id} is made in another function")
             return [item for item in file.names[node.id] if file.is_inside(item, scope)]
@@ -141,13 +147,6 @@ class ArrayTracer:
         return node in self._seen
 
 
-def _has_variable(scope: ast.AST, name: str) -> bool:
-    """Whether a node is a function with this parameter or variable."""
-    if not isinstance(scope, ast.FunctionDef):
-        return False
-    return name in assigned_names(scope) | {item.arg for item in find_all(scope.args, ast.arg)}
-
-
 def _is_maker(file: SourceFile, call: ast.Call) -> bool:
     """Whether a call makes a new device array."""
     name = file.qualify(call.func).removeprefix("numba.cuda.")
@@ -156,7 +155,7 @@ def _is_maker(file: SourceFile, call: ast.Call) -> bool:
 
 def _find_plain_function(file: SourceFile, name: str) -> ast.FunctionDef | None:
     """Find the file's only function of a name, if it is at the top level and has no decorator."""
-    match [node for node in find_all(file.tree, ast.FunctionDef) if node.name == name]:
+    match file.list_functions(name):
         case [function] if function in file.tree.body and not (function.decorator_list or function.args.posonlyargs):
             return function
     return None

@@ -35,7 +35,7 @@ class IntegerBounds:
     def __init__(self, types: KernelTypes, value_ranges: ValueRanges) -> None:
         self.types, self.code, self.value_ranges = types, types.code, value_ranges
         shapes = [*list_shapes(self.code), *(facts.shape for facts in self.code.shape_facts)]
-        self.threads = [max(shape.grid[axis] * shape.block[axis] for shape in shapes) for axis in range(3)]
+        self.threads = [max(shape.threads_by_axis[axis] for shape in shapes) for axis in range(3)]
         self._open: set[tuple[FunctionCode, str]] = set()
 
     def of(self, function: FunctionCode, node: ast.expr) -> Interval | None:

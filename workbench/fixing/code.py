@@ -90,7 +90,7 @@ class FunctionCode:
 
     def __init__(self, version: ProgramVersion, described: UserFunction) -> None:
         self.version, self.described, self.file = version, described, version.files[described.file]
-        self.node = self.file.find_function(described.name, described.ordinal)
+        self.node = self.file.list_functions(described.name)[described.ordinal]
         self.parameters = [item.arg for item in (*self.node.args.posonlyargs, *self.node.args.args)]
 
     @cached_property
@@ -119,6 +119,10 @@ class FunctionCode:
                     values[dotted_name(item)] = ast.Subscript(value, ast.Constant(position), ast.Load())
         once = (name for name, nodes in self.stores.items() if len(nodes) == 1 and name not in self.parameters)
         return {name: values[name] for name in once if name in values and name not in read_names(values[name])}
+
+    def list_loads(self, name: str) -> list[ast.Name]:
+        """List the places in its body that read a name."""
+        return [node for node in find_all(self.body, ast.Name) if node.id == name and isinstance(node.ctx, ast.Load)]
 
     def is_local(self, name: str) -> bool:
         """Whether a name is one of its parameters or variables."""
@@ -166,14 +170,10 @@ class FunctionCode:
 
     def is_literal_global(self, name: str) -> bool:
         """Whether a global is set just once, to plain numbers, so that it is the same in every run."""
-        stores = [node for node in self.file.names.get(name, ()) if isinstance(node.ctx, ast.Store)]
-        if (
-            len(stores) != 1
-            or is_local(self.file, name, self.node)
-            or self.file.parents[stores[0]] not in self.file.tree.body
-        ):
+        file, stores = self.file, self.file.list_stores(name)
+        if len(stores) != 1 or is_local(file, name, self.node):
             return False
-        return not read_names(self.file.statement_of(stores[0]))
+        return file.parents[stores[0]] in file.tree.body and not read_names(file.statement_of(stores[0]))
 
     def as_run(self) -> "FunctionCode":
         """Return the same function without any edit."""
@@ -210,17 +210,18 @@ class FunctionCode:
         original = self.as_run()
         options = ((name, value) for name, value in self.options.items() if name and name not in original.options)
         used = read_names(self.body)
-        additions = (node for name, node in self.version.list_additions(self.file.path).items() if name in used)
-        parameters = ", ".join(self.parameters + [f"*{item.arg}" for item in [self.node.args.vararg] if item])
+        additions = [node for name, node in self.version.list_additions(self.file.path).items() if name in used]
+        parameters = list(self.parameters)
+        if vararg := self.node.args.vararg:
+            parameters.append(f"*{vararg.arg}")
+        # Under an `if` whose own line is then dropped, the body comes out indented.
         body = ast.unparse(ast.If(ast.Constant(True), self.node.body, [])).partition("\n")[2]
-        text = FunctionText(
-            imports="",
+        return FunctionText(
+            imports="\n".join(self._list_imports(used | read_names(additions))),
             additions="\n".join(map(ast.unparse, additions)),
-            definition=f"def {self.node.name}({parameters}):\n{body}",
+            definition=f"def {self.node.name}({', '.join(parameters)}):\n{body}",
             options=tuple((name, ast.literal_eval(value)) for name, value in options),
         )
-        needed = used | read_names(ast.parse(text.additions))
-        return FunctionText("\n".join(self._list_imports(needed)), text.additions, text.definition, text.options)
 
     def _list_imports(self, needed: set[str]) -> Iterator[str]:
         for name, full_name in sorted(self.file.imports.items()):
@@ -251,11 +252,19 @@ class KernelCode:
         position = function.described.callees.get(dotted_name(call.func))
         return None if position is None else self.functions[position]
 
+    def is_same_source(self, kernel: EditableKernel) -> bool:
+        """Whether a kernel of the run was compiled from the same function as this one."""
+        return bool(kernel.functions) and _identify(kernel.functions[0]) == _identify(self.main.described)
+
     @cached_property
     def specialisations(self) -> list[EditableKernel]:
         """All the kernels that were compiled from its source, itself included."""
-        own = _identify(self.main.described)
-        return [item for item in self.version.program.kernels if item.functions and _identify(item.functions[0]) == own]
+        return [kernel for kernel in self.version.program.kernels if self.is_same_source(kernel)]
+
+    @cached_property
+    def other_kernels(self) -> list[EditableKernel]:
+        """The run's kernels that are not among its specialisations."""
+        return [kernel for kernel in self.version.program.kernels if not self.is_same_source(kernel)]
 
     @cached_property
     def shape_facts(self) -> list[ShapeFacts]:
@@ -265,8 +274,7 @@ class KernelCode:
     @cached_property
     def own_functions(self) -> list[FunctionCode]:
         """Its functions that no other kernel uses, so that what held in its calls held in all of theirs."""
-        others = (item for item in self.version.program.kernels if not any(item is own for own in self.specialisations))
-        shared = {_identify(function) for item in others for function in item.functions}
+        shared = {_identify(function) for kernel in self.other_kernels for function in kernel.functions}
         return [function for function in self.functions if _identify(function.described) not in shared]
 
     @cached_property
@@ -282,4 +290,5 @@ class KernelCode:
 
 
 def _identify(function: UserFunction) -> tuple[str, str, int]:
+    """Give what tells a function's source from any other's, whichever specialisation it is a part of."""
     return function.file, function.name, function.ordinal

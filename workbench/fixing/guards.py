@@ -36,7 +36,7 @@ def list_partial_shapes(code: KernelCode) -> set[Shape]:
                 limits[axis].append(bound if classify(main, value) else None)
 
     def is_partial(facts: ShapeFacts, axis: int) -> bool:
-        threads = facts.shape.grid[axis] * facts.shape.block[axis]
+        threads = facts.shape.threads_by_axis[axis]
         return all(bound and (find_most(main, facts, bound) or 0) > threads for bound in limits[axis])
 
     return {facts.shape for facts in code.shape_facts if any(is_partial(facts, axis) for axis in limits)}

@@ -125,8 +125,7 @@ class LaunchVariables:
         is_same_scope = file.scope_of(node) is file.scope_of(self.grid)
         if not is_same_scope and is_local(file, name, self.grid):
             return False
-        stores = [item for item in file.names.get(name, ()) if isinstance(item.ctx, ast.Store)]
-        stores = [item for item in stores if file.scope_of(item) is file.scope_of(node)]
+        stores = [item for item in file.list_stores(name) if file.scope_of(item) is file.scope_of(node)]
         if not is_same_scope:
             return not any(statement.lineno <= item.lineno for item in stores)
         loops = [item for item in file.ancestors(self.grid) if isinstance(item, ast.For | ast.While)]

@@ -11,12 +11,11 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from workbench.capture.editable import HostSample, HostValue
 from workbench.fixing.code import KernelCode, ProgramVersion
-from workbench.fixing.references import list_references
+from workbench.fixing.references import find_reference_outside
 from workbench.fixing.source import SourceFile, assigned_names, dotted_name, find_all, is_local, list_assignments
 from workbench.model.profile import Dim3, Shape
 
@@ -72,8 +71,7 @@ def find_definition(file: SourceFile, name: str, at: ast.AST) -> ast.expr | None
                     return _find_value(earlier, name)
     if is_local(file, name, at):
         return None
-    stores = [node for node in file.names.get(name, ()) if isinstance(node.ctx, ast.Store)]
-    stores = [node for node in stores if not is_local(file, name, node)]
+    stores = [node for node in file.list_stores(name) if not is_local(file, name, node)]
     if len(stores) == 1 and (only := file.statement_of(stores[0])) in file.tree.body and scope is not file.tree:
         return _find_value(only, name)
     return None
@@ -92,7 +90,7 @@ class HostFormula(NamedTuple):
 
 def find_formula(file: SourceFile, name: str) -> HostFormula | None:
     """Find the file's only function of a name, if it is a formula."""
-    match [node for node in find_all(file.tree, ast.FunctionDef) if node.name == name]:
+    match file.list_functions(name):
         case [
             ast.FunctionDef(_, arguments, [ast.Return(result)] | [ast.Expr(ast.Constant()), ast.Return(result)], [])
         ] if result:
@@ -272,10 +270,7 @@ def list_shapes(code: KernelCode) -> Iterator[Shape]:
 def find_other_reference(code: KernelCode) -> str:
     """Give a place that names a kernel but did not launch it in this run, or "" if there is none."""
     launched = {call.func for site in find_sites(code) if (call := site.call(code.version))}
-    for file, node in list_references(code.main):
-        if not launched & set(file.ancestors(node)):
-            return f"{PurePath(file.path).name}:{node.lineno}"
-    return ""
+    return find_reference_outside(code.main, launched)
 
 
 def has_fixed_blocks(code: KernelCode) -> bool:

@@ -35,10 +35,7 @@ def _find_length(code: KernelCode, name: str, axis: int) -> str:
     for use in sorted(certain, key=lambda use: not use.writes):
         for position, index in enumerate(use.indices or ()):
             length = f"{use.name}.shape[{position}]"
-            sizes = (
-                (facts.ranges.get(length), facts.shape.grid[axis] * facts.shape.block[axis])
-                for facts in code.shape_facts
-            )
+            sizes = ((facts.ranges.get(length), facts.shape.threads_by_axis[axis]) for facts in code.shape_facts)
             is_exact = all(known == (threads, threads) for known, threads in sizes)
             if dotted_name(index) == name and use.name not in main.stores and is_exact:
                 return length

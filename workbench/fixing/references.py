@@ -1,7 +1,8 @@
 """Finds the places in the program that name a kernel or a device function."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from pathlib import PurePath
 
 from workbench.fixing.code import FunctionCode, ProgramVersion
 from workbench.fixing.source import SourceFile, dotted_name, find_all, is_local
@@ -9,14 +10,23 @@ from workbench.fixing.source import SourceFile, dotted_name, find_all, is_local
 _QUERIES = ("inspect_", "get_", "signatures", "__name__")  # attributes of a kernel that do not run it
 
 
-def list_references(function: FunctionCode) -> Iterator[tuple[SourceFile, ast.expr]]:
+def find_reference_outside(function: FunctionCode, known: Set[ast.AST]) -> str:
+    """Give `file:line` for a place that may run a function and is inside none of the known nodes, or else ""."""
+    for file, node in _list_references(function):
+        if known.isdisjoint(file.ancestors(node)):
+            return f"{PurePath(file.path).name}:{node.lineno}"
+    return ""
+
+
+def _list_references(function: FunctionCode) -> Iterator[tuple[SourceFile, ast.expr]]:
     """Yield each place that may run a function, also by the name that `other = cuda.jit(function)` gives it."""
     names = [function.node.name]
     for name in names:  # which grows
         for file, node in _list_mentions(function, name):
             parent = file.parents[node]
             if file is function.file and (other := _find_jitted_name(function, parent)):
-                names += [other] if other not in names else []
+                if other not in names:
+                    names.append(other)
             elif not (isinstance(parent, ast.Attribute) and parent.attr.startswith(_QUERIES)):
                 yield file, node
 

@@ -60,7 +60,7 @@ class Relaunch:
         """Return the new shape for a launch, going by the threads that it had."""
         order = (*self.order, 2)[:3]
         block = as_dim3(tuple(shape.block[axis] for axis in order) if self.only_reorders else self.block)
-        threads = [shape.grid[axis] * shape.block[axis] for axis in order]
+        threads = [shape.threads_by_axis[axis] for axis in order]
         x, y, z = (math.ceil(count / size) for count, size in zip(threads, block, strict=True))
         grid = as_dim3(self.grid or (min(math.ceil(x / self.items), self.most_blocks or x), y, z))
         return replace(shape, grid=shape.grid if self.keeps_grid else grid, block=block)
@@ -79,11 +79,11 @@ def rewrite_launches(code: KernelCode, change: Relaunch, needs_all: bool = False
     sites, version = find_sites(code), code.version
     if needs_all and (place := find_other_reference(code)):
         raise CannotRelaunch(f"{place} may launch it too, and did not in this run")
+    other_lines = {(sample.file, sample.line) for kernel in code.other_kernels for sample in kernel.samples}
     for site in sites:
         if site.follows is None:
             raise CannotRelaunch(f"gpuwb cannot read the grid and the block at {site.place}")
-        others = (item for item in version.program.kernels if not any(item is own for own in code.specialisations))
-        if any((sample.file, sample.line) == (site.samples[0].file, site.line) for k in others for sample in k.samples):
+        if (site.samples[0].file, site.line) in other_lines:
             raise CannotRelaunch(f"{site.place} launches other kernels too")
     # A grid that leaves items out, such as that of a warm-up launch, must keep just the threads that it has.
     partial = list_partial_shapes(code)

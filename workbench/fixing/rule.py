@@ -1,7 +1,7 @@
 """What a rule is, and the edits that it proposes."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench.fixing.bounds import ValueRanges
@@ -75,6 +75,14 @@ def propose_relaunch(code: KernelCode, edit: Edit, change: Relaunch, needs_all: 
         yield replace(edit, relaunch=change, obstacle=f"By hand, {change.describe()}: {error}.")
     else:
         yield replace(edit, version=version)
+
+
+def list_each_and_all(names: Collection[str]) -> list[tuple[str, ...]]:
+    """List the groups of arrays to try an edit on: each alone, and then all of them together."""
+    groups: list[tuple[str, ...]] = [(name,) for name in names]
+    if len(names) > 1:
+        groups.append(tuple(names))
+    return groups
 
 
 def edit_repeatedly(code: KernelCode, step: Callable[[KernelCode], Editor | None]) -> KernelCode:

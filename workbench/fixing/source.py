@@ -155,9 +155,13 @@ class SourceFile:
         fields = (value for _, value in ast.iter_fields(self.parents[statement]))
         return next(value for value in fields if isinstance(value, list) and statement in value)
 
-    def find_function(self, name: str, ordinal: int) -> ast.FunctionDef:
-        """Find a function by its name, and its position among those with that name."""
-        return [node for node in find_all(self.tree, ast.FunctionDef) if node.name == name][ordinal]
+    def list_functions(self, name: str) -> list[ast.FunctionDef]:
+        """List the functions that have a name, at any depth, in the order written."""
+        return [node for node in find_all(self.tree, ast.FunctionDef) if node.name == name]
+
+    def list_stores(self, name: str) -> list[ast.Name]:
+        """List the places that assign a name, in any scope."""
+        return [node for node in self.names.get(name, ()) if isinstance(node.ctx, ast.Store)]
 
 
 def spell_as_usual(full_name: str) -> str:
@@ -211,13 +215,23 @@ def assigned_names(root: ast.AST | Iterable[ast.AST]) -> set[str]:
     return {node.id for node in find_all(root, ast.Name) if not isinstance(node.ctx, ast.Load)}
 
 
+def parameter_names(function: ast.FunctionDef) -> set[str]:
+    """The names of a function's parameters, of every kind."""
+    return {node.arg for node in find_all(function.args, ast.arg)}
+
+
+def has_variable(scope: ast.AST, name: str) -> bool:
+    """Whether a node is a function that has this parameter, or assigns this name."""
+    return isinstance(scope, ast.FunctionDef) and (name in assigned_names(scope) or name in parameter_names(scope))
+
+
 def is_local(file: SourceFile, name: str, at: ast.AST) -> bool:
     """Whether a name at a node is a variable of some function round it, rather than a global."""
     for scope in file.ancestors(at):
         if isinstance(scope, ast.FunctionDef):
             if any(name in node.names for node in find_all(scope, ast.Global)):
                 return False
-            if name in assigned_names(scope) or name in {node.arg for node in find_all(scope.args, ast.arg)}:
+            if has_variable(scope, name):
                 return True
     return False
 

@@ -137,7 +137,7 @@ def find_coverage(code: KernelCode) -> Coverage | None:
 def _launches_only_along(code: KernelCode, axes: Set[int]) -> bool:
     """Whether no call had several threads along an axis that the kernel ignores, so that they repeated its work."""
     shapes = [facts.shape for facts in code.shape_facts]
-    used = max(sum(shape.grid[axis] * shape.block[axis] > 1 for axis in range(3)) for shape in shapes)
+    used = max(sum(threads > 1 for threads in shape.threads_by_axis) for shape in shapes)
     return axes == set(range(len(axes))) and used <= len(axes)
 
 

@@ -5,14 +5,13 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import PurePath
 
 from workbench.devices.interface import Device
 from workbench.fixing.calls import Contents, KernelCalls, KernelSetup
 from workbench.fixing.code import KernelCode, ProgramVersion
 from workbench.fixing.compilers import CompilerPool
 from workbench.fixing.meters import CLOSELY, ROUGHLY, CostMeter, ReplayCost
-from workbench.fixing.references import list_references
+from workbench.fixing.references import find_reference_outside
 from workbench.fixing.rule import Edit, FixRule
 from workbench.fixing.verification import Verifier, compare_sums
 from workbench.measure.replay import Replay
@@ -97,8 +96,8 @@ class TrialMaker:
         setups = {}
         try:
             for position, bench in self.benches.items():
-                is_own = any(bench.kernel is kernel for kernel in code.specialisations)
-                setup = KernelSetup.of(KernelCode(edit.version, position), edit.relaunch if is_own else None)
+                relaunch = edit.relaunch if code.is_same_source(bench.kernel) else None
+                setup = KernelSetup.of(KernelCode(edit.version, position), relaunch)
                 if setup == bench.setup:
                     continue
                 if bench.kernel.refusal:
@@ -223,7 +222,6 @@ def _find_unverified_user(code: KernelCode, edited: ProgramVersion) -> str:
     kernels = (KernelCode(edited, at) for at, kernel in enumerate(edited.program.kernels) if kernel.functions)
     known = {function.node for kernel in kernels for function in kernel.functions}
     for function in changed:
-        for file, node in list_references(function):
-            if not known & set(file.ancestors(node)):
-                return f"{PurePath(file.path).name}:{node.lineno}"
+        if place := find_reference_outside(function, known):
+            return place
     return ""

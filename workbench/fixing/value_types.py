@@ -29,6 +29,11 @@ class ArrayValue:
     owners: frozenset[str]
     fields: tuple[RecordField, ...] = ()
 
+    @property
+    def may_be_local(self) -> bool:
+        """Whether it may be a `cuda.local.array`."""
+        return any(owner.startswith("local ") for owner in self.owners)
+
 
 @dataclass(frozen=True)
 class RecordValue:

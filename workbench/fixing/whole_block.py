@@ -10,7 +10,7 @@ from workbench.fixing.loops import ArrayUses
 from workbench.fixing.rule import edit_repeatedly
 from workbench.fixing.source import find_all
 from workbench.fixing.threads import AXES, VOTES, is_early_return, uses_cuda
-from workbench.fixing.value_types import ArrayValue, KernelTypes
+from workbench.fixing.value_types import ArrayValue, KernelTypes, is_integer
 
 _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Lt: ast.GtE,
@@ -85,7 +85,7 @@ def _negate(code: KernelCode, test: ast.expr) -> ast.expr:
             return ast.BoolOp(ast.And(), [_negate(code, value) for value in values])
         case ast.Compare(left, [op], [right]) if type(op) in _OPPOSITES:
             types = KernelTypes(code)
-            if all(str(types.of(code.main, side)).startswith(("int", "uint")) for side in (left, right)):
+            if all(is_integer(types.of(code.main, side)) for side in (left, right)):
                 return ast.Compare(left, [_OPPOSITES[type(op)]()], [right])
     return ast.UnaryOp(ast.Not(), test)
 

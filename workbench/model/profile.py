@@ -117,6 +117,12 @@ class Shape(Record, frozen=True):
         return math.prod(self.block)
 
     @property
+    def threads_by_axis(self) -> Dim3:
+        """The number of threads in the grid along x, y and z."""
+        x, y, z = (blocks * threads for blocks, threads in zip(self.grid, self.block, strict=True))
+        return x, y, z
+
+    @property
     def warps(self) -> int:
         """The number of warps in the grid, counting partly filled ones."""
         return self.blocks * -(-self.threads_per_block // WARP_SIZE)

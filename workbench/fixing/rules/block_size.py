@@ -9,7 +9,6 @@ from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of_launch, propose_relaunch
 from workbench.fixing.threads import count_axes, find_coverage
 from workbench.fixing.whole_grid import use_whole_grid
-from workbench.model.profile import Shape
 
 _BLOCKS: dict[int, list[tuple[int, ...]]] = {
     1: [(256,), (128,), (512,), (64,), (32,), (1024,)],
@@ -36,13 +35,9 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         change = Relaunch(block, keeps_grid=coverage == "strided")
         if coverage != "unguarded":
             yield from propose_relaunch(code, edit, change, needs_all)
-        elif all(_count_threads(change.apply(shape)) == _count_threads(shape) for shape in shapes):
+        elif all(change.apply(shape).threads_by_axis == shape.threads_by_axis for shape in shapes):
             obstacle = f"By hand, test that each thread's index is in range, and then {change.describe()}."
             yield replace(edit, relaunch=change, obstacle=obstacle)
-
-
-def _count_threads(shape: Shape) -> list[int]:
-    return [blocks * threads for blocks, threads in zip(shape.grid, shape.block, strict=True)]
 
 
 RULE = FixRule(

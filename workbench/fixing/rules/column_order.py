@@ -9,7 +9,7 @@ from workbench.fixing.array_tracer import ArrayTracer, Untraceable
 from workbench.fixing.code import KernelCode, ProgramVersion
 from workbench.fixing.editor import CannotEdit, Editor
 from workbench.fixing.launch_sites import find_definition, find_sites
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
+from workbench.fixing.rule import Edit, FixRule, RuleInput, list_each_and_all, place_of
 from workbench.fixing.source import SourceFile, dotted_name, is_local
 from workbench.model.formatting import join_names
 
@@ -27,7 +27,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
     names = [name for name, kind in arguments.items() if (kind.ndim or 0) >= 2 and kind.dtype]
     names = [name for name in names if (code.position, name) not in code.version.rearranged]
     names = [name for name in names if not any(code.ever_overlapped(name, other) for other in arguments)]
-    for group in dict.fromkeys([*((name,) for name in names), tuple(names)] if names else []):
+    for group in list_each_and_all(names):
         title = f"Store {join_names(group)} in column order"
         try:
             yield _reorder(code, group, title)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from workbench.fixing.code import FunctionCode
 from workbench.fixing.editor import CannotEdit, Editor
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
-from workbench.fixing.source import dotted_name, find_all, read_names
+from workbench.fixing.source import dotted_name, read_names
 
 
 def _propose(given: RuleInput) -> Iterator[Edit]:
@@ -17,7 +17,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
             continue
         editor = Editor()
         try:
-            for use in _list_loads(main, name):
+            for use in main.list_loads(name):
                 _rewrite(editor, main, use, kind.fields[0].name)
             version = code.version.edited(editor)
         except CannotEdit:
@@ -25,10 +25,6 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         version = dataclasses.replace(version, rearranged=version.rearranged | {(code.position, name)})
         obstacle = f"By hand, make one device array for each field, and pass a namedtuple of them as {name}."
         yield Edit(version, f"Keep the fields of {name} apart", place_of(main, main.node), obstacle=obstacle)
-
-
-def _list_loads(main: FunctionCode, name: str) -> list[ast.Name]:
-    return [node for node in find_all(main.body, ast.Name) if node.id == name and isinstance(node.ctx, ast.Load)]
 
 
 def _read_field(node: ast.AST) -> str:
@@ -50,7 +46,7 @@ def _rewrite(editor: Editor, main: FunctionCode, use: ast.Name, first_field: str
         users = [file.parents[parent]]
         if isinstance(users[0], ast.Assign) and (alias := dotted_name(users[0].targets[0])) in main.single_values:
             editor.replace_statement(file, users[0], [])
-            users = [file.parents[node] for node in _list_loads(main, alias)]
+            users = [file.parents[node] for node in main.list_loads(alias)]
         for user in users:
             if not (isinstance(user, ast.expr) and (field := _read_field(user))):
                 raise CannotEdit

@@ -50,7 +50,7 @@ def _find_repeated_loads(uses: ArrayUses, loop: ast.For, inside: list[ArrayUse])
     for use in inside:
         if use.writes or not uses.is_fixed_element(use, loop) or any(map(use.is_same_element, found)):
             continue
-        if any(owner.startswith("local ") for owner in use.array.owners):
+        if use.array.may_be_local:
             continue
         # The compiler itself hoists a load from a loop that stores nothing, unless the load is under a condition.
         is_conditional = any(isinstance(node, ast.If) for node in _list_between(uses, use, loop))

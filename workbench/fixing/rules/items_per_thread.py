@@ -61,7 +61,7 @@ def _covers(code: KernelCode, bound: ast.expr) -> bool:
     """Whether every call had a thread for each item below a bound."""
     for facts in code.shape_facts:
         most = find_most(code.main, facts, bound)
-        if most is None or most > facts.shape.grid[0] * facts.shape.block[0]:
+        if most is None or most > facts.shape.threads_by_axis[0]:
             return False
     return True
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from workbench.fixing.code import FunctionCode
 from workbench.fixing.editor import Editor
 from workbench.fixing.loops import ArrayUses
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
-from workbench.fixing.source import dotted_name, find_all, is_local
+from workbench.fixing.rule import Edit, FixRule, RuleInput, list_each_and_all, place_of
+from workbench.fixing.source import dotted_name, is_local
 from workbench.fixing.value_types import KernelTypes, list_array_arguments
 
 
@@ -19,11 +19,11 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         if not (isinstance(value, ast.Call) and main.cuda_name(value) == "shared.array"):
             continue
         shape = list_array_arguments(value).get("shape")
-        loads = [node for node in find_all(main.body, ast.Name) if node.id == name and isinstance(node.ctx, ast.Load)]
-        is_only_indexed = len(loads) == sum(use.name == name and use.indices is not None for use in uses)
+        element_uses = [use for use in uses if use.name == name and use.indices is not None]
+        is_only_indexed = len(main.list_loads(name)) == len(element_uses)
         if shape and is_only_indexed and (width := _find_even_width(main, shape)):
             widths[name] = width
-    for names in dict.fromkeys([*((name,) for name in widths), tuple(widths)] if widths else []):
+    for names in list_each_and_all(widths):
         editor = Editor()
         added: set[str] = set()
         for name in names:
@@ -68,7 +68,7 @@ def _write_wider(editor: Editor, main: FunctionCode, width: ast.expr, added: set
     )
     if padded not in added and padded not in file.names:
         added.add(padded)
-        stores = [file.statement_of(node) for node in file.names.get(name, ()) if isinstance(node.ctx, ast.Store)]
+        stores = [file.statement_of(node) for node in file.list_stores(name)]
         if len(stores) == 1 and stores[0] in file.tree.body:
             editor.insert_after(file, stores[0], [f"{padded} = {wider}"])
         else:

@@ -58,7 +58,7 @@ def _find_sums(uses: ArrayUses, loop: Loop) -> list[ArrayUse]:
     for use in inside:
         if not use.writes or use.array.dtype not in _DTYPES or any(map(use.is_same_element, found)):
             continue
-        if not uses.is_fixed_element(use, loop) or any(owner.startswith("local ") for owner in use.array.owners):
+        if not uses.is_fixed_element(use, loop) or use.array.may_be_local:
             continue
         others = [other for other in uses.within(loop) if not use.is_same_element(other)]
         statements = [uses.file.parents[other.node] for other in inside if use.is_same_element(other) and other.writes]

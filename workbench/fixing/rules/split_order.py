@@ -27,7 +27,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         if isinstance(loop.iter, ast.Call) and len(loop.iter.args) == 3 and loop in main.body:
             totals[dotted_name(loop.target)] = loop.iter.args[1]
     for name, total in totals.items():
-        uses = [node for node in find_all(main.body, ast.Name) if node.id == name and isinstance(node.ctx, ast.Load)]
+        uses = main.list_loads(name)
         splits = [file.parents[use] for use in uses if not any(use is value for value, _ in bounds)]
         divisors = [_read_divisor(split, name) for split in splits]
         if not (divisors and (divisor := divisors[0]) and all(item and is_same(item, divisor) for item in divisors)):
