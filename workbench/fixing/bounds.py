@@ -9,7 +9,7 @@ from typing import NamedTuple
 from workbench.fixing.code import FunctionCode
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.source import dotted_name, find_all, list_assignments
-from workbench.fixing.threads import classify, is_geometry
+from workbench.fixing.threads import find_grid_value, is_geometry
 from workbench.fixing.value_types import ArrayValue, KernelTypes, find_cast, is_integer
 
 ValueRanges = Callable[[str], tuple[int, int] | None]  # of an integer array's elements, over the copied calls
@@ -44,7 +44,7 @@ class IntegerBounds:
             return Interval(value, value)
         if not is_integer(self.types.of(function, node)):
             return None
-        if grid_value := classify(function, node):
+        if grid_value := find_grid_value(function, node):
             return Interval(int(grid_value.what == "size"), self.threads[grid_value.axis])
         if is_geometry(function, node):
             return Interval(int("Dim" in function.cuda_name(function.resolve(node))), max(self.threads))

@@ -4,15 +4,16 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from workbench.fixing.launch_sites import HostArithmetic, find_formula
+from workbench.fixing.launch_sites import HostArithmetic, HostFormula, find_formula
 from workbench.fixing.source import as_operand, dotted_name
 
 
 class DivisionStyle(NamedTuple):
-    """How a quotient is written: `math.ceil(n / b)` is `math.ceil({})` round a `/`. `(n + b - 1) // b` is "up"."""
+    """How a grid is written. `math.ceil(n / b)` has the template `math.ceil({})` and the operator `/`."""
 
     template: str = "{}"
-    operator: Literal["/", "//", ",", "up"] = "up"  # a comma, for a function of the user's
+    # "up" stands for `(n + b - 1) // b`, and "," for the arguments of a function such as `ceil_div(n, b)`.
+    operator: Literal["/", "//", ",", "up"] = "up"
 
     def write(self, items: str, divisor: str) -> str:
         """Write the number of blocks for some items."""
@@ -52,12 +53,7 @@ def read_division(host: HostArithmetic, node: ast.expr) -> GridDivision | None:
         case ast.Call(function, [ast.BinOp(items, ast.Div(), divisor)]) if dotted_name(function).endswith("ceil"):
             return GridDivision(items, divisor, DivisionStyle(dotted_name(function) + "({})", "/"))
         case ast.Call(ast.Name(name), [items, divisor], []) if formula := find_formula(host.file, name):
-            found = read_division(host.enter(formula, [items, divisor]), formula.result)
-            if (
-                found
-                and not found.rounds_down
-                and [dotted_name(found.items), dotted_name(found.divisor)] == formula.parameters
-            ):
+            if _rounds_up(host.enter(formula, [items, divisor]), formula):
                 return GridDivision(items, divisor, DivisionStyle(name + "({})", ","))
         case ast.UnaryOp(ast.USub(), ast.BinOp(ast.UnaryOp(ast.USub(), items), ast.FloorDiv(), divisor)):
             return GridDivision(items, divisor)
@@ -73,6 +69,14 @@ def read_division(host: HostArithmetic, node: ast.expr) -> GridDivision | None:
                     return GridDivision(items, divisor)
             return GridDivision(top, divisor, rounds_down=True)
     return None
+
+
+def _rounds_up(host: HostArithmetic, formula: HostFormula) -> bool:
+    """Whether a function of the user's divides its first argument by its second, rounding up."""
+    found = read_division(host, formula.result)
+    if not found or found.rounds_down:
+        return False
+    return [dotted_name(found.items), dotted_name(found.divisor)] == formula.parameters
 
 
 def _list_left_terms(node: ast.expr) -> Iterator[ast.expr]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from workbench.capture.editable import ShapeFacts
 from workbench.fixing.code import FunctionCode, KernelCode
 from workbench.fixing.source import dotted_name, find_all
-from workbench.fixing.threads import classify, find_axis, is_early_return, list_upper_bounds
+from workbench.fixing.threads import find_axis, find_grid_value, is_early_return, list_upper_bounds
 from workbench.model.profile import Shape
 
 
-def write_length(main: FunctionCode, node: ast.expr) -> str:
+def write_range_key(main: FunctionCode, node: ast.expr) -> str:
     """Write an argument or an array's length as `ShapeFacts.ranges` names it."""
     match main.resolve(node):
         case ast.Call(ast.Name("len"), [array]):
@@ -20,9 +20,9 @@ def write_length(main: FunctionCode, node: ast.expr) -> str:
             return ast.unparse(resolved)
 
 
-def find_most(main: FunctionCode, facts: ShapeFacts, node: ast.expr) -> float | None:
+def find_largest_value(main: FunctionCode, facts: ShapeFacts, node: ast.expr) -> float | None:
     """The most that an argument, an array's length or a constant was in the calls with one shape, if that is known."""
-    known = facts.ranges.get(write_length(main, node))
+    known = facts.ranges.get(write_range_key(main, node))
     return known[1] if known else main.constant(node)
 
 
@@ -33,11 +33,11 @@ def list_partial_shapes(code: KernelCode) -> set[Shape]:
     for statement in find_all(main.body, ast.If):
         for value, bound, _ in list_upper_bounds(statement.test, is_early_return(statement)):
             if (axis := find_axis(main, value)) is not None:
-                limits[axis].append(bound if classify(main, value) else None)
+                limits[axis].append(bound if find_grid_value(main, value) else None)
 
     def is_partial(facts: ShapeFacts, axis: int) -> bool:
         threads = facts.shape.threads_by_axis[axis]
-        return all(bound and (find_most(main, facts, bound) or 0) > threads for bound in limits[axis])
+        return all(bound and (find_largest_value(main, facts, bound) or 0) > threads for bound in limits[axis])
 
     return {facts.shape for facts in code.shape_facts if any(is_partial(facts, axis) for axis in limits)}
 

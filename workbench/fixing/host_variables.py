@@ -24,14 +24,18 @@ class LaunchVariables:
     def __init__(self, site: LaunchSite, sites: Sequence[LaunchSite], version: ProgramVersion) -> None:
         self.site, self.sites, self.version, self.file = site, sites, version, site.file(version)
         self.grid, self.block = read_configuration(site.call(version))
-        self.host = HostArithmetic(self.file, site.samples[0].variables, bool(site.follows))
+        self.host = HostArithmetic(self.file, site.samples[0].variables, bool(site.uses_definitions))
 
     def follow(self, node: ast.expr, any_variable: bool = False) -> list[ast.expr]:
         """List an expression, the value of the variable that it is, and so on, while only these launches use each."""
         chain = [node]
-        while self.site.follows and isinstance(name := chain[-1], ast.Name):
+        while self.site.uses_definitions and isinstance(name := chain[-1], ast.Name):
             value = find_definition(self.file, name.id, name)
-            if value is None or not self._is_arithmetic(value) or not (any_variable or self._is_ours(name.id, value)):
+            if (
+                value is None
+                or not self._is_arithmetic(value)
+                or not (any_variable or self._is_only_for_launches(name.id, value))
+            ):
                 break
             chain.append(value)
         return chain
@@ -49,11 +53,11 @@ class LaunchVariables:
         if axis >= (len(sizes) if isinstance(sizes, tuple) else 1):
             return "1"
         if not isinstance(sizes, tuple):
-            return self.file.code(part)
+            return self.file.text_of(part)
         last = self.follow(part, any_variable=True)[-1]
-        if isinstance(last, ast.Tuple | ast.List) and self.holds_at_launch(last.elts[axis]):
-            return self.file.code(last.elts[axis])
-        return f"{self.file.code(part)}[{axis}]"
+        if isinstance(last, ast.Tuple | ast.List) and self.has_value_at_launch(last.elts[axis]):
+            return self.file.text_of(last.elts[axis])
+        return f"{self.file.text_of(part)}[{axis}]"
 
     def is_grid_made_from_block(self) -> bool:
         """Whether the grid is worked out from a variable that the block uses too."""
@@ -77,7 +81,7 @@ class LaunchVariables:
             return False
         return True
 
-    def _is_ours(self, name: str, value: ast.expr, depth: int = 0) -> bool:
+    def _is_only_for_launches(self, name: str, value: ast.expr, depth: int = 0) -> bool:
         """Whether a variable's value is used only by launches of this kernel that are configured alike."""
         file, statement = self.file, self.file.statement_of(value)
         if depth > _MOST_DEPTH or (isinstance(statement, ast.Assign) and len(statement.targets) > 1):
@@ -88,7 +92,7 @@ class LaunchVariables:
             user = file.statement_of(use)
             if not (isinstance(user, ast.Assign) and isinstance(target := user.targets[0], ast.Name)):
                 return False
-            if not (self._is_arithmetic(user.value) and self._is_ours(target.id, user.value, depth + 1)):
+            if not (self._is_arithmetic(user.value) and self._is_only_for_launches(target.id, user.value, depth + 1)):
                 return False
         return True
 
@@ -107,19 +111,19 @@ class LaunchVariables:
             if not any(file.is_inside(use, item) for item in alike)
         ]
 
-    def holds_at_launch(self, node: ast.expr) -> bool:
+    def has_value_at_launch(self, node: ast.expr) -> bool:
         """Whether an expression's text would give the same value at the launch as it does where it stands."""
-        return all(self._is_set_before(name, node) for name in self._read_variables(node))
+        return all(self._is_same_at_launch(name, node) for name in self._read_variables(node))
 
     def find_place(self, chain: Sequence[ast.expr], text: str) -> ast.expr:
         """Choose the deepest of some expressions at which the variables in a text are those of the launch."""
         names = self._read_variables(ast.parse(text))
         for node in reversed(chain):
-            if all(self._is_set_before(name, node) for name in names):
+            if all(self._is_same_at_launch(name, node) for name in names):
                 return node
         raise NotArithmetic
 
-    def _is_set_before(self, name: str, node: ast.expr) -> bool:
+    def _is_same_at_launch(self, name: str, node: ast.expr) -> bool:
         """Whether a variable has the same value at a node as at the launch."""
         file, statement = self.file, self.file.statement_of(node)
         is_same_scope = file.scope_of(node) is file.scope_of(self.grid)
@@ -157,7 +161,7 @@ def _is_removable(file: SourceFile, statement: ast.Assign) -> bool:
     if len(statement.targets) > 1 or isinstance(file.scope_of(statement), ast.ClassDef):
         return False
     line = file.lines[statement.lineno - 1]
-    is_alone = line.strip().startswith(file.code(statement)) and ";" not in line
+    is_alone = line.strip().startswith(file.text_of(statement)) and ";" not in line
     return is_alone and all(
         file.qualify(call.func) in {*HOST_FUNCTIONS, "len"} for call in find_all(statement, ast.Call)
     )

@@ -99,10 +99,13 @@ def find_formula(file: SourceFile, name: str) -> HostFormula | None:
 
 
 class HostArithmetic:
-    """Evaluates the host's expressions. With `follows`, a variable that has a definition is worked out from that."""
+    """Evaluates the host's expressions from the values that its variables had at a launch.
 
-    def __init__(self, file: SourceFile, variables: Mapping[str, HostValue], follows: bool) -> None:
-        self.file, self.variables, self.follows = file, variables, follows
+    With `uses_definitions`, a variable that one assignment defines is worked out from that assignment instead.
+    """
+
+    def __init__(self, file: SourceFile, variables: Mapping[str, HostValue], uses_definitions: bool) -> None:
+        self.file, self.variables, self.uses_definitions = file, variables, uses_definitions
 
     def evaluate(self, node: ast.expr) -> Any:
         """Give an expression's value, or raise `NotArithmetic`."""
@@ -140,18 +143,21 @@ class HostArithmetic:
         if len(arguments) != len(formula.parameters):
             raise NotArithmetic
         passed = dict(zip(formula.parameters, map(self.evaluate, arguments), strict=True))
-        return HostArithmetic(self.file, {**self.variables, **passed}, follows=False)
+        return HostArithmetic(self.file, {**self.variables, **passed}, uses_definitions=False)
 
     def _look_up(self, node: ast.Name | ast.Attribute) -> Any:
         name = dotted_name(node)
-        if self.follows and isinstance(node, ast.Name) and (definition := find_definition(self.file, name, node)):
+        if (
+            self.uses_definitions
+            and isinstance(node, ast.Name)
+            and (definition := find_definition(self.file, name, node))
+        ):
             try:
                 return self.evaluate(definition)
             except NotArithmetic:
                 pass
-        if name.endswith(".size") and isinstance(
-            shape := self.variables.get(name.removesuffix("size") + "shape"), tuple
-        ):
+        array, _, attribute = name.rpartition(".")
+        if attribute == "size" and isinstance(shape := self.variables.get(f"{array}.shape"), tuple):
             return math.prod(shape)
         return self.variables[name]
 
@@ -194,27 +200,29 @@ class LaunchSite:
         return None if self._ordinal is None else list_launches(self.file(version))[self._ordinal]
 
     @cached_property
-    def follows(self) -> bool | None:
-        """Whether its shapes can be worked out through definitions, or only from its variables. None if neither."""
+    def uses_definitions(self) -> bool | None:
+        """The setting of `HostArithmetic` that gives its recorded shapes, or None if neither does."""
         if self.original is None or self._ordinal is None:
             return None
-        for follows in True, False:
+        for uses_definitions in True, False:
             try:
-                if all(self._evaluate(self.original, sample, follows) == sample.shape for sample in self.samples):
-                    return follows
+                if all(
+                    self._evaluate(self.original, sample, uses_definitions) == sample.shape for sample in self.samples
+                ):
+                    return uses_definitions
             except NotArithmetic:
                 pass
         return None
 
     def shape(self, version: ProgramVersion, sample: HostSample) -> Shape:
         """The shape that one of its launches has in a version of the program. Raises `NotArithmetic`."""
-        if sample.file not in version.files or self.file(version) is self.original or self.follows is None:
+        if sample.file not in version.files or self.file(version) is self.original or self.uses_definitions is None:
             return sample.shape
-        return self._evaluate(self.file(version), sample, self.follows)
+        return self._evaluate(self.file(version), sample, self.uses_definitions)
 
-    def _evaluate(self, file: SourceFile, sample: HostSample, follows: bool) -> Shape:
+    def _evaluate(self, file: SourceFile, sample: HostSample, uses_definitions: bool) -> Shape:
         assert self._ordinal is not None
-        call, host = list_launches(file)[self._ordinal], HostArithmetic(file, sample.variables, follows)
+        call, host = list_launches(file)[self._ordinal], HostArithmetic(file, sample.variables, uses_definitions)
         if isinstance(forall := call.func, ast.Call) and forall.args:
             given = read_forall_block(forall)
             size = (given and host.evaluate(given)) or sample.shape.block[0]
@@ -226,7 +234,9 @@ class LaunchSite:
 
 def read_forall_block(forall: ast.Call) -> ast.expr | None:
     """Give the block size in `kernel.forall(n, 256)`. Without one, Numba chooses it."""
-    return next(iter([*forall.args[1:2], *(item.value for item in forall.keywords if item.arg == "tpb")]), None)
+    if len(forall.args) > 1:
+        return forall.args[1]
+    return next((item.value for item in forall.keywords if item.arg == "tpb"), None)
 
 
 def read_configuration(call: ast.Call | None) -> tuple[ast.expr, ast.expr]:
@@ -256,9 +266,8 @@ def _list_sites(code: KernelCode) -> list[LaunchSite]:
 
 def find_shape(code: KernelCode, sample: HostSample) -> Shape:
     """The shape that a launch of a kernel has in its version of the program."""
-    return next(site for site in find_sites(code) if any(sample is own for own in site.samples)).shape(
-        code.version, sample
-    )
+    site = next(site for site in find_sites(code) if any(sample is own for own in site.samples))
+    return site.shape(code.version, sample)
 
 
 def list_shapes(code: KernelCode) -> Iterator[Shape]:
@@ -277,10 +286,10 @@ def has_fixed_blocks(code: KernelCode) -> bool:
     """Whether the source gives the block of each of a kernel's launches in plain numbers, so that no run has others."""
     try:
         for site in find_sites(code):
-            if not site.follows:
+            if not site.uses_definitions:
                 return False
             _, block = read_configuration(site.call(code.version))
-            HostArithmetic(site.file(code.version), {}, follows=True).evaluate(block)
+            HostArithmetic(site.file(code.version), {}, uses_definitions=True).evaluate(block)
     except NotArithmetic:
         return False
     return not find_other_reference(code)

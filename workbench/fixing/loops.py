@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from workbench.fixing.code import FunctionCode, KernelCode
-from workbench.fixing.guards import find_most, list_bounds_at, write_length
+from workbench.fixing.guards import find_largest_value, list_bounds_at, write_range_key
 from workbench.fixing.source import assigned_names, dotted_name, find_all, is_same, read_names
-from workbench.fixing.threads import count_axes, find_item_axis, varies
+from workbench.fixing.threads import count_axes, find_item_axis, varies_by_thread
 from workbench.fixing.value_types import ArrayValue, KernelTypes, find_cast, is_integer, list_indices
 
 Loop = ast.For | ast.While
@@ -26,7 +26,7 @@ class ArrayUse:
     writes: bool
 
     def is_same_element(self, other: "ArrayUse") -> bool:
-        """Whether both name one element in the same words."""
+        """Whether both name one element with the same text."""
         if self.name != other.name or self.indices is None or other.indices is None:
             return False
         return all(map(is_same, self.indices, other.indices))
@@ -76,14 +76,14 @@ class ArrayUses:
         return not any(a is not None and b is not None and a != b and min(a, b) >= 0 for a, b in pairs)
 
     def is_invariant(self, node: ast.expr, loop: ast.stmt) -> bool:
-        """Whether an expression is plain arithmetic that gives the same value in each turn of a loop."""
+        """Whether an expression is plain arithmetic that gives the same value in each iteration of a loop."""
         calls = (call for call in find_all(node, ast.Call) if not find_cast(self.function, call.func))
         if self.within(node) or any(dotted_name(call.func) not in ("len", "int") for call in calls):
             return False
         return not read_names(node) & assigned_names(loop)
 
     def is_fixed_element(self, use: ArrayUse, loop: Loop) -> bool:
-        """Whether a use is of the same element in each turn of a loop."""
+        """Whether a use is of the same element in each iteration of a loop."""
         if use.indices is None or use.name in assigned_names(loop):
             return False
         return all(self.is_invariant(index, loop) for index in use.indices)
@@ -91,13 +91,13 @@ class ArrayUses:
     def is_valid_before(self, use: ArrayUse, loop: Loop) -> bool:
         """Whether an element may be touched before a loop: it is in range, or the loop or earlier code touches it."""
         assert use.indices is not None
-        if self._is_in_range(use, loop) or any(map(use.is_same_element, self.list_certain(loop))):
+        if self._is_in_range(use, loop) or any(map(use.is_same_element, self.list_unconditional(loop))):
             return True
         needed = read_names(use.indices) | {use.name}
         for statement in self.list_earlier(loop):
             if assigned_names(statement) & needed:
                 return False
-            if any(map(use.is_same_element, self.list_certain(statement))):
+            if any(map(use.is_same_element, self.list_unconditional(statement))):
                 return True
         return False
 
@@ -106,7 +106,7 @@ class ArrayUses:
         code = self.types.code
         if self.function is not code.main or use.name not in code.kernel.arguments or use.name in code.main.stores:
             return False
-        # A test that is the same in each turn may be there to keep the index in range, as `if ndim > 2` is.
+        # A test that is the same in each iteration may be there to keep the index in range, as `if ndim > 2` is.
         tests = (item.test for item in find_all(loop, ast.If) if self.file.is_inside(use.node, item))
         if any(self.is_invariant(test, loop) for test in tests):
             return False
@@ -122,33 +122,36 @@ class ArrayUses:
     def _fits(self, bound: ast.expr, use: ArrayUse, axis: int) -> bool:
         """Whether a bound is an array's length along an axis, or was the same number in every call."""
         length = f"{use.name}.shape[{axis}]"
-        if write_length(self.function, bound) in (length, f"{use.name}.size" if use.array.ndim == 1 else length):
+        if write_range_key(self.function, bound) in (length, f"{use.name}.size" if use.array.ndim == 1 else length):
             return True
         pairs = (
-            (find_most(self.function, facts, bound), facts.ranges[length]) for facts in self.types.code.shape_facts
+            (find_largest_value(self.function, facts, bound), facts.ranges[length])
+            for facts in self.types.code.shape_facts
         )
         return all(most == lengths[0] for most, lengths in pairs)
 
     def is_threads_own(self, use: ArrayUse) -> bool:
-        """Whether an element is indexed by the thread's place along every axis, so that no other thread names it so."""
+        """Whether an element's indices include the thread's index along every axis, so that each thread has its own."""
         axes = {find_item_axis(self.function, index) for index in use.indices or ()} - {None}
         return self.function is self.types.code.main and len(axes) == count_axes(self.function)
 
     def _may_be_guarded_by(self, use: ArrayUse, loop: ast.For) -> bool:
-        """Whether a loop may stand for an index's test by running no turn, as `range(i, n)` does for `out[i]`."""
+        """Whether a loop may stand for an index's test by running no iteration, as `range(i, n)` does for `out[i]`."""
         function, limits = self.function, read_names(loop.iter)
         indices = read_names(use.indices or ()) - assigned_names(loop)
         has_geometry = any(map(function.cuda_name, ast.walk(loop.iter)))
-        if not (has_geometry or limits & indices or any(varies(function, name) for name in limits)):
+        if not (has_geometry or limits & indices or any(varies_by_thread(function, name) for name in limits)):
             return False
         untested = (name for name in indices if not any(list_bounds_at(function, loop, name)))
-        return any(name in limits or varies(function, name) for name in untested)
+        return any(name in limits or varies_by_thread(function, name) for name in untested)
 
-    def list_certain(self, statement: ast.stmt) -> Iterator[ArrayUse]:
+    def list_unconditional(self, statement: ast.stmt) -> Iterator[ArrayUse]:
         """Yield the uses that a statement makes whenever it runs. Its loops are taken to run, unless they may guard."""
         if isinstance(statement, ast.For):
             for inner in statement.body:
-                yield from (use for use in self.list_certain(inner) if not self._may_be_guarded_by(use, statement))
+                yield from (
+                    use for use in self.list_unconditional(inner) if not self._may_be_guarded_by(use, statement)
+                )
                 if any(isinstance(node, ast.Continue | ast.Break | ast.Return) for node in ast.walk(inner)):
                     return
             return
@@ -161,20 +164,23 @@ class ArrayUses:
         block = self.file.block_of(statement)
         return block[: block.index(statement)][::-1]
 
-    def is_private(self, loop: Loop) -> bool:
-        """Whether a loop has no barrier or fence, and uses no array in a way that is not understood."""
-        for function in self.types.code.functions:
-            root = loop if function is self.function else function.node
-            is_reached = function is self.function or (function is not self.types.code.main and _has_calls(self, loop))
-            if is_reached and any(function.cuda_name(call).startswith(_ORDERING) for call in find_all(root, ast.Call)):
+    def is_unsynchronised(self, loop: Loop) -> bool:
+        """Whether a loop reaches no barrier or fence, and indexes nothing of an unknown type."""
+        code = self.types.code
+        if _synchronises(self.function, loop):
+            return False
+        if any(code.callee(self.function, call) for call in find_all(loop, ast.Call)):
+            callees = (function for function in code.functions[1:] if function is not self.function)
+            if any(_synchronises(function, function.node) for function in callees):
                 return False
         bases = [node.value for node in find_all(loop, ast.Subscript)]
         bases += [node.value for node in find_all(loop, ast.Attribute) if isinstance(node.ctx, ast.Store)]
         return all(isinstance(self.types.of(self.function, base), ArrayValue | tuple) for base in bases)
 
 
-def _has_calls(uses: ArrayUses, loop: Loop) -> bool:
-    return any(uses.types.code.callee(uses.function, call) for call in find_all(loop, ast.Call))
+def _synchronises(function: FunctionCode, root: ast.AST) -> bool:
+    """Whether a part of a function has a barrier or a fence."""
+    return any(function.cuda_name(call).startswith(_ORDERING) for call in find_all(root, ast.Call))
 
 
 def _may_store(function: FunctionCode) -> bool:

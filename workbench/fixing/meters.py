@@ -18,7 +18,7 @@ ROUGHLY = StoppingRule(first_rounds=3, growth=1, least_rounds=3, most_rounds=6, 
 CLOSELY = StoppingRule(
     first_rounds=9, growth=1, least_rounds=9, most_rounds=72, precision=0.004, limit_s=0.2, patience=15
 )
-NEARER = math.log(1.05)
+COLD_MARGIN = math.log(1.05)  # by which the cold time must be nearer to the program's than the warm time is
 
 # What the emulator counts, and each count's weight in choosing between edits. No time is claimed from them.
 _WEIGHTS = {
@@ -28,7 +28,7 @@ _WEIGHTS = {
     "float64 instructions": 2,
     "instructions": 1,
 }
-CLEAR_CUT = 1.2
+LEAST_WORK_GAIN = 1.2  # before over after, for a fall in counted work to be reported
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def find_speedup(before: ReplayCost, after: ReplayCost) -> Speedup | None:
 def list_cut_work(before: ReplayCost, after: ReplayCost) -> dict[str, float]:
     """Each count that fell clearly, as before over after. One that fell to nothing counts as falling to one."""
     ratios = {name: count / max(1, after.work[name]) for name, count in before.work.items()}
-    return {name: value for name, value in ratios.items() if value >= CLEAR_CUT}
+    return {name: value for name, value in ratios.items() if value >= LEAST_WORK_GAIN}
 
 
 class CostMeter:
@@ -66,14 +66,14 @@ class CostMeter:
             [cold] = self.measure([original], ROUGHLY)
             # Calls that follow one another are warm, so the cold state must be clearly nearer.
             distances = [abs(math.log(cost.value / typical_ns)) for cost in (warm, cold)]
-            self._cache = "cold" if distances[1] < distances[0] - NEARER else "warm"
+            self._cache = "cold" if distances[1] < distances[0] - COLD_MARGIN else "warm"
 
-    def measure(self, replays: Sequence[Replay], rule: StoppingRule) -> list[ReplayCost]:
+    def measure(self, replays: Sequence[Replay], stopping: StoppingRule) -> list[ReplayCost]:
         """Time some replays interleaved, or count their work."""
         if not self.timer:
             return [self._count(replay) for replay in replays]
         variants = [WorkVariant([WeightedReplay(replay, self._about_ns)]) for replay in replays]
-        results = try_variants(variants, plan=TimingPlan(self.timer, self._cache, rule))
+        results = try_variants(variants, plan=TimingPlan(self.timer, self._cache, stopping))
         costs = [ReplayCost(TimeEstimate.sampled(item.samples_ns).time_ns, item.samples_ns) for item in results]
         self._about_ns = costs[0].value
         return costs

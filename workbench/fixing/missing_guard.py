@@ -29,7 +29,7 @@ def _find_length(code: KernelCode, name: str, axis: int) -> str:
     axis = find_index_names(main.as_run()).get(name, axis)  # an edit may have swapped it since
     certain: list[ArrayUse] = []
     for statement in main.body:
-        certain += uses.list_certain(statement)
+        certain += uses.list_unconditional(statement)
         if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
             break
     for use in sorted(certain, key=lambda use: not use.writes):

@@ -48,7 +48,7 @@ class Relaunch:
     items: int = 1  # for each thread
     most_blocks: int | None = None  # for a grid-stride loop along x
     grid: tuple[int, ...] | None = None  # for a grid-stride loop
-    keeps_grid: bool = False  # likewise
+    keeps_grid: bool = False  # a grid-stride loop is right with the grid that it has
     only_reorders: bool = False  # for a kernel that may rely on its shape: each axis keeps its grid and its block
 
     @property
@@ -67,9 +67,14 @@ class Relaunch:
 
     def describe(self) -> str:
         """Say how to launch the kernel, for the user to do it by hand."""
-        grid = f"{write_sizes(list(map(str, self.grid)))} blocks" if self.grid else "enough blocks"
-        if self.items > 1 or self.most_blocks:
-            grid = f"at most {self.most_blocks} blocks" if self.most_blocks else f"1/{self.items} as many blocks"
+        if self.most_blocks:
+            grid = f"at most {self.most_blocks} blocks"
+        elif self.items > 1:
+            grid = f"1/{self.items} as many blocks"
+        elif self.grid:
+            grid = f"{write_sizes(list(map(str, self.grid)))} blocks"
+        else:
+            grid = "enough blocks"
         swapped = ", with the grid's axes swapped" if self.swaps_axes else ""
         return f"launch it with {grid} of {write_sizes(list(map(str, self.block)))} threads{swapped}"
 
@@ -81,7 +86,7 @@ def rewrite_launches(code: KernelCode, change: Relaunch, needs_all: bool = False
         raise CannotRelaunch(f"{place} may launch it too, and did not in this run")
     other_lines = {(sample.file, sample.line) for kernel in code.other_kernels for sample in kernel.samples}
     for site in sites:
-        if site.follows is None:
+        if site.uses_definitions is None:
             raise CannotRelaunch(f"gpuwb cannot read the grid and the block at {site.place}")
         if (site.samples[0].file, site.line) in other_lines:
             raise CannotRelaunch(f"{site.place} launches other kernels too")
@@ -150,7 +155,7 @@ def _replace_all(version: ProgramVersion, places: Iterable[Replacements]) -> Pro
     """Replace some expressions. One that several sites share is replaced once."""
     editor = Editor()
     for (file, node), text in {key: text for found in places for key, text in found.items()}.items():
-        if file.code(node) != text:
+        if file.text_of(node) != text:
             editor.replace(file, node, text)
     return version.edited(editor)
 
@@ -163,7 +168,7 @@ def _write_forall(editor: Editor, file: SourceFile, forall: ast.Call, change: Re
     if change.grid:
         editor.replace(file, tasks, f"{change.grid[0]} * {change.block[0]}")
     elif change.items > 1:
-        editor.replace(file, tasks, f"({as_operand(file.code(tasks))} + {change.items - 1}) // {change.items}")
+        editor.replace(file, tasks, f"({as_operand(file.text_of(tasks))} + {change.items - 1}) // {change.items}")
     if block:
         editor.replace(file, block, str(change.block[0]))
     else:

@@ -17,11 +17,11 @@ from workbench.fixing.describing import describe_trial, explain_leaving_out
 from workbench.fixing.diffs import list_edited_files
 from workbench.fixing.editor import CannotEdit
 from workbench.fixing.launch_sites import NotArithmetic
-from workbench.fixing.meters import CLEAR_CUT, find_speedup
+from workbench.fixing.meters import LEAST_WORK_GAIN, find_speedup
 from workbench.fixing.options import BUDGET_RAN_OUT, LEAST_SHARE, OptionSearch
 from workbench.fixing.rule import FixRule, RuleInput
 from workbench.fixing.rules import RULES
-from workbench.fixing.trials import EditTrial, KernelBench, TrialMaker
+from workbench.fixing.trials import EditKey, EditTrial, KernelBench, TrialMaker
 from workbench.measure.timing import Timer
 from workbench.model.errors import Unsupported, WorkbenchError
 from workbench.model.fixes import Fix, KernelTrials, OtherKernel, Patch
@@ -30,6 +30,7 @@ from workbench.protocol.messages import Event, PatchChanged, Progress, Scope, Tr
 
 AS_GOOD = 1.02  # an earlier edit is preferred unless a later one gains this much more
 MOST_EDITS = 10  # of one kernel
+FAR_SMALLER_ERROR = 10  # times
 
 
 class Fixer:
@@ -68,7 +69,7 @@ class Fixer:
 
 
 @dataclass
-class _PassedOver:
+class _SkippedEdits:
     """The keys of one kernel's edits that are not tried again."""
 
     wrong: set[str] = field(default_factory=set)
@@ -91,7 +92,7 @@ class _Search:
         send: Callable[[Event], None],
     ) -> None:
         self.fixer, self.request, self.send, self.timer = fixer, request, send, timer
-        self.is_shared = False  # whether another process was seen on the GPU
+        self.saw_other_process = False  # on the GPU
         self.kernels, self.version = fixer.program.kernels, ProgramVersion.unedited(fixer.program)
         self.benches = {
             position: KernelBench(KernelCode(self.version, position), fixer.contents[position], device, timer, pool)
@@ -101,7 +102,7 @@ class _Search:
         self.maker = TrialMaker(self.benches, device, request.tolerance)
         self.deadline_s = time.monotonic() + (request.budget_s or math.inf)
         self.totals = [kernel.total for kernel in self.kernels]  # with the patch so far
-        self.made: list[Fix] = []
+        self.accepted: list[Fix] = []
         self.offered: dict[str, Fix] = {}  # the edits that gain but stay out of the patch, by key
         self.outcomes: dict[int, KernelTrials] = {}
         self.gained: set[tuple[int, str]] = set()  # each kernel's position, with a kind of edit that gained on it
@@ -140,43 +141,43 @@ class _Search:
             self.notes.append("The budget ran out, so more may be gained.")
 
     def _improve(self, position: int) -> None:
-        """Keep the best edit until none gains, and then measure those that were set aside on top of the others."""
-        bench, passed = self.benches[position], _PassedOver()
+        """Accept a kernel's best edit until none gains. The late rules are tried whenever the others gain nothing."""
+        bench, skipped = self.benches[position], _SkippedEdits()
         is_late, count = False, 0
         while count < MOST_EDITS and time.monotonic() < self.deadline_s:
             rules = [rule for rule in RULES if rule.is_late == is_late or rule.waits_below]
-            trials = [trial for trial in self._start_trials(position, rules) if trial.key not in passed]
+            trials = [trial for trial in self._start_trials(position, rules) if trial.key not in skipped]
             if bench.refusal:
                 self._update(position, refusal=bench.refusal)
                 return
             self._update(position, verified_calls=len(bench.kernel.calls))
-            if self._accept_best(trials, is_late, passed):
+            if self._accept_best(trials, is_late, skipped):
                 is_late, count = False, count + 1
             elif is_late:
                 break
             else:
                 is_late = True
-        self._measure_again(
-            position, {key for key, version in passed.offered_at.items() if version is not self.version}
-        )
+        outdated = {key for key, version in skipped.offered_at.items() if version is not self.version}
+        self._measure_again(position, outdated)
 
-    def _accept_best(self, trials: Sequence[EditTrial], is_late: bool, passed: _PassedOver) -> bool:
+    def _accept_best(self, trials: Sequence[EditTrial], is_late: bool, skipped: _SkippedEdits) -> bool:
         """Accept the trial that gains most, is right and may join the patch. Return whether there was one."""
         for trial in self._list_gaining(trials):
             if not is_late and trial.gain < trial.rule.waits_below:
                 continue
             if not self.maker.verify(trial):
-                passed.wrong.add(trial.key)
+                skipped.wrong.add(trial.key)
             elif self._is_confirmed(trial):
                 if not self._explain_leaving_out(trial):
                     self._accept(trial)
                     return True
                 self._offer(trial)
-                passed.offered_at[trial.key] = self.version
+                skipped.offered_at[trial.key] = self.version
         return False
 
     def _measure_again(self, position: int, keys: set[str]) -> None:
-        kinds = {key.split(":")[1] for key in keys}
+        """Measure some offered edits on top of the whole patch, and offer only those that still gain."""
+        kinds = {EditKey.parse(key).kind for key in keys}
         self.offered = {key: fix for key, fix in self.offered.items() if key not in keys}
         trials = self._start_trials(position, [rule for rule in RULES if rule.kind in kinds]) if kinds else []
         for trial in self._list_gaining([trial for trial in trials if trial.key in keys]):
@@ -196,7 +197,7 @@ class _Search:
 
     def _make_again(self, fix: Fix) -> bool:
         """Make an edit of the last search, if it still applies and gains."""
-        trials = self._start_trials(int(fix.key.partition(":")[0]), [rule for rule in RULES if rule.kind == fix.kind])
+        trials = self._start_trials(EditKey.parse(fix.key).position, [rule for rule in RULES if rule.kind == fix.kind])
         trial = next(self._list_gaining([trial for trial in trials if trial.key == fix.key]), None)
         if not (trial and not trial.edit.obstacle and self.maker.verify(trial) and self._is_confirmed(trial)):
             return False
@@ -219,7 +220,7 @@ class _Search:
         given = RuleInput(code, bench.calls.find_value_range, copied_all and len(code.specialisations) == 1)
         trials: list[EditTrial] = []
         for rule in rules:
-            with self._surviving_faults_of(rule, position):
+            with self._catching_rule_errors(rule, position):
                 for edit in rule.propose(given):
                     trial = self.maker.start(rule, edit, code)
                     if trial and not any(trial.setups == other.setups for other in trials):
@@ -229,8 +230,8 @@ class _Search:
         return trials
 
     @contextlib.contextmanager
-    def _surviving_faults_of(self, rule: FixRule, position: int) -> Iterator[None]:
-        """Go on without a rule that cannot read a kernel. A fault in the rule itself is noted."""
+    def _catching_rule_errors(self, rule: FixRule, position: int) -> Iterator[None]:
+        """Go on without a rule that cannot read a kernel. A bug in the rule itself becomes a note."""
         try:
             yield
         except (CannotEdit, NotArithmetic, Unsupported):
@@ -245,7 +246,7 @@ class _Search:
 
     def _list_gaining(self, trials: Sequence[EditTrial]) -> Iterator[EditTrial]:
         """Measure trials, and yield those that gain, the best first."""
-        measured = self.maker.measure_own(trials)
+        measured = self.maker.measure_roughly(trials)
         gaining = [trial for trial in measured if self._gains(trial)]
         self.gained |= {(trial.position, trial.rule.kind) for trial in gaining}
         for trial in measured:
@@ -260,13 +261,13 @@ class _Search:
             yield chosen
 
     def _gains(self, trial: EditTrial) -> bool:
-        least = trial.rule.least_gain if self.timer else CLEAR_CUT
+        least = trial.rule.least_gain if self.timer else LEAST_WORK_GAIN
         return trial.gain >= least
 
     def _is_confirmed(self, trial: EditTrial) -> bool:
         """Time a trial closely, and say whether it still gains."""
         self.maker.measure_closely(trial)
-        if not (self._gains(trial) and self.maker.saves_in_all(trial)):
+        if not (self._gains(trial) and self.maker.is_net_gain(trial)):
             return False
         speedup = find_speedup(*trial.costs[trial.position])
         return speedup is None or speedup.low > 1
@@ -275,15 +276,15 @@ class _Search:
         return explain_leaving_out(trial, self.request.tolerance, self.fixer.saw_every_call)
 
     def _offer(self, trial: EditTrial) -> None:
-        """List an edit outside the patch, unless one of its kind gains more with no more error."""
+        """List an edit outside the patch. After the kernel's first of a kind, another needs a far smaller error."""
         fix = describe_trial(trial, self.version, self._explain_leaving_out(trial))
-        prefix = f"{trial.position}:{fix.kind}:"
-        if not any(key.startswith(prefix) and other.error <= 10 * fix.error for key, other in self.offered.items()):
+        same_kernel = (other for key, other in self.offered.items() if EditKey.parse(key).position == trial.position)
+        if not any(other.kind == fix.kind and other.error <= FAR_SMALLER_ERROR * fix.error for other in same_kernel):
             self.offered[fix.key] = fix
             self._report()
 
     def _accept(self, trial: EditTrial) -> None:
-        self.made.append(describe_trial(trial, self.version, ""))
+        self.accepted.append(describe_trial(trial, self.version, ""))
         self._look_for_other_processes()
         self.maker.accept(trial)
         self.version = trial.edit.version
@@ -292,7 +293,7 @@ class _Search:
         self._report()
 
     def _look_for_other_processes(self) -> None:
-        self.is_shared |= bool(self.timer and self.timer.monitor.other_processes())
+        self.saw_other_process |= bool(self.timer and self.timer.monitor.other_processes())
 
     def _update(self, position: int, **fields: object) -> None:
         self.outcomes[position] = replace(self.outcomes[position], **fields)
@@ -302,7 +303,7 @@ class _Search:
             bench.release()
 
     def _report(self) -> Patch:
-        fixes, files = (*self.made, *self.offered.values()), list_edited_files(self.version)
+        fixes, files = (*self.accepted, *self.offered.values()), list_edited_files(self.version)
         patch = Patch(
             fixes,
             tuple(self.outcomes.values()),
@@ -320,6 +321,6 @@ class _Search:
             if bench.setup != bench.unedited and position in self.outcomes:
                 self._update(position, speedup=find_speedup(*self.maker.measure_patch(position)))
                 bench.release()
-        if self.is_shared:
+        if self.saw_other_process:
             self.notes.append("Another process was using the GPU, so the replayed speed-ups may be wrong.")
         return self._report()

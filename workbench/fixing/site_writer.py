@@ -26,8 +26,8 @@ def read_covered_items(launch: LaunchVariables, axis: int, size: int) -> Covered
     axes = launch.list_axes(launch.grid, any_variable=True) or []
     if axis < len(axes) and (division := read_division(launch.host, launch.follow(axes[axis], any_variable=True)[-1])):
         is_whole = not division.rounds_down or launch.host.evaluate(division.items) % size == 0
-        if is_whole and launch.host.evaluate(division.divisor) == size and launch.holds_at_launch(division.items):
-            return CoveredItems(launch.file.code(division.items), division.style)
+        if is_whole and launch.host.evaluate(division.divisor) == size and launch.has_value_at_launch(division.items):
+            return CoveredItems(launch.file.text_of(division.items), division.style)
     blocks, block_axes = launch.write_axis(launch.grid, axis), launch.list_axes(launch.block)
     is_literal = block_axes is not None and (
         axis >= len(block_axes) or isinstance(launch.follow(block_axes[axis])[-1], ast.Constant)
@@ -63,10 +63,10 @@ def write_grid_axis(launch: LaunchVariables, axis: int, items: CoveredItems, siz
         home = launch.follow(axes[axis])[-1]
         present = read_division(launch.host, home)
         if present and launch.host.evaluate(present.divisor) == size:
-            divisor = launch.file.code(present.divisor)
-            is_alike = launch.file.code(present.items) == items.text and present.style == items.style
+            divisor = launch.file.text_of(present.divisor)
+            is_alike = launch.file.text_of(present.items) == items.text and present.style == items.style
             if is_alike and not present.rounds_down:
-                return launch.file.code(home)
+                return launch.file.text_of(home)
     return items.style.write(items.text, divisor)
 
 
@@ -78,7 +78,7 @@ def place_sizes(launch: LaunchVariables, part: ast.expr, texts: list[str]) -> Re
     chains = [launch.follow(node) for node in axes]
     places: Replacements = {}
     for node, chain, text in zip(axes, chains, texts, strict=True):
-        if text in map(file.code, launch.follow(node, any_variable=True)):
+        if text in map(file.text_of, launch.follow(node, any_variable=True)):
             continue  # it is right already, and must keep its variables as they are
         others = [other for other, wanted in zip(chains, texts, strict=True) if wanted != text]
         own = [item for item in chain if not any(item in other for other in others)]
@@ -94,7 +94,7 @@ def reorder_axes(launch: LaunchVariables, order: Sequence[int]) -> Replacements:
         is_needed = part is launch.block and launch.is_grid_made_from_block()
         home = part if is_needed else launch.follow(part)[-1]
         if isinstance(home, ast.Tuple | ast.List) and len(home.elts) == len(order):
-            places |= {(file, node): file.code(home.elts[axis]) for node, axis in zip(home.elts, order, strict=True)}
+            places |= {(file, node): file.text_of(home.elts[axis]) for node, axis in zip(home.elts, order, strict=True)}
         elif (texts := [launch.write_axis(part, axis) for axis in order]) != texts[:1] * len(order):
             places[file, part] = write_sizes(texts)
     return places

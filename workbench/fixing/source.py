@@ -116,7 +116,7 @@ class SourceFile:
     def _position(self, line: int, utf8_offset: int) -> int:
         return self.line_starts[line - 1] + len(self.lines[line - 1].encode()[:utf8_offset].decode())
 
-    def code(self, node: ast.expr | ast.stmt) -> str:
+    def text_of(self, node: ast.expr | ast.stmt) -> str:
         """Give a node's text. An expression over several lines is put on one."""
         if isinstance(node, ast.expr) and node.lineno != node.end_lineno:
             return ast.unparse(node)

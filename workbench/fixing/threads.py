@@ -9,7 +9,9 @@ from workbench.fixing.source import dotted_name, find_all, list_assignments, lis
 from workbench.fixing.value_types import ArrayValue, KernelTypes, find_cast, is_math_function
 
 AXES = "xyz"
-GEOMETRY = ("threadIdx.", "blockIdx.", "blockDim.", "gridDim.", "grid")
+# Prefixes of names in `cuda`.
+BY_AXIS = ("threadIdx.", "blockIdx.", "blockDim.", "gridDim.")
+GEOMETRY = (*BY_AXIS, "grid")  # with `grid` and `gridsize`
 VOTES = ("all_sync", "any_sync", "eq_sync", "ballot", "vote", "match")
 WARP_WIDE = ("laneid", "lanemask", "warpsize", "shfl", "syncwarp", "activemask", *VOTES)
 BLOCK_WIDE = ("shared.", "syncthreads", "cg.", "threadfence")
@@ -35,7 +37,7 @@ def uses_cuda(function: FunctionCode, prefixes: tuple[str, ...]) -> bool:
     )
 
 
-def classify(function: FunctionCode, node: ast.expr) -> GridValue | None:
+def find_grid_value(function: FunctionCode, node: ast.expr) -> GridValue | None:
     """Recognise `cuda.grid(1)`, `blockIdx.x * blockDim.x + threadIdx.x` and their sizes, also through variables."""
     node = function.resolve(node)
     what: dict[str, Literal["index", "size"]] = {"grid": "index", "gridsize": "size"}
@@ -64,19 +66,19 @@ def _is_product(function: FunctionCode, node: ast.expr, factors: Set[str]) -> bo
 
 def find_index_names(function: FunctionCode) -> dict[str, int]:
     """The variables that hold a thread's index in the grid, with their axes."""
-    values = {name: classify(function, ast.Name(name)) for name in function.single_values}
+    values = {name: find_grid_value(function, ast.Name(name)) for name in function.single_values}
     return {name: value.axis for name, value in values.items() if value and value.what == "index"}
 
 
 def count_axes(function: FunctionCode) -> int:
     """Count the axes of the grid along which a kernel numbers its threads."""
-    values = (classify(function, node) for node in find_all(function.body, ast.expr))
+    values = (find_grid_value(function, node) for node in find_all(function.body, ast.expr))
     return 1 + max((value.axis for value in values if value), default=0)
 
 
 def is_geometry(function: FunctionCode, node: ast.expr) -> bool:
     """Whether an expression is, or names, a thread number or a size of the launch."""
-    return bool(classify(function, node)) or function.cuda_name(function.resolve(node)).startswith(GEOMETRY)
+    return bool(find_grid_value(function, node)) or function.cuda_name(function.resolve(node)).startswith(GEOMETRY)
 
 
 def only_names_geometry(function: FunctionCode, statement: ast.stmt) -> bool:
@@ -120,7 +122,7 @@ def find_coverage(code: KernelCode) -> Coverage | None:
     if _is_strided_while(main):
         return "strided"
     uses = [use for statement in main.body for use in list_geometry_uses(main, statement)]
-    values = [value for use in uses if (value := classify(main, use))]
+    values = [value for use in uses if (value := find_grid_value(main, use))]
     if not uses or len(values) < len(uses):
         return None
     axes = {value.axis for value in values}
@@ -146,7 +148,7 @@ def _bounds_stride_loop(function: FunctionCode, use: ast.expr) -> bool:
     call = function.file.parents[use]
     if not (isinstance(call, ast.Call) and dotted_name(call.func) == "range" and len(call.args) == 3):
         return False
-    start, step = classify(function, call.args[0]), classify(function, call.args[2])
+    start, step = find_grid_value(function, call.args[0]), find_grid_value(function, call.args[2])
     return (
         use is not call.args[1] and start is not None and (start, step) == (("index", start.axis), ("size", start.axis))
     )
@@ -154,7 +156,7 @@ def _bounds_stride_loop(function: FunctionCode, use: ast.expr) -> bool:
 
 def find_item_axis(function: FunctionCode, node: ast.expr) -> int | None:
     """The axis along which an expression numbers the items: a thread's index, or a grid-stride loop's counter."""
-    if (value := classify(function, node)) and value.what == "index":
+    if (value := find_grid_value(function, node)) and value.what == "index":
         return value.axis
     stores = function.stores.get(dotted_name(node), [])
     match function.file.parents[stores[0]] if len(stores) == 1 else None:
@@ -166,7 +168,7 @@ def find_item_axis(function: FunctionCode, node: ast.expr) -> int | None:
 def _is_strided_while(function: FunctionCode) -> bool:
     """Whether a kernel is `i = cuda.grid(1)`, and then `while i < n:` with `i += cuda.gridsize(1)` at its end."""
     uses = [use for statement in function.body for use in list_geometry_uses(function, statement)]
-    if [classify(function, use) for use in uses] != [("index", 0), ("size", 0)]:
+    if [find_grid_value(function, use) for use in uses] != [("index", 0), ("size", 0)]:
         return False
     first, step = (function.file.parents[use] for use in uses)
     loop = function.file.parents[step]
@@ -207,7 +209,7 @@ def _is_guarded(types: KernelTypes, body: Sequence[ast.stmt], unguarded: Set[int
             continue
         if not isinstance(statement, ast.If):
             is_same_load = isinstance(statement, ast.Assign) and all(
-                isinstance(target, ast.Name) and not varies(main, target.id) and not find_all(value, ast.Call)
+                isinstance(target, ast.Name) and not varies_by_thread(main, target.id) and not find_all(value, ast.Call)
                 for target, value in list_assignments(statement)
             )
             if touches_memory(types, statement) and not is_same_load:
@@ -229,19 +231,21 @@ def _is_guarded(types: KernelTypes, body: Sequence[ast.stmt], unguarded: Set[int
 def find_axis(function: FunctionCode, node: ast.expr) -> int | None:
     """The axis of a thread's index, or of that shifted, scaled or divided by the same number in every thread."""
     node = function.resolve(node)
-    if not classify(function, node) and isinstance(node, ast.BinOp) and isinstance(node.op, _KEEPING_ORDER):
-        is_uniform = not any(varies(function, name) for name in read_names(node.right))
+    if not find_grid_value(function, node) and isinstance(node, ast.BinOp) and isinstance(node.op, _KEEPING_ORDER):
+        is_uniform = not any(varies_by_thread(function, name) for name in read_names(node.right))
         return find_axis(function, node.left) if is_uniform else None
-    value = classify(function, node)
+    value = find_grid_value(function, node)
     return value.axis if value and value.what == "index" else None
 
 
-def varies(main: FunctionCode, name: str) -> bool:
+def varies_by_thread(main: FunctionCode, name: str) -> bool:
     """Whether a name in a kernel may have different values in the threads of a block."""
     if name not in main.single_values:
         return name in main.stores
     value = main.single_values[name]
-    return any(map(main.cuda_name, ast.walk(value))) or any(varies(main, inner) for inner in read_names(value))
+    return any(map(main.cuda_name, ast.walk(value))) or any(
+        varies_by_thread(main, inner) for inner in read_names(value)
+    )
 
 
 def touches_memory(types: KernelTypes, root: ast.AST) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from workbench.devices.interface import Device
 from workbench.fixing.calls import Contents, KernelCalls, KernelSetup
@@ -33,7 +34,7 @@ class KernelBench:
         self.unedited = self.setup = KernelSetup.of(code)  # `setup` is that of the patch so far
         self.calls = KernelCalls(self.kernel, contents, device, pool)
         self.verifier = Verifier(self.calls)
-        self.sums_error = 0.0  # that the patch's edits have added by rounding
+        self.sums_error = 0.0  # the relative error that the patch's rounding has added to its atomic sums
 
     @cached_property
     def meter(self) -> CostMeter:
@@ -47,8 +48,8 @@ class KernelBench:
             return self.kernel.refusal
         try:
             self.calls.start_build(self.unedited)
-            self.verifier.check_original()
-            if self.verifier.check(self.unedited, 0).error:
+            self.verifier.require_repeatable()
+            if self.verifier.compare(self.unedited, 0).error:
                 return "compiled again from its source, it gives other results"
         except Unsupported as error:
             return str(error)
@@ -58,6 +59,23 @@ class KernelBench:
         """Free the memory that its replays hold."""
         self.calls.release()
         self.verifier.release()
+
+
+class EditKey(NamedTuple):
+    """The parts of a `Fix.key`."""
+
+    position: int  # of the kernel in the program
+    kind: str
+    title: str
+
+    @classmethod
+    def parse(cls, key: str) -> "EditKey":
+        """Split a key, whose title may hold colons."""
+        position, kind, title = key.split(":", 2)
+        return cls(int(position), kind, title)
+
+    def __str__(self) -> str:
+        return f"{self.position}:{self.kind}:{self.title}"
 
 
 @dataclass(eq=False)
@@ -76,7 +94,7 @@ class EditTrial:
     @property
     def key(self) -> str:
         """Names the edit in any version of the program."""
-        return f"{self.position}:{self.rule.kind}:{self.edit.title}"
+        return str(EditKey(self.position, self.rule.kind, self.edit.title))
 
     @property
     def gain(self) -> float:
@@ -88,8 +106,8 @@ class EditTrial:
 class TrialMaker:
     """Makes the trials of edits to one version of the program."""
 
-    def __init__(self, benches: Mapping[int, KernelBench], device: Device, wrong_above: float) -> None:
-        self.benches, self._device, self._wrong_above = benches, device, max(WRONG_ABOVE, wrong_above)
+    def __init__(self, benches: Mapping[int, KernelBench], device: Device, tolerance: float) -> None:
+        self.benches, self._device, self._wrong_above = benches, device, max(WRONG_ABOVE, tolerance)
 
     def start(self, rule: FixRule, edit: Edit, code: KernelCode) -> EditTrial | None:
         """Start compiling what an edit changes. Return None if it changes a kernel that cannot be verified."""
@@ -114,14 +132,13 @@ class TrialMaker:
             )
         return EditTrial(rule, edit, code.position, setups)
 
-    def measure_own(self, trials: Iterable[EditTrial]) -> list[EditTrial]:
-        """Roughly measure trials of one kernel in that kernel, and return those that could be built and launched."""
+    def measure_roughly(self, trials: Iterable[EditTrial]) -> list[EditTrial]:
+        """Measure trials in the one kernel that they were proposed for. Return those that compile and launch."""
         runnable = [trial for trial in trials if self.can_run(trial, [trial.position])]
         if runnable:
-            bench = self.benches[position := runnable[0].position]
-            before, *others = self._measure(
-                bench, [bench.setup, *(trial.setups[position] for trial in runnable)], ROUGHLY
-            )
+            position = runnable[0].position
+            bench, setups = self.benches[position], [trial.setups[position] for trial in runnable]
+            before, *others = self._measure(bench, [bench.setup, *setups], ROUGHLY)
             for trial, after in zip(runnable, others, strict=True):
                 trial.costs[position] = before, after
         return runnable
@@ -130,9 +147,8 @@ class TrialMaker:
         """Measure a trial in every kernel that it changes."""
         for position, setup in trial.setups.items():
             bench = self.benches[position]
-            before, after = self._measure(
-                bench, [bench.setup, setup], CLOSELY if position == trial.position else ROUGHLY
-            )
+            stopping = CLOSELY if position == trial.position else ROUGHLY
+            before, after = self._measure(bench, [bench.setup, setup], stopping)
             trial.costs[position] = before, after
 
     def measure_patch(self, position: int) -> list[ReplayCost]:
@@ -140,8 +156,8 @@ class TrialMaker:
         bench = self.benches[position]
         return self._measure(bench, [bench.unedited, bench.setup], CLOSELY)
 
-    def _measure(self, bench: KernelBench, setups: Sequence[KernelSetup], rule: StoppingRule) -> list[ReplayCost]:
-        return bench.meter.measure([bench.calls.replay(setup) for setup in setups], rule)
+    def _measure(self, bench: KernelBench, setups: Sequence[KernelSetup], stopping: StoppingRule) -> list[ReplayCost]:
+        return bench.meter.measure([bench.calls.replay(setup) for setup in setups], stopping)
 
     def can_run(self, trial: EditTrial, positions: Collection[int]) -> bool:
         """Whether these kernels of a trial compile and launch. A fault on a GPU ends the search, and is raised."""
@@ -159,8 +175,8 @@ class TrialMaker:
             return False
         return True
 
-    def saves_in_all(self, trial: EditTrial) -> bool:
-        """Whether what a trial gains in its kernel is not lost in the others that it changes."""
+    def is_net_gain(self, trial: EditTrial) -> bool:
+        """Whether at least half of what a trial saves in its kernel is left after what it costs the others."""
         totals = {
             at: self.benches[at].kernel.total * self._find_remaining(at, before)
             for at, (before, _) in trial.costs.items()
@@ -169,7 +185,7 @@ class TrialMaker:
         return sum(saved.values()) >= saved[trial.position] / 2
 
     def _find_remaining(self, position: int, now: ReplayCost) -> float:
-        """The share of a kernel's first time that it takes with the patch so far."""
+        """A kernel's time with the patch so far, over its time in the program. On the emulator it is 1."""
         return now.value / self.benches[position].kernel.typical if now.samples_ns else 1
 
     def verify(self, trial: EditTrial) -> bool:
@@ -180,9 +196,9 @@ class TrialMaker:
             bench = self.benches[position]
             if bench.refusal:
                 continue
-            before, after = bench.verifier.check(bench.setup, math.inf), None
+            before, after = bench.verifier.compare(bench.setup, math.inf), None
             with contextlib.suppress(Unsupported, DeviceError):
-                after = bench.verifier.check(setup, self._wrong_above)
+                after = bench.verifier.compare(setup, self._wrong_above)
             self._device.synchronize()
             if after is None or after.error > self._wrong_above:
                 return False
@@ -191,7 +207,7 @@ class TrialMaker:
             # An edit's rounding cannot be told from the sums' order, so all of the difference counts.
             rounds_sums = trial.rule.rounds and any(after.sums)
             trial.sums_errors[position] = bench.sums_error + (compare_sums(before, after) if rounds_sums else 0)
-            if rounds_sums or after.fingerprint != before.fingerprint or after.error > before.error:
+            if rounds_sums or after.checksums != before.checksums or after.error > before.error:
                 trial.error = max(trial.error, after.error, trial.sums_errors[position])
             if trial.error:
                 trial.results = "rounded"

@@ -7,15 +7,15 @@ import ast
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 
-from workbench.capture.editable import RecordField
+from workbench.capture.editable import ArgumentType, RecordField
 from workbench.fixing.code import FunctionCode, KernelCode
 from workbench.fixing.source import dotted_name, find_all, list_assignments
 
 # A float64 that comes only from literals, globals, scalar arguments and integers, so that nobody asked for it.
-STRAY = "stray float64"
+STRAY_FLOAT64 = "stray float64"
 UNKNOWN = "unknown"
 NUMBERS = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {"float32", "float64"}
-FLOATS = ("float32", STRAY, "float64")
+FLOATS = ("float32", STRAY_FLOAT64, "float64")
 WIDE_INTEGERS = ("int32", "uint32", "int64", "uint64")  # with a float32, these give a float64
 _PASSES = 4
 
@@ -68,13 +68,10 @@ class KernelTypes:
         self.arguments: dict[FunctionCode, dict[str, ValueType]] = {function: {} for function in code.functions}
         self.results: dict[FunctionCode, ValueType] = dict.fromkeys(code.functions)
         for name, kind in code.kernel.arguments.items():
-            scalar = STRAY if kind.dtype == "float64" else kind.dtype or UNKNOWN
-            is_array = kind.ndim is not None
-            self._pass(
-                code.main,
-                name,
-                ArrayValue(kind.dtype, kind.ndim or 0, frozenset([name]), kind.fields) if is_array else scalar,
-            )
+            if kind.ndim is None:
+                self._pass(code.main, name, _find_scalar_type(kind))
+            else:
+                self._pass(code.main, name, ArrayValue(kind.dtype, kind.ndim, frozenset([name]), kind.fields))
         for _ in range(_PASSES + len(code.functions)):
             for function in code.functions:
                 self._read_function(function)
@@ -103,7 +100,7 @@ class KernelTypes:
     def _assign(self, function: FunctionCode, target: ast.expr, kind: ValueType) -> None:
         if isinstance(target, ast.Name):
             variables = self.variables[function]
-            if kind == STRAY and self.thorough and function in self.narrowed:
+            if kind == STRAY_FLOAT64 and self.thorough and function in self.narrowed:
                 kind = "float32"
             variables[target.id] = self.join(function, [variables.get(target.id), kind])
         elif isinstance(target, ast.Tuple) and kind is not None:
@@ -134,18 +131,20 @@ class KernelTypes:
         if isinstance(one, tuple) and isinstance(other, tuple):
             return tuple(self._join_two(function, *pair) for pair in zip(one, other, strict=False))
         pair = {one, other}
-        if not pair <= {*NUMBERS, STRAY, "bool"}:
+        if not pair <= {*NUMBERS, STRAY_FLOAT64, "bool"}:
             return UNKNOWN
         if "float64" in pair:
             return "float64"
         if "float32" in pair:
-            return STRAY if function not in self.narrowed and pair & {STRAY, *WIDE_INTEGERS} else "float32"
-        return STRAY if STRAY in pair else "int64"
+            return (
+                STRAY_FLOAT64 if function not in self.narrowed and pair & {STRAY_FLOAT64, *WIDE_INTEGERS} else "float32"
+            )
+        return STRAY_FLOAT64 if STRAY_FLOAT64 in pair else "int64"
 
     def of(self, function: FunctionCode, node: ast.expr) -> ValueType:
         """The type of an expression."""
         kind = self._find(function, node)
-        is_narrowed = kind == STRAY and self.thorough and function in self.narrowed
+        is_narrowed = kind == STRAY_FLOAT64 and self.thorough and function in self.narrowed
         if is_narrowed and not is_constant(function, node) and not divides_integers(self, function, node):
             return "float32"
         return kind
@@ -153,7 +152,7 @@ class KernelTypes:
     def _find(self, function: FunctionCode, node: ast.expr) -> ValueType:
         match node:
             case ast.Constant(value):
-                return {bool: "bool", int: "int64", float: STRAY}.get(type(value), UNKNOWN)
+                return {bool: "bool", int: "int64", float: STRAY_FLOAT64}.get(type(value), UNKNOWN)
             case ast.Name(name) if function.is_local(name):
                 return self.variables[function].get(name)
             case ast.Attribute(value, attribute) | ast.Subscript(value, ast.Constant(str(attribute))) if (
@@ -198,7 +197,7 @@ class KernelTypes:
             return left
         kind = self.join(function, [left, right])
         if is_integer(kind) or kind == "bool":
-            return STRAY if isinstance(op, ast.Div) else "int64"
+            return STRAY_FLOAT64 if isinstance(op, ast.Div) else "int64"
         return kind
 
     def _find_returned(self, function: FunctionCode, call: ast.Call) -> ValueType:
@@ -213,7 +212,8 @@ class KernelTypes:
         if cuda_name in ("grid", "gridsize") and call.args and (rank := function.constant(call.args[0])):
             return "int64" if rank == 1 else ("int64",) * int(rank)
         if cuda_name.startswith(("atomic.", "const.")) and arguments:
-            return arguments[0] if cuda_name.startswith("const.") else _index_array(arguments[0], 99)
+            array = arguments[0]
+            return array if cuda_name.startswith("const.") else _index_array(array, getattr(array, "ndim", 0))
         if cuda_name.startswith("shfl") and len(arguments) > 1:
             return arguments[1]
         if cuda_name.startswith("random."):
@@ -228,7 +228,7 @@ class KernelTypes:
         if name in ("abs", "min", "max"):
             return kind
         if name == "float" or is_math_function(name):
-            return STRAY if is_integer(kind) else kind
+            return STRAY_FLOAT64 if is_integer(kind) else kind
         return UNKNOWN
 
 
@@ -260,17 +260,22 @@ def _index_array(array: ValueType, count: int) -> ValueType:
     return array.dtype or (RecordValue(array.fields) if array.fields else UNKNOWN)
 
 
+def _find_scalar_type(scalar: ArgumentType) -> str:
+    """The type of a scalar argument or global."""
+    return STRAY_FLOAT64 if scalar.dtype == "float64" else scalar.dtype or UNKNOWN
+
+
 def _find_global(function: FunctionCode, node: ast.expr) -> ValueType:
     name, described = dotted_name(node), function.described
     if known := described.global_types.get(name):
         if known.ndim is not None:
             return ArrayValue(known.dtype, known.ndim, frozenset([f"constant {name}"]))
-        return STRAY if known.dtype == "float64" else known.dtype or UNKNOWN
+        return _find_scalar_type(known)
     value = described.constants.get(name, function.constant(node))
     if isinstance(value, tuple):
         return ("int64",) * len(value)
     if isinstance(value, float) or function.file.qualify(node).startswith(("math.", "numpy.")):
-        return STRAY
+        return STRAY_FLOAT64
     return "int64" if isinstance(value, int) or function.cuda_name(node) else UNKNOWN
 
 
@@ -295,7 +300,7 @@ def _find_new_array(function: FunctionCode, call: ast.Call, space: str) -> Value
     return ArrayValue(find_cast(function, arguments["dtype"]), ndim, frozenset([f"{space} {label}"]))
 
 
-def _is_made_whole(function: FunctionCode, node: ast.expr) -> bool:
+def _is_truncated(function: FunctionCode, node: ast.expr) -> bool:
     """Whether an expression is inside `int()` or the like, where its last digit may decide a whole number."""
     calls = (item for item in function.file.ancestors(node) if isinstance(item, ast.Call))
     names = (function.file.qualify(call.func).rpartition(".")[2] for call in calls)
@@ -306,6 +311,5 @@ def divides_integers(types: KernelTypes, function: FunctionCode, node: ast.AST) 
     """Whether a node is the `i / n` of `int(i / n)`, which is exact only as a true division of float64."""
     if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)):
         return False
-    return all(is_integer(types.of(function, side)) for side in (node.left, node.right)) and _is_made_whole(
-        function, node
-    )
+    are_integers = all(is_integer(types.of(function, side)) for side in (node.left, node.right))
+    return are_integers and _is_truncated(function, node)

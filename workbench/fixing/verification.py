@@ -1,4 +1,4 @@
-"""Checks an edited kernel's results against the original's, on each copied call."""
+"""Compares an edited kernel's results with the original's, on each copied call."""
 
 import math
 from collections.abc import Set
@@ -19,11 +19,11 @@ REPEATS = 2  # of the original's most typical call, to see whether its results v
 Buffers = dict[int, WrittenBuffer]
 
 
-class Checked(NamedTuple):
+class ResultDifference(NamedTuple):
     """How the results of a setup compare with the original's, over all the copied calls."""
 
     error: float  # the largest relative one, outside the sums. Infinite if the results are simply other ones
-    fingerprint: tuple[int, ...]  # of the results that are not the original's, so that two setups can be compared
+    checksums: tuple[int, ...]  # of the buffers that differ from the original's, so that two setups can be compared
     sums: tuple[Buffers, ...]  # for each call, the buffers that atomics add floats to
     has_other_sums: bool
 
@@ -35,13 +35,13 @@ class Verifier:
         self._calls = calls
         self._count = len(calls.kernel.calls)
         self._expected: dict[tuple[int, tuple[int, ...]], Buffers] = {}
-        self._checked: dict[KernelSetup, Checked] = {}
+        self._differences: dict[KernelSetup, ResultDifference] = {}
 
     def release(self) -> None:
         """Free the original's results, which are made again when they are needed."""
         self._expected.clear()
 
-    def check_original(self) -> None:
+    def require_repeatable(self) -> None:
         """Raise `Unsupported` unless the original's results are the same in each launch, and show something."""
         replay, first = self._calls.original(0), self._get_expected(0, ())
         sums = _find_sum_buffers(replay)
@@ -51,39 +51,39 @@ class Verifier:
             raise Unsupported("one of its results is all NaN, so it is unverifiable")
         for _ in range(REPEATS):
             again = written_buffers(replay)
-            if any(largest_error(first[at], again[at]) > (_allowance(first[at]) if at in sums else 0) for at in first):
+            if any(
+                largest_error(first[at], again[at]) > (_reordering_tolerance(first[at]) if at in sums else 0)
+                for at in first
+            ):
                 raise Unsupported("its results vary from launch to launch by themselves, so it is unverifiable")
 
-    def check(self, setup: KernelSetup, give_up_above: float) -> Checked:
+    def compare(self, setup: KernelSetup, give_up_above: float) -> ResultDifference:
         """Replay each call with a setup. It stops at the first whose error is above a limit."""
-        if setup not in self._checked:
-            self._checked[setup] = self._check(setup, give_up_above)
-        return self._checked[setup]
+        if setup not in self._differences:
+            self._differences[setup] = self._compare(setup, give_up_above)
+        return self._differences[setup]
 
-    def _check(self, setup: KernelSetup, give_up_above: float) -> Checked:
-        error, fingerprint, all_sums, has_other_sums = 0.0, [], [], False
+    def _compare(self, setup: KernelSetup, give_up_above: float) -> ResultDifference:
+        error, checksums, all_sums, has_other_sums = 0.0, [], [], False
         for call in range(self._count):
             expected = self._get_expected(call, setup.request.rearranged)
-            found, sums = (
-                written_buffers(self._calls.replay(setup, call)),
-                _find_sum_buffers(self._calls.original(call)),
-            )
+            found = written_buffers(self._calls.replay(setup, call))
+            sums = _find_sum_buffers(self._calls.original(call))
             if found.keys() != expected.keys():
-                return Checked(math.inf, (), (), True)
+                return ResultDifference(math.inf, (), (), True)
             for at in expected:
                 difference = largest_error(expected[at], found[at])
                 if at in sums:
                     has_other_sums |= difference > 0
-                    error = max(error, difference) if difference > _allowance(expected[at]) else error
+                    if difference > _reordering_tolerance(expected[at]):
+                        error = max(error, difference)
                 elif difference:
                     error = max(error, difference)
-                    fingerprint.append(
-                        int(found[at].values.view(f"u{min(found[at].values.itemsize, 8)}").sum(dtype=np.uint64))
-                    )
+                    checksums.append(_checksum(found[at]))
             all_sums.append({at: found[at] for at in sums})
             if error > give_up_above:
                 break
-        return Checked(error, tuple(fingerprint), tuple(all_sums), has_other_sums)
+        return ResultDifference(error, tuple(checksums), tuple(all_sums), has_other_sums)
 
     def adds_bug(self, original: KernelSetup, setup: KernelSetup) -> bool:
         """Whether the checks of `gpuwb check` find a bug in a setup's most typical call that the original lacks."""
@@ -115,7 +115,7 @@ class Verifier:
         return self._expected[call, rearranged]
 
 
-def compare_sums(before: Checked, after: Checked) -> float:
+def compare_sums(before: ResultDifference, after: ResultDifference) -> float:
     """The largest relative difference between the sums of two setups."""
     pairs = ((one[at], other[at]) for one, other in zip(before.sums, after.sums, strict=False) for at in one)
     return max((largest_error(*pair) for pair in pairs), default=0.0)
@@ -133,6 +133,11 @@ def _find_sum_buffers(replay: Replay) -> Set[int]:
     }
 
 
-def _allowance(buffer: WrittenBuffer) -> float:
+def _checksum(buffer: WrittenBuffer) -> int:
+    """Add up a buffer's bit patterns as unsigned integers."""
+    return int(buffer.values.view(f"u{min(buffer.values.itemsize, 8)}").sum(dtype=np.uint64))
+
+
+def _reordering_tolerance(buffer: WrittenBuffer) -> float:
     """How far another order of adding may move a sum: half of its digits."""
     return math.sqrt(float(np.finfo(buffer.values.dtype).eps))

@@ -1,6 +1,7 @@
-"""What the rules that make a block's threads work together share."""
+"""For the rules that add barriers or shuffles: finds atomics to combine, and removes early returns."""
 
 import ast
+from collections import Counter
 from typing import NamedTuple
 
 from workbench.fixing.code import KernelCode
@@ -32,7 +33,7 @@ class AtomicUpdate(NamedTuple):
 
 
 def find_atomic_updates(types: KernelTypes) -> list[AtomicUpdate]:
-    """List the kernel's atomic updates of the arguments that it uses for nothing else, which may be put off."""
+    """List the atomics that may be delayed: those on an argument that the kernel uses only for that one operation."""
     code, main, updates = types.code, types.code.main, []
     for statement in find_all(main.body, ast.Expr):
         match statement.value:
@@ -40,11 +41,12 @@ def find_atomic_updates(types: KernelTypes) -> list[AtomicUpdate]:
                 op, kind = main.cuda_name(call).removeprefix("atomic."), types.of(main, array)
                 if op in ("add", "max", "min") and isinstance(kind, ArrayValue) and name not in main.stores:
                     updates.append(AtomicUpdate(statement, op, name, kind, index, value))
-    uses = ArrayUses(types, main).within(main.body)
+    all_uses = Counter(use.name for use in ArrayUses(types, main).within(main.body))
+    atomic_uses = Counter((update.name, update.op) for update in updates)
     return [
         update
         for update in updates
-        if sum(use.name == update.name for use in uses) == sum(other[1:3] == update[1:3] for other in updates)
+        if all_uses[update.name] == atomic_uses[update.name, update.op]
         and not any(code.ever_overlapped(update.name, other) for other in main.parameters)
     ]
 

@@ -29,7 +29,7 @@ def {name}(array, index, value):
     """Do one atomic {op} for a whole warp. Every thread must call this."""{part_warps}
     for offset in (16, 8, 4, 2, 1):
         {combine}
-    if {cuda}.laneid == 0 and value != {neutral}:
+    if {cuda}.laneid == 0 and value != {identity}:
         {cuda}.atomic.{op}(array, index, value)
 '''
 _BLOCK = '''\
@@ -44,17 +44,17 @@ def {name}(array, index, value):
         warps[thread // 32] = value
     {cuda}.syncthreads()
     if thread < 32:
-        value = warps[thread] if thread < {threads} // 32 else {dtype}({neutral})
+        value = warps[thread] if thread < {threads} // 32 else {dtype}({identity})
         for offset in (16, 8, 4, 2, 1):
             {combine}
-        if thread == 0 and value != {neutral}:
+        if thread == 0 and value != {identity}:
             {cuda}.atomic.{op}(array, index, value)
     {cuda}.syncthreads()
 '''
 # For a kernel whose block depends on the run.
 _PART_WARPS = """
     if {threads} % 32 != 0:  # the shuffles need whole warps
-        if value != {neutral}:
+        if value != {identity}:
             {cuda}.atomic.{op}(array, index, value)
         return"""
 
@@ -80,13 +80,15 @@ def _sum_in_loops(code: KernelCode) -> Iterator[Edit]:
     taken: list[str] = []
     for update in _find_updates(types):
         loops = [node for node in file.ancestors(update.statement) if isinstance(node, ast.For)]
-        fixed = [loop for loop in loops if uses.is_invariant(update.element, loop) and uses.is_private(loop)]
+        fixed = [loop for loop in loops if uses.is_invariant(update.element, loop) and uses.is_unsynchronised(loop)]
         if update.op != "add" or not fixed or find_all(fixed[-1], ast.Return):
             continue
         taken.append(total := main.new_name("subtotal", taken))
         editor.insert_before(file, fixed[-1], [f"{total} = {_write_start(editor, main, update)}"])
         _add_to_variable(editor, types, update, total)
-        atomic = f"{editor.spell(file, 'numba.cuda')}.atomic.add({update.name}, {file.code(update.element)}, {total})"
+        atomic = (
+            f"{editor.spell(file, 'numba.cuda')}.atomic.add({update.name}, {file.text_of(update.element)}, {total})"
+        )
         editor.insert_after(file, fixed[-1], [f"if {total} != 0:", f"    {atomic}"])
         places.append(place_of(main, update.statement))
     if editor:
@@ -94,17 +96,17 @@ def _sum_in_loops(code: KernelCode) -> Iterator[Edit]:
 
 
 def _write_start(editor: Editor, main: FunctionCode, update: AtomicUpdate) -> str:
-    """Write the value that changes nothing, in the array's type."""
-    neutral, dtype = _write_neutral(editor, main, update), update.array.dtype
-    return (
-        neutral.replace("0", "0.0") if dtype == "float64" else f"{editor.spell(main.file, f'numba.{dtype}')}({neutral})"
-    )
+    """Write the value at which a partial result starts: the operation's identity, in the array's type."""
+    identity, dtype = _write_identity(editor, main, update), update.array.dtype
+    if dtype == "float64":
+        return "0.0" if identity == "0" else identity
+    return f"{editor.spell(main.file, f'numba.{dtype}')}({identity})"
 
 
 def _add_to_variable(editor: Editor, types: KernelTypes, update: AtomicUpdate, total: str) -> None:
     """Replace an atomic by the same operation on a variable. Its value is converted, as the atomic would have done."""
     main, dtype = types.code.main, update.array.dtype
-    kind, value = types.of(main, update.value), main.file.code(update.value)
+    kind, value = types.of(main, update.value), main.file.text_of(update.value)
     if kind != dtype and dtype != "float64" and not (dtype.startswith("int") and str(kind).startswith("int")):
         value = f"{editor.spell(main.file, f'numba.{dtype}')}({value})"
     text = f"{total} += {value}" if update.op == "add" else f"{total} = {update.op}({total}, {value})"
@@ -155,7 +157,7 @@ def _combine(editor: Editor, code: KernelCode, scope: str, template: str) -> Non
     helpers: dict[tuple[str, str], str] = {}
     endings: list[str] = []
     for update in _find_uniform(code):
-        dtype, key = update.array.dtype, (update.name, file.code(update.element), update.op)
+        dtype, key = update.array.dtype, (update.name, file.text_of(update.element), update.op)
         if key not in totals:
             total = totals[key] = main.new_name("partial", list(totals.values()))
             if (update.op, dtype) not in helpers:
@@ -168,8 +170,8 @@ def _combine(editor: Editor, code: KernelCode, scope: str, template: str) -> Non
     editor.insert_after(file, main.body[-1], endings)
 
 
-def _write_neutral(editor: Editor, main: FunctionCode, update: AtomicUpdate) -> str:
-    """Write the value that changes nothing."""
+def _write_identity(editor: Editor, main: FunctionCode, update: AtomicUpdate) -> str:
+    """Write the operation's identity, such as 0 for add."""
     if update.op == "add":
         return "0"
     sign = "-" if update.op == "max" else ""
@@ -205,7 +207,7 @@ def _write_helper(editor: Editor, code: KernelCode, template: str, update: Atomi
         "inline": ', inline="always"' if main.file.uses_mlir else "",  # or it cannot compile the shared array
         "op": update.op,
         "dtype": editor.spell(main.file, f"numba.{update.array.dtype}") if template is _BLOCK else "",
-        "neutral": _write_neutral(editor, main, update),
+        "identity": _write_identity(editor, main, update),
         "combine": f"value += {shuffled}" if update.op == "add" else f"value = {update.op}(value, {shuffled})",
         "thread": write_thread_number(code, cuda),
         "threads": write_thread_count(code, cuda),

@@ -50,7 +50,7 @@ def _rewrite(editor: Editor, main: FunctionCode, use: ast.Name, first_field: str
         for user in users:
             if not (isinstance(user, ast.expr) and (field := _read_field(user))):
                 raise CannotEdit
-            editor.replace(file, user, f"{use.id}.{field}[{file.code(parent.slice)}]")
+            editor.replace(file, user, f"{use.id}.{field}[{file.text_of(parent.slice)}]")
     else:
         raise CannotEdit
 

@@ -8,7 +8,7 @@ from workbench.fixing.editor import Editor
 from workbench.fixing.rule import Edit, FixRule, RuleInput
 from workbench.fixing.source import dotted_name, find_all, list_assignments, read_names
 from workbench.fixing.value_types import (
-    STRAY,
+    STRAY_FLOAT64,
     WIDE_INTEGERS,
     KernelTypes,
     divides_integers,
@@ -17,7 +17,7 @@ from workbench.fixing.value_types import (
     is_math_function,
 )
 
-_TOO_WIDE = (STRAY, *WIDE_INTEGERS)
+_TOO_WIDE = (STRAY_FLOAT64, *WIDE_INTEGERS)
 
 
 def _propose(given: RuleInput) -> Iterator[Edit]:
@@ -82,7 +82,7 @@ class _Conversions:
         self.parameters = [
             name
             for name in function.parameters
-            if arguments.get(name) == STRAY and name in used
+            if arguments.get(name) == STRAY_FLOAT64 and name in used
             if types.variables[function][name] == "float32" or sum(dotted_name(node) == name for node in nodes) > 1
         ]
         self.nodes = [node for node in nodes if dotted_name(node) not in self.parameters]

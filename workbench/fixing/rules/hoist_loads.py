@@ -1,4 +1,4 @@
-"""Load an element once before a loop, rather than in each turn."""
+"""Load an element once before a loop, rather than in each iteration."""
 
 import ast
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 inside = uses.within(loop.body)
                 for element in _find_repeated_loads(uses, loop, inside):
                     name = name_element(function, element, taken)
-                    editor.insert_before(function.file, loop, [f"{name} = {function.file.code(element.node)}"])
+                    editor.insert_before(function.file, loop, [f"{name} = {function.file.text_of(element.node)}"])
                     for use in filter(element.is_same_element, inside):
                         editor.replace(function.file, use.node, name)
                     pairs.update(list_separate_pairs(element, (use for use in inside if use.writes)))
@@ -42,8 +42,8 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
 
 
 def _find_repeated_loads(uses: ArrayUses, loop: ast.For, inside: list[ArrayUse]) -> list[ArrayUse]:
-    """List the elements that a loop loads in each turn and never changes."""
-    if not uses.is_private(loop):
+    """List the elements that a loop loads in each iteration and never changes."""
+    if not uses.is_unsynchronised(loop):
         return []
     stores = [use for use in inside if use.writes]
     found: list[ArrayUse] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from workbench.fixing.code import FunctionCode, KernelCode
 from workbench.fixing.editor import Editor
-from workbench.fixing.guards import find_most
+from workbench.fixing.guards import find_largest_value
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
@@ -34,9 +34,9 @@ def make_grid_stride(code: KernelCode) -> Edit | None:
     inside = main.body[position + 1 :] if returns else guard.body
     outside = [statement for statement in main.body if statement is not guard and statement not in inside]
     definition = file.statement_of(main.stores[name][0])
-    if dotted_name(value) != name or not is_strict or not inside or not _covers(code, bound):
+    if dotted_name(value) != name or not is_strict or not inside or not _has_thread_for_each_item(code, bound):
         return None
-    if find_all(inside, ast.Return) or name in read_names(outside) or not _are_turns_separate(main, inside, outside):
+    if find_all(inside, ast.Return) or name in read_names(outside) or not _are_items_independent(main, inside, outside):
         return None
     if any(dotted_name(use) != name for statement in main.body for use in list_geometry_uses(main, statement)):
         return None
@@ -47,7 +47,7 @@ def make_grid_stride(code: KernelCode) -> Edit | None:
         start += "(1)"
     else:
         start = name
-    header = f"for {name} in range({start}, {file.code(bound)}, {stride}(1))"
+    header = f"for {name} in range({start}, {file.text_of(bound)}, {stride}(1))"
     if returns:
         editor.replace_statement(file, guard, [f"{header}:"])
         editor.indent(file, guard, inside[-1])
@@ -57,16 +57,16 @@ def make_grid_stride(code: KernelCode) -> Edit | None:
     return Edit(code.version.edited(editor), "", place_of(main, guard), assumes)
 
 
-def _covers(code: KernelCode, bound: ast.expr) -> bool:
+def _has_thread_for_each_item(code: KernelCode, bound: ast.expr) -> bool:
     """Whether every call had a thread for each item below a bound."""
     for facts in code.shape_facts:
-        most = find_most(code.main, facts, bound)
+        most = find_largest_value(code.main, facts, bound)
         if most is None or most > facts.shape.threads_by_axis[0]:
             return False
     return True
 
 
-def _are_turns_separate(main: FunctionCode, inside: list[ast.stmt], outside: list[ast.stmt]) -> bool:
+def _are_items_independent(main: FunctionCode, inside: list[ast.stmt], outside: list[ast.stmt]) -> bool:
     """Whether no item would see the variables of the item before, apart from sums that are added up at the end."""
     totals = read_names([statement for statement in outside if main.is_added_call(statement)])
     others = [statement for statement in outside if not main.is_added_call(statement)]

@@ -56,7 +56,7 @@ def _rewrite(editor: Editor, types: KernelTypes, function: FunctionCode, node: a
         return ""
     if types.of(function, base) not in FLOATS or is_constant(function, base):
         return ""
-    text, count = function.file.code(base), abs(power)
+    text, count = function.file.text_of(base), abs(power)
     if power % 1:
         text, count = f"{editor.spell(function.file, 'math.sqrt')}({text})", 2 * count
     if count == 1:

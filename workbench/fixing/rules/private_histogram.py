@@ -89,12 +89,12 @@ def _make_private(code: KernelCode) -> KernelCode:
             ]
         lines, indices = [], []
         for axis, part in enumerate(update.element.elts if isinstance(update.element, ast.Tuple) else [update.element]):
-            indices.append(file.code(part))
+            indices.append(file.text_of(part))
             if not isinstance(part, ast.Name | ast.Constant):
                 indices[-1] = main.new_name(("index", "column")[axis])
-                lines.append(f"{indices[-1]} = {file.code(part)}")
+                lines.append(f"{indices[-1]} = {file.text_of(part)}")
         fits = " and ".join(f"0 <= {index} < {length}" for index, length in zip(indices, lengths, strict=True))
-        rest = f"{indices[0] if len(indices) == 1 else '(' + ', '.join(indices) + ')'}, {file.code(update.value)})"
+        rest = f"{indices[0] if len(indices) == 1 else '(' + ', '.join(indices) + ')'}, {file.text_of(update.value)})"
         lines += [f"if {fits}:", f"    {cuda}.atomic.add({copies[update.name]}, {rest}"]
         lines += ["else:", f"    {cuda}.atomic.add({update.name}, {rest}"]
         editor.replace_statement(file, update.statement, lines)

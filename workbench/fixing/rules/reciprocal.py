@@ -1,4 +1,4 @@
-"""Multiply by a reciprocal, where the divisor is a constant or is the same in each turn of a loop."""
+"""Multiply by a reciprocal, where the divisor is a constant or is the same in each iteration of a loop."""
 
 import ast
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 continue
             one = f"{editor.spell(file, 'numba.float32')}(1)" if kind == "float32" else "1"
             slash = file.text.index("/", file.span(node.left)[1])
-            editor.splice(file, slash, file.span(node)[1], f"* ({one} / {as_operand(file.code(node.right))})")
+            editor.splice(file, slash, file.span(node)[1], f"* ({one} / {as_operand(file.text_of(node.right))})")
             done.append(node.right)
             places.append(place_of(function, node))
     if editor:

@@ -26,13 +26,15 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 if not isinstance(loop, Loop) or not (sums := _find_sums(uses, loop)):
                     continue
                 editor = Editor()
+                stores: list[str] = []
                 taken: list[str] = []
                 for element in sums:
                     name = name_element(function, element, taken) if len(sums) > 1 else function.new_name("total")
+                    stores.append(f"{function.file.text_of(element.node)} = {name}")
                     _keep_in_variable(editor, uses, loop, element, name)
                     pairs.update(list_separate_pairs(element, uses.within(loop)))
                     elements.append(ast.unparse(element.node))
-                editor.insert_after(function.file, loop, _list_stores(uses, sums, taken or [name]))
+                editor.insert_after(function.file, loop, stores)
                 places.append(place_of(function, sums[0].node))
                 return editor
         return None
@@ -45,13 +47,9 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         yield Edit(edited.version, title, places[0], describe_separation(edited, pairs) or "")
 
 
-def _list_stores(uses: ArrayUses, sums: list[ArrayUse], names: list[str]) -> list[str]:
-    return [f"{uses.file.code(element.node)} = {name}" for element, name in zip(sums, names, strict=True)]
-
-
 def _find_sums(uses: ArrayUses, loop: Loop) -> list[ArrayUse]:
-    """List the elements that a loop stores to in each turn, and that nothing else in it can touch."""
-    if not uses.is_private(loop) or find_all(loop, ast.Return) or loop.orelse:
+    """List the elements that a loop stores to in each iteration, and that nothing else in it can touch."""
+    if not uses.is_unsynchronised(loop) or find_all(loop, ast.Return) or loop.orelse:
         return []
     inside = uses.within(loop.body)
     found: list[ArrayUse] = []
@@ -65,18 +63,24 @@ def _find_sums(uses: ArrayUses, loop: Loop) -> list[ArrayUse]:
         is_plain = all(isinstance(item, ast.AugAssign | ast.Assign) for item in statements)
         is_apart = describe_separation(uses.types.code, list_separate_pairs(use, others)) is not None
         collides = any(uses.may_collide(use, other) for other in others)
-        if is_plain and is_apart and not collides and uses.is_valid_before(use, loop) and _is_own(uses, use, loop):
+        if (
+            is_plain
+            and is_apart
+            and not collides
+            and uses.is_valid_before(use, loop)
+            and _is_safe_to_delay(uses, use, loop)
+        ):
             found.append(use)
     return found
 
 
-def _is_own(uses: ArrayUses, use: ArrayUse, loop: Loop) -> bool:
+def _is_safe_to_delay(uses: ArrayUses, use: ArrayUse, loop: Loop) -> bool:
     """Whether storing to an element after a loop cannot undo another thread's store, as it might to a shared flag."""
     is_updated = any(
         use.is_same_element(other) and (not other.writes or isinstance(uses.file.parents[other.node], ast.AugAssign))
         for other in uses.within(loop)
     )
-    always_stores = any(other.writes and use.is_same_element(other) for other in uses.list_certain(loop))
+    always_stores = any(other.writes and use.is_same_element(other) for other in uses.list_unconditional(loop))
     if not (always_stores or uses.is_threads_own(use) or _is_stored_before(uses, use, loop)):
         return False
     return is_updated and any(uses.function.is_local(name) for name in read_names(use.indices or ()))
@@ -84,7 +88,7 @@ def _is_own(uses: ArrayUses, use: ArrayUse, loop: Loop) -> bool:
 
 def _is_stored_before(uses: ArrayUses, use: ArrayUse, loop: Loop) -> bool:
     """Whether a thread stores to an element before a loop, so that it is already taken to be that thread's."""
-    earlier = (other for statement in uses.list_earlier(loop) for other in uses.list_certain(statement))
+    earlier = (other for statement in uses.list_earlier(loop) for other in uses.list_unconditional(statement))
     return any(other.writes and use.is_same_element(other) for other in earlier)
 
 
@@ -104,7 +108,7 @@ def _keep_in_variable(editor: Editor, uses: ArrayUses, loop: Loop, element: Arra
         else:
             convert(first.value)
     else:
-        editor.insert_before(file, loop, [f"{name} = {file.code(element.node)}"])
+        editor.insert_before(file, loop, [f"{name} = {file.text_of(element.node)}"])
     for use in inside:
         statement = file.parents[use.node]
         if isinstance(statement, ast.Assign) and use.writes:
@@ -129,9 +133,8 @@ def _find_first_store(uses: ArrayUses, loop: Loop, element: ArrayUse) -> ast.Ass
         colliding = [use for use in touched if uses.may_collide(element, use)]
         if colliding:
             [first, *rest] = colliding
-            return (
-                statement if not rest and first.is_same_element(element) and statement.targets == [first.node] else None
-            )
+            only_sets_it = not rest and first.is_same_element(element) and statement.targets == [first.node]
+            return statement if only_sets_it else None
         if any(use.name != element.name for use in touched):  # it might overlap, which is not among the assumptions
             return None
     return None

@@ -10,7 +10,7 @@ from workbench.fixing.loops import ArrayUse, ArrayUses
 from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.source import assigned_names, dotted_name, find_all, list_conditions, read_names
-from workbench.fixing.threads import AXES, find_coverage, find_index_names, touches_memory, varies
+from workbench.fixing.threads import AXES, find_coverage, find_index_names, touches_memory, varies_by_thread
 from workbench.fixing.value_types import NUMBERS, KernelTypes, find_cast
 from workbench.fixing.whole_block import remove_early_returns
 
@@ -21,7 +21,7 @@ class _PairLoop(NamedTuple):
     guard: ast.If
     loop: ast.For
     counter: str
-    turns: ast.expr
+    trip_count: ast.expr
     loads: list[ArrayUse]
     conditions: dict[str, list[ast.expr]]  # the parts of the guard, by the index that they test
 
@@ -50,7 +50,7 @@ def _find_pair_loop(uses: ArrayUses) -> _PairLoop | None:
         return None
     conditions: dict[str, list[ast.expr]] = {name: [] for name in indices}
     for condition in list_conditions(guard.test):
-        tested = [name for name in read_names(condition) if name in main.stores and varies(main, name)]
+        tested = [name for name in read_names(condition) if name in main.stores and varies_by_thread(main, name)]
         if len(tested) != 1 or tested[0] not in indices:
             return None
         conditions[tested[0]].append(condition)
@@ -61,11 +61,10 @@ def _find_pair_loop(uses: ArrayUses) -> _PairLoop | None:
         case _:
             return None
     before = guard.body[: guard.body.index(loop)]
-    if not all(isinstance(item, ast.Assign | ast.AugAssign) for item in (*before, *body)) or not all(
-        conditions.values()
-    ):
+    only_assigns = all(isinstance(item, ast.Assign | ast.AugAssign) for item in (*before, *body))
+    if not (only_assigns and all(conditions.values())):
         return None
-    if any(varies(main, name) for name in read_names(count)) or not uses.is_invariant(count, guard):
+    if any(varies_by_thread(main, name) for name in read_names(count)) or not uses.is_invariant(count, guard):
         return None
     loads = uses.within(body)
     written = {owner for use in uses.within(main.body) if use.writes for owner in use.array.owners}
@@ -95,7 +94,7 @@ def _substitute(node: ast.AST, texts: Mapping[str, str]) -> str:
 def _write_tiled(editor: Editor, uses: ArrayUses, found: _PairLoop, tile: int) -> None:
     """Move the loop out of the guard, since every thread must load its element of each tile and reach the barriers."""
     main, file, code = uses.function, uses.file, uses.types.code
-    guard, loop, counter, count = found.guard, found.loop, found.counter, file.code(found.turns)
+    guard, loop, counter, count = found.guard, found.loop, found.counter, file.text_of(found.trip_count)
     indices, cuda, start = find_index_names(main), editor.spell(file, "numba.cuda"), main.new_name("start")
     thread = [main.new_name("tx"), main.new_name("ty")]
     declarations = [f"{thread[0]}, {thread[1]} = {cuda}.threadIdx.x, {cuda}.threadIdx.y"]
@@ -129,10 +128,10 @@ def _write_tiled(editor: Editor, uses: ArrayUses, found: _PairLoop, tile: int) -
         staging += [f"    if {test}:", f"        {cell} = {load}", "    else:", f"        {cell} = 0"]
         at = f"{thread[axis]}, {counter}" if x_takes_counter else f"{counter}, {thread[axis]}"
         tiles[ast.unparse(use.node)] = f"{name}[{at}]"
-    turns = str(tile) if _ignores_zeros(uses, found) else f"min({tile}, {count} - {start})"
+    iterations = str(tile) if _ignores_zeros(uses, found) else f"min({tile}, {count} - {start})"
     body = [_substitute(item, tiles | {counter: f"{start} + {counter}"}) for item in loop.body]
     lines = [*declarations, *_write_start(editor, uses, found), f"for {start} in range(0, {count}, {tile}):", *staging]
-    lines += [f"    {cuda}.syncthreads()", f"    for {counter} in range({turns}):"]
+    lines += [f"    {cuda}.syncthreads()", f"    for {counter} in range({iterations}):"]
     lines += [*(f"        {text}" for text in body), f"    {cuda}.syncthreads()"]
     editor.insert_before(file, guard, lines)
     for statement in guard.body[: guard.body.index(loop) + 1]:
@@ -143,19 +142,19 @@ def _write_start(editor: Editor, uses: ArrayUses, found: _PairLoop) -> Iterator[
     """Write the statements before the loop so that any thread may run them."""
     for statement in found.guard.body[: found.guard.body.index(found.loop)]:
         assert isinstance(statement, ast.Assign | ast.AugAssign)
-        text = uses.file.code(statement)
+        text = uses.file.text_of(statement)
         if touches_memory(uses.types, statement):
             kind = uses.types.of(uses.function, statement.value)
             zero = f"{editor.spell(uses.file, f'numba.{kind}')}(0)" if kind in NUMBERS else "0.0"
             if isinstance(statement, ast.Assign):
-                yield f"{uses.file.code(statement.targets[0])} = {zero}"
-            yield from (f"if {uses.file.code(found.guard.test)}:", f"    {text}")
+                yield f"{uses.file.text_of(statement.targets[0])} = {zero}"
+            yield from (f"if {uses.file.text_of(found.guard.test)}:", f"    {text}")
         else:
             yield text
 
 
 def _ignores_zeros(uses: ArrayUses, found: _PairLoop) -> bool:
-    """Whether a turn adds nothing if all its loads give zero, so that the last tile may be filled out with zeros."""
+    """Whether an iteration adds nothing if all its loads give zero, so that zeros may pad the last tile."""
     zeros = {ast.unparse(use.node) for use in found.loads}
 
     def is_zero(node: ast.expr) -> bool:

@@ -58,7 +58,7 @@ def _use_remainders(code: KernelCode) -> KernelCode:
                     is_quotient = isinstance(quotient, ast.BinOp) and isinstance(quotient.op, ast.FloorDiv)
                     divisor = _read_divisor(quotient, name)
                     if is_quotient and divisor and is_same(divisor, length) and len(main.stores.get(name, ())) == 1:
-                        editor.replace(main.file, node, f"{name} % {as_operand(main.file.code(length))}")
+                        editor.replace(main.file, node, f"{name} % {as_operand(main.file.text_of(length))}")
     return code.edited(editor) if editor else code
 
 
@@ -72,7 +72,7 @@ def _find_tested_length(
         if isinstance(value := main.resolve(name), ast.BinOp) and value in splits
     }
     is_whole = ast.Mod in tested and is_same(main.resolve(tested[ast.Mod]), main.resolve(divisor))
-    return as_operand(main.file.code(tested[ast.FloorDiv])) if is_whole and ast.FloorDiv in tested else ""
+    return as_operand(main.file.text_of(tested[ast.FloorDiv])) if is_whole and ast.FloorDiv in tested else ""
 
 
 def _read_divisor(node: ast.AST, name: str) -> ast.expr | None:
@@ -86,12 +86,12 @@ def _read_divisor(node: ast.AST, name: str) -> ast.expr | None:
 def _find_other_length(code: KernelCode, total: ast.expr, length: ast.expr) -> str:
     """Give the text of the factor by which `length` makes `total`, or "" if the code does not show it."""
     main = code.main
-    quotient = f"({as_operand(main.file.code(total))} // {as_operand(main.file.code(length))})"
+    quotient = f"({as_operand(main.file.text_of(total))} // {as_operand(main.file.text_of(length))})"
     total, length = main.resolve(total), main.resolve(length)
     if isinstance(total, ast.BinOp) and isinstance(total.op, ast.Mult):
         for one, other in (total.left, total.right), (total.right, total.left):
             if is_same(main.resolve(one), length):
-                return as_operand(main.file.code(other))
+                return as_operand(main.file.text_of(other))
     if (
         isinstance(total, ast.Attribute)
         and total.attr == "size"

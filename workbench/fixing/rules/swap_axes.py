@@ -8,7 +8,7 @@ from workbench.fixing.launch_sites import has_fixed_blocks, list_shapes
 from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.source import find_all
-from workbench.fixing.threads import AXES, GEOMETRY, WARP_WIDE, find_coverage, has_opaque_calls, uses_cuda
+from workbench.fixing.threads import AXES, BY_AXIS, GEOMETRY, WARP_WIDE, find_coverage, has_opaque_calls, uses_cuda
 
 
 def _propose(given: RuleInput) -> Iterator[Edit]:
@@ -17,13 +17,13 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         return
     if any(uses_cuda(function, WARP_WIDE) for function in code.functions):
         return
-    attributes = [node for node in find_all(main.body, ast.Attribute) if main.cuda_name(node).startswith(GEOMETRY[:4])]
+    attributes = [node for node in find_all(main.body, ast.Attribute) if main.cuda_name(node).startswith(BY_AXIS)]
     calls = [call for call in find_all(main.body, ast.Call) if main.cuda_name(call) in ("grid", "gridsize")]
     users = [file.parents[call] for call in calls]
     tuples = [
         item.targets[0] for item in users if isinstance(item, ast.Assign) and isinstance(item.targets[0], ast.Tuple)
     ]
-    picks = [item.slice for item in users if isinstance(item, ast.Subscript) and file.code(item.slice).isdigit()]
+    picks = [item.slice for item in users if isinstance(item, ast.Subscript) and file.text_of(item.slice).isdigit()]
     ranks = {int(main.constant(call.args[0]) or 0) for call in calls if call.args}
     rank = max([*ranks, *(AXES.find(node.attr) + 1 for node in attributes)], default=0)
     if len(tuples) + len(picks) < len(calls) or ranks - {rank}:
@@ -36,10 +36,10 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
             end = file.span(node)[1]
             editor.splice(file, end - 1, end, AXES[order[AXES.index(node.attr)]])
         for pick in picks:
-            editor.replace(file, pick, str(order[int(file.code(pick))]))
+            editor.replace(file, pick, str(order[int(file.text_of(pick))]))
         for names in tuples:
             for position in 0, other:
-                editor.replace(file, names.elts[position], file.code(names.elts[order[position]]))
+                editor.replace(file, names.elts[position], file.text_of(names.elts[order[position]]))
         block = next(list_shapes(code)).block[:rank]
         relies_on_shape = find_coverage(code) not in ("guarded", "strided")
         only_reorders = relies_on_shape or (block[0] == block[other] and not has_fixed_blocks(code))

@@ -1,4 +1,4 @@
-"""Do four turns of a short inner loop at once."""
+"""Unroll a short inner loop by four."""
 
 import ast
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
 from workbench.fixing.source import as_operand, assigned_names, find_all
 from workbench.fixing.value_types import KernelTypes
 
-TURNS = 4
+UNROLL_FACTOR = 4
 
 
 def _propose(given: RuleInput) -> Iterator[Edit]:
@@ -32,13 +32,16 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 continue
             if name in assigned_names(body) or uses_outside:
                 continue
-            count, first = as_operand(file.code(stop)), function.new_name(f"first_{name}")
+            count, first = as_operand(file.text_of(stop)), function.new_name(f"first_{name}")
             done, turn, editor = function.new_name("unrolled"), function.new_name("turn"), Editor()
-            lines = [f"{done} = max({count}, 0) // {TURNS} * {TURNS}", f"for {first} in range(0, {done}, {TURNS}):"]
-            lines += [f"    for {turn} in range({TURNS}):", f"        {name} = {first} + {turn}"]
+            lines = [
+                f"{done} = max({count}, 0) // {UNROLL_FACTOR} * {UNROLL_FACTOR}",
+                f"for {first} in range(0, {done}, {UNROLL_FACTOR}):",
+            ]
+            lines += [f"    for {turn} in range({UNROLL_FACTOR}):", f"        {name} = {first} + {turn}"]
             lines += [f"        {ast.unparse(item)}" for item in body]
             editor.insert_before(file, loop, lines)
-            editor.replace(file, loop.iter, f"range({done}, {file.code(stop)})")
+            editor.replace(file, loop.iter, f"range({done}, {file.text_of(stop)})")
             yield Edit(code.version.edited(editor), f"Unroll the loop over {name}", place_of(function, loop))
 
 

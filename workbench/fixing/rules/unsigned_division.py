@@ -8,7 +8,7 @@ from workbench.fixing.code import FunctionCode
 from workbench.fixing.editor import Editor
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
 from workbench.fixing.source import find_all
-from workbench.fixing.threads import classify
+from workbench.fixing.threads import find_grid_value
 from workbench.fixing.value_types import KernelTypes, find_cast
 from workbench.model.formatting import join_names
 
@@ -55,7 +55,7 @@ def _narrow(given: RuleInput, bounds: IntegerBounds, title: str) -> Iterator[Edi
 def _has_product(function: FunctionCode, node: ast.expr) -> bool:
     """Whether a value may be as large as a product in it. A thread's index and a remainder are not."""
     node = function.resolve(node)
-    if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Mod) or classify(function, node):
+    if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Mod) or find_grid_value(function, node):
         return False
     return isinstance(node.op, ast.Mult) or _has_product(function, node.left) or _has_product(function, node.right)
 
