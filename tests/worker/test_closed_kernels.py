@@ -47,7 +47,7 @@ def analyse(clock, *compilers):
 def test_it_is_timed_and_only_the_buffers_that_it_changes_are_restored(clock):
     runner, [profiler], [kernel] = analyse(clock, CLOSED)
     assert (set(kernel.timings), kernel.pending, kernel.missing["counting"]) == ({"cold", "warm"}, (), "no PTX")
-    assert (profiler.replay.carried, runner.excuses_fault) == ([1], False)
+    assert (profiler.replay.carried, runner.had_tolerated_fault) == ([1], False)
 
 
 def test_its_fault_costs_only_its_own_figures(clock, monkeypatch):
@@ -57,6 +57,6 @@ def test_its_fault_costs_only_its_own_figures(clock, monkeypatch):
 
     monkeypatch.setattr("workbench.measure.replay.find_changed_buffers", fault)
     runner, _, [closed, other] = analyse(clock, CLOSED, OWN_PTX)
-    assert runner.excuses_fault and not closed.pending
+    assert runner.had_tolerated_fault and not closed.pending
     assert closed.missing["replay"] == "the replay of closed faulted, so it needs memory that gpuwb could not copy"
     assert other.ablation and other.value("gld_transactions") == 2

@@ -18,7 +18,7 @@ class LiveCell(NamedTuple):
 
     path: str  # ends in its prompt, as `In[3]`
     text: str
-    lines_removed: int  # from its top, by IPython, whose line numbers are so much lower than those beside the cell
+    lines_removed: int  # from its top by IPython. Add this to IPython's line numbers to get those that Jupyter shows
 
 
 def get_shell() -> Any:

@@ -59,8 +59,9 @@ def _dump(function: Callable[..., object], file: IO[bytes]) -> "_Pickler":
     except (OSError, UsageError):
         raise
     except Exception as error:  # any object's own way of pickling may raise anything
+        culprit = _name_unpicklable_variable(pickler) or "something that it uses"
         raise UsageError(
-            f"the function runs in a process of its own, and {_name_culprit(pickler) or 'something that it uses'} "
+            f"the function runs in a process of its own, and {culprit} "
             f"cannot be copied there: {error}. Make that inside the function"
         ) from None
     return pickler
@@ -107,7 +108,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(item) is np.ndarray and _is_pinned(item):
             return _Rebuilder("make_pinned_array"), (item.copy(order="K"),)
         elif type(item).__module__.startswith("numba.") and not isinstance(item, type):
-            return _find_importable_name(item) or self._reduce_numbas(item)
+            return _find_importable_name(item) or self._reduce_numba_object(item)
         return super().reducer_override(item)
 
     def _reduce_code(self, code: CodeType) -> Any:
@@ -116,7 +117,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             code = _move_code(code, cell)
         return marshal.loads, (marshal.dumps(code),)  # cloudpickle would drop its file name
 
-    def _reduce_numbas(self, item: Any) -> Any:
+    def _reduce_numba_object(self, item: Any) -> Any:
         """Reduce an object whose own pickle would fail, or would lose what decides how a kernel runs."""
         match type(item).__name__:
             case "CUDADispatcher" if not item._can_compile and item.overloads:
@@ -201,8 +202,8 @@ def _write_device_memory(buffers: list[range], file: IO[bytes]) -> None:
             file.write(cuda.from_cuda_array_interface(layout).copy_to_host())
 
 
-def _name_culprit(failed: _Pickler) -> str | None:
-    """Name the variable that could not be pickled. It belongs to the latest function that has such a one."""
+def _name_unpicklable_variable(failed: _Pickler) -> str | None:
+    """Name the variable that could not be pickled. The functions that were reached last are searched first."""
     for function in reversed(failed.functions):
         is_inner = "<" in function.__qualname__ and is_user_file(function.__code__.co_filename)
         if function.__module__ != "__main__" and not is_inner:  # it is a library's, or went by its name alone

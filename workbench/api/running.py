@@ -146,14 +146,15 @@ def fix(
     settings = options.read_settings(
         device=str(device), model=model, timeout_s=timeout, scope=FIXING, python=_as_text(python), nvcc=_as_list(nvcc)
     )
+    budget_s = (
+        None if budget is None else options.read_seconds(str(budget), option="budget", takes="a time such as 30s")
+    )
     job = FixJob(
         _name_target(target),
         _format_overrides(params or {}),
         [str(each) for each in args],
         tolerance=options.read_tolerance(tolerance),
-        budget_s=None
-        if budget is None
-        else options.read_seconds(str(budget), option="budget", takes="a time such as 30s"),
+        budget_s=budget_s,
         kernels=_as_list(kernel),
     )
     return _run_job(job, settings, None)

@@ -390,7 +390,7 @@ def fix(
     timeout: TimeoutOption = DEFAULTS.timeout_s,
 ) -> None:
     """Try edits on a program's kernels, and print a patch with its measured speed-up. It runs the program twice."""
-    from workbench.cli.fix import PatchOptions, fix_and_print, print_recorded_fix
+    from workbench.cli.fix import FixOutputOptions, fix_and_print, print_recorded_fix
     from workbench.session.patch_files import check_patch_path
 
     if device == "recording":
@@ -414,8 +414,8 @@ def fix(
         check_patch_path(patch)
         if output and output.resolve() == patch.resolve():
             raise WorkbenchError(f"--patch and -o both name {patch}. Give each a file of its own")
-    patch_options = PatchOptions(format=format, output=output, patch_file=patch, apply=apply)
-    raise typer.Exit(fix_and_print(Workload([job], settings), patch_options))
+    output_options = FixOutputOptions(format=format, output=output, patch_file=patch, apply=apply)
+    raise typer.Exit(fix_and_print(Workload([job], settings), output_options))
 
 
 @app.command()

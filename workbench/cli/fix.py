@@ -23,8 +23,8 @@ from workbench.session.patch_files import apply_patch, save_patch
 
 
 @dataclass(frozen=True, kw_only=True)
-class PatchOptions:
-    """What to do with the results."""
+class FixOutputOptions:
+    """How the results of `gpuwb fix` are printed and saved, and whether its patch is applied."""
 
     format: OutputFormat
     output: Path | None
@@ -32,7 +32,7 @@ class PatchOptions:
     apply: bool
 
 
-def fix_and_print(workload: Workload, options: PatchOptions) -> int:
+def fix_and_print(workload: Workload, options: FixOutputOptions) -> int:
     """Run a fix job, print what it found, and return the exit status."""
     to = choose_destinations(options.format, options.output, workload.settings)
     if not any(isinstance(job, FixJob) and job.target.endswith(CUDA_SUFFIX) for job in workload.jobs):
@@ -48,7 +48,7 @@ def fix_and_print(workload: Workload, options: PatchOptions) -> int:
         except WorkbenchError as error:  # the patch is still wanted
             errors.append(error)
         try:
-            _deliver(run.patch, options)
+            _save_and_apply(run.patch, options)
         except WorkbenchError as error:
             errors.append(error)
     status = decide_exit_status(errors=errors, failed_runs=outcome.failed_runs, signal=outcome.signal)
@@ -63,7 +63,7 @@ def print_recorded_fix(format: OutputFormat) -> None:
     print_fixes(profile, profile.runs[0], to, recording=True)
 
 
-def _deliver(patch: Patch, options: PatchOptions) -> None:
+def _save_and_apply(patch: Patch, options: FixOutputOptions) -> None:
     """Save and apply a patch as asked, once the patched program has run."""
     if patch.state != "finished":
         return

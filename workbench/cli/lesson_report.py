@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from workbench.cli.output_formats import columns, render, write
+from workbench.cli.output_formats import columns, render, write_stdout
 from workbench.learn.answer import Answer, fill_question
 from workbench.learn.lesson import LETTERS, Lesson, ParameterValues, Step
 from workbench.model.profile import Profile
@@ -22,12 +22,12 @@ _PANEL_ROWS = 12
 def print_list(lessons: Sequence[Lesson], as_json: bool) -> None:
     """Print the lessons' names and what each is about."""
     if as_json:
-        write(dumps({"lessons": [_describe_lesson(lesson) for lesson in lessons]}))
+        write_stdout(dumps({"lessons": [_describe_lesson(lesson) for lesson in lessons]}))
     else:
         names = (f"{number} {lesson.path.stem}" for number, lesson in enumerate(lessons, 1))
         how = text(f"gpuwb learn LESSON takes a number or a name: {', '.join(names)}.")
         menu = [line for entry in lesson_text.format_menu(lessons, columns()) for line in entry]
-        write(render(Group(*menu[1:], Text(), how)))
+        write_stdout(render(Group(*menu[1:], Text(), how)))
 
 
 def _describe_lesson(lesson: Lesson) -> dict[str, str]:
@@ -37,7 +37,9 @@ def _describe_lesson(lesson: Lesson) -> dict[str, str]:
 def print_json(lesson: Lesson, answered: AnsweredSteps, profile: Profile, recording: bool) -> None:
     """Print a lesson's questions, answers and figures as JSON."""
     steps = [_describe_step(step, values, answer) for step, values, answer in answered]
-    write(dumps({**_describe_lesson(lesson), "device": device_label(profile.runs[0], recording), "steps": steps}))
+    write_stdout(
+        dumps({**_describe_lesson(lesson), "device": device_label(profile.runs[0], recording), "steps": steps})
+    )
 
 
 def _describe_step(step: Step, values: ParameterValues, answer: Answer) -> dict[str, object]:
@@ -66,7 +68,7 @@ def print_text(lesson: Lesson, answered: AnsweredSteps, profile: Profile, record
         ]
         lines += _draw_panels(step, answer, profile)
         lines += [Text(), *lesson_text.format_answer(step, values, answer, None, columns())]
-    write(render(Group(*lines)))
+    write_stdout(render(Group(*lines)))
 
 
 def _draw_panels(step: Step, answer: Answer, profile: Profile) -> Iterator[Text]:

@@ -62,7 +62,7 @@ FORMATS: dict[OutputFormat, Callable[[Printable], str]] = {
 }
 
 
-def deliver(results: Printable, profile: Profile, to: Destinations) -> None:
+def save_and_print(results: Printable, profile: Profile, to: Destinations) -> None:
     """Save any report of the profile, and then print, which can block on a pager. It prints even if the save fails."""
     try:
         if to.report:
@@ -71,7 +71,7 @@ def deliver(results: Printable, profile: Profile, to: Destinations) -> None:
             say(describe_saved_report(path, written))
     finally:
         if to.printed:
-            write(FORMATS[to.printed](results), "utf-8" if to.printed in REPORT_SUFFIXES.values() else None)
+            write_stdout(FORMATS[to.printed](results), "utf-8" if to.printed in REPORT_SUFFIXES.values() else None)
 
 
 def print_profile(
@@ -85,7 +85,7 @@ def print_profile(
         table=lambda: profile_table(summary, lines),
         shared=lambda format: sharing.share_profile(summary, format, detail or lines),
     )
-    deliver(results, profile, to)
+    save_and_print(results, profile, to)
 
 
 def print_check(profile: Profile, to: Destinations) -> None:
@@ -97,7 +97,7 @@ def print_check(profile: Profile, to: Destinations) -> None:
         table=lambda: profile_table(summary, with_events=False),
         shared=lambda format: sharing.share_check(profile, format),
     )
-    deliver(results, profile, to)
+    save_and_print(results, profile, to)
 
 
 def print_comparison(
@@ -116,7 +116,7 @@ def print_comparison(
         table=lambda: TidyTable(documents.COMPARISON_COLUMNS, documents.comparison_rows(comparison, judged)),
         shared=lambda format: sharing.share_comparison(summary, compare_inputs, limit, format),
     )
-    deliver(results, profile, to)
+    save_and_print(results, profile, to)
     if to.printed is None or to.printed in REPORT_SUFFIXES.values():
         for note in notes:  # they may quote an exception, so a shared report leaves them out
             say(note)
@@ -133,7 +133,7 @@ def print_searches(profile: Profile, to: Destinations, recording: bool) -> None:
         table=lambda: TidyTable(documents.SEARCH_COLUMNS, chain(*map(documents.search_rows, profile.searches))),
         shared=lambda format: sharing.share_searches(ProfileSummary(profile, None, recording), format),
     )
-    deliver(results, profile, to)
+    save_and_print(results, profile, to)
 
 
 def print_fixes(profile: Profile, run: Run, to: Destinations, recording: bool = False) -> None:
@@ -145,7 +145,7 @@ def print_fixes(profile: Profile, run: Run, to: Destinations, recording: bool = 
         table=lambda: fix_table(run.patch or Patch()),
         shared=lambda format: sharing.share_fixes(summary, format),
     )
-    deliver(results, profile, to)
+    save_and_print(results, profile, to)
 
 
 def print_conclusions(searches: Sequence[Search]) -> None:
@@ -153,28 +153,28 @@ def print_conclusions(searches: Sequence[Search]) -> None:
     lines: list[RenderableType] = []
     for search in searches:
         lines += [text(search_name(search), "bold"), *conclusion(search)]
-    write(render(Group(*lines)))
+    write_stdout(render(Group(*lines)))
 
 
-def print_occupancy(question: OccupancyQuery, format: OutputFormat) -> None:
+def print_occupancy(query: OccupancyQuery, format: OutputFormat) -> None:
     """Print the occupancy calculator's answer."""
 
     def refuse(format: SharedFormat) -> str:
         raise UsageError(f"occupancy takes --format text, json or csv, not {format}")
 
     results = Printable(
-        text=lambda width: occupancy_text(question, width),
-        document=lambda: occupancy_document(question),
-        table=lambda: occupancy_table(question),
+        text=lambda width: occupancy_text(query, width),
+        document=lambda: occupancy_document(query),
+        table=lambda: occupancy_table(query),
         shared=refuse,
     )
-    write(FORMATS[format](results))
+    write_stdout(FORMATS[format](results))
 
 
-def print_doctor(findings: MachineFacts, format: OutputFormat) -> None:
+def print_doctor(facts: MachineFacts, format: OutputFormat) -> None:
     """Print the doctor's report, which has only text and JSON."""
-    diagnosis = diagnose(findings)
-    write(render(doctor_text(diagnosis, columns())) if format == "text" else doctor_json(diagnosis, findings))
+    diagnosis = diagnose(facts)
+    write_stdout(render(doctor_text(diagnosis, columns())) if format == "text" else doctor_json(diagnosis, facts))
 
 
 def columns() -> int:
@@ -187,7 +187,7 @@ def render(report: RenderableType) -> str:
     return render_to_string(report, columns(), sys.stdout.isatty() or None)
 
 
-def write(output: str, encoding: str | None = None) -> None:
+def write_stdout(output: str, encoding: str | None = None) -> None:
     """Write to stdout, by default in its own encoding. A reader that has stopped reading is no error."""
     try:
         sys.stdout.buffer.write(output.encode(encoding or sys.stdout.encoding, "replace"))

@@ -30,7 +30,7 @@ from workbench.protocol.messages import Event, PatchChanged, Progress, Scope, Tr
 
 AS_GOOD = 1.02  # an earlier edit is preferred unless a later one gains this much more
 MOST_EDITS = 10  # of one kernel
-FAR_SMALLER_ERROR = 10  # times
+FAR_SMALLER_ERROR = 10  # a second edit of one kind is offered only if the first has over this many times its error
 
 
 class Fixer:

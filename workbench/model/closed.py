@@ -11,7 +11,7 @@ _WITHOUT_PTX = ("trace", "replay", "hardware")  # the experiments that need none
 
 
 def lacks_ptx_for(kernel: Kernel, experiment: str) -> bool:
-    """Say whether being closed is all the reason that a kernel has no figures from an experiment."""
+    """Say whether a kernel has no figures from an experiment only because it is closed."""
     if kernel.compiler != CLOSED:
         return False
     return experiment not in _WITHOUT_PTX or kernel.missing.get(experiment) == TOO_SMALL_TO_REPLAY

@@ -22,9 +22,14 @@ Spent = Literal["kernels", "copies", "compiling", "capturing", "idle"]  # what a
 Direction = Literal["to_device", "to_host", "on_device"]
 ExperimentStatus = Literal["pending", "done", "missing"]
 BugKind = Literal["race", "uninitialized", "bounds", "barrier"]
-# Two arguments share the array's memory; the kernel has `grid.sync()`; the array is in dynamic shared memory; the
-# address is not aligned; a thread holds a lock; a shuffle took the value from an absent lane
-BugCircumstance = Literal["aliased", "cooperative", "dynamic", "misaligned", "locked", "shuffled"]
+BugCircumstance = Literal[
+    "aliased",  # two arguments share the array's memory
+    "cooperative",  # the kernel has `grid.sync()`
+    "dynamic",  # the array is in dynamic shared memory
+    "misaligned",  # the address is not aligned
+    "locked",  # a thread holds a lock
+    "shuffled",  # a shuffle took the value from an absent lane
+]
 BugScope = Literal["warp", "block", "grid"]  # the smallest group that holds both threads of a race
 Dim3 = tuple[int, int, int]
 

@@ -45,12 +45,7 @@ def parse_target(text: str, arguments: Sequence[str]) -> Target:
     file, colon, function = text.rpartition(":")
     if not colon or Path(text).is_file():
         file, function = text, ""
-    if not Path(file).is_file():
-        raise UsageError(f"{file} is neither a file nor a sample; the samples are {', '.join(SAMPLES)}")
-    if file.endswith(PROFILE_SUFFIX):
-        raise UsageError(f"{file} is a saved profile, and not a program. To view it: gpuwb open {shlex.quote(file)}")
-    if Path(file).suffix.lower() in REPORT_SUFFIXES:
-        raise UsageError(f"{file} is a report, and not a program")
+    _check_is_source(file)
     if file.endswith(NOTEBOOK_SUFFIX):
         if function:
             raise UsageError(
@@ -62,6 +57,21 @@ def parse_target(text: str, arguments: Sequence[str]) -> Target:
         if function:
             raise UsageError(f"a CUDA C++ program is run whole, as {file}. To keep one kernel, use --kernel {function}")
         return Target("cuda", file, arguments=tuple(arguments))
+    if function:
+        return Target("function", str(Path(file).absolute()), function, tuple(arguments))
+    return Target("script", file, arguments=tuple(arguments))
+
+
+def _check_is_source(file: str) -> None:
+    """Raise, with what to do instead, unless a file is a notebook, a .cu file or something for Python to run."""
+    if not Path(file).is_file():
+        raise UsageError(f"{file} is neither a file nor a sample; the samples are {', '.join(SAMPLES)}")
+    if file.endswith((NOTEBOOK_SUFFIX, CUDA_SUFFIX)):
+        return
+    if file.endswith(PROFILE_SUFFIX):
+        raise UsageError(f"{file} is a saved profile, and not a program. To view it: gpuwb open {shlex.quote(file)}")
+    if Path(file).suffix.lower() in REPORT_SUFFIXES:
+        raise UsageError(f"{file} is a report, and not a program")
     if file.endswith(CPP_SUFFIXES):
         raise UsageError(f'a CUDA C++ program is named by a .cu file, as in: gpuwb run kernels.cu --nvcc "{file}"')
     if _is_executable(Path(file)):
@@ -70,9 +80,6 @@ def parse_target(text: str, arguments: Sequence[str]) -> Target:
             f"{file} is a built program. Give its .cu file instead, or record it with Nsight Systems and open that: "
             f"nsys profile --export=sqlite -o report {command} && gpuwb open report.sqlite"
         )
-    if function:
-        return Target("function", str(Path(file).absolute()), function, tuple(arguments))
-    return Target("script", file, arguments=tuple(arguments))
 
 
 def _is_executable(path: Path) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 
 from workbench.model.changes import LEAST_REGISTERS, MOST_REGISTERS
 from workbench.model.errors import WorkbenchError
+from workbench.model.host import Steady
 from workbench.model.metrics import METRICS
 from workbench.model.profile import (
     MOST_EVENTS,
@@ -94,15 +95,19 @@ def _run_problems(run: Run, profile: Profile) -> Iterator[str]:
             yield f"kernel {kernel.name} {problem}"
 
 
+def _steady_problems(steady: Steady) -> Iterator[str]:
+    if steady.time_ns < 1 or steady.end_ns < steady.start_ns:
+        yield "its steady state takes no time"
+    if max(steady.idle_ns, steady.copies_ns, *steady.kernels_ns.values()) > steady.time_ns:
+        yield "its steady state has a part that is longer than the whole"
+    if not _are_times(steady.step_samples_ns or (1,)):
+        yield "its steady state has a step that takes no time"
+
+
 def _host_problems(run: Run) -> Iterator[str]:
     """Check the steady state, the host lines and the NVTX ranges, and whatever refers to them."""
-    if steady := run.steady:
-        if steady.time_ns < 1 or steady.end_ns < steady.start_ns:
-            yield "its steady state takes no time"
-        if max(steady.idle_ns, steady.copies_ns, *steady.kernels_ns.values()) > steady.time_ns:
-            yield "its steady state has a part that is longer than the whole"
-        if not _are_times(steady.step_samples_ns or (1,)):
-            yield "its steady state has a step that takes no time"
+    if run.steady:
+        yield from _steady_problems(run.steady)
     if len({(host.file, host.line) for host in run.host_lines}) < len(run.host_lines):
         yield "it lists a host line twice"
     for host in run.host_lines:
@@ -134,9 +139,8 @@ def _track_problems(chunks: tuple[bytes, ...], count: int, wall_ns: int, name: s
         return
     if _has_event_outside(events, wall_ns):
         yield f"its track of {name} has an event outside the run"
-    if (
-        (events["what"] < 0) | (events["what"] >= count) | (events["stream"] < HOST) | (events["stream"] > count)
-    ).any():
+    what, streams = events["what"], events["stream"]
+    if ((what < 0) | (what >= count) | (streams < HOST) | (streams > count)).any():
         yield f"its track of {name} has an event of none of them"
 
 

@@ -38,8 +38,12 @@ GREETING = b"\ngpuwb worker\n"  # what comes before it, such as a login message,
 OTHER_VERSION = 86  # the exit status of a worker whose `fingerprint` differs
 
 
-# Whether to look for bugs: not at all, while profiling if the device is the emulator, or instead of profiling
-Checking = Literal["off", "on emulator", "only"]
+# When to look for bugs
+Checking = Literal[
+    "off",
+    "on emulator",  # while profiling, if the device is the emulator
+    "only",  # instead of profiling, on any device
+]
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -452,7 +456,7 @@ def expect_reply(reply: Reply, expected: type[ReplyType]) -> ReplyType | Failure
 
 
 def fingerprint() -> str:
-    """Digest the messages' source, so that two installations can tell whether they understand each other."""
+    """Digest the source of all that is sent, so that two installations can tell whether they understand each other."""
     modules = sys.modules[__name__], fixes, host, metrics, profile, study, target
     sources = (Path(module.__file__ or "").read_bytes() for module in modules)
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -12,16 +12,17 @@ from workbench.model.errors import TargetError, UsageError, WorkbenchError
 from workbench.model.fixable import check_fixable, explain_unfixable_run
 from workbench.model.fixes import Fix, Patch
 from workbench.model.profile import Run
-from workbench.model.study import format_typed
 from workbench.model.target import parse_target
 from workbench.protocol import messages
 from workbench.protocol.messages import Failure, Scope
-from workbench.session.jobs import FIXING, FixJob, Overrides
+from workbench.session.jobs import FIXING, FixJob, as_overrides
 from workbench.session.options import check_kernel_patterns
 from workbench.session.session import Session
 from workbench.session.updates import find_child_runs, find_run, with_run
 
-_PIPED = "If the program reads its standard input, give that from a file with <: a pipe cannot be read twice."
+_PIPED_INPUT_ADVICE = (
+    "If the program reads its standard input, give that from a file with <: a pipe cannot be read twice."
+)
 
 
 class FixRunner:
@@ -39,10 +40,10 @@ class FixRunner:
         if not session.settings.via and parse_target(job.target, job.arguments).kind == "sample":
             raise UsageError(f"gpuwb fix edits your own files, and {job.target} is a sample")
         try:
-            is_held = job.chosen is not None and self._holds(job)
-            run = self._held if is_held and self._held else await self._record(job)
-            if run.error is None and not run.stopped:
-                if not is_held:
+            held = None if job.chosen is None else self._find_held_run(job)
+            run = held or await self._record(job)
+            if _ran_to_end(run):
+                if not held:
                     await self._search(run, job, None)
                 if job.chosen is not None:
                     await self._search(run, job, job.chosen)
@@ -51,10 +52,13 @@ class FixRunner:
         finally:
             session.announce(None)
 
-    def _holds(self, job: FixJob) -> bool:
+    def _find_held_run(self, job: FixJob) -> Run | None:
+        """Find the target's run, if it has been searched and the worker still holds its calls."""
         held = self._held
-        now = held and find_run(self.session.profile, held.id)
-        return bool(held and now and now.patch and held.target == job.name and held.id in self.session.live)
+        if not (held and held.target == job.name and held.id in self.session.live):
+            return None
+        now = find_run(self.session.profile, held.id)
+        return held if now and now.patch else None
 
     async def _record(self, job: FixJob) -> Run:
         """Run the target with every call logged. A study runs once, with the first value of each parameter."""
@@ -66,13 +70,13 @@ class FixRunner:
         try:
             overrides = job.overrides
             if ":" in job.name:
-                first = (await session.plan(job.target, overrides, job.arguments)).runs[0]
-                overrides = {name: [format_typed(value)] for name, value in first.items()}
+                planned = await session.plan(job.target, overrides, job.arguments)
+                overrides = as_overrides(planned.runs[0])
             [self._held] = await session.run(job.target, overrides, job.arguments, keep=True, label=job.name)
         finally:
             session.settings = settings
         run = self._held
-        if run.error is None and not run.stopped:
+        if _ran_to_end(run):
             check_kernel_patterns(Scope(kernels=tuple(job.kernels)), [run, *find_child_runs(session.profile, run.id)])
             if reason := explain_unfixable_run(run):
                 raise UsageError(reason)
@@ -95,7 +99,7 @@ class FixRunner:
         """Run the patched program. If it fails or is slower, try once more without the edits that may be why."""
         notes: list[str] = []
         dropped: set[str] = set()
-        for is_last in False, True:
+        for may_retry in True, False:
             patch = self._get_patch(run)
             if not patch.files:
                 break
@@ -106,16 +110,14 @@ class FixRunner:
                 self._put_patch(run, replace(patch, patched_run=compare_patched_run(run, patched)))
                 break
             kept = [fix.key for fix in patch.fixes if fix.in_patch and fix.key not in suspects]
-            if kept and not is_last and run.id in self.session.live:
+            if kept and may_retry and run.id in self.session.live:
                 await self._search(run, job, kept)
             else:
                 suspects = {fix.key for fix in patch.fixes if fix.in_patch}
-                self._put_patch(
-                    run, replace(patch, files=(), kernels=tuple(replace(k, speedup=None) for k in patch.kernels))
-                )
-            notes.append(f"{_name_edits(suspects, patch.fixes)} taken out: with the patch, {fault}.")
-            if patched.error is not None and _is_input_piped() and _PIPED not in notes:
-                notes.append(_PIPED)
+                self._put_patch(run, _without_files(patch))
+            notes.append(_explain_removal([fix for fix in patch.fixes if fix.key in suspects], fault))
+            if patched.error is not None and _is_input_piped() and _PIPED_INPUT_ADVICE not in notes:
+                notes.append(_PIPED_INPUT_ADVICE)
             dropped |= suspects
         patch = self._get_patch(run)
         fixes = tuple(fix for fix in patch.fixes if fix.key not in dropped)
@@ -128,15 +130,12 @@ class FixRunner:
         session.announce(f"running {run.name} with the patch")
         files = {file.path: file.after for file in patch.files}
         settings = replace(session.settings, scope=Scope(keeps_arrays=False, logs_calls=True), patched=files)
-        tracer = Session(settings, output=session.output)
-        session.helpers.append(tracer)
-        overrides: Overrides = {name: [format_typed(value)] for name, value in run.params.items()}
+        overrides = as_overrides(run.params)
         self._rewind_input()
         try:
-            [patched] = await tracer.run(job.target, overrides, job.arguments, keep=True, label=job.name)
+            async with session.open_helper(settings) as tracer:
+                [patched] = await tracer.run(job.target, overrides, job.arguments, keep=True, label=job.name)
         finally:
-            await tracer.close()
-            session.helpers.remove(tracer)
             session.notice = None
         return patched
 
@@ -154,6 +153,15 @@ class FixRunner:
         self.session.changed()
 
 
+def _ran_to_end(run: Run) -> bool:
+    return run.error is None and not run.stopped
+
+
+def _without_files(patch: Patch) -> Patch:
+    """Return a patch that changes no file, and so claims no speed-up."""
+    return replace(patch, files=(), kernels=tuple(replace(kernel, speedup=None) for kernel in patch.kernels))
+
+
 def _find_input_position() -> int | None:
     """The position in standard input, if that is a file."""
     with contextlib.suppress(OSError):
@@ -168,6 +176,8 @@ def _is_input_piped() -> bool:
     return False
 
 
-def _name_edits(keys: set[str], fixes: Sequence[Fix]) -> str:
-    titles = [f'"{fix.title}"' for fix in fixes if fix.key in keys]
-    return f"{' and '.join(titles)} {'was' if len(titles) == 1 else 'were'}"
+def _explain_removal(fixes: Sequence[Fix], fault: str) -> str:
+    """Say which edits were taken out of the patch, and why."""
+    titles = " and ".join(f'"{fix.title}"' for fix in fixes)
+    verb = "was" if len(fixes) == 1 else "were"
+    return f"{titles} {verb} taken out: with the patch, {fault}."

@@ -133,6 +133,11 @@ def list_compare_jobs(
     return [*runs, CompareJob(inputs, arguments, gate_limit)]
 
 
+def as_overrides(params: Mapping[str, Value]) -> Overrides:
+    """Give the overrides with which a study makes just the run that has these values."""
+    return {name: [format_typed(value)] for name, value in params.items()}
+
+
 def find_run_with(profile: Profile, target: str, values: Mapping[str, Value]) -> Run | None:
     """Find the target's run that has these values, and the study's defaults for its other parameters."""
     for run in profile.runs:

@@ -29,24 +29,20 @@ async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str
     )
     session.changed()
     await session.close()  # its worker's launches are no longer needed, and the scripts may need the memory
-    tracer = Session(
-        replace(session.settings, scope=replace(session.settings.scope, keeps_arrays=False)), output=session.output
-    )
-    session.helpers.append(tracer)
+    trace_only = replace(session.settings, scope=replace(session.settings.scope, keeps_arrays=False))
     try:
-        for number in range(1, MOST_ROUNDS + 1):
-            # Each round reverses the order of the one before, so that drift favours neither script.
-            for label in reversed(labels) if number % 2 else labels:
-                session.announce(f"running {label} again, round {number}")
-                [rerun] = await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
-                _add_rerun(session, rerun)
-            if number % ROUNDS_AT_A_TIME == 0:
-                labels = _list_undecided(session.profile, job, scripts)
+        async with session.open_helper(trace_only) as tracer:
+            for number in range(1, MOST_ROUNDS + 1):
+                # Each round reverses the order of the one before, so that drift favours neither script.
+                for label in reversed(labels) if number % 2 else labels:
+                    session.announce(f"running {label} again, round {number}")
+                    [rerun] = await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
+                    _add_rerun(session, rerun)
+                if number % ROUNDS_AT_A_TIME == 0:
+                    labels = _list_undecided(session.profile, job, scripts)
     except WorkbenchError as error:
         return [f"The running time is judged by the runs so far, since {error}."]
     finally:
-        await tracer.close()
-        session.helpers.remove(tracer)
         session.announce(None)
     return []
 

@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.profile import Run
-from workbench.model.study import format_typed
 from workbench.session.jobs import (
     AnalyseJob,
     CompareJob,
@@ -23,6 +22,7 @@ from workbench.session.jobs import (
     TargetJob,
     TuneJob,
     Workload,
+    as_overrides,
     find_run_with,
 )
 from workbench.session.options import check_kernel_patterns
@@ -215,7 +215,7 @@ class JobRunner:
             for values in job.parameter_sets:
                 run = find_run_with(session.profile, job.target, values)
                 if job.again or not run or run.id not in session.live or describe_cut(run):
-                    overrides = {name: [format_typed(value)] for name, value in {**defaults, **values}.items()}
+                    overrides = as_overrides({**defaults, **values})
                     [run] = await session.run(job.target, overrides, keep=True, only_bugs=job.only_bugs)
                 runs.append(run)
                 if describe_cut(run):

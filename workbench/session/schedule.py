@@ -1,6 +1,6 @@
 """The order in which the screen makes and analyses the samples' runs.
 
-Runs take each step of their analysis in turn, so that ptxas builds one's kernels while the worker rewrites the next's.
+The steps of different runs are interleaved, so that ptxas builds one's kernels while the worker rewrites the next's.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +16,7 @@ from workbench.session.jobs import AnalyseJob, Job, RunJob
 def start_with_defaults(jobs: Sequence[Job]) -> list[Job]:
     """Cut each job to its first run, if the jobs only profile several samples. `list_variants` gives the rest.
 
-    Samples share the worker, so taking turns costs nothing. A user's targets might each need a new one.
+    Samples share the worker, so interleaving them costs nothing. A user's targets might each need a new one.
     """
     samples = [job for job in jobs if isinstance(job, RunJob) and job.target in RECORDED]
     if len(samples) < 2 or len(samples) < len(jobs):
@@ -73,4 +73,6 @@ def rank_job(job: Job, targets: Sequence[str], chosen_runs: Collection[str]) -> 
         return 0, max(1, step), sample  # a sample's first builds start before the next one runs
     if isinstance(job, AnalyseJob) and job.run_id in chosen_runs:
         return 1, step, sample
-    return 2 if awaits_verdict else 3, sample, step
+    if awaits_verdict:
+        return 2, sample, step
+    return 3, sample, step

@@ -1,10 +1,11 @@
 """The front end's handle on a worker: runs targets, gathers a profile, and restarts the worker after a fault."""
 
 import asyncio
+import contextlib
 import shlex
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
@@ -71,7 +72,7 @@ class Session:
         self._worker: WorkerProcess | None = None
         self._spare: WorkerProcess | None = None
         self._closing: WorkerProcess | None = None
-        self.helpers: list[Session] = []  # a search's other sessions, which `kill` reaches too
+        self.helpers: list[Session] = []  # the further sessions that a job has started, which `kill` reaches too
         self._request_lock = asyncio.Lock()  # the worker takes one request at a time
         self._step: Progress | None = None  # what `progress` goes back to when a launch has ended
         self._fraction: float | None = None  # of a target's runs that have been made, if it has several
@@ -108,23 +109,25 @@ class Session:
         The runs of a program's child processes are only in `profile`.
         `only` is for samples: on a GPU, such a run is only timed, and then stays in `paused`.
         """
-        short, made = label or PurePath(target).name, []
+        name, made = label or PurePath(target).name, []
         try:
             self._stopping = False
-            plan = await self._plan(target, overrides or {}, arguments, keep)
+            plan = await self._plan(target, overrides or {}, arguments, beside=keep)
             assert self.device
             if isinstance(plan, Failure):
-                run = new_run(self.profile, self.device, short, {}, {})
+                run = new_run(self.profile, self.device, name, {}, {})
                 return [self._put(replace(run, error=plan.error, error_message=plan.error_message))]
-            self.run_counts[short] = len(plan.runs)
+            self.run_counts[name] = len(plan.runs)
             for number, params in enumerate(plan.runs):
                 if only not in (None, number):
                     continue
                 self._fraction = number / len(plan.runs) if len(plan.runs) > 1 else None
-                run = replace(new_run(self.profile, self.device, short, params, plan.choices), options=plan.options)
+                run = replace(new_run(self.profile, self.device, name, params, plan.choices), options=plan.options)
                 kept = keep or self.keep_live
                 last = number == len(plan.runs) - 1 and not kept
-                request = messages.Execute(target, tuple(arguments), run, kept, last, only_bugs, only is not None)
+                request = messages.Execute(
+                    target, tuple(arguments), run, keep=kept, last=last, only_bugs=only_bugs, pauses=only is not None
+                )
                 made.append(await self._execute(request))
                 if self._stopping:
                     break
@@ -245,6 +248,17 @@ class Session:
                 worker.kill()
         for helper in self.helpers:
             helper.kill()
+
+    @contextlib.asynccontextmanager
+    async def open_helper(self, settings: Settings) -> AsyncIterator["Session"]:
+        """Give a further session, with its own worker and profile. It prints here, and `kill` reaches it too."""
+        helper = Session(settings, output=self.output)
+        self.helpers.append(helper)
+        try:
+            yield helper
+        finally:
+            await helper.close()
+            self.helpers.remove(helper)
 
     def keep_previous(self, run: Run | None) -> None:
         """Keep a run that is being made again in `previous`, unless it has no kernels to compare."""

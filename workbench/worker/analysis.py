@@ -24,8 +24,8 @@ class ExperimentRunner:
     def __init__(self, settings: Settings, timer: Timer | None, send: Callable[[Event], None]) -> None:
         self.settings, self.timer, self.send = settings, timer, send
         self.replaying: KernelProfiler | None = None  # to be blamed for a fault or a hang
-        self.excuses_fault = False  # whether the GPU has faulted in a way that fails no run
-        self._at_risk: tuple[Run, Sequence[KernelProfiler]] | None = None
+        self.had_tolerated_fault = False  # whether the GPU has faulted in a way that fails no run
+        self._at_risk: tuple[Run, Sequence[KernelProfiler]] | None = None  # while replays that may fault are made
 
     def analyse(self, run: Run, profilers: list[KernelProfiler], pauses: bool) -> Iterator[None]:
         """Make every experiment on a run that has ended. Sends each kernel's updates, and then the finished run.
@@ -46,11 +46,12 @@ class ExperimentRunner:
             if profilers and timer.has_real_clock and run.device.card == timer.gpu.info.card:
                 with contextlib.suppress(DeviceError):  # the server reports a fault
                     run = replace(run, device=replace(run.device, ceilings=measure_ceilings(timer)))
-        self._at_risk = run, profilers  # the rest come last, so that a fault or a hang costs only their own figures
+        # Replays that may fault come last, so that a fault or a hang costs only their own figures.
+        self._at_risk = run, profilers
         try:
             self._run_stages(run, [profiler for profiler in profilers if profiler not in safe])
         except DeviceError:
-            self.excuse("faulted")
+            self.tolerate_fault("faulted")
             return
         finally:
             self._at_risk = None
@@ -59,18 +60,23 @@ class ExperimentRunner:
             add_hardware_counters(profilers)
         self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
 
-    def excuse(self, event: str) -> bool:
-        """Finish the run without its last figures, if the replay that faulted or hung was one that might."""
+    def tolerate_fault(self, event: str) -> bool:
+        """If the replay that faulted or hung has `may_fault`, finish the run without its remaining figures.
+
+        Return whether it did so. Any other fault fails the run.
+        """
         if not self._at_risk:
             return False
-        (run, profilers), self.excuses_fault = self._at_risk, True
+        run, profilers = self._at_risk
+        self.had_tolerated_fault = True
         name = self.replaying.kernel.name if self.replaying else "a kernel"
         reason = f"the replay of {name} {event}, so it needs memory that gpuwb could not copy"
         if self.replaying and "replay" in self.replaying.kernel.missing:  # where the driver's words say less
             self.replaying.update(missing=self.replaying.kernel.missing | {"replay": reason})
+        hardware = ["hardware"] if self.settings.hardware else []
         for profiler in profilers:
             profiler.replay = None
-            profiler.mark_missing(reason, *profiler.kernel.pending, *["hardware"] * self.settings.hardware)
+            profiler.mark_missing(reason, *profiler.kernel.pending, *hardware)
         self.send(RunChanged(replace(run, kernels=tuple(profiler.kernel for profiler in profilers))))
         return True
 

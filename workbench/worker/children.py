@@ -33,8 +33,9 @@ if TYPE_CHECKING:
     from workbench.recorder.handover import ReceivedRun
 
 MOST_REPLAYED_CHILDREN = 8
-NOTICE_S = 0.5  # for a child that was told to end just as the program ended, to say that it is ending
-STOPPING_S = 5.0  # likewise, if the program was stopped and its children were interrupted
+# How long to wait, once the program has ended, for a child to send `ChildEnding`, and then for its hand-over.
+NOTICE_S = 0.5
+STOPPING_S = 5.0  # instead of NOTICE_S, if the program was stopped and its children were interrupted
 HAND_OVER_S = 60.0
 _DECODER = msgspec.msgpack.Decoder(ChildEvent)
 
@@ -50,7 +51,7 @@ class ChildProcess:
     failure: Failure | None = None
     is_ending: bool = False
     was_left_running: bool = False
-    followed_exec: bool = False  # the program with which it replaced itself was recorded too
+    followed_exec: bool = False  # it called exec, and the new program was recorded too
     finished: threading.Event = field(default_factory=threading.Event)  # it has handed over, or has gone
 
 
@@ -60,7 +61,7 @@ class Children:
 
     processes: list[ChildProcess] = field(default_factory=list)  # in the order in which they were started
     unrecorded: int = 0  # that imported a CUDA library, but could not start the recorder
-    followed_exec: bool = False  # the program with which the program itself replaced itself was recorded
+    followed_exec: bool = False  # the parent itself called exec, and the new program was recorded too
 
 
 class ChildListener:

@@ -17,11 +17,14 @@ class PausedAnalyses:
 
     def advance(self, run_id: str) -> None:
         """Make a run's next step, if it has one. The run is forgotten after its last, or after one that raises."""
-        steps = self._remaining.pop(run_id, iter(()))
-        made = self.steps_made.pop(run_id, 0)
-        for _ in steps:
-            self._remaining[run_id], self.steps_made[run_id] = steps, made + 1
-            break
+        if run_id not in self._remaining:
+            return
+        steps, made = self._remaining.pop(run_id), self.steps_made.pop(run_id)
+        try:
+            next(steps)
+        except StopIteration:
+            return
+        self._remaining[run_id], self.steps_made[run_id] = steps, made + 1
 
     def finish(self, run_ids: Iterable[str]) -> None:
         """Make all the steps that these runs have left."""

@@ -33,8 +33,7 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
     """
     used = [child for child in children.processes if not child.received or _has_results(child.received)]
     program = _note_exec(program, children.followed_exec)
-    unrecorded = tuple(_describe_unrecorded(children.unrecorded))
-    program = replace(program, notes=(*program.notes, *unrecorded), may_lack_kernels=bool(unrecorded))
+    program = _note_unrecorded(program, children.unrecorded)
     if not used:
         return program, []
     program = replace(program, notes=tuple(note for note in program.notes if note != NO_KERNELS))
@@ -51,13 +50,10 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
             process=name,
         )
         if len(cards) > 1 and run.device.card:
-            run = replace(
-                run,
-                notes=(*run.notes, f"The processes used {len(cards)} GPUs, and this one used card {run.device.card}."),
-            )
+            note = f"The processes used {len(cards)} GPUs, and this one used card {run.device.card}."
+            run = replace(run, notes=(*run.notes, note))
         if number == 1 and not has_own_run:
-            run = replace(run, id=program.id, exit_status=program.exit_status, notes=(*run.notes, *unrecorded))
-            run = replace(run, may_lack_kernels=bool(unrecorded))
+            run = _note_unrecorded(replace(run, id=program.id, exit_status=program.exit_status), children.unrecorded)
         runs.append(ChildRun(run, child.received))
     return program if has_own_run else None, runs
 
@@ -116,9 +112,12 @@ def _note_exec(run: Run, was_followed: bool) -> Run:
     return replace(run, notes=(*run.notes, _EXEC))
 
 
-def _describe_unrecorded(count: int) -> Iterator[str]:
-    if count:
-        yield (
-            f"gpuwb could not record {count} of its child processes that had a CUDA library loaded. A child is "
-            "recorded only in the same Python environment as the program, and if CUPTI starts there."
-        )
+def _note_unrecorded(run: Run, count: int) -> Run:
+    """Say that a run may lack kernels, if any of the program's children could not be recorded."""
+    if not count:
+        return run
+    note = (
+        f"gpuwb could not record {count} of its child processes that had a CUDA library loaded. A child is "
+        "recorded only in the same Python environment as the program, and if CUPTI starts there."
+    )
+    return replace(run, notes=(*run.notes, note), may_lack_kernels=True)

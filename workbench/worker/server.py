@@ -82,7 +82,7 @@ class Server:
             self.timeout_s = request.timeout_s if isinstance(request, messages.Try) else self.settings.timeout_s
             reply = self._answer_or_fail(request)
             closing = isinstance(reply, Failure) and reply.kind == "stale"
-            if self.experiments.excuses_fault:
+            if self.experiments.had_tolerated_fault:
                 closing = True
             elif fault := self.backend.find_fault(self._name_suspect()):
                 frames = reply.error.splitlines()[1:] if isinstance(reply, Failure) else []
@@ -170,7 +170,7 @@ class Server:
         """Analyse a run, or only time it if it may pause, and keep its launches if they are wanted."""
         run, pauses = retained_run.run, request.pauses and self.backend.timer is not None
         self.paused.start(run.id, self.experiments.analyse(run, retained_run.profilers, pauses))
-        if request.keep and not self.experiments.excuses_fault:
+        if request.keep and not self.experiments.had_tolerated_fault:
             self.retained.keep(retained_run)
         self.paused.finish(self.paused.steps_made.keys() - self.retained.runs.keys())  # which frees their launches
 
@@ -239,7 +239,7 @@ class Server:
 
     def _report_hang(self) -> None:
         cause = describe_hang(self._hang_limit_s(), self._name_suspect(), self.timeout_s == self.settings.timeout_s)
-        reply = messages.Executed() if self.experiments.excuse("did not end") else Failure("device", cause)
+        reply = messages.Executed() if self.experiments.tolerate_fault("did not end") else Failure("device", cause)
         self.channel.send(Done(reply, closing=True))
         self.targets.close_processes()
         leave()
