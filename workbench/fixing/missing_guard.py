@@ -29,16 +29,13 @@ def _find_length(code: KernelCode, name: str, axis: int) -> str:
     axis = find_index_names(main.as_run()).get(name, axis)  # an edit may have swapped it since
     certain: list[ArrayUse] = []
     for statement in main.body:
-        certain += uses.list_certain(statement)
+        certain += uses.list_unconditional(statement)
         if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
             break
     for use in sorted(certain, key=lambda use: not use.writes):
         for position, index in enumerate(use.indices or ()):
             length = f"{use.name}.shape[{position}]"
-            sizes = (
-                (facts.ranges.get(length), facts.shape.grid[axis] * facts.shape.block[axis])
-                for facts in code.shape_facts
-            )
+            sizes = ((facts.ranges.get(length), facts.shape.threads_by_axis[axis]) for facts in code.shape_facts)
             is_exact = all(known == (threads, threads) for known, threads in sizes)
             if dotted_name(index) == name and use.name not in main.stores and is_exact:
                 return length

@@ -48,7 +48,7 @@ class Relaunch:
     items: int = 1  # for each thread
     most_blocks: int | None = None  # for a grid-stride loop along x
     grid: tuple[int, ...] | None = None  # for a grid-stride loop
-    keeps_grid: bool = False  # likewise
+    keeps_grid: bool = False  # a grid-stride loop is right with the grid that it has
     only_reorders: bool = False  # for a kernel that may rely on its shape: each axis keeps its grid and its block
 
     @property
@@ -60,16 +60,21 @@ class Relaunch:
         """Return the new shape for a launch, going by the threads that it had."""
         order = (*self.order, 2)[:3]
         block = as_dim3(tuple(shape.block[axis] for axis in order) if self.only_reorders else self.block)
-        threads = [shape.grid[axis] * shape.block[axis] for axis in order]
+        threads = [shape.threads_by_axis[axis] for axis in order]
         x, y, z = (math.ceil(count / size) for count, size in zip(threads, block, strict=True))
         grid = as_dim3(self.grid or (min(math.ceil(x / self.items), self.most_blocks or x), y, z))
         return replace(shape, grid=shape.grid if self.keeps_grid else grid, block=block)
 
     def describe(self) -> str:
         """Say how to launch the kernel, for the user to do it by hand."""
-        grid = f"{write_sizes(list(map(str, self.grid)))} blocks" if self.grid else "enough blocks"
-        if self.items > 1 or self.most_blocks:
-            grid = f"at most {self.most_blocks} blocks" if self.most_blocks else f"1/{self.items} as many blocks"
+        if self.most_blocks:
+            grid = f"at most {self.most_blocks} blocks"
+        elif self.items > 1:
+            grid = f"1/{self.items} as many blocks"
+        elif self.grid:
+            grid = f"{write_sizes(list(map(str, self.grid)))} blocks"
+        else:
+            grid = "enough blocks"
         swapped = ", with the grid's axes swapped" if self.swaps_axes else ""
         return f"launch it with {grid} of {write_sizes(list(map(str, self.block)))} threads{swapped}"
 
@@ -79,11 +84,11 @@ def rewrite_launches(code: KernelCode, change: Relaunch, needs_all: bool = False
     sites, version = find_sites(code), code.version
     if needs_all and (place := find_other_reference(code)):
         raise CannotRelaunch(f"{place} may launch it too, and did not in this run")
+    other_lines = {(sample.file, sample.line) for kernel in code.other_kernels for sample in kernel.samples}
     for site in sites:
-        if site.follows is None:
+        if site.uses_definitions is None:
             raise CannotRelaunch(f"gpuwb cannot read the grid and the block at {site.place}")
-        others = (item for item in version.program.kernels if not any(item is own for own in code.specialisations))
-        if any((sample.file, sample.line) == (site.samples[0].file, site.line) for k in others for sample in k.samples):
+        if (site.samples[0].file, site.line) in other_lines:
             raise CannotRelaunch(f"{site.place} launches other kernels too")
     # A grid that leaves items out, such as that of a warm-up launch, must keep just the threads that it has.
     partial = list_partial_shapes(code)
@@ -150,7 +155,7 @@ def _replace_all(version: ProgramVersion, places: Iterable[Replacements]) -> Pro
     """Replace some expressions. One that several sites share is replaced once."""
     editor = Editor()
     for (file, node), text in {key: text for found in places for key, text in found.items()}.items():
-        if file.code(node) != text:
+        if file.text_of(node) != text:
             editor.replace(file, node, text)
     return version.edited(editor)
 
@@ -163,7 +168,7 @@ def _write_forall(editor: Editor, file: SourceFile, forall: ast.Call, change: Re
     if change.grid:
         editor.replace(file, tasks, f"{change.grid[0]} * {change.block[0]}")
     elif change.items > 1:
-        editor.replace(file, tasks, f"({as_operand(file.code(tasks))} + {change.items - 1}) // {change.items}")
+        editor.replace(file, tasks, f"({as_operand(file.text_of(tasks))} + {change.items - 1}) // {change.items}")
     if block:
         editor.replace(file, block, str(change.block[0]))
     else:

@@ -1,6 +1,7 @@
-"""What the rules that make a block's threads work together share."""
+"""For the rules that add barriers or shuffles: finds atomics to combine, and removes early returns."""
 
 import ast
+from collections import Counter
 from typing import NamedTuple
 
 from workbench.fixing.code import KernelCode
@@ -10,7 +11,7 @@ from workbench.fixing.loops import ArrayUses
 from workbench.fixing.rule import edit_repeatedly
 from workbench.fixing.source import find_all
 from workbench.fixing.threads import AXES, VOTES, is_early_return, uses_cuda
-from workbench.fixing.value_types import ArrayValue, KernelTypes
+from workbench.fixing.value_types import ArrayValue, KernelTypes, is_integer
 
 _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Lt: ast.GtE,
@@ -32,7 +33,7 @@ class AtomicUpdate(NamedTuple):
 
 
 def find_atomic_updates(types: KernelTypes) -> list[AtomicUpdate]:
-    """List the kernel's atomic updates of the arguments that it uses for nothing else, which may be put off."""
+    """List the atomics that may be delayed: those on an argument that the kernel uses only for that one operation."""
     code, main, updates = types.code, types.code.main, []
     for statement in find_all(main.body, ast.Expr):
         match statement.value:
@@ -40,11 +41,12 @@ def find_atomic_updates(types: KernelTypes) -> list[AtomicUpdate]:
                 op, kind = main.cuda_name(call).removeprefix("atomic."), types.of(main, array)
                 if op in ("add", "max", "min") and isinstance(kind, ArrayValue) and name not in main.stores:
                     updates.append(AtomicUpdate(statement, op, name, kind, index, value))
-    uses = ArrayUses(types, main).within(main.body)
+    all_uses = Counter(use.name for use in ArrayUses(types, main).within(main.body))
+    atomic_uses = Counter((update.name, update.op) for update in updates)
     return [
         update
         for update in updates
-        if sum(use.name == update.name for use in uses) == sum(other[1:3] == update[1:3] for other in updates)
+        if all_uses[update.name] == atomic_uses[update.name, update.op]
         and not any(code.ever_overlapped(update.name, other) for other in main.parameters)
     ]
 
@@ -85,7 +87,7 @@ def _negate(code: KernelCode, test: ast.expr) -> ast.expr:
             return ast.BoolOp(ast.And(), [_negate(code, value) for value in values])
         case ast.Compare(left, [op], [right]) if type(op) in _OPPOSITES:
             types = KernelTypes(code)
-            if all(str(types.of(code.main, side)).startswith(("int", "uint")) for side in (left, right)):
+            if all(is_integer(types.of(code.main, side)) for side in (left, right)):
                 return ast.Compare(left, [_OPPOSITES[type(op)]()], [right])
     return ast.UnaryOp(ast.Not(), test)
 

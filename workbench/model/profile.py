@@ -22,9 +22,14 @@ Spent = Literal["kernels", "copies", "compiling", "capturing", "idle"]  # what a
 Direction = Literal["to_device", "to_host", "on_device"]
 ExperimentStatus = Literal["pending", "done", "missing"]
 BugKind = Literal["race", "uninitialized", "bounds", "barrier"]
-# Two arguments share the array's memory; the kernel has `grid.sync()`; the array is in dynamic shared memory; the
-# address is not aligned; a thread holds a lock; a shuffle took the value from an absent lane
-BugCircumstance = Literal["aliased", "cooperative", "dynamic", "misaligned", "locked", "shuffled"]
+BugCircumstance = Literal[
+    "aliased",  # two arguments share the array's memory
+    "cooperative",  # the kernel has `grid.sync()`
+    "dynamic",  # the array is in dynamic shared memory
+    "misaligned",  # the address is not aligned
+    "locked",  # a thread holds a lock
+    "shuffled",  # a shuffle took the value from an absent lane
+]
 BugScope = Literal["warp", "block", "grid"]  # the smallest group that holds both threads of a race
 Dim3 = tuple[int, int, int]
 
@@ -115,6 +120,12 @@ class Shape(Record, frozen=True):
     def threads_per_block(self) -> int:
         """The number of threads in a block."""
         return math.prod(self.block)
+
+    @property
+    def threads_by_axis(self) -> Dim3:
+        """The number of threads in the grid along x, y and z."""
+        x, y, z = (blocks * threads for blocks, threads in zip(self.grid, self.block, strict=True))
+        return x, y, z
 
     @property
     def warps(self) -> int:

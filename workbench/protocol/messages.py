@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from workbench.model import fixes, metrics, profile
+from workbench.model import fixes, host, metrics, profile, study, target
 from workbench.model.fixes import Patch
 from workbench.model.name_cutting import widen_cut_name
 from workbench.model.profile import (
@@ -38,8 +38,12 @@ GREETING = b"\ngpuwb worker\n"  # what comes before it, such as a login message,
 OTHER_VERSION = 86  # the exit status of a worker whose `fingerprint` differs
 
 
-# Whether to look for bugs: not at all, while profiling if the device is the emulator, or instead of profiling
-Checking = Literal["off", "on emulator", "only"]
+# When to look for bugs
+Checking = Literal[
+    "off",
+    "on emulator",  # while profiling, if the device is the emulator
+    "only",  # instead of profiling, on any device
+]
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -452,8 +456,9 @@ def expect_reply(reply: Reply, expected: type[ReplyType]) -> ReplyType | Failure
 
 
 def fingerprint() -> str:
-    """Digest the messages' source, so that two installations can tell whether they understand each other."""
-    sources = (Path(module.__file__ or "").read_bytes() for module in (sys.modules[__name__], profile, metrics, fixes))
+    """Digest the source of all that is sent, so that two installations can tell whether they understand each other."""
+    modules = sys.modules[__name__], fixes, host, metrics, profile, study, target
+    sources = (Path(module.__file__ or "").read_bytes() for module in modules)
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 

@@ -1,4 +1,4 @@
-"""Load an element once before a loop, rather than in each turn."""
+"""Load an element once before a loop, rather than in each iteration."""
 
 import ast
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 inside = uses.within(loop.body)
                 for element in _find_repeated_loads(uses, loop, inside):
                     name = name_element(function, element, taken)
-                    editor.insert_before(function.file, loop, [f"{name} = {function.file.code(element.node)}"])
+                    editor.insert_before(function.file, loop, [f"{name} = {function.file.text_of(element.node)}"])
                     for use in filter(element.is_same_element, inside):
                         editor.replace(function.file, use.node, name)
                     pairs.update(list_separate_pairs(element, (use for use in inside if use.writes)))
@@ -42,15 +42,15 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
 
 
 def _find_repeated_loads(uses: ArrayUses, loop: ast.For, inside: list[ArrayUse]) -> list[ArrayUse]:
-    """List the elements that a loop loads in each turn and never changes."""
-    if not uses.is_private(loop):
+    """List the elements that a loop loads in each iteration and never changes."""
+    if not uses.is_unsynchronised(loop):
         return []
     stores = [use for use in inside if use.writes]
     found: list[ArrayUse] = []
     for use in inside:
         if use.writes or not uses.is_fixed_element(use, loop) or any(map(use.is_same_element, found)):
             continue
-        if any(owner.startswith("local ") for owner in use.array.owners):
+        if use.array.may_be_local:
             continue
         # The compiler itself hoists a load from a loop that stores nothing, unless the load is under a condition.
         is_conditional = any(isinstance(node, ast.If) for node in _list_between(uses, use, loop))

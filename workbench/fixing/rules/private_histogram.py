@@ -9,7 +9,7 @@ from workbench.fixing.code import KernelCode
 from workbench.fixing.editor import Editor
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, with_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
 from workbench.fixing.rules.items_per_thread import make_grid_stride
 from workbench.fixing.threads import count_axes, find_coverage, uses_cuda
 from workbench.fixing.value_types import KernelTypes
@@ -41,7 +41,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         for most in 1024, 256:
             change = Relaunch((256,), most_blocks=most) if strided else Relaunch((256,), grid=(most,))
             if next(list_shapes(code)) != change.apply(next(list_shapes(code))):
-                yield with_relaunch(code, replace(plain, title=f"{title}, in {most} blocks"), change)
+                yield from propose_relaunch(code, replace(plain, title=f"{title}, in {most} blocks"), change)
 
 
 def _list_lengths(code: KernelCode, update: AtomicUpdate) -> list[int]:
@@ -89,12 +89,12 @@ def _make_private(code: KernelCode) -> KernelCode:
             ]
         lines, indices = [], []
         for axis, part in enumerate(update.element.elts if isinstance(update.element, ast.Tuple) else [update.element]):
-            indices.append(file.code(part))
+            indices.append(file.text_of(part))
             if not isinstance(part, ast.Name | ast.Constant):
                 indices[-1] = main.new_name(("index", "column")[axis])
-                lines.append(f"{indices[-1]} = {file.code(part)}")
+                lines.append(f"{indices[-1]} = {file.text_of(part)}")
         fits = " and ".join(f"0 <= {index} < {length}" for index, length in zip(indices, lengths, strict=True))
-        rest = f"{indices[0] if len(indices) == 1 else '(' + ', '.join(indices) + ')'}, {file.code(update.value)})"
+        rest = f"{indices[0] if len(indices) == 1 else '(' + ', '.join(indices) + ')'}, {file.text_of(update.value)})"
         lines += [f"if {fits}:", f"    {cuda}.atomic.add({copies[update.name]}, {rest}"]
         lines += ["else:", f"    {cuda}.atomic.add({update.name}, {rest}"]
         editor.replace_statement(file, update.statement, lines)
