@@ -206,3 +206,13 @@ def test_a_budget_that_has_run_out_is_admitted(tmp_path):
     assert [kernel["refusal"] for kernel in report["fixed_kernels"]] == ["the budget ran out"]
     assert report["fix_notes"] == ["The budget ran out, so more may be gained."]
     assert (tmp_path / "runs.txt").read_text().count("\n") == 1
+
+
+@pytest.mark.slow
+def test_with_many_small_kernels_the_largest_are_tried_until_half_of_the_work_is_covered(tmp_path):
+    kernel = "@cuda.jit\ndef k{0}(a):\n    a[cuda.grid(1)] = {0}\nk{0}[1, 32](a)\n"
+    script = "from numba import cuda\na = cuda.device_array(32, 'i4')\n" + "".join(map(kernel.format, range(1, 55)))
+    _, report = fix(tmp_path, "--device", "emulator", "--budget", "0.01s", script=script)
+    shares = [each["share"] for each in report["fixed_kernels"]]
+    assert max(shares) < 0.02
+    assert sum(shares[:-1]) < 0.5 <= sum(shares) + 1e-9

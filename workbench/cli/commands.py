@@ -394,7 +394,8 @@ def fix(
     from workbench.session.patch_files import check_patch_path
 
     if device == "recording":
-        if target or module or patch or apply or output or tolerance is not None or kernel or budget or assignments:
+        given = target, module, patch, apply, output, tolerance is not None, kernel, budget, assignments, python, nvcc
+        if any(given):
             raise WorkbenchError("the recorded fix takes no target and no option but --format")
         print_recorded_fix(format)
         return

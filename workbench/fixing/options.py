@@ -15,13 +15,18 @@ from workbench.model.fixes import OptionGain, OtherKernel, Speedup
 from workbench.model.profile import CLOSED, NUMBAS, Change, DeviceInfo, Kernel
 from workbench.protocol.messages import Scope
 
-LEAST_SHARE = 0.02  # of the kernels' time: a smaller kernel is tried only if it is named
+LEAST_SHARE, LEAST_COVERED = 0.02, 0.5  # of the kernels' time
 MOST_CAPS = 4  # below the kernel's own registers
 BUDGET_RAN_OUT = "the budget ran out"
 IS_CLOSED = "it is closed, and its library comes without PTX"
 
 # Verifies and times changes, and leaves the results in the profiler's `kernel.what_ifs`.
 TryChanges = Callable[[KernelProfiler, tuple[Change, ...]], None]
+
+
+def is_worth_trying(own: float, before: float, whole: float) -> bool:
+    """Say whether to try a kernel that was not named: if it is large, or those `before` it leave most of the time."""
+    return own >= LEAST_SHARE * whole or before < LEAST_COVERED * whole
 
 
 class OptionSearch:
@@ -43,9 +48,11 @@ class OptionSearch:
     def search(self, scope: Scope, deadline_s: float) -> Iterator[OtherKernel]:
         """Yield the results for each kernel that matters, the largest first."""
         totals = {name: sum(map(_weigh, shapes)) for name, shapes in self._by_name.items()}
+        before = self._run_total - self.total  # Numba's kernels come first
         for name, total in sorted(totals.items(), key=lambda item: -item[1]):
-            if not (scope.keeps(name) if scope.kernels else total >= LEAST_SHARE * self._run_total):
+            if not (scope.keeps(name) if scope.kernels else is_worth_trying(total, before, self._run_total)):
                 continue
+            before += total
             shapes = self._by_name[name]
             profiler = next((each for each in shapes if each.replay), shapes[0])
             about = name, profiler.kernel.compiler, total / (self._run_total or 1)

@@ -18,7 +18,7 @@ from workbench.fixing.diffs import list_edited_files
 from workbench.fixing.editor import CannotEdit
 from workbench.fixing.launch_sites import NotArithmetic
 from workbench.fixing.meters import LEAST_WORK_GAIN, find_speedup
-from workbench.fixing.options import BUDGET_RAN_OUT, LEAST_SHARE, OptionSearch
+from workbench.fixing.options import BUDGET_RAN_OUT, OptionSearch, is_worth_trying
 from workbench.fixing.rule import FixRule, RuleInput
 from workbench.fixing.rules import RULES
 from workbench.fixing.trials import EditKey, EditTrial, KernelBench, TrialMaker
@@ -114,7 +114,10 @@ class _Search:
         total = sum(kernel.total for kernel in self.kernels) + options.total
         scope, done = Scope(kernels=self.request.kernels), set()
         for position, kernel in enumerate(self.kernels):
-            is_wanted = scope.keeps(kernel.name) if scope.kernels else kernel.total >= LEAST_SHARE * sum(self.totals)
+            if scope.kernels:
+                is_wanted = scope.keeps(kernel.name)
+            else:
+                is_wanted = is_worth_trying(kernel.total, sum(self.totals[:position]), sum(self.totals))
             source = (
                 (kernel.functions[0].file, kernel.name, kernel.functions[0].ordinal) if kernel.functions else position
             )
