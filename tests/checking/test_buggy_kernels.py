@@ -52,6 +52,58 @@ def tile_refilled_with_the_same_values_too_soon():
     kernel[1, 64](cuda.to_device(np.ones(128, np.float32)), zeros(64, np.float32))
 
 
+@expect("race", array="state")
+def infection_that_spreads_within_one_step():
+    @cuda.jit
+    def kernel(contacts, state):
+        i = cuda.grid(1)
+        if state[i] == 1:  # bug
+            for k in range(contacts.shape[1]):
+                if state[contacts[i, k]] == 0:
+                    state[contacts[i, k]] = 1  # bug
+
+    kernel[2, 32](cuda.to_device(np.full((64, 2), 40)), cuda.to_device(np.int32([1] + [0] * 63)))
+
+
+@expect("race", array="best")
+def comparison_before_an_atomic_also_sets_a_variable():
+    @cuda.jit
+    def kernel(a, best, has_won):
+        i, won = cuda.grid(1), 0
+        if a[i] > best[0]:  # bug
+            cuda.atomic.max(best, 0, a[i])  # bug
+            won = 1
+        has_won[i] = won
+
+    kernel[2, 32](count(64), zeros(1), zeros(64))
+
+
+@expect("race", array="seen")
+def look_before_a_mark_also_sets_a_variable():
+    @cuda.jit
+    def kernel(seen, is_first):
+        i, first = cuda.grid(1), 0
+        if not seen[i % 10]:  # bug
+            seen[i % 10] = 1  # bug
+            first = 1
+        is_first[i] = first
+
+    kernel[2, 32](zeros(10), zeros(64))
+
+
+@expect("race", scope="grid", is_lost_update=False)
+def step_counted_by_one_thread_while_other_blocks_read_it():
+    @cuda.jit
+    def kernel(step, out):
+        now = step[0]  # bug
+        out[cuda.grid(1)] = now
+        cuda.syncthreads()
+        if cuda.grid(1) == 0:
+            step[0] = now + 1  # bug
+
+    kernel[2, 32](zeros(1), zeros(64))
+
+
 @expect("race", scope="warp")
 def lanes_assumed_to_run_in_step():
     @cuda.jit
@@ -589,6 +641,17 @@ def test_the_bug_is_reported_once_with_its_lines(name, check):
     assert bug.kind == kind
     assert {line.number for line in bug.lines} == {at for at, text in enumerate(source, first) if "# bug" in text}
     assert {field: getattr(bug, field) for field in fields} == fields
+
+
+def test_an_unwritten_sum_does_not_hide_a_bad_index(check):
+    @cuda.jit
+    def kernel(a, total):
+        i = cuda.grid(1)
+        for k in range(a.shape[1] + 1):
+            total[i] += a[i, k]
+
+    bugs = check(lambda: kernel[1, 32](zeros((32, 4)), cuda.device_array(32, np.int32)))
+    assert [(bug.kind, bug.array) for bug in bugs] == [("bounds", "a"), ("uninitialized", "total")]
 
 
 def test_races_with_different_cures_stay_apart_though_they_share_a_line(check):

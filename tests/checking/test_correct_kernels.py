@@ -399,6 +399,66 @@ def floyd_warshall_in_place():
 
 
 @correct
+def search_in_which_each_node_looks_for_a_parent():
+    @cuda.jit
+    def kernel(neighbours, depth, level):
+        node = cuda.grid(1)
+        if depth[node] == -1:
+            for other in neighbours[node]:
+                if depth[other] == level:
+                    depth[node] = level + 1
+                    break
+
+    depth = cuda.to_device(np.int32([0] + [-1] * 63))
+    kernel[2, 32](cuda.to_device(np.arange(64).reshape(64, 1) // 2), depth, 0)
+    assert depth.copy_to_host().tolist() == [0, 1] + [-1] * 62
+
+
+@correct
+def search_that_claims_nodes_with_a_swap():
+    @cuda.jit
+    def kernel(neighbours, depth, level, found):
+        node = cuda.grid(1)
+        if depth[node] == level:
+            for other in neighbours[node]:
+                if cuda.atomic.cas(depth, other, -1, level + 1) == -1:
+                    cuda.atomic.add(found, 0, 1)
+
+    found = zeros(1)
+    kernel[2, 32](cuda.to_device(np.full((64, 2), 40)), cuda.to_device(np.int32([0] * 32 + [-1] * 32)), 0, found)
+    assert found[0] == 1
+
+
+@correct
+def infection_that_spreads_through_a_third_state():
+    @cuda.jit
+    def kernel(contacts, state):
+        i = cuda.grid(1)
+        if state[i] == 1:
+            for k in range(contacts.shape[1]):
+                if state[contacts[i, k]] == 0:
+                    state[contacts[i, k]] = 2
+
+    state = cuda.to_device(np.int32([1, 1] + [0] * 62))
+    kernel[2, 32](cuda.to_device(np.full((64, 2), 40)), state)
+    assert state[40] == 2
+
+
+@correct
+def flag_set_only_if_it_is_clear():
+    @cuda.jit
+    def kernel(a, out, changed):
+        for i in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+            out[i] = min(a[i], 20)
+            if out[i] != a[i] and not changed[0]:
+                changed[0] = True
+
+    changed = zeros(1, np.bool_)
+    kernel[2, 32](count(100), zeros(100), changed)
+    assert changed[0]
+
+
+@correct
 def search_that_tests_a_node_and_then_its_edge():
     @cuda.jit
     def kernel(edges, is_open, depth, level):

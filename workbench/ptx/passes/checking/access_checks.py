@@ -1,7 +1,7 @@
 """Writes the checks of each index, load, store and atomic.
 
-A thread reports only its first bad index or address, and none after it has read what nothing wrote, since the later
-ones mostly follow from that. `%p_erred` remembers it.
+A thread reports only its first bad index or address, and none after it has read an index or a condition that nothing
+wrote, since the later ones mostly follow from that. `%p_erred` remembers it.
 """
 
 from dataclasses import replace
@@ -145,7 +145,7 @@ class AccessChecks:
         {found}:
             {self._write_note_of_repeat(perform) if may_repeat else ""}
         {report}:
-            setp.le.or.u64 %p_erred, %d_problem, {Problem.OUTSIDE}, %p_erred;
+            setp.{"le" if access.may_steer else "eq"}.or.u64 %p_erred, %d_problem, {Problem.OUTSIDE}, %p_erred;
             {out.write_report(site, "%d_problem", details)}
             setp.ne.u64 %p_bad, %d_problem, {Problem.OUTSIDE};
             @%p_bad bra {perform};

@@ -6,15 +6,24 @@ from functools import cached_property
 
 from workbench.ptx import effects
 from workbench.ptx.cfg import Flow
-from workbench.ptx.syntax import Function, Instruction, Operand, Register, iter_leaves
+from workbench.ptx.syntax import Function, Immediate, Instruction, Operand, Register, iter_leaves
 
 _THREAD_NUMBERS = ("%tid", "%laneid", "%warpid")
 _CHOICES = frozenset({"min", "max", "selp", "mov", "cvt"})
+_CONSEQUENCES = frozenset({"st", "atom", "red", "bar", "barrier", "call"})
+
+# What a value is a copy of: a number in the code, a parameter, or the instruction that computes it.
+Origin = int | float | Operand | Instruction
 
 
 def reads_thread_number(instruction: Instruction) -> bool:
     """Tell whether an instruction reads its thread's place in the block."""
     return any(name.startswith(_THREAD_NUMBERS) for name in effects.list_read(instruction))
+
+
+def is_test_of_equality(instruction: Instruction) -> bool:
+    """Tell whether an instruction compares with `==` or `!=`."""
+    return instruction.opcode == "setp" and instruction.modifiers[0] in ("eq", "ne", "equ", "neu")
 
 
 class Dependences:
@@ -36,15 +45,49 @@ class Dependences:
 
     def is_only_tested(self, load: Instruction) -> bool:
         """Tell whether a loaded value goes nowhere but into comparisons."""
+        return all(item.opcode == "setp" for item in self.list_uses(load))
+
+    def list_uses(self, load: Instruction) -> set[Instruction]:
+        """List the instructions that use a loaded value, as it is or converted or masked."""
         waiting, seen = effects.list_written(load), set()
         while waiting:
-            for reader in self.readers[waiting.pop()]:
-                if reader.opcode not in ("setp", "cvt", "and"):
-                    return False
-                if reader.opcode != "setp" and reader not in seen:
-                    seen.add(reader)
+            for reader in set(self.readers[waiting.pop()]) - seen:
+                seen.add(reader)
+                if reader.opcode in ("cvt", "and"):
                     waiting += effects.list_written(reader)
-        return True
+        return {item for item in seen if item.opcode not in ("cvt", "and")}
+
+    def list_compared(self, load: Instruction) -> list[Operand]:
+        """List what a loaded value is compared with."""
+        operands = (item for use in self.list_uses(load) if use.opcode == "setp" for item in use.operands[1:3])
+        return [item for item in operands if load not in self.trace(item)]
+
+    def find_origin(self, operand: Operand) -> Origin:
+        """Find what a value is a copy of. Two values with one origin are equal, apart from their types."""
+        if isinstance(operand, Immediate):
+            return operand.value
+        if not isinstance(operand, Register) or len(self.definitions[operand.name]) != 1:
+            return operand
+        [definition] = self.definitions[operand.name]
+        if definition.opcode in ("mov", "cvt"):
+            return self.find_origin(definition.operands[1])
+        return effects.address_of(definition) if definition.space == "param" else definition
+
+    def list_consequences(self, sources: Iterable[Instruction]) -> set[Instruction]:
+        """List the writes, barriers and calls that use the results of these instructions, or run because of them."""
+        found: set[Instruction] = set()
+        waiting = list(sources)
+        while waiting:
+            instruction = waiting.pop()
+            further = {item for name in effects.list_written(instruction) for item in self.readers[name]}
+            further.update(self._controlled.get(instruction, ()))
+            waiting += further - found
+            found |= further
+        return {item for item in found if item.opcode in _CONSEQUENCES}
+
+    def may_steer(self, load: Instruction) -> bool:
+        """Tell whether a loaded value may decide a branch or an address."""
+        return load in self._steering
 
     def is_only_stored(self, name: str) -> bool:
         """Tell whether nothing is done with a register's value, unless it is stored."""
@@ -88,6 +131,15 @@ class Dependences:
             return []
         return loads if all(item.opcode == "ld" and item in self._accesses for item in loads) else []
 
+    def is_left_to_one_thread(self, later: Instruction, earlier: Instruction) -> bool:
+        """Tell whether a test such as `i == 0` chooses who goes on from one instruction to another."""
+        branches = self._list_all_branches(later) - self._list_all_branches(earlier)
+        for test in (item for item in self._trace_guards(branches) if is_test_of_equality(item)):
+            inputs = list(self._trace(effects.list_read(test)))
+            if any(map(reads_thread_number, inputs)) and not any(item in self._accesses for item in inputs):
+                return True
+        return False
+
     def _list_branches(self, instruction: Instruction) -> list[Instruction]:
         """List the nearest branches that decide whether an instruction runs."""
         flow = self._flow
@@ -120,6 +172,23 @@ class Dependences:
                     yield instruction
                     if instruction.opcode not in effects.MEMORY:
                         waiting += effects.list_read(instruction)
+
+    @cached_property
+    def _steering(self) -> set[Instruction]:
+        """The instructions from which any condition or address is computed."""
+        instructions = self._function.instructions
+        bases = (effects.address_of(item).base for item in instructions if item.opcode in effects.MEMORY)
+        addresses = self._trace(base.name for base in bases if isinstance(base, Register))
+        return {*addresses, *self._trace_guards(instructions)}
+
+    @cached_property
+    def _controlled(self) -> dict[Instruction, list[Instruction]]:
+        """For each branch, the instructions that have it as one of their nearest."""
+        controlled = defaultdict(list)
+        for instruction in self._block_numbers:
+            for branch in self._list_branches(instruction):
+                controlled[branch].append(instruction)
+        return controlled
 
     @cached_property
     def _block_numbers(self) -> dict[Instruction, int]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from workbench.ptx import effects
 from workbench.ptx.accesses import Access, AddressRange
-from workbench.ptx.passes.checking.dependences import Dependences, reads_thread_number
+from workbench.ptx.passes.checking.dependences import Dependences, Origin, is_test_of_equality, reads_thread_number
 from workbench.ptx.passes.checking.phases import find_phases
-from workbench.ptx.syntax import Address, Function, Instruction, Register, iter_leaves
+from workbench.ptx.syntax import Address, Function, Immediate, Instruction, Operand, Register, iter_leaves
 
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
 _SWAPS = frozenset({"cas", "exch"})
@@ -26,6 +26,11 @@ def is_fence(instruction: Instruction) -> bool:
     if instruction.opcode in ("membar", "fence"):
         return True
     return "release" in instruction.modifiers or "acq_rel" in instruction.modifiers
+
+
+def _reads_place_in_grid(instruction: Instruction) -> bool:
+    """Tell whether an instruction reads its thread's number, or its block's."""
+    return reads_thread_number(instruction) or any(name.startswith("%ctaid") for name in effects.list_read(instruction))
 
 
 class Idioms:
@@ -82,14 +87,46 @@ class Idioms:
 
         Such a kernel stores nothing that depends on the thread, only tests what it loads from the array, and tests an
         element before it marks one. Two threads that both find an element unmarked then do the same thing twice.
+        But a test of another element must not see the marks, or they spread by as many steps as the schedule allows.
         """
         if any(map(self.is_strong, self._accesses)) or not all(map(self._is_mark, self._stores)):
             return set()
         found = set()
         for load in (item for item, access in self._accesses.items() if access.kind == "load"):
             stores = [store for store in self._stores if self._is_same_array(store, load)]
-            if stores and self.flow.is_only_tested(load) and all(map(self._is_tested_first, stores)):
+            tests = [self._list_tests_first(store) for store in stores]
+            if not stores or not all(tests) or not self.flow.is_only_tested(load):
+                continue
+            own_tests = {test for each in tests for test in each}
+            unmarked = [value for test in own_tests for value in self._list_compared(test)]
+            changing = {*unmarked, *map(self._find_stored, stores)}
+            is_blind = self._is_only_equated(load) and changing.isdisjoint(self._list_compared(load))
+            if load in own_tests or is_blind:
                 found.add(load)
+        return found
+
+    def find_tests_of_levels(self) -> set[Instruction]:
+        """Find the loads in `depth[i] == level`, where the kernel only gives `level + 1` to elements that are free."""
+        found = set()
+        for load in (item for item in self._accesses if item.opcode == "ld" and not self.is_strong(item)):
+            if not self._is_only_equated(load) or len(levels := set(self._list_compared(load))) != 1:
+                continue
+            [level] = levels
+            writes = self._list_writes(load)
+            if isinstance(level, Address) and writes and all(self._sets_next_level(item, level) for item in writes):
+                found.add(load)
+        return found
+
+    def find_tests_before_stores(self) -> set[Instruction]:
+        """Find the loads that only spare a store, as in `if not changed[0]: changed[0] = True`."""
+        found = set()
+        for store in self._stores:
+            for load in (item for item in self._list_tests_first(store) if self._places[item] == self._places[store]):
+                writes = self._list_writes(load)
+                if self.is_strong(load) or not all(item in self._stores and self._is_uniform(item) for item in writes):
+                    continue
+                if len(set(map(self._find_stored, writes))) == 1 and self.flow.list_consequences([load]) == {store}:
+                    found.add(load)
         return found
 
     def find_tests_before_atomics(self) -> set[Instruction]:
@@ -108,12 +145,12 @@ class Idioms:
             guarded = [item for item in writes if load in self.flow.list_tested_loads(item)]
             is_stored = any(self._is_same_array(store, load) for store in self._stores)
             is_retested = any(self._is_same_array(item, load) for item in retesting)
-            if (
-                is_retested
-                and not is_stored
-                and all(item in retesting and self._is_same_array(item, load) for item in guarded)
-            ):
-                found.add(load)
+            if not is_retested or is_stored:
+                continue
+            if all(item in retesting and self._is_same_array(item, load) for item in guarded):
+                own = [item for item in retesting if self._is_same_array(item, load)]
+                if self.flow.list_consequences([load]) <= {*own, *self.flow.list_consequences(own)}:
+                    found.add(load)
         return found
 
     def find_tests_before_swap_loops(self) -> set[Instruction]:
@@ -172,7 +209,8 @@ class Idioms:
         halves = {}
         for store in (item for item in self._accesses if item.opcode == "st"):
             inputs = *self.flow.list_loads(store.operands[1]), *self.flow.list_tested_loads(store)
-            halves[store] = [item for item in inputs if self._places[item] == self._places[store]]
+            own = (item for item in inputs if self._places[item] == self._places[store])
+            halves[store] = [item for item in own if not self.flow.is_left_to_one_thread(store, item)]
         updated = {self._places[store] for store, loads in halves.items() if loads}
         found = set()
         for store, loads in halves.items():
@@ -242,17 +280,54 @@ class Idioms:
 
     def _is_mark(self, store: Instruction) -> bool:
         """Tell whether every thread stores the same value here, at a place that its own number does not give."""
-        value_inputs, base = self.flow.trace(store.operands[1]), effects.address_of(store).base
-        if any(item.opcode in effects.MEMORY and item.space != "param" for item in value_inputs):
-            return False
-        if any(len(self.flow.definitions[name]) > 1 for item in value_inputs for name in effects.list_written(item)):
-            return False
-        inputs = [*value_inputs, *self.flow.trace(base)]
-        reads_block_number = any(name.startswith("%ctaid") for item in inputs for name in effects.list_read(item))
-        return not reads_block_number and not any(map(reads_thread_number, inputs))
+        address_inputs = self.flow.trace(effects.address_of(store).base)
+        return self._is_uniform(store) and not any(map(_reads_place_in_grid, address_inputs))
 
-    def _is_tested_first(self, store: Instruction) -> bool:
-        """Tell whether a store depends on a test of its own array, or further out on one of its own element."""
-        if any(self._is_same_array(load, store) for load in self.flow.list_tested_loads(store)):
-            return True
-        return any(self._places[load] == self._places[store] for load in self.flow.list_all_tested_loads(store))
+    def _is_uniform(self, store: Instruction) -> bool:
+        """Tell whether every thread stores the same value here."""
+        inputs = self.flow.trace(store.operands[1])
+        if any(item.opcode in effects.MEMORY and item.space != "param" for item in inputs):
+            return False
+        if any(len(self.flow.definitions[name]) > 1 for item in inputs for name in effects.list_written(item)):
+            return False
+        return not any(map(_reads_place_in_grid, inputs))
+
+    def _list_tests_first(self, store: Instruction) -> list[Instruction]:
+        """List the loads of its own element that a store depends on, or failing that the nearest of its own array."""
+        own = [load for load in self.flow.list_all_tested_loads(store) if self._places[load] == self._places[store]]
+        return own or [load for load in self.flow.list_tested_loads(store) if self._is_same_array(load, store)]
+
+    def _sets_next_level(self, write: Instruction, level: Origin) -> bool:
+        """Tell whether a write gives a level plus a constant to an element that does not have that level."""
+        value = self._find_stored(write)
+        if not isinstance(value, Instruction) or value.opcode != "add" or not isinstance(value.operands[2], Immediate):
+            return False
+        if self.flow.find_origin(value.operands[1]) != level:
+            return False
+        if "cas" in write.modifiers:
+            return self.flow.find_origin(write.operands[2]) != level
+        if write.opcode != "st":
+            return "min" in write.modifiers
+        return any(level not in self._list_compared(test) for test in self._list_tests_first(write))
+
+    def _list_writes(self, load: Instruction) -> list[Instruction]:
+        """List the stores and atomics that may reach a load's array."""
+        access = self._accesses[load]
+        return [item for item, other in self._accesses.items() if item.opcode != "ld" and other.may_alias(access)]
+
+    def _is_only_equated(self, load: Instruction) -> bool:
+        """Tell whether a loaded value goes nowhere but into `==` and `!=`."""
+        return all(map(is_test_of_equality, self.flow.list_uses(load)))
+
+    def _list_compared(self, load: Instruction) -> list[Origin]:
+        """List the values with which a loaded one is compared."""
+        return [self._find_value(operand, load) for operand in self.flow.list_compared(load)]
+
+    def _find_stored(self, write: Instruction) -> Origin:
+        """Find the value that a store or an atomic brings."""
+        return self._find_value(write.operands[-1], write)
+
+    def _find_value(self, operand: Operand, access: Instruction) -> Origin:
+        """Find an operand's origin. An integer is cut to the width of an access, since -1 has several spellings."""
+        origin = self.flow.find_origin(operand)
+        return origin % 256 ** self._accesses[access].width_bytes if isinstance(origin, int) else origin

@@ -89,6 +89,7 @@ class CheckedAccess:
     may_leave_regions: bool  # its pointer could not be followed, so it may rightly reach other memory
     needs_written: bool
     idle_bytes: frozenset[int]  # which need not have been written even so
+    may_steer: bool  # what it reads may decide a branch or an address
     writes: bool
     is_update: bool  # a store whose record also stands for the load before it
     is_relaxation: bool  # a store that needs no record when it leaves the value as it is
@@ -198,6 +199,7 @@ class CheckPlan:
         )
         unrecorded |= idioms.find_tests_before_atomics() | idioms.find_tests_before_swap_loops()
         unrecorded |= idioms.find_first_guesses() | idioms.find_tests_before_claims()
+        unrecorded |= idioms.find_tests_of_levels() | idioms.find_tests_before_stores()
         copies = set() if self.markers else idioms.find_struct_copies()  # markers say where the padding is
 
         planned = {}
@@ -226,6 +228,7 @@ class CheckPlan:
                 may_leave_regions=access.regions is None and access.space in ("global", None),
                 needs_written=reads and not _may_be_padding(pointer, access.width_bytes),
                 idle_bytes=frozenset() if self.markers else idioms.find_idle_bytes(instruction, access.width_bytes),
+                may_steer=flow.may_steer(instruction),
                 writes=access.kind != "load",
                 is_update=instruction in updates,
                 is_relaxation=instruction in relaxations,
