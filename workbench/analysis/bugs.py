@@ -33,7 +33,8 @@ def _have_one_cause(first: Bug, second: Bug) -> bool:
     """Tell whether two reports are probably of the same mistake."""
     if first.kind != second.kind:
         return False
-    is_other_race = first.kind == "race" and first.array != second.array
+    is_one_array = (_strip_field(first.array), first.space) == (_strip_field(second.array), second.space)
+    is_other_race = first.kind == "race" and not is_one_array
     if is_other_race and (first.space, first.is_lost_update) != (second.space, second.is_lost_update):
         return False  # it has another cure
     if not set(first.lines).isdisjoint(second.lines):  # also in two kernels that call one device function
@@ -43,23 +44,51 @@ def _have_one_cause(first: Bug, second: Bug) -> bool:
     if first.circumstance == second.circumstance and first.circumstance in ("dynamic", "locked"):
         return True
     if first.kind == "uninitialized":
-        return (first.array, first.space) == (second.array, second.space)
+        return is_one_array
+    if first.kind == "race" and _are_written_together(first, second):
+        return is_one_array or not (first.is_lost_update or is_between_stores(first))
     return not first.lines and not second.lines
+
+
+def _strip_field(array: str) -> str:
+    """Return an array's name without any field of its records."""
+    return array.partition('["')[0]
+
+
+def _are_written_together(first: Bug, second: Bug) -> bool:
+    """Tell whether two races have one cure, and their writes are on neighbouring lines, as for x, y and z."""
+    one, other = first.thread.line, second.thread.line
+    if not one or not other or one.file != other.file or abs(one.number - other.number) != 1:
+        return False
+    return suggest_cure(first) == suggest_cure(second)
+
+
+def is_between_stores(bug: Bug) -> bool:
+    """Tell whether a bug is a race in which neither thread reads."""
+    return bug.other is not None and bug.other.action == "store"
+
+
+def _is_on_one_line(bug: Bug) -> bool:
+    """Tell whether both of a bug's threads are on the same line."""
+    return bug.other is not None and bug.thread.line is not None and bug.thread.line == bug.other.line
 
 
 def _rank_report(bug: Bug) -> tuple[object, ...]:
     """Give the key by which the most telling of a bug's reports comes first."""
-    is_between_stores = bug.other is not None and bug.other.action == "store"
-    return not bug.is_lost_update, _SCOPE_ORDER.index(bug.scope), is_between_stores, not bug.lines, bug.lines
+    # Where a warp's lanes store to one element of an array together, no ordering of its readers would help.
+    collides = is_between_stores(bug) and _is_on_one_line(bug) and (bug.scope, bug.space) == ("warp", "global")
+    scope = _SCOPE_ORDER.index(bug.scope)
+    return not bug.is_lost_update, not collides, scope, is_between_stores(bug), not bug.lines, bug.lines
 
 
 def find_added_bugs(before: Sequence[Bug], after: Sequence[Bug]) -> list[Bug]:
     """Return the bugs that a change has added. They are compared by kind and array, since lines may have moved."""
-    known = Counter((bug.kind, bug.array) for bug in before)
+    known = Counter((bug.kind, _strip_field(bug.array)) for bug in before)
     added = []
     for bug in after:
-        known[bug.kind, bug.array] -= 1
-        if known[bug.kind, bug.array] < 0:
+        key = bug.kind, _strip_field(bug.array)
+        known[key] -= 1
+        if known[key] < 0:
             added.append(bug)
     return added
 
@@ -179,7 +208,7 @@ def _suggest_cure_for_race_in_triton(bug: Bug) -> str:
             "If both are updates, use tl.atomic_add or its like for both. Clearing the element, or reading the "
             f"result, belongs {between}."
         )
-    if bug.other and bug.other.action == "store":
+    if is_between_stores(bug):
         return (
             "Make the offsets of tl.store differ, within a program and between programs. Leave out the repeats with "
             "mask=, or combine them with tl.atomic_add."
@@ -197,7 +226,7 @@ def _suggest_cure_for_race_in_triton(bug: Bug) -> str:
 
 def _suggest_cure_in_numba(bug: Bug) -> str:
     if bug.kind == "race":
-        return _suggest_cure_for_race(bug)
+        return " ".join(filter(None, (_suggest_cause_of_race(bug), _suggest_cure_for_race(bug))))
     if bug.circumstance == "shuffled":
         return (
             "Make the block a multiple of 32 threads, and let all of them reach the shuffle: give those past the end "
@@ -213,7 +242,7 @@ def _suggest_cure_in_numba(bug: Bug) -> str:
     if bug.kind == "bounds":
         return (
             "Test the index against that axis's length before using it. A grid that is rounded up has spare threads, "
-            "and a neighbour at the edge lies outside."
+            "a neighbour at the edge lies outside, and rows and columns are easily swapped."
         )
     if bug.kind == "barrier":
         return (
@@ -237,12 +266,27 @@ def _suggest_cure_in_numba(bug: Bug) -> str:
     )
 
 
+def _suggest_cause_of_race(bug: Bug) -> str:
+    """Name the mistake that may have given two threads one element, or return "" if nothing points to one."""
+    if bug.circumstance == "dynamic":
+        return (
+            "All dynamic shared arrays start at the same address. If these two are meant to be separate, slice the "
+            "second so that it starts where the first ends."
+        )
+    thread, other = bug.thread, bug.other
+    if other and _is_on_one_line(bug) and (bug.is_lost_update or is_between_stores(bug)) and bug.space == "global":
+        is_one_column = (thread.thread[0], thread.block[0]) == (other.thread[0], other.block[0])
+        if is_one_column and not bug.circumstance:
+            return "These threads have the same x, so check that the index uses every axis of the launch."
+    return ""
+
+
 def _suggest_cure_for_race(bug: Bug) -> str:
     """Give the usual cure for a race."""
     if bug.is_lost_update:
         return (
-            "Give each thread an element of its own, such as its own random state. If they must share it, update it "
-            "with cuda.atomic.add, min, max or cas."
+            "If the threads are meant to share the element, update it with cuda.atomic.add, min, max or cas. If not, "
+            "as with a random state, give each thread its own."
         )
     if bug.circumstance == "locked":
         return (
@@ -259,10 +303,16 @@ def _suggest_cure_for_race(bug: Bug) -> str:
             between = "beyond a grid.sync()"
         cure = f"If both are updates, make both atomic. Clearing the element, or reading the result, belongs {between}."
         if bug.other.action == "load":
-            return f"{cure} If an older value does no harm, read it with cuda.atomic.add(array, index, 0)."
+            return (
+                f"{cure} To take a slot from a counter, use the value that the atomic returns. If an older value does "
+                "no harm, read it with cuda.atomic.add(array, index, 0)."
+            )
         return cure
-    if bug.other and bug.other.action == "store":
-        return "Give each thread an element of its own, or let only one thread write it, or use an atomic."
+    if is_between_stores(bug):
+        return (
+            "Give each thread an element of its own, or let only one thread write it, or use an atomic. A thread's "
+            "scratch values belong in a local array."
+        )
     if bug.circumstance == "cooperative":
         return "Put grid.sync() between the two accesses, and in a loop also before the element is written again."
     if bug.scope == "grid":
@@ -271,6 +321,11 @@ def _suggest_cure_for_race(bug: Bug) -> str:
             "A lock or a flag needs cuda.threadfence() before the atomic that releases it."
         )
     cure = "Put cuda.syncthreads() between the two accesses, and in a loop also before the element is written again."
+    if _is_on_one_line(bug):
+        cure = (
+            "Put cuda.syncthreads() between the steps that run this line, outside any branch. If threads read what "
+            "others write in the same step, read into a variable, call cuda.syncthreads(), and then write."
+        )
     if bug.scope == "warp":
         return f"{cure} A warp's lanes need not run in step; among them, cuda.syncwarp() is enough."
     return cure

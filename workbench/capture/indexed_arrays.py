@@ -1,4 +1,4 @@
-"""Finds in Numba's IR what a marker says of an array: its name in the source, and its elements' padding.
+"""Finds in Numba's IR what a marker says of an array: its name in the source, and its elements' fields and padding.
 
 Each Numba has its own copy of the IR's classes and types, so they are told apart by name.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from workbench.ptx.passes.checking.markers import RecordField
 from workbench.ptx.syntax import is_users_file
 
 _OPERATIONS_ON_ARRAYS = ("getitem", "static_getitem", "getattr", "getiter", "iternext", "exhaust_iter")
@@ -46,6 +47,12 @@ def _name_value(function: Any, value: Any) -> str:
     if owner and value.op == "getattr":
         return f"{owner}.{value.attr}"
     return f"{owner}[…]" if owner and value.op.endswith("getitem") else owner
+
+
+def list_fields(element_type: Any, as_dtype: Callable[[Any], Any]) -> list[RecordField]:
+    """List a record's fields. Any other type has none."""
+    fields = element_type.fields if is_instance(element_type, "Record") else {}
+    return [RecordField(name, int(field.offset), as_dtype(field.type).itemsize) for name, field in fields.items()]
 
 
 def find_padding(element_type: Any, as_dtype: Callable[[Any], Any]) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from workbench.analysis.bugs import is_between_stores
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.model.names import demangle
 from workbench.model.profile import WARP_SIZE, Bug, BugScope, BugThread, Dim3, Line, Shape
@@ -54,7 +55,7 @@ class ReportReader:
         is_out_of_step = any(bug.kind == "barrier" for bug, _ in found)
         causes = self._find_races_behind_barriers()
         # Whether a load that races comes before the store depends on the schedule.
-        loaded_early = {region for bug, region in found if bug.kind == "race" and not _is_between_stores(bug)}
+        loaded_early = {region for bug, region in found if bug.kind == "race" and not is_between_stores(bug)}
 
         def is_symptom(bug: Bug, region: CheckedRegion | None) -> bool:
             if bug.kind == "race":
@@ -132,7 +133,8 @@ class ReportReader:
         is_located = len(access.regions) == 1 or entry.problem != Problem.OUTSIDE
         own_source = self._plan.sources[access.source]
         if marker and access.has_indices:
-            bug = replace(bug, index=tuple(entry.details[: len(marker.indices)]))
+            array = f'{marker.array}["{access.field}"]' if access.field else marker.array
+            bug = replace(bug, array=array, index=tuple(entry.details[: len(marker.indices)]))
         elif region.buffer is not None and is_located:
             name, start = _locate_argument(entry.launch, region.buffer, own_source.arguments)
             bug = replace(bug, array=name or bug.array, offset_bytes=entry.details[0] - start)
@@ -162,6 +164,8 @@ class ReportReader:
             bug = replace(bug, circumstance="aliased", array=names)
             if bug.offset_bytes is not None:
                 bug = replace(bug, offset_bytes=entry.details[0])
+        elif source.dynamic_name and own_source.dynamic_name not in ("", source.dynamic_name):
+            bug = replace(bug, circumstance="dynamic")
         elif source.is_locked or own_source.is_locked:
             bug, is_update = replace(bug, circumstance="locked"), False
         elif scope == "grid" and self._plan.has_grid_sync:
@@ -197,11 +201,6 @@ def _locate_argument(launch: LaunchToCheck, buffer: int, pointers: frozenset[Arg
     if len(used) != 1 or len(names) != len(candidates):
         return launch.names[buffer], 0
     return names[candidates.index(used[0])], used[0].read(launch.params) - launch.buffers[buffer].start
-
-
-def _is_between_stores(race: Bug) -> bool:
-    """Tell whether neither side of a race reads."""
-    return race.other is not None and race.other.action == "store"
 
 
 def _unflatten(number: int, sizes: Dim3) -> Dim3:

@@ -16,7 +16,7 @@ from numba.cuda.core import ir
 from numba.cuda.np import arrayobj
 from numba.cuda.np.numpy_support import as_dtype
 
-from workbench.capture.indexed_arrays import find_padding, name_indexed_array
+from workbench.capture.indexed_arrays import find_padding, list_fields, name_indexed_array
 from workbench.capture.numba.compiled import running_ptx
 from workbench.ptx.passes.checking.markers import CLEAR, RETURN, write_element_assembly, write_element_opcode
 from workbench.ptx.syntax import is_users_file
@@ -108,7 +108,8 @@ def add_markers() -> None:
 def _mark(builder: Any, array_type: Any, pointer: Any, indices: Sequence[tuple[Any, Any, int]]) -> Any:
     """Add a marker for a pointer into an array, and return its copy of the pointer."""
     name = name_indexed_array(*builder.wb_statement) if hasattr(builder, "wb_statement") else ""
-    opcode = write_element_opcode(name, find_padding(array_type.dtype, as_dtype))
+    element = array_type.dtype
+    opcode = write_element_opcode(name, find_padding(element, as_dtype), fields=list_fields(element, as_dtype))
     marker = _ElementMarker(builder.block, pointer, opcode, indices)
     builder._insert(marker)
     return marker

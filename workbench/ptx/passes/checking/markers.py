@@ -1,15 +1,17 @@
 """Reads the markers that a compiler may leave in PTX, to say what the PTX itself no longer shows.
 
-    wb_element.name_HEX.padding_HEX[.as_given] out, in, axis, index, length, ...;
+    wb_element.name_HEX.padding_HEX[.fields_HEX][.as_given] out, in, axis, index, length, ...;
     wb_clear out, in;
     wb_return.LINE;
 
 The first copies a pointer that was made by indexing an array. It gives the array's name in the source, a mask of the
-bytes of an element that are padding, and each index with the length of its axis. A negative index has been wrapped
-round, unless the marker has `.as_given`. The second copies the pointer through which the compiler clears a new local
-array, which the language does not promise. The third comes before a function's end, which is on that line.
+bytes of an element that are padding, and each index with the length of its axis. A record may have its fields, as
+JSON. A negative index has been wrapped round, unless the marker has `.as_given`. The second copies the pointer through
+which the compiler clears a new local array, which the language does not promise. The third comes before a function's
+end, which is on that line.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +22,14 @@ from workbench.ptx.syntax import Function, Immediate, Instruction, Operand, Regi
 
 ELEMENT, CLEAR, RETURN = "wb_element", "wb_clear", "wb_return"
 _AS_GIVEN = "as_given"
+
+
+class RecordField(NamedTuple):
+    """A field of an array's elements."""
+
+    name: str
+    offset_bytes: int
+    size_bytes: int
 
 
 class MarkedIndex(NamedTuple):
@@ -40,6 +50,7 @@ class ElementMarker:
     pointer: Operand  # the same for two markers if the compiler found that they name the same element
     clears: bool = False  # stores through it leave the memory unwritten
     wraps: bool = True  # a negative index has had its axis's length added
+    fields: tuple[RecordField, ...] = ()
 
 
 class MarkedPointer(NamedTuple):
@@ -49,9 +60,11 @@ class MarkedPointer(NamedTuple):
     offset: int | None  # from the start of the element; None if it is not a constant
 
 
-def write_element_opcode(array: str, padding: int, wraps: bool = True) -> str:
+def write_element_opcode(array: str, padding: int, wraps: bool = True, fields: Sequence[RecordField] = ()) -> str:
     """Write the opcode and modifiers of an element's marker."""
     opcode = f"{ELEMENT}.name_{array.encode().hex()}.padding_{padding:x}"
+    if fields:
+        opcode += f".fields_{json.dumps(fields).encode().hex()}"
     return opcode if wraps else f"{opcode}.{_AS_GIVEN}"
 
 
@@ -81,14 +94,16 @@ def _read_element(instruction: Instruction) -> ElementMarker:
     """Read one marker's modifiers and operands."""
     if instruction.opcode == CLEAR:
         return ElementMarker("", 0, (), instruction.operands[1], clears=True)
-    name, padding = (modifier.partition("_")[2] for modifier in instruction.modifiers[:2])
+    given = dict(modifier.split("_") for modifier in instruction.modifiers)
+    name, padding = bytes.fromhex(given["name"]).decode(), int(given["padding"], 16)
+    fields = tuple(RecordField(*item) for item in json.loads(bytes.fromhex(given.get("fields", "")) or "[]"))
     _, pointer, *rest = instruction.operands
     indices = []
     for axis, index, length in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         assert isinstance(axis, Immediate)
         indices.append(MarkedIndex(int(axis.value), index, length))
     wraps = _AS_GIVEN not in instruction.modifiers
-    return ElementMarker(bytes.fromhex(name).decode(), int(padding, 16), tuple(indices), pointer, wraps=wraps)
+    return ElementMarker(name, padding, tuple(indices), pointer, wraps=wraps, fields=fields)
 
 
 def follow_markers(function: Function, markers: dict[Instruction, ElementMarker]) -> dict[str, MarkedPointer]:

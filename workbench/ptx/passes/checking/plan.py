@@ -77,6 +77,7 @@ class AccessSource(NamedTuple):
     is_update: bool  # it is one half of a load and a store of the same element, as in `a[i] += 1`
     is_locked: bool  # its thread may hold a lock
     arguments: frozenset[ArgumentPointer]  # those that its address comes from, in a buffer that several point into
+    dynamic_name: str  # the source's name for the dynamic shared memory, if it reaches that
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class CheckedAccess:
     acquires: bool  # the thread acts on what another thread's atomic has left
     marker: ElementMarker | None
     has_indices: bool  # the marker names the array, and its indices are those of this access
+    field: str  # the name of the record's field that it reaches, if that is known
     source: int  # a position in `CheckPlan.sources`
 
 
@@ -218,13 +220,15 @@ class CheckPlan:
             origins = flow.trace(effects.address_of(instruction).base) if argument_loads else ()
             arguments = frozenset(argument_loads[item] for item in origins if item in argument_loads)
             line = self.find_line(instruction)
-            source = AccessSource(line, instruction in read_and_written, instruction in locked, arguments)
+            regions = self._find_regions(access)
+            dynamic_name = pointer.marker.array if pointer and [item.is_dynamic for item in regions] == [True] else ""
+            source = AccessSource(line, instruction in read_and_written, instruction in locked, arguments, dynamic_name)
             if source not in self.sources:
                 self.sources.append(source)
             planned[instruction] = CheckedAccess(
                 kind=kind,
                 width_bytes=access.width_bytes,
-                regions=self._find_regions(access),
+                regions=regions,
                 may_leave_regions=access.regions is None and access.space in ("global", None),
                 needs_written=reads and not _may_be_padding(pointer, access.width_bytes),
                 idle_bytes=frozenset() if self.markers else idioms.find_idle_bytes(instruction, access.width_bytes),
@@ -236,6 +240,7 @@ class CheckPlan:
                 acquires=kind == "atomic" and flow.is_result_used(instruction),
                 marker=pointer.marker if pointer else None,
                 has_indices=_has_indices(pointer),
+                field=_name_field(pointer, access.width_bytes),
                 source=self.sources.index(source),
             )
             _note_in_regions(planned[instruction])
@@ -347,6 +352,14 @@ def _has_indices(pointer: MarkedPointer | None) -> bool:
     if not pointer or pointer.offset is None:
         return False
     return bool(pointer.marker.array) and 0 < len(pointer.marker.indices) <= MOST_INDICES
+
+
+def _name_field(pointer: MarkedPointer | None, width_bytes: int) -> str:
+    """Name the field of a record that holds all of an access, or return ""."""
+    if not pointer or (start := pointer.offset) is None:
+        return ""
+    fields = pointer.marker.fields
+    return next((name for name, offset, size in fields if offset <= start <= offset + size - width_bytes), "")
 
 
 def _may_be_padding(pointer: MarkedPointer | None, width_bytes: int) -> bool:
