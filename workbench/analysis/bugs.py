@@ -12,6 +12,7 @@ _KIND_ORDER = ("barrier", "bounds", "race", "uninitialized")  # a bug of an earl
 _SCOPE_ORDER = ("grid", "block", "warp", None)
 _SCOPES = {"warp": "within a warp", "block": "between warps", "grid": "between blocks"}
 _VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates", "index": "indexes"}
+_TWICE_IN_A_LOOP = "A loop needs two: one after the writes, and one after the reads."
 
 
 def merge_bugs(reports: Iterable[Bug]) -> list[Bug]:
@@ -252,7 +253,7 @@ def _suggest_cure_in_numba(bug: Bug) -> str:
     if bug.space == "shared":
         return (
             "Shared memory starts with leftovers. Write each element that is read, then call cuda.syncthreads(). "
-            "Threads that are past the end of the data must write theirs too."
+            "Threads that are past the end of the data must write theirs too, and not return before that."
         )
     if bug.space == "local":
         return "Nothing promises that a local array starts cleared. Write each element before reading it."
@@ -314,13 +315,13 @@ def _suggest_cure_for_race(bug: Bug) -> str:
             "scratch values belong in a local array."
         )
     if bug.circumstance == "cooperative":
-        return "Put grid.sync() between the two accesses, and in a loop also before the element is written again."
+        return f"Put grid.sync() between the two accesses. {_TWICE_IN_A_LOOP}"
     if bug.scope == "grid":
         return (
             "cuda.syncthreads() orders only one block. Split the work into two launches, or write to a second array. "
             "A lock or a flag needs cuda.threadfence() before the atomic that releases it."
         )
-    cure = "Put cuda.syncthreads() between the two accesses, and in a loop also before the element is written again."
+    cure = f"Put cuda.syncthreads() between the two accesses. {_TWICE_IN_A_LOOP}"
     if _is_on_one_line(bug):
         cure = (
             "Put cuda.syncthreads() between the steps that run this line, outside any branch. If threads read what "
