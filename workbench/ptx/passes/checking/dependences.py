@@ -49,7 +49,7 @@ class Dependences:
 
     def list_uses(self, load: Instruction) -> set[Instruction]:
         """List the instructions that use a loaded value, as it is or converted or masked."""
-        waiting, seen = effects.list_written(load), set()
+        waiting, seen = effects.list_written(load), set[Instruction]()
         while waiting:
             for reader in set(self.readers[waiting.pop()]) - seen:
                 seen.add(reader)
