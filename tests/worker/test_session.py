@@ -45,6 +45,7 @@ def test_a_script_gets_its_arguments_and_its_kernels_print_once(profile, script)
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
+        ("cuda.jit(lambda a: divmod(a, None))[1, 1](np.ones(1))", "signature: divmod"),
         ("cuda.jit(lambda a: a.no_such_method())[1, 1](np.ones(1))", "failed to compile: Unknown attribute"),
         ("cuda.device_array(2**42, np.uint8)", "OUT_OF_MEMORY"),
         ("sys.exit(3)", "exited with status 3"),

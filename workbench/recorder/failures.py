@@ -119,7 +119,10 @@ def _format_cause(error: BaseException) -> str:
         return str(error)
     if _is_compile_error(error):
         lines = (line for line in _lines(error) if not line.startswith("Failed in "))
-        return "a kernel failed to compile: " + next(lines, type(error).__name__)
+        cause = next(lines, type(error).__name__)
+        if cause.endswith("signature:"):  # which is on the next line
+            cause += " " + next(lines, "").strip().removeprefix(">>> ")
+        return f"a kernel failed to compile: {cause}"
     return ": ".join([type(error).__name__, *_lines(error)[:1]])
 
 

@@ -357,3 +357,16 @@ def test_a_gufunc_with_one_core_call_has_too_small_a_grid(profiler_of):
 
     found = Found(profiler_of(lambda: halve(np.ones(N))))
     assert found["grid"].evidence.startswith("1 block cannot fill")
+
+
+@pytest.mark.parametrize("side", [100, 128])
+@pytest.mark.parametrize(("is_shuffled", "advice"), [(False, "column, row = cuda.grid(2)"), (True, "Sort or group")])
+def test_swapped_axes_in_a_narrow_block_are_told_from_a_gather(examine, side, is_shuffled, advice):
+    @cuda.jit(lineinfo=True)
+    def copy(out, a, rows):
+        row, column = cuda.grid(2)
+        out[column, row] = a[rows[row], column]
+
+    rows = np.random.default_rng(0).permutation(side) if is_shuffled else np.arange(side)
+    arrays = np.zeros((side, side), np.float32), np.ones((side, side), np.float32), rows
+    assert advice in examine(copy, (6, 6), (16, 16), list(map(cuda.to_device, arrays)))["sectors"].advice

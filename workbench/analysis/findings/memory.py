@@ -8,7 +8,7 @@ from workbench.analysis.findings.cpp_lines import find_uses_of_local_arrays
 from workbench.analysis.findings.evidence import KernelEvidence, format_count, percent
 from workbench.analysis.findings.finding import Finding
 from workbench.model.formatting import format_value
-from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, Site
+from workbench.model.profile import BANK_BYTES, BANKS, SECTOR_BYTES, WARP_SIZE, Shape, Site
 
 WASTEFUL = 1.5  # transactions over the fewest needed
 NOTABLE = 0.2  # of the kernel's transactions
@@ -66,9 +66,19 @@ def _is_scattered(site: Site) -> bool:
     return not in_a_row and _excess(site) >= 2 * site.requests and 4 * len(set(active)) > len(active)
 
 
+def _is_irregular(site: Site, shape: Shape | None) -> bool:
+    """Say whether a site's lanes follow no stride, neither across the warp nor along each row of a narrow 2-D block."""
+    steps = [after - before for before, after in itertools.pairwise(lane for lane in site.lanes if lane is not None)]
+    if site.stride_bytes or max(Counter(steps).values(), default=0) >= 0.7 * len(steps):
+        return False
+    if shape and shape.block[1] > 1 and shape.block[0] < WARP_SIZE:
+        # The lanes' long gaps have been shortened, so only their order is sure. A gather's fall as often as they rise.
+        return sum(step < 0 for step in steps) > WARP_SIZE // shape.block[0]
+    return True
+
+
 def _advise_layout(case: KernelEvidence, site: Site) -> str:
     """Suggest the change of layout that suits a site's access pattern."""
-    steps = Counter(b - a for a, b in itertools.pairwise(lane for lane in site.lanes if lane is not None))
     if site.line in case.lines_with(_MATRIX_ACCESS):
         return "Copy each tile into shared memory with neighbouring threads, and load the fragments from there."
     if site.stride_bytes and site.stride_bytes > 1 == site.width_bytes and "record(" in case.kernel.signature:
@@ -76,7 +86,7 @@ def _advise_layout(case: KernelEvidence, site: Site) -> str:
             "Keep each field in an array of its own. If the dtype is packed, align=True at least stops "
             "Numba from moving its fields a byte at a time."
         )
-    if not site.stride_bytes and max(steps.values(), default=0) < 0.7 * steps.total():
+    if _is_irregular(site, case.kernel.shape):
         return (
             "Sort or group the indices, so that neighbouring threads reach neighbouring elements. "
             "Where each thread walks a run of its own, give each run to a warp."
