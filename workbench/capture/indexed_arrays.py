@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from workbench.ptx.passes.checking.markers import RecordField
+from workbench.ptx.passes.checking.markers import MarkedField
 from workbench.ptx.syntax import is_users_file
 
 _OPERATIONS_ON_ARRAYS = ("getitem", "static_getitem", "getattr", "getiter", "iternext", "exhaust_iter")
@@ -49,10 +49,10 @@ def _name_value(function: Any, value: Any) -> str:
     return f"{owner}[…]" if owner and value.op.endswith("getitem") else owner
 
 
-def list_fields(element_type: Any, as_dtype: Callable[[Any], Any]) -> list[RecordField]:
+def list_fields(element_type: Any, as_dtype: Callable[[Any], Any]) -> list[MarkedField]:
     """List a record's fields. Any other type has none."""
     fields = element_type.fields if is_instance(element_type, "Record") else {}
-    return [RecordField(name, int(field.offset), as_dtype(field.type).itemsize) for name, field in fields.items()]
+    return [MarkedField(name, int(field.offset), as_dtype(field.type).itemsize) for name, field in fields.items()]
 
 
 def find_padding(element_type: Any, as_dtype: Callable[[Any], Any]) -> int:

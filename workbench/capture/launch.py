@@ -159,7 +159,10 @@ def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:
 
 
 def _allocate_together(device: Device, buffers: Iterable[range]) -> dict[range, tuple[Allocation, range]]:
-    """Give each buffer new memory. Those that touch still do, since a pointer to one's start may be another's end."""
+    """Give each buffer new memory, and keep adjacent buffers adjacent.
+
+    A parameter that points to the start of one may be meant as the end of the one before it.
+    """
     groups: list[list[range]] = []
     for buffer in sorted(buffers, key=lambda buffer: buffer.start):
         if groups and groups[-1][-1].stop == buffer.start:

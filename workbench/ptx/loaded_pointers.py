@@ -1,10 +1,10 @@
 """Tells whether a function may use a pointer that it has loaded from memory."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from workbench.ptx import effects
-from workbench.ptx.syntax import Function, Group, Instruction, Operand, Register, Symbol, iter_leaves
+from workbench.ptx.syntax import Function, Group, Instruction, Operand, Symbol, list_registers
 
 _MOVES_POINTER = {"mov", "add", "sub", "and", "or", "selp", "cvta"}
 _WORDS = {"u64", "s64", "b64"}
@@ -23,21 +23,21 @@ def uses_loaded_pointers(function: Function) -> bool:
     for item in function.instructions:
         written = effects.list_written(item)
         if item.opcode not in effects.MEMORY:
-            for name in _name_registers(_list_pointer_inputs(item)):
+            for name in list_registers(_list_pointer_inputs(item)):
                 results_of[name] += written
             continue
         base = effects.address_of(item).base
         if item.space != "param":
-            used.update(_name_registers([base]))
+            used.update(list_registers([base]))
         elif item.opcode == "st":
-            used.update(_name_registers(effects.list_stored(item)))
+            used.update(list_registers(effects.list_stored(item)))
         elif not isinstance(base, Symbol) or base.name in own_params:
             continue
         from_memory.update(written)
         if not _WORDS.isdisjoint(item.modifiers):
             pending += written
     for item in filter(_joins_halves, function.instructions):
-        if from_memory.issuperset(_name_registers(item.operands[1:])):
+        if from_memory.issuperset(list_registers(item.operands[1:])):
             pending += effects.list_written(item)
     while pending:
         if (name := pending.pop()) in used:
@@ -55,7 +55,3 @@ def _list_pointer_inputs(instruction: Instruction) -> Sequence[Operand]:
 
 def _joins_halves(instruction: Instruction) -> bool:
     return instruction.opcode == "mov" and "b64" in instruction.modifiers and isinstance(instruction.operands[1], Group)
-
-
-def _name_registers(operands: Iterable[Operand]) -> list[str]:
-    return [leaf.name for operand in operands for leaf in iter_leaves(operand) if isinstance(leaf, Register)]

@@ -1,7 +1,7 @@
 """PTX as data. Nested scopes are flattened, so a name means one thing within a function."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -219,6 +219,11 @@ def find_users_place(location: Location | None) -> Location | None:
     """Find the innermost place of a location that is in the user's Python, or else that in the kernel itself."""
     chain = list(with_callers(location))
     return next((step for step in chain if is_users_file(step.file)), chain[-1] if chain else None)
+
+
+def list_registers(operands: Iterable[Operand]) -> list[str]:
+    """List the names of the registers in some operands."""
+    return [leaf.name for operand in operands for leaf in iter_leaves(operand) if isinstance(leaf, Register)]
 
 
 def iter_leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:

@@ -11,7 +11,7 @@ from workbench.analysis.findings.finding import WORTHWHILE, Finding, GainBound
 from workbench.analysis.kernel.derived import INSTRUCTION_ERROR, likely_side
 from workbench.analysis.kernel.peaks import Peaks, peaks
 from workbench.analysis.kernel.verdict import fills_device, gains
-from workbench.model.formatting import format_figure, format_value
+from workbench.model.formatting import format_figure, format_value, join_names
 from workbench.model.metrics import METRICS
 from workbench.model.profile import CUDA_CPP, CUPY, Code, DeviceInfo, Kernel, Line, Variant, is_editable
 
@@ -284,11 +284,10 @@ def _bound_by_floor(share: float, reason: str) -> Iterator[GainBound]:
 
 def _mention_lines(lines: Sequence[Line], file: str) -> str:
     """Say in a sentence that these lines have the fault too. Only files other than `file` are named."""
-    named, others = sorted(lines[:MOST_NAMED]), len(lines) - MOST_NAMED
-    if len(files := {line.file for line in named}) > 1:
-        names = ", ".join(f"{line.file}:{line.number}" for line in named)
-    else:
-        names = ", ".join(str(line.number) for line in named) + ("" if file in files else f" of {named[0].file}")
-    if len(lines) == 1:
-        return f" Line {names} does this too."
-    return f" Lines {names}{f' and {others} more' if others > 0 else ''} do this too."
+    named = sorted(lines[:MOST_NAMED])
+    files = {line.file for line in named}
+    names = [f"{line.file}:{line.number}" if len(files) > 1 else str(line.number) for line in named]
+    if len(files) == 1 and file not in files:
+        names[-1] += f" of {named[0].file}"
+    listed = join_names([*names, *map(str, lines[MOST_NAMED:])], MOST_NAMED)
+    return f" Line {listed} does this too." if len(lines) == 1 else f" Lines {listed} do this too."

@@ -9,7 +9,7 @@ from workbench.model.profile import Code, Figure
 from workbench.report.components.fixes import fix_facts, fix_gain, format_speedup
 from workbench.report.components.grid import text
 from workbench.report.components.markup import mark
-from workbench.report.components.priorities import format_advice
+from workbench.report.components.priorities import format_advice, format_line
 from workbench.report.components.source import highlight_source
 from workbench.report.formatting import printable
 
@@ -51,9 +51,8 @@ def finding_source(finding: Finding, code: Code | None) -> list[Text]:
     """Quote the finding's main source line and the next few, each after its `file:line`."""
     quoted = []
     for line in finding.lines[:MOST_QUOTED]:
-        location = printable(f"{line.file}:{line.number}")
         source = printable((finding.source or source_line(code, line) or "").strip())
-        quoted.append(mark(Text.assemble((f"{location}  ", "dim"), highlight_source(source)), "code"))
+        quoted.append(mark(Text.assemble((f"{format_line(line)}  ", "dim"), highlight_source(source)), "code"))
     return quoted
 
 

@@ -34,7 +34,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     if share := next((timed.share for timed in kernel.line_times if timed.line == cursors.line), 0):
         parts.append(wrap(f"{format_value(share, 'ratio')} of the kernel's time", width, f"bold {ACCENT}"))
     advice = (finding for finding in view.findings if cursors.line in finding.lines and finding not in bugs)
-    parts += (draw_finding(_word_for_line(finding, cursors.line), width) for finding in advice)
+    parts += (draw_finding(_drop_other_lines_evidence(finding, cursors.line), width) for finding in advice)
     if divergent := costs.get("divergent_branches"):
         counts = (format_value(count, "count") for count in (divergent, costs.get("branches", divergent)))
         parts.append(wrap(f"Lanes went both ways at {' of '.join(counts)} branches.", width, "yellow"))
@@ -60,7 +60,7 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     return Drawing(lines, f"{cursors.line.number} · {site_name(cursors.site)}", caption)
 
 
-def _word_for_line(finding: Finding, line: Line) -> Finding:
+def _drop_other_lines_evidence(finding: Finding, line: Line) -> Finding:
     """Leave out a finding's evidence at one of its further lines, since the figures in it are the main line's."""
     if finding.line and finding.line != line:
         return replace(finding, evidence=f"This line has the same fault as {format_line(finding.line)}.")

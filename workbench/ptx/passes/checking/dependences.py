@@ -6,7 +6,7 @@ from functools import cached_property
 
 from workbench.ptx import effects
 from workbench.ptx.cfg import Flow
-from workbench.ptx.syntax import Function, Immediate, Instruction, Operand, Register, iter_leaves
+from workbench.ptx.syntax import Function, Immediate, Instruction, Operand, Register, list_registers
 
 _THREAD_NUMBERS = ("%tid", "%laneid", "%warpid")
 _CHOICES = frozenset({"min", "max", "selp", "mov", "cvt"})
@@ -96,7 +96,7 @@ class Dependences:
 
     def trace(self, operand: Operand) -> list[Instruction]:
         """List the instructions from which an operand is computed, going no further back than a load."""
-        return list(self._trace(leaf.name for leaf in iter_leaves(operand) if isinstance(leaf, Register)))
+        return list(self._trace(list_registers([operand])))
 
     def list_loads(self, operand: Operand) -> list[Instruction]:
         """List the loads and atomics from which an operand is computed."""

@@ -24,7 +24,7 @@ ELEMENT, CLEAR, RETURN = "wb_element", "wb_clear", "wb_return"
 _AS_GIVEN = "as_given"
 
 
-class RecordField(NamedTuple):
+class MarkedField(NamedTuple):
     """A field of an array's elements."""
 
     name: str
@@ -50,7 +50,7 @@ class ElementMarker:
     pointer: Operand  # the same for two markers if the compiler found that they name the same element
     clears: bool = False  # stores through it leave the memory unwritten
     wraps: bool = True  # a negative index has had its axis's length added
-    fields: tuple[RecordField, ...] = ()
+    fields: tuple[MarkedField, ...] = ()
 
 
 class MarkedPointer(NamedTuple):
@@ -60,7 +60,7 @@ class MarkedPointer(NamedTuple):
     offset: int | None  # from the start of the element; None if it is not a constant
 
 
-def write_element_opcode(array: str, padding: int, wraps: bool = True, fields: Sequence[RecordField] = ()) -> str:
+def write_element_opcode(array: str, padding: int, wraps: bool = True, fields: Sequence[MarkedField] = ()) -> str:
     """Write the opcode and modifiers of an element's marker."""
     opcode = f"{ELEMENT}.name_{array.encode().hex()}.padding_{padding:x}"
     if fields:
@@ -96,7 +96,7 @@ def _read_element(instruction: Instruction) -> ElementMarker:
         return ElementMarker("", 0, (), instruction.operands[1], clears=True)
     given = dict(modifier.split("_") for modifier in instruction.modifiers)
     name, padding = bytes.fromhex(given["name"]).decode(), int(given["padding"], 16)
-    fields = tuple(RecordField(*item) for item in json.loads(bytes.fromhex(given.get("fields", "")) or "[]"))
+    fields = tuple(MarkedField(*item) for item in json.loads(bytes.fromhex(given.get("fields", "")) or "[]"))
     _, pointer, *rest = instruction.operands
     indices = []
     for axis, index, length in zip(rest[::3], rest[1::3], rest[2::3], strict=True):

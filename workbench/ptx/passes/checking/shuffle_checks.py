@@ -11,7 +11,7 @@ from workbench.ptx.passes.checking.calls import write_call
 from workbench.ptx.passes.checking.layout import Problem
 from workbench.ptx.passes.checking.output import CheckedBody, ReportSite
 from workbench.ptx.passes.checking.plan import WARP_EXCHANGES
-from workbench.ptx.syntax import Function, Instruction, Operand, Register, iter_leaves
+from workbench.ptx.syntax import Function, Instruction, Operand, Register, list_registers
 from workbench.ptx.writer import write_operand
 
 _MOST_SHADOWS = 256  # a kernel that needs more is not checked for this, since it would spill them
@@ -123,7 +123,7 @@ class ShuffleChecks:
 
     def _list_shadows(self, operands: tuple[Operand, ...]) -> list[str]:
         """List the shadows of the registers in some operands."""
-        names = (leaf.name for operand in operands for leaf in iter_leaves(operand) if isinstance(leaf, Register))
+        names = list_registers(operands)
         return [self._shadows[name] for name in names if name in self._shadows]
 
 
