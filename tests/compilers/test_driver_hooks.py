@@ -1,17 +1,22 @@
 """Which launches `DriverHooks` sees and copies. The test plays CUPTI, and the driver's answers are given."""
 
 import contextlib
+import struct
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from tests.compilers.test_driver_callback import FUNCTION, Cupti
 from workbench.capture.gpu_driver import hooks as driver_hooks
+from workbench.capture.gpu_driver import memory
+from workbench.capture.gpu_driver.callback import Action
 from workbench.capture.gpu_driver.functions import DriverFunction, LoadedCubins
 from workbench.capture.gpu_driver.kernels import DriverKernel
+from workbench.capture.gpu_driver.launches import DriverLaunch
 from workbench.capture.hooks import FIRST_CALLS, LaunchHooks
 from workbench.devices.emulator import Emulator
-from workbench.model.profile import CLOSED, Resources
+from workbench.model.profile import CLOSED, Resources, Shape
 
 
 @pytest.fixture
@@ -57,3 +62,26 @@ def test_a_function_with_ever_new_shapes_is_seen_ever_more_rarely(watched):
     for blocks in range(1, 5000):
         cupti.launch(blocks)
     assert driver_hooks.MOST_SHAPES < seen.call_count < 2 * driver_hooks.MOST_SHAPES
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_graphs_kernel_is_copied_unless_its_parameters_were_updated(watched, monkeypatch, is_updated):
+    cupti, hooks, _ = watched
+    instantiate, set_params, launch, graph = 643, 692, 514, struct.pack("3Q", 0x1000, 0, 0)
+    node = DriverLaunch(FUNCTION, Shape((4, 1, 1), (32, 1, 1)), 0, 0, 0)
+    monkeypatch.setattr(driver_hooks, "list_graph_launches", lambda _: [node])
+    cupti.callback.actions[instantiate] = Action.REPORT_EXIT
+    cupti.call(instantiate, b"cuGraphInstantiateWithFlags", struct.pack("3Q", cupti.keep(graph), 0x2000, 0))
+    if is_updated:
+        cupti.call(set_params, b"cuGraphExecKernelNodeSetParams_v2", graph)
+    cupti.call(launch, b"cuGraphLaunch", graph)
+    [captured] = hooks.captured
+    assert (len(captured.unplaced), "updated" in captured.refusal) == (not is_updated, is_updated)
+
+
+def test_a_pointer_is_found_among_many_larger_numbers(monkeypatch):
+    array = range(FUNCTION, FUNCTION + 256)
+    monkeypatch.setattr(memory, "find_allocation", lambda address: array if address in array else None)
+    pairs_of_ints = (np.arange(1000, dtype=np.uint64) + 100_000) << 32
+    assert not memory.holds_pointers(pairs_of_ints.tobytes())
+    assert memory.holds_pointers(pairs_of_ints.tobytes() + struct.pack("Q", array.start))

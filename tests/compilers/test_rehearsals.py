@@ -1,5 +1,7 @@
 """On a GPU the checks run before the program's own launch, so they must leave nothing behind."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -70,13 +72,44 @@ def test_a_kernel_that_frees_memory_is_not_rehearsed():
         "ld.global.u64 %d1, [%a0+8]; add.u64 %d0, %a0, %d1; red.global.add.u32 [%d0+16], 1;",  # an offset in bytes
     ],
 )
-def test_other_writes_are_rehearsed_and_undone(body):
+def test_other_writes_are_rehearsed_on_copies(body):
     assert rehearse(body) == (None, True)
 
 
-def test_a_rehearsal_that_is_interrupted_is_undone(monkeypatch):
+def test_a_rehearsal_that_is_interrupted_leaves_nothing_behind(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(LaunchChecker, "_read_reports", interrupt)
     assert rehearse(ADD_TO_ARGUMENT) == ("interrupted", True)
+
+
+def test_what_another_thread_writes_during_a_rehearsal_is_kept(monkeypatch):
+    device = Emulator("H100")
+    given, start = device.allocate(32), LaunchChecker._start
+
+    def write_and_start(*arguments):
+        device.write(given + 24, b"upload")
+        start(*arguments)
+
+    monkeypatch.setattr(LaunchChecker, "_start", write_and_start)
+    ptx, params, shape = module(device, ADD_TO_ARGUMENT), encode_words(given, 0), Shape((1, 1, 1), (1, 1, 1))
+    device.fill(given, 0, 32)
+    LaunchChecker(device).launch(
+        LaunchToCheck(ptx, "test", shape, params, [range(given, given + 32)], is_rehearsal=True)
+    )
+    assert device.read(given, 32).tobytes() == bytes(24) + b"upload" + bytes(2)
+
+
+def test_a_rehearsal_reports_the_element_of_the_programs_own_array():
+    device = Emulator("H100")
+    given = device.allocate(32)
+    ptx = module(device, "st.global.u32 [%a0+16], %t;")
+    launch = LaunchToCheck(
+        ptx, "test", Shape((1, 1, 1), (64, 1, 1)), encode_words(given, 0), [range(given, given + 32)]
+    )
+    rehearsed, made = LaunchChecker(device), LaunchChecker(device)
+    rehearsed.launch(dataclasses.replace(launch, is_rehearsal=True))
+    made.launch(launch)
+    assert [bug.kind for bug in rehearsed.bugs] == ["race"]
+    assert rehearsed.bugs == made.bugs

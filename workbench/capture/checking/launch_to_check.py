@@ -18,5 +18,5 @@ class LaunchToCheck:
     names: Sequence[str] = ()  # of the arguments in each buffer
     kernel: str = ""  # what reports call it
     variables: Mapping[str, range] = field(default_factory=dict)  # of the unchecked kernel's module, that the host uses
-    is_rehearsal: bool = False  # whether the program's own launch follows, so that all this one does must be undone
+    is_rehearsal: bool = False  # whether the program's own launch follows, so that this one must run on copies
     compiler: str = ""  # if the cures need its words

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.bugs import merge_bugs
 from workbench.capture.checking.launch_to_check import LaunchToCheck
+from workbench.capture.checking.rehearsal import move_to_copies, require_rehearsable
 from workbench.capture.checking.reports import ReportReader
 from workbench.capture.checking.written import WrittenMemory, allocate_zeros
 from workbench.capture.launch import Allocation, list_words
@@ -14,19 +15,16 @@ from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, LoadedKernel
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import Bug, Shape
-from workbench.ptx.loaded_pointers import uses_loaded_pointers
 from workbench.ptx.parser import parse
 from workbench.ptx.passes.checking.instrument import add_checks
 from workbench.ptx.passes.checking.layout import LEAST_BLOCK_BITS, BlockState, Releases
 from workbench.ptx.passes.checking.output import CheckedPtx
 from workbench.ptx.passes.checking.plan import CheckPlan
 from workbench.ptx.passes.silencing import silence_printf
-from workbench.ptx.syntax import Symbol
 
 # With so many registers, a block of 1,024 threads fits. With the fewer, so does any grid of a cooperative launch.
 MOST_REGISTERS, MOST_COOPERATIVE_REGISTERS = 64, 32
 MOST_RELEASE_BYTES = 2**26  # beyond which blocks share rows of the table of releases
-_HEAP_FUNCTIONS = Symbol("malloc"), Symbol("free")
 
 parse_cached = functools.lru_cache(maxsize=16)(parse)
 
@@ -64,12 +62,13 @@ class LaunchChecker:
 
     def launch(self, launch: LaunchToCheck) -> None:
         """Make a launch, and wait for it. If it cannot be checked, raise `Unsupported` before anything is changed."""
-        launch = _order_buffers(launch)
+        given = launch = _order_buffers(launch)
         kernel, device = self._get_kernel(launch), self.device
         plan = kernel.ptx.plan
         device.synchronize()
         try:
-            values, releases = self._prepare_memory(launch, plan)
+            launch, copies = move_to_copies(device, given) if given.is_rehearsal else (given, [])
+            values, held = self._prepare_memory(launch, given.buffers, plan)
         except DeviceError as error:
             device.synchronize()  # raises again if the GPU has faulted
             raise Unsupported(f"its checks need more memory than is free: {error}") from error
@@ -88,13 +87,14 @@ class LaunchChecker:
             device.copy(address, place.start, len(place))
         try:
             self._start(kernel, shape, params)
-            for place, address in variables.items():
-                device.copy(place.start, address, len(place))
+            if not launch.is_rehearsal:
+                for place, address in variables.items():
+                    device.copy(place.start, address, len(place))
         finally:  # on the emulator, a kernel that faults or is stopped has reported what led up to that
             self._read_reports(kernel, launch, values["floor"])
         if plan.writes_elsewhere:
             self.written.note_write_anywhere()
-        del releases
+        del copies, held
 
     def _start(self, kernel: _CheckedKernel, shape: Shape, params: Sequence[bytes]) -> None:
         """Start the checked kernel."""
@@ -137,14 +137,16 @@ class LaunchChecker:
             module = silence_printf(module)
         plan = CheckPlan(module, launch.entry, launch.params, launch.buffers, block_bits)
         if launch.is_rehearsal:
-            _require_undoable(plan)
+            require_rehearsable(plan)
         checked = add_checks(plan, self.suppress, define_grid_sync=isinstance(self.device, Gpu))
         registers = MOST_COOPERATIVE_REGISTERS if plan.has_grid_sync else MOST_REGISTERS
         loaded = self.device.load(checked.text, launch.entry, registers, name=launch.kernel or None)
         reports = allocate_zeros(self.device, checked.report_bytes)
         return _CheckedKernel(checked, loaded, reports, ReportReader(checked, launch.kernel or launch.entry))
 
-    def _prepare_memory(self, launch: LaunchToCheck, plan: CheckPlan) -> tuple[dict[str, int], list[Allocation]]:
+    def _prepare_memory(
+        self, launch: LaunchToCheck, programs_buffers: Sequence[range], plan: CheckPlan
+    ) -> tuple[dict[str, int], list[Allocation]]:
         """Give the checks their memory. Return the added parameters' values, and what must last for the launch."""
         shape, held = launch.shape, []
         values = {
@@ -157,7 +159,7 @@ class LaunchChecker:
             if region.buffer is not None:
                 at, buffer = region.buffer, launch.buffers[region.buffer]
                 is_used = region.is_read or region.is_written
-                flags = self.written.get_flags(buffer, plan.module) if is_used else 0
+                flags = self.written.get_flags(programs_buffers[at], plan.module) if is_used else 0
                 values |= {f"start{at}": buffer.start, f"size{at}": len(buffer), f"written{at}": flags}
             if region.may_race:
                 region_bytes = region.variable.size_bytes if region.variable else values[f"size{region.buffer}"]
@@ -224,15 +226,6 @@ def check_launch(
     checker = LaunchChecker(device)
     checker.launch(LaunchToCheck(ptx, entry, shape, params, buffers, names, kernel))
     return checker.bugs
-
-
-def _require_undoable(plan: CheckPlan) -> None:
-    """Raise `Unsupported` if putting a kernel's arrays and variables back might not undo all that it does."""
-    if plan.writes_elsewhere and uses_loaded_pointers(plan.function):
-        raise Unsupported("it may write through pointers that are stored in memory")
-    calls = (item for item in plan.function.instructions if item.opcode == "call")
-    if any(operand in _HEAP_FUNCTIONS for call in calls for operand in call.operands):
-        raise Unsupported("it allocates or frees memory, which could not be undone")
 
 
 def _find_buffers(params: Sequence[bytes], buffers: Sequence[range]) -> tuple[int | None, ...]:

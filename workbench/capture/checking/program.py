@@ -1,8 +1,7 @@
 """Checks a program's launches, and follows its allocations and copies, whichever compiler it uses."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import SupportsInt
 
 from workbench.capture.call import Call
@@ -10,10 +9,9 @@ from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.launches import LaunchChecker
 from workbench.capture.checking.written import WatchedAllocation
 from workbench.capture.copier import find_foreign_launch
-from workbench.capture.launch import device_copy
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device
-from workbench.model.errors import DeviceError, Unsupported, without_folders
+from workbench.model.errors import Unsupported, without_folders
 
 MOST_NOTES = 12
 
@@ -40,31 +38,13 @@ class ProgramChecker:
             try:
                 if reason := find_foreign_launch(self.device, call.stream):
                     raise Unsupported(reason)
-                launch = prepare(call)
-                with self._undoing(launch) if launch.is_rehearsal else contextlib.nullcontext():
-                    self.launches.launch(launch)
+                self.launches.launch(prepare(call))
             except Unsupported as error:
                 self.unchecked[name] = without_folders(str(error))
                 return False
             finally:
                 self._forget_outputs()
         return True
-
-    @contextlib.contextmanager
-    def _undoing(self, launch: LaunchToCheck) -> Iterator[None]:
-        """Put a launch's buffers and variables back as they were, after this context."""
-        device = self.device
-        device.synchronize()
-        try:
-            copies = {place: device_copy(device, place) for place in (*launch.buffers, *launch.variables.values())}
-        except DeviceError as error:
-            raise Unsupported(f"its checks need more memory than is free: {error}") from error
-        try:
-            yield
-        finally:
-            for place, copy in copies.items():
-                device.copy(place.start, copy.address, copy.size)
-            device.synchronize()
 
     def add_note(self, note: str) -> None:
         """Add a sentence to the run's notes, unless it is there or they are full. It may hold no value of the run."""

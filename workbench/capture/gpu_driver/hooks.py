@@ -37,12 +37,13 @@ MOST_SHAPES = 64  # of one function that are counted apart. Of its other shapes,
 _LAUNCH, _LAUNCH_EX, _LAUNCH_GRAPH = (307, 442, 477, 478), (652, 653), (514, 515)
 _LOAD_IMAGE, _LOAD_FILE, _UNLOAD = (19, 20, 678), (18, 679), (22, 680)
 _INSTANTIATE_GRAPH, _DESTROY_GRAPH = (513, 578, 643, 656, 657), (516,)
+_UPDATE_GRAPH = 538, 561, 586, 692, 696, 714  # of an executable graph's kernels
 _ACTIONS = {
     Action.COUNT_LAUNCH: _LAUNCH,
     Action.COUNT_LAUNCH_EX: _LAUNCH_EX,
     Action.REPORT_EXIT: (*_LOAD_FILE, *_UNLOAD, *_INSTANTIATE_GRAPH, *_DESTROY_GRAPH),
     Action.REPORT_EXIT_IF_ELF: _LOAD_IMAGE,
-    Action.NONE: _LAUNCH_GRAPH,  # until a graph has a kernel to copy
+    Action.NONE: (*_LAUNCH_GRAPH, *_UPDATE_GRAPH),  # until a graph has a kernel to copy
 }
 
 _get_cubins = functools.cache(LoadedCubins)  # which outlast a run, as the modules do
@@ -50,7 +51,7 @@ _get_cubins = functools.cache(LoadedCubins)  # which outlast a run, as the modul
 
 class _GraphNode(NamedTuple):
     kernel: DriverKernel
-    params: Sequence[bytes]
+    params: Sequence[bytes] | None  # None once the graph has been updated
 
 
 @dataclasses.dataclass
@@ -112,11 +113,13 @@ class DriverHooks:
             self._graphs[_read_handle(arguments[0])] = list(self._list_uncopied_nodes(arguments[1]))
         elif callback_id in _DESTROY_GRAPH:
             self._graphs.pop(arguments[0], None)
+        elif callback_id in _UPDATE_GRAPH:
+            self._refuse_updated_graph(arguments[0])
         else:
             self._see_graph_launch(arguments[0], choose_stream(data, arguments[1]), data.correlation)
         if not tag:
-            for launch_id in _LAUNCH_GRAPH:
-                self._callback.actions[launch_id] = Action.REPORT_EXIT if any(self._graphs.values()) else Action.NONE
+            for graph_call in _ACTIONS[Action.NONE]:
+                self._callback.actions[graph_call] = Action.REPORT_EXIT if any(self._graphs.values()) else Action.NONE
 
     # Launches
 
@@ -268,6 +271,11 @@ class DriverHooks:
                 item.captured.snapshots.clear()
                 item.captured.unplaced.clear()
 
+    def _refuse_updated_graph(self, graph: int) -> None:
+        """Copy none of a graph's kernels at its first launch, since the parameters that were read may be stale."""
+        if nodes := self._graphs.get(graph):
+            self._graphs[graph] = [node._replace(params=None) for node in nodes]
+
     def _see_graph_launch(self, graph: int, stream: int, correlation: int) -> None:
         """Copy the arrays of a graph's kernels as its first launch leaves them, since it cannot be stopped midway."""
         hooks = self._hooks
@@ -277,6 +285,8 @@ class DriverHooks:
             hooks.observer.launching(kernel.captured)
             if hooks.checker:
                 hooks.checker.skip_launch(kernel.captured.name, "it ran in a CUDA graph")
+            elif params is None:
+                kernel.captured.refusal = "its CUDA graph was updated before its first launch"
             else:
                 kernel.captured.is_from_graph = True
                 with _noting_refusal(kernel):

@@ -17,7 +17,7 @@ from workbench.model.errors import Unsupported
 ADDRESSES = range(2**32, 2**57)  # no pointer to a GPU's memory lies outside these
 MOST_POOL_BYTES = 2**30  # of an allocation that a pointer leads into the middle of
 SCANNED_BYTES = 2**13  # at the start of each buffer, which is enough to show whether it holds pointers
-MOST_SCANNED_WORDS = 16  # that look like pointers, in each buffer
+MOST_SCANNED_WORDS = SCANNED_BYTES // POINTER_BYTES  # that look like pointers, in a variable of any size
 
 
 class MemoryMap:
