@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.peers.harness import in_child, show
 from workbench.analysis.compare.times import Side, compare_times
 from workbench.analysis.compare.tuning import choose_winner, count_tried
-from workbench.model.file import merge
+from workbench.model.selection import merge
 from workbench.protocol.messages import Settings
 from workbench.session.searcher import Searcher, SearchOptions
 from workbench.session.session import Session

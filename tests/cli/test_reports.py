@@ -199,3 +199,9 @@ def test_a_notebook_gets_the_page_in_a_frame_that_runs_none_of_it(tmp_path):
         r'<iframe [^<]*sandbox="allow-same-origin"[^<]* srcdoc="([^"<>]*)"></iframe>', results._repr_html_()
     )
     assert html.unescape(frame[1]).replace('<base href="about:srcdoc">', "") == results.to_html()
+
+
+@pytest.mark.parametrize("option", [("--timeout", "5"), ("--model", "T4"), ("--budget", "5s")])
+def test_the_recorded_fix_refuses_options_that_it_would_ignore(call, option):
+    status, out, err = call("fix", "--device", "recording", *option)
+    assert (status, out, "no option but --format" in err) == (2, "", True)

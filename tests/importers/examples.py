@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.analysis.program.weighting import combine_metrics, default_weight
 from workbench.importers import join_imports, read_file
-from workbench.model.file import merge
+from workbench.model.selection import merge
 
 FILES = Path(__file__).with_name("files")
 FAULTS = Path(__file__).with_name("faults")  # each was once refused or misread

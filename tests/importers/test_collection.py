@@ -20,7 +20,7 @@ from tests.importers.test_properties import read_and_report
 from tests.importers.test_typed import RESAVES, figures
 from workbench.importers import join_imports, read_file
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import merge
+from workbench.model.selection import merge
 
 FOLDER = Path(os.environ.get("GPUWB_PROFILER_FILES", Path(__file__).parents[3] / "shared/profiler-files"))
 PATHS = {path.name: path for path in sorted(FOLDER.glob("*/*"))}

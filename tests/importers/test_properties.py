@@ -17,7 +17,8 @@ from tests.ptx.test_flow import LOOP, PTX
 from tests.reports import csv_report, json_report, text_report
 from workbench.importers import join_imports, read_file
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import merge, save
+from workbench.model.file import save
+from workbench.model.selection import merge
 from workbench.ptx.parser import parse
 from workbench.ptx.writer import write
 

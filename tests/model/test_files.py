@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from tests.profiles import CODE, detailed_run, kernel, profile, run
 from workbench.model import file, recordings
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import load, merge, save, select
+from workbench.model.file import load, save
 from workbench.model.profile import DeviceInfo, Figure, Kernel, Profile, Run
+from workbench.model.selection import merge, select
 
 
 @pytest.fixture

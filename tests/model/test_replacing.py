@@ -3,9 +3,10 @@ from msgspec.structs import replace
 
 from tests.profiles import kernel, profile, run
 from tests.variants import searched
-from workbench.model.file import load, save, select
+from workbench.model.file import load, save
 from workbench.model.profile import MOST_EVENTS, Profile, Timeline
 from workbench.model.replacing import may_replace
+from workbench.model.selection import select
 from workbench.session import autosave
 from workbench.session.autosave import Autosaver
 

@@ -12,11 +12,12 @@ from tests.reports import csv_report, json_report, text_report
 from workbench.analysis.compare.matching import match_kernels
 from workbench.analysis.findings.host import host_findings
 from workbench.model.closed import TOO_SMALL_TO_REPLAY
-from workbench.model.file import load, save, select
+from workbench.model.file import load, save
 from workbench.model.host import HostLine, Steady
 from workbench.model.name_cutting import cut_names
 from workbench.model.names import short_name
 from workbench.model.profile import CLOSED, CUPY, Code, Figure, Kernel, Line, LineTime, Shape
+from workbench.model.selection import select
 from workbench.protocol.messages import Scope
 from workbench.report.components.grid import render_to_string
 from workbench.report.components.source import source_lines

@@ -13,9 +13,9 @@ from tests.reports import csv_report, json_report, text_report
 from workbench.analysis.findings import findings
 from workbench.analysis.summary import RunSummary
 from workbench.api.results import Results
-from workbench.model.file import select_kernels
 from workbench.model.host import HostLine, LineCopies, NvtxRange, Steady
 from workbench.model.profile import Ablation, Line, LineTime, Shape, Site
+from workbench.model.selection import select_kernels
 from workbench.model.timeline import HOST, pack
 from workbench.model.validation import find_problems
 from workbench.report.components.grid import render_to_string

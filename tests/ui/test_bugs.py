@@ -3,7 +3,8 @@ from msgspec.structs import replace
 from tests import profiles
 from tests.ui.stories import watching
 from workbench.learn.lesson import read_lesson
-from workbench.model.file import load, select
+from workbench.model.file import load
+from workbench.model.selection import select
 
 
 def checked_run():

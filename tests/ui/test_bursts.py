@@ -21,8 +21,8 @@ from tests.ui.test_lesson_app import attending
 from tests.variants import interleaved_profile, searched
 from workbench.importers.detect import import_file
 from workbench.learn.lesson import BUNDLED
-from workbench.model.file import merge
 from workbench.model.recordings import recordings
+from workbench.model.selection import merge
 from workbench.ui.pages import PAGES
 from workbench.ui.pages.compare_state import chosen_pair, comparison_of
 from workbench.ui.pages.source_state import source_cursors

@@ -8,8 +8,9 @@ from tests.report.test_reports import as_text
 from tests.reports import json_report
 from tests.ui.stories import LARGE, watching
 from workbench.analysis.summary import ProfileSummary
-from workbench.model.file import load, select
+from workbench.model.file import load
 from workbench.model.recordings import recording
+from workbench.model.selection import select
 
 MD = Path(__file__).parents[2] / "docs" / "md.gpuwb"
 

@@ -9,7 +9,8 @@ from tests.conftest import has_gpu
 from tests.learn.conftest import lesson_file  # noqa: F401
 from tests.ui.stories import LARGE, SMALL, User
 from workbench.learn.lesson import BUNDLED, read_lesson
-from workbench.model.file import load, merge
+from workbench.model.file import load
+from workbench.model.selection import merge
 from workbench.protocol.messages import Settings
 from workbench.session.jobs import RunJob, Workload
 from workbench.ui.lesson.app import LessonApp, OnDemandSource

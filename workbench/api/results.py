@@ -10,10 +10,10 @@ from workbench.analysis.program.weighting import WEIGHTS, Weight
 from workbench.analysis.summary import KernelSummary, ProfileSummary
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
-from workbench.model.file import merge
 from workbench.model.fixes import Patch
 from workbench.model.profile import Profile, Run
 from workbench.model.replacing import explain_not_replaced, save_without_loss
+from workbench.model.selection import merge
 from workbench.model.suffixes import REPORT_SUFFIXES, SharedFormat
 from workbench.report import sharing, tables
 from workbench.report.components.grid import render_to_string

@@ -25,9 +25,9 @@ from workbench.cli.options import (
 )
 from workbench.cli.present import OutputOptions, present
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import merge, select_kernels
 from workbench.model.fixable import check_fixable
 from workbench.model.recordings import recorded_search, recording, recordings
+from workbench.model.selection import merge, select_kernels
 from workbench.model.study import MODULE_PREFIX
 from workbench.session.jobs import FIXING, FixJob, RunJob, TuneJob, Workload, list_compare_jobs
 from workbench.session.options import (
@@ -395,7 +395,7 @@ def fix(
 
     if device == "recording":
         given = target, module, patch, apply, output, tolerance is not None, kernel, budget, assignments, python, nvcc
-        if any(given):
+        if any(given) or timeout != DEFAULTS.timeout_s or model != DEFAULTS.model:
             raise WorkbenchError("the recorded fix takes no target and no option but --format")
         print_recorded_fix(format)
         return

@@ -10,10 +10,10 @@ from sample_kernels import SAMPLES
 from workbench.analysis.compare.inputs import CompareInput, CompareInputs
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
-from workbench.model.file import keep_kernels, merge, select
 from workbench.model.names import decode_path
 from workbench.model.profile import Profile
 from workbench.model.recordings import recording
+from workbench.model.selection import keep_kernels, merge, select
 from workbench.model.suffixes import PROFILE_SUFFIX, PROGRAM_SUFFIXES
 from workbench.protocol.messages import Scope
 from workbench.session.options import split_name

@@ -10,9 +10,10 @@ from workbench.cli.present import OutputOptions, on_terminal
 from workbench.learn.answer import Answer, find_answer
 from workbench.learn.lesson import BUNDLED, Lesson, ParameterValues, Step, read_lesson
 from workbench.model.errors import UsageError
-from workbench.model.file import check_destination, load, merge, save
+from workbench.model.file import check_destination, load, save
 from workbench.model.profile import Profile
 from workbench.model.recordings import RECORDED
+from workbench.model.selection import merge
 from workbench.protocol.messages import Settings
 from workbench.session.autosave import Autosaver
 from workbench.session.jobs import Overrides, Workload

@@ -5,8 +5,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import load, merge
+from workbench.model.file import load
 from workbench.model.profile import Profile
+from workbench.model.selection import merge
 
 RECORDED = ("monte-carlo", "black-scholes", "aos-soa")
 

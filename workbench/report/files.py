@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import find_refusal, write_whole
 from workbench.model.profile import Profile
 from workbench.model.replacing import Completeness, completeness, explain_not_replaced, lacks_launches
 from workbench.model.suffixes import SharedFormat
+from workbench.model.writing import find_refusal, write_whole
 
 # How each format ends, by which a file is known as a report that nobody has added to.
 ENDINGS: dict[SharedFormat, str] = {

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from workbench.model.changes import read_change
 from workbench.model.errors import UsageError, WorkbenchError
-from workbench.model.file import select
 from workbench.model.formatting import join_names
 from workbench.model.profile import Lines, Profile, Run
+from workbench.model.selection import select
 from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.protocol.messages import Checking, Scope, Settings
 

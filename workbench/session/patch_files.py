@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import write_beside, write_whole
 from workbench.model.fixes import EditedFile
+from workbench.model.writing import write_beside, write_whole
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _PATCH_STARTS = b"--- ", b"diff -"  # the second as in `diff --git` and `diff -ru`

@@ -11,9 +11,9 @@ from msgspec import Struct
 from workbench.analysis.compare.inputs import CompareInputs
 from workbench.model.changes import SUGGESTED, format_change
 from workbench.model.errors import WorkbenchError
-from workbench.model.file import merge
 from workbench.model.profile import Change, Kernel, Lines, Profile, ResultRef, Run
 from workbench.model.recordings import RECORDED, recording
+from workbench.model.selection import merge
 from workbench.model.study import format_typed
 from workbench.protocol.messages import Progress
 from workbench.report.components.region import region_name

@@ -8,8 +8,8 @@ from workbench.analysis.compare.gate import gate
 from workbench.analysis.compare.inputs import CompareInput
 from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.times import Side
-from workbench.model.file import select
 from workbench.model.profile import MOST_EVENTS, DeviceInfo, Figure, Profile, SampledCall, Shape, Timeline
+from workbench.model.selection import select
 
 SMALL, LARGE, HUGE = (Shape((64, 1, 1), (threads, 1, 1)) for threads in (64, 256, 1024))
 
