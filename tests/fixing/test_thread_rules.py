@@ -174,3 +174,18 @@ def test_a_block_that_needs_too_large_a_grid_does_not_hide_the_others(record):
     """)
     # With 8 rows or fewer in a block, the grid would have more than 65,535 blocks along y.
     assert [edit.title for edit in shop.propose("block-size")] == ["Use blocks of 16×16 threads"]
+
+
+def test_the_limit_on_the_grid_follows_a_swap_of_axes(record):
+    shop = record("""
+        @cuda.jit
+        def fill(a):
+            row, column = cuda.grid(2)
+            if row < a.shape[0] and column < a.shape[1]:
+                a[row, column] = 1
+
+        a = cuda.device_array((600_000, 2), np.uint8)
+        fill[(a.shape[0] // 16, 1), (16, 16)](a)
+    """)
+    shop.version = shop.propose("swap-axes")[0].version
+    assert [edit.title for edit in shop.propose("block-size")] == []

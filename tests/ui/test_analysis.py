@@ -85,7 +85,7 @@ async def test_a_line_can_be_clicked_and_chosen_in_the_enlarged_source():
         await user.pilot.click(offset=(50, row))
         await user.sees("Source · flux.py:9")
         await user.press("enter", "up", "escape")
-        await user.sees("Source · flux.py:8", "No instruction of this line ran")
+        await user.sees("Source · flux.py:8", "No instructions are counted here")
 
 
 async def test_enter_on_a_finding_goes_to_its_line():

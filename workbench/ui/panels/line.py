@@ -47,7 +47,9 @@ def _draw(context: PanelContext, kernel: Kernel) -> Drawing:
     elif kernel.status("disassembly") != "done":
         parts.append(explain_absence(context, kernel, "disassembly"))
     else:
-        parts.append(wrap("No instruction of this line ran.", width, QUIET))
+        parts.append(
+            wrap("No instructions are counted here. A called function has them on its own lines.", width, QUIET)
+        )
     lines = list(parts[0])
     for part in parts[1:]:
         lines += [Text(), *part]
