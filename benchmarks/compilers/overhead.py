@@ -8,7 +8,7 @@ from benchmarks.where.harness import GPUWB, carrying_on
 
 SCRIPT = FOLDER / "training_step.py"
 STEPS = "launch-bound", "GPU-bound"  # in the order printed
-PAIRS = 2
+PAIRS = 5
 MOST_SLOWDOWN = 0.05
 
 

@@ -38,6 +38,12 @@ def test_a_shared_memory_race_in_a_cu_file_is_found(tmp_path):
     assert {bug["line"], bug["other"]["line"]} <= {23, 28}
 
 
+@needs_nvcc
+def test_checking_loses_no_write_of_another_thread_to_the_same_allocation(tmp_path):
+    checked = gpuwb(tmp_path, "check", PROGRAMS / "one_allocation.cu")
+    assert (checked.run["bugs"], checked.run.get("unchecked"), checked.results) == ([], None, {"wrong": "0"})
+
+
 @needs_triton
 def test_a_correct_triton_softmax_is_checked_and_raises_no_alarm(tmp_path):
     checked = gpuwb(tmp_path, "check", PROGRAMS / "triton_softmax.py")

@@ -54,6 +54,12 @@ def test_a_kernel_that_runs_only_in_a_graph_is_analysed(profiled):
     assert_replayed(kernel)
 
 
+def test_a_kernel_is_not_replayed_with_the_parameters_that_its_graph_had_before_an_update(profiled):
+    kernel = profiled.find_kernel("in_updated_graph")
+    assert (profiled.results["updated"], kernel["calls"]) == ("10", 5)
+    assert "updated" in kernel["missing"]["replay"]
+
+
 def test_a_cluster_launch_is_replayed_in_its_clusters(profiled):
     if profiled.run["device"]["compute_capability"][0] < 9:
         pytest.skip("needs a GPU with clusters")

@@ -37,6 +37,14 @@ def test_a_raw_kernel_has_its_lines_in_the_python_file(profiled):
     assert kernel["verdict"]
 
 
+def test_a_line_of_a_raw_kernel_is_clocked(tmp_path):
+    program = PROGRAMS / "cupy_traps.py"
+    [line] = (at for at, text in enumerate(program.read_text().splitlines(), 1) if "2 * values[i] + 1;" in text)
+    clocked = gpuwb(tmp_path, "run", program, "--kernel", "double_in_place", "--region", f"{program}:{line}-{line}")
+    [region] = clocked.find_kernel("double_in_place")["regions"]
+    assert region.get("warps") and region["issue_cycles"]["median"] > 0, region
+
+
 def test_the_arrays_in_a_generated_kernels_structs_are_followed(profiled):
     kernel = profiled.find_kernel("add_in_place")
     assert count_sectors(kernel) == (SECTORS, SECTORS)

@@ -33,6 +33,8 @@ __global__ void from_threads(float* values) { values[blockIdx.x * blockDim.x + t
 
 __global__ void only_in_graph(float* values) { values[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
 
+__global__ void in_updated_graph(float* values) { values[blockIdx.x * blockDim.x + threadIdx.x] += 2; }
+
 __global__ void first_of_cluster(float* values) {  // in clusters of two blocks, it touches half of them
 #if __CUDA_ARCH__ >= 900
     if (cooperative_groups::this_cluster().block_rank() == 0) values[blockIdx.x * blockDim.x + threadIdx.x] += 1;
@@ -87,6 +89,24 @@ void launch_in_graph() {
     print_mean("graph", values);
 }
 
+void launch_in_updated_graph() {
+    float* arrays[] = {upload(N, 0), upload(N, 0)};
+    cudaStream_t stream;
+    cudaGraph_t graphs[2];
+    cudaGraphExec_t built;
+    cudaGraphExecUpdateResultInfo result;
+    cudaStreamCreate(&stream);
+    for (int k = 0; k < 2; k++) {
+        cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        in_updated_graph<<<N / BLOCK, BLOCK, 0, stream>>>(arrays[k]);
+        cudaStreamEndCapture(stream, &graphs[k]);
+    }
+    cudaGraphInstantiateWithFlags(&built, graphs[0], 0);
+    cudaGraphExecUpdate(built, graphs[1], &result);
+    for (int k = 0; k < LAUNCHES; k++) cudaGraphLaunch(built, stream);
+    print_mean("updated", arrays[1]);
+}
+
 void launch_in_clusters() {
     int has_clusters = 0;
     cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, 0);
@@ -123,6 +143,7 @@ int main() {
 
     launch_from_threads();
     launch_in_graph();
+    launch_in_updated_graph();
     launch_in_clusters();
     return cudaGetLastError();
 }
