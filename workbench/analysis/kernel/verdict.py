@@ -118,8 +118,9 @@ def judge_doubled(ablation: Ablation, added: dict[str, float], spilling: Set[str
     inflated = {"math" if kind == "math" else "memory" for kind in spilling}
     if sides["math"] > MOST_ADDED:
         inflated.add("math")
-    both = "doing its memory accesses twice adds {memory:.0%} to the time, and its arithmetic twice adds {math:.0%}"
-    both = both.format_map(sides)
+    accesses = "its memory accesses and atomics" if atomics else "its memory accesses"
+    both = f"doing {accesses} twice adds {sides['memory']:.0%} to the time"
+    both += f", and its arithmetic twice adds {sides['math']:.0%}"
     if inflated:
         timed, untimed = sorted(sides, key=lambda side: (side in inflated, sides[side]))
         if timed in inflated and sides[timed] > LEAST_ADDED:  # a small upper bound would still say enough
