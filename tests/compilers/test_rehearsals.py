@@ -11,6 +11,7 @@ from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.launches import LaunchChecker
 from workbench.capture.checking.program import ProgramChecker
 from workbench.capture.checking.stored_pointers import loads_pointers
+from workbench.capture.checking.written import allocate_zeros
 from workbench.devices.emulator import Emulator
 from workbench.measure.replay import encode_words
 from workbench.model.profile import Shape
@@ -113,3 +114,34 @@ def test_a_rehearsal_reports_the_element_of_the_programs_own_array():
     made.launch(launch)
     assert [bug.kind for bug in rehearsed.bugs] == ["race"]
     assert rehearsed.bugs == made.bugs
+
+
+WALK = "mov.u64 %d0, %a0; next: red.global.add.u32 [%d0], 1; add.u64 %d0, %d0, STEP; setp.ne.u64 %p0, %d0, %a1;"
+# A kernel, its two pointers as offsets from an array of 256 bytes, and whether either points into that array.
+POINTERS_OUTSIDE = {
+    "backwards to before the start": (WALK.replace("STEP", "-4") + "@%p0 bra next;", (252, -4), True),
+    "in strides to past the end": (WALK.replace("STEP", "32") + "@%p0 bra next;", (8, 264), True),
+    "counting from 1": ("red.global.add.u32 [%a1+4], 1;", (0, -4), True),
+    "only the end": ("red.global.add.u32 [%a1+-4], 1;", (256, 256), False),
+    "only the end, generic": ("st.u32 [%a1+-4], 1;", (256, 256), False),
+}
+
+
+@pytest.mark.parametrize("case", POINTERS_OUTSIDE)
+def test_a_pointer_outside_its_array_raises_no_alarm_and_changes_nothing(device, case):
+    body, offsets, is_found = POINTERS_OUTSIDE[case]
+    memory = allocate_zeros(device, 1024)
+    array = range(memory.address + 256, memory.address + 512)
+    params, shape = encode_words(*(array.start + offset for offset in offsets)), Shape((1, 1, 1), (1, 1, 1))
+    checker = LaunchChecker(device)
+    checker.launch(LaunchToCheck(module(device, body), "test", shape, params, [array] * is_found, is_rehearsal=True))
+    assert (checker.bugs, device.read(memory.address, 1024).any()) == ([], False)
+
+
+def test_a_rehearsal_reads_what_it_has_written(device):
+    body = "st.global.u64 [%a0], 64; ld.volatile.global.u32 %r2, [%a0]; mad.wide.u32 %d0, %r2, 1, %a0;"
+    memory, checker = allocate_zeros(device, 32), LaunchChecker(device)
+    ptx, params = module(device, body + "st.global.u32 [%d0], 1;"), encode_words(memory.address, 0)
+    buffers = [range(memory.address, memory.address + 32)]
+    checker.launch(LaunchToCheck(ptx, "test", Shape((1, 1, 1), (1, 1, 1)), params, buffers, is_rehearsal=True))
+    assert [(bug.kind, bug.offset_bytes) for bug in checker.bugs] == [("bounds", 64)]

@@ -87,7 +87,7 @@ class Snapshot:
         """Make it ready to replay. Each buffer gets a new place with the same alignment, and its pointers are moved."""
         device, moved, snapshots = self.device, {}, []
         memory: list[Allocation | None] = []
-        places = allocate_together(device, [buffer for buffer in self.buffers if buffer not in self.compiled_in])
+        places = _allocate_together(device, [buffer for buffer in self.buffers if buffer not in self.compiled_in])
         for old, copy in zip(self.buffers, self.copies, strict=True):
             new, moved[old] = places.get(old, (None, old))
             memory.append(new)
@@ -158,7 +158,7 @@ def allocate_like(device: Device, buffer: range) -> tuple[Allocation, range]:
     return memory, range(start, start + len(buffer))
 
 
-def allocate_together(device: Device, buffers: Iterable[range]) -> dict[range, tuple[Allocation, range]]:
+def _allocate_together(device: Device, buffers: Iterable[range]) -> dict[range, tuple[Allocation, range]]:
     """Give each buffer new memory, and keep adjacent buffers adjacent.
 
     A parameter that points to the start of one may be meant as the end of the one before it.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.bugs import merge_bugs
 from workbench.capture.checking.launch_to_check import LaunchToCheck
-from workbench.capture.checking.rehearsal import move_to_copies, require_rehearsable
+from workbench.capture.checking.rehearsal import copy_written_buffers, require_rehearsable
 from workbench.capture.checking.reports import ReportReader
 from workbench.capture.checking.written import WrittenMemory, allocate_zeros
 from workbench.capture.launch import Allocation, list_words
@@ -62,13 +62,12 @@ class LaunchChecker:
 
     def launch(self, launch: LaunchToCheck) -> None:
         """Make a launch, and wait for it. If it cannot be checked, raise `Unsupported` before anything is changed."""
-        given = launch = _order_buffers(launch)
+        launch = _order_buffers(launch)
         kernel, device = self._get_kernel(launch), self.device
         plan = kernel.ptx.plan
         device.synchronize()
         try:
-            launch, copies = move_to_copies(device, given) if given.is_rehearsal else (given, [])
-            values, held = self._prepare_memory(launch, given.buffers, plan)
+            values, held = self._prepare_memory(launch, plan)
         except DeviceError as error:
             device.synchronize()  # raises again if the GPU has faulted
             raise Unsupported(f"its checks need more memory than is free: {error}") from error
@@ -94,7 +93,7 @@ class LaunchChecker:
             self._read_reports(kernel, launch, values["floor"])
         if plan.writes_elsewhere:
             self.written.note_write_anywhere()
-        del copies, held
+        del held
 
     def _start(self, kernel: _CheckedKernel, shape: Shape, params: Sequence[bytes]) -> None:
         """Start the checked kernel."""
@@ -138,18 +137,17 @@ class LaunchChecker:
         plan = CheckPlan(module, launch.entry, launch.params, launch.buffers, block_bits)
         if launch.is_rehearsal:
             require_rehearsable(plan)
-        checked = add_checks(plan, self.suppress, define_grid_sync=isinstance(self.device, Gpu))
+        checked = add_checks(plan, self.suppress, isinstance(self.device, Gpu), on_copies=launch.is_rehearsal)
         registers = MOST_COOPERATIVE_REGISTERS if plan.has_grid_sync else MOST_REGISTERS
         loaded = self.device.load(checked.text, launch.entry, registers, name=launch.kernel or None)
         reports = allocate_zeros(self.device, checked.report_bytes)
         return _CheckedKernel(checked, loaded, reports, ReportReader(checked, launch.kernel or launch.entry))
 
-    def _prepare_memory(
-        self, launch: LaunchToCheck, programs_buffers: Sequence[range], plan: CheckPlan
-    ) -> tuple[dict[str, int], list[Allocation]]:
+    def _prepare_memory(self, launch: LaunchToCheck, plan: CheckPlan) -> tuple[dict[str, int], list[Allocation]]:
         """Give the checks their memory. Return the added parameters' values, and what must last for the launch."""
-        shape, held = launch.shape, []
-        values = {
+        shape = launch.shape
+        values, held = copy_written_buffers(self.device, plan, launch.buffers) if launch.is_rehearsal else ({}, [])
+        values |= {
             "dynamic_bytes": shape.dynamic_shared_bytes,
             "block_state_at": -(-shape.dynamic_shared_bytes // 8) * 8,
             "last_thread": shape.threads_per_block - 1,
@@ -159,7 +157,7 @@ class LaunchChecker:
             if region.buffer is not None:
                 at, buffer = region.buffer, launch.buffers[region.buffer]
                 is_used = region.is_read or region.is_written
-                flags = self.written.get_flags(programs_buffers[at], plan.module) if is_used else 0
+                flags = self.written.get_flags(buffer, plan.module) if is_used else 0
                 values |= {f"start{at}": buffer.start, f"size{at}": len(buffer), f"written{at}": flags}
             if region.may_race:
                 region_bytes = region.variable.size_bytes if region.variable else values[f"size{region.buffer}"]

@@ -1,9 +1,12 @@
-"""A rehearsal is a checked launch that the program's own follows. It runs on copies, so the program sees none of it."""
+"""A rehearsal is a checked launch that the program's own follows. It runs on copies, so the program sees none of it.
 
-import dataclasses
+Its pointers keep their values, since one may lie outside its array, as the end of a strided loop does. Each access
+is shifted to the copy as it is made. Undoing the launch instead would also undo other threads' writes.
+"""
 
-from workbench.capture.checking.launch_to_check import LaunchToCheck
-from workbench.capture.launch import Allocation, allocate_together, relocate_params
+from collections.abc import Sequence
+
+from workbench.capture.launch import Allocation, allocate_like
 from workbench.devices.interface import Device
 from workbench.model.errors import Unsupported
 from workbench.ptx.loaded_pointers import uses_loaded_pointers
@@ -22,11 +25,16 @@ def require_rehearsable(plan: CheckPlan) -> None:
         raise Unsupported("it allocates or frees memory, which could not be undone")
 
 
-def move_to_copies(device: Device, launch: LaunchToCheck) -> tuple[LaunchToCheck, list[Allocation]]:
-    """Return the same launch on copies of its buffers, and the memory that holds them."""
-    places = allocate_together(device, launch.buffers)
-    moved = {buffer: places[buffer][1] for buffer in launch.buffers}
-    for buffer, copy in moved.items():
-        device.copy(copy.start, buffer.start, len(buffer))
-    on_copies = dataclasses.replace(launch, params=relocate_params(launch.params, moved), buffers=[*moved.values()])
-    return on_copies, [memory for memory, _ in places.values()]
+def copy_written_buffers(
+    device: Device, plan: CheckPlan, buffers: Sequence[range]
+) -> tuple[dict[str, int], list[Allocation]]:
+    """Copy the buffers that a kernel may write. Return the parameters that lead to the copies, and their memory."""
+    shifts, held = {}, []
+    for region in plan.regions:
+        if region.buffer is not None and region.is_written:
+            buffer = buffers[region.buffer]
+            memory, copy = allocate_like(device, buffer)
+            device.copy(copy.start, buffer.start, len(buffer))
+            shifts[f"shift{region.buffer}"] = (copy.start - buffer.start) % 2**64
+            held.append(memory)
+    return shifts, held

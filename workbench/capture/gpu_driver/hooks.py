@@ -37,7 +37,7 @@ MOST_SHAPES = 64  # of one function that are counted apart. Of its other shapes,
 _LAUNCH, _LAUNCH_EX, _LAUNCH_GRAPH = (307, 442, 477, 478), (652, 653), (514, 515)
 _LOAD_IMAGE, _LOAD_FILE, _UNLOAD = (19, 20, 678), (18, 679), (22, 680)
 _INSTANTIATE_GRAPH, _DESTROY_GRAPH = (513, 578, 643, 656, 657), (516,)
-_UPDATE_GRAPH = 538, 561, 586, 692, 696, 714  # of an executable graph's kernels
+_UPDATE_GRAPH = 538, 561, 586, 650, 692, 696, 714  # of an executable graph's kernels
 _ACTIONS = {
     Action.COUNT_LAUNCH: _LAUNCH,
     Action.COUNT_LAUNCH_EX: _LAUNCH_EX,

@@ -37,10 +37,13 @@ def name_written_flags(region: CheckedRegion) -> str:
 
 
 class AccessChecks:
-    """Adds the checks of memory to a kernel. With `suppress`, an access at a bad index or address is not made."""
+    """Adds the checks of memory to a kernel. With `suppress`, an access at a bad index or address is not made.
 
-    def __init__(self, out: CheckedBody, suppress: bool) -> None:
-        self.out, self.plan, self.suppress = out, out.plan, suppress
+    With `on_copies`, an access to a buffer that may be written goes to its copy, and other global memory is only read.
+    """
+
+    def __init__(self, out: CheckedBody, suppress: bool, on_copies: bool) -> None:
+        self.out, self.plan, self.suppress, self.on_copies = out, out.plan, suppress or on_copies, on_copies
         self.routines: dict[RaceRoutine, None] = {}  # those that are called
         recorded = (
             access.width_bytes // region.granule_bytes
@@ -82,7 +85,7 @@ class AccessChecks:
         """Keep a load, store or atomic, after the checks of whichever region it reaches."""
         out = self.out
         site = out.add_site(ReportSite("access", self.plan.find_line(instruction), access, access.marker))
-        found, outside, perform, done = (out.new_label() for _ in range(4))
+        found, outside, avoid, perform, done = (out.new_label() for _ in range(5))
         address = effects.address_of(instruction)
         out.emit(self._write_widening("%d_address", address.base))
         if address.offset:
@@ -98,6 +101,8 @@ class AccessChecks:
             is_only = len(access.regions) == 1 and not access.may_leave_regions
             out.emit(self._write_range_test(instruction, access, region))
             out.emit(f"@%p_bad bra {outside if is_only else elsewhere};")
+            if self.on_copies and region.buffer is not None and region.is_written:
+                out.emit(f"{out.load('%d_bits', f'shift{region.buffer}')}\nadd.u64 %d_address, %d_address, %d_bits;")
             if checks := self._write_checks(instruction, access, region):
                 out.emit(f"mov.b64 %d_problem, 0;\n{checks}")
                 # In shared memory, padding counts as unwritten.
@@ -109,6 +114,8 @@ class AccessChecks:
                 out.emit(f"bra {perform};\n{elsewhere}:")
         if access.may_leave_regions:
             out.emit(f"setp.lt.s64 %p_bad, %d_address, 0;\n@%p_bad bra {outside};")
+            if self.on_copies and access.writes:
+                out.emit(f"isspacep.global %p_bad, %d_address;\n@%p_bad bra {avoid};")
         elif len(access.regions) != 1:
             out.emit(f"bra {outside};")
 
@@ -123,19 +130,19 @@ class AccessChecks:
         if synchronises and access.acquires:
             out.emit(write_call("wb_acquire", ("%d_address", "%d_state")))
         out.emit(f"{done}:")
-        self._add_reporting(moved, access, site, details, (found, outside, perform, done))
+        self._add_reporting(moved, access, site, details, (found, outside, avoid, perform, done))
 
     def _add_reporting(
         self, instruction: Instruction, access: CheckedAccess, site: int, details: list[str], labels: tuple[str, ...]
     ) -> None:
         """Add the code that reports an access's problem, and then makes the access or suppresses it."""
-        out, (found, outside, perform, done) = self.out, labels
+        out, (found, outside, avoid, perform, done) = self.out, labels
         may_repeat = (
             access.kind == "store"
             and not access.is_update
             and any("load" in region.kept_kinds for region in access.regions)
         )
-        avoid, report = out.new_label(), out.new_label()
+        report = out.new_label()
         out.emit_cold(f"""
         {outside}:
             @%p_erred bra {avoid};

@@ -19,11 +19,11 @@ from workbench.ptx.writer import write, write_operand
 _DYNAMIC_SIZE = Register("%dynamic_smem_size")
 
 
-def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool) -> CheckedPtx:
+def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool, on_copies: bool = False) -> CheckedPtx:
     """Write a kernel with all its checks.
 
     With `suppress`, an access at a bad index or address is not made. With `define_grid_sync`, the module has its own
-    barrier of the grid, and needs no linking.
+    barrier of the grid, and needs no linking. With `on_copies`, it writes only to copies of its buffers.
     """
     module = plan.module
     dynamic = next((item for item in module.variables if item.space == "shared" and item.count == 0), None)
@@ -32,7 +32,7 @@ def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool) -> Check
         module = replace(module, variables=(*module.variables, dynamic))
     variables = tuple(replace(item, align=16) if item is dynamic else item for item in module.variables)
 
-    instrumenter = _Instrumenter(plan, suppress, dynamic.name)
+    instrumenter = _Instrumenter(plan, suppress, on_copies, dynamic.name)
     instrumenter.add_body()
     routines = [write_report_routine(plan.layout, count) for count in sorted(instrumenter.out.detail_counts)]
     routines += write_sync_routines(plan)
@@ -51,9 +51,9 @@ def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool) -> Check
 class _Instrumenter:
     """Goes through a kernel's statements, and has the checks of each written."""
 
-    def __init__(self, plan: CheckPlan, suppress: bool, dynamic_shared: str) -> None:
+    def __init__(self, plan: CheckPlan, suppress: bool, on_copies: bool, dynamic_shared: str) -> None:
         self.plan, self.out = plan, CheckedBody(plan)
-        self.accesses, self.syncs = AccessChecks(self.out, suppress), SyncChecks(self.out, dynamic_shared)
+        self.accesses, self.syncs = AccessChecks(self.out, suppress, on_copies), SyncChecks(self.out, dynamic_shared)
         self.shuffles = ShuffleChecks(self.out)
 
     def add_body(self) -> None:
