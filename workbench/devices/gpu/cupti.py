@@ -287,11 +287,16 @@ class Tracer:
         if buffer is None:  # another profiler lent it
             return
         offsets = self._find_offsets(buffer, used)
+        kinds = buffer[offsets].tobytes()
 
-        def read(layout: np.dtype[np.void], *kinds: int) -> Records:
-            windows = np.lib.stride_tricks.sliding_window_view(buffer, layout.itemsize)
-            rows = windows[offsets[np.isin(buffer[offsets], kinds)]]
-            return np.ascontiguousarray(rows).view(layout).ravel()
+        def read(layout: np.dtype[np.void], *wanted: int) -> Records:
+            # Each call of NumPy on a large array hands the GIL to the program and back, which slows the program.
+            count = sum(map(kinds.count, wanted))
+            if not count:
+                return np.empty(0, layout)
+            starts = offsets if count == len(kinds) else offsets[np.isin(np.frombuffer(kinds, np.uint8), wanted)]
+            at_each_byte = np.ndarray(len(buffer) - layout.itemsize + 1, f"V{layout.itemsize}", buffer, strides=(1,))
+            return at_each_byte[starts].view(layout)
 
         records, copies = read(KERNEL, CONCURRENT_KERNEL), read(COPY, MEMCPY, MEMSET)
         for name in ("copyKind", "srcKind", "dstKind"):

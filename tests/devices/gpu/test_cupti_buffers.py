@@ -1,0 +1,54 @@
+"""CUPTI's buffers are read rightly, whatever mix of records they hold. The test plays CUPTI."""
+
+import ctypes
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from workbench.devices.gpu import cupti
+
+NAMES = [ctypes.create_string_buffer(name) for name in (b"scale", b"add")]
+# Each record's kind, layout and size, by a letter.
+RECORDS = {
+    "k": (cupti.CONCURRENT_KERNEL, cupti.KERNEL, 216),
+    "c": (cupti.MEMCPY, cupti.COPY, 88),
+    "s": (cupti.MEMSET, cupti.COPY, 88),
+    "d": (cupti.DRIVER, cupti.CALL, 40),
+}
+
+
+def make_record(letter, number):
+    kind, layout, size = RECORDS[letter]
+    record = np.zeros(1, layout)
+    record["start"], record["end"], record["correlationId"] = 100 * number + 1, 100 * number + 50, number
+    if letter == "k":
+        record["name"] = ctypes.addressof(NAMES[number % 2])
+    return bytes([kind]) + record.tobytes()[1:].ljust(size - 1, b"\0")
+
+
+@pytest.fixture
+def tracer(monkeypatch):
+    monkeypatch.setattr(cupti.pathfinder, "load_nvidia_dynamic_lib", mock.Mock())
+    monkeypatch.setattr(cupti.ctypes, "CDLL", mock.Mock())
+    monkeypatch.setattr(cupti.os, "register_at_fork", mock.Mock())
+    monkeypatch.setattr(cupti.Tracer, "_call", mock.Mock())
+    tracer = cupti.Tracer()
+    for kind, _, size in RECORDS.values():
+        tracer._record_bytes[kind] = size
+    return tracer
+
+
+@pytest.mark.parametrize("letters", ["", "kkkkk", "ccs", "d", "dkdckskkd", "k" * 17 + "ccccd"])
+def test_each_record_is_read_once_with_its_own_fields(tracer, letters):
+    data = b"".join(make_record(letter, number) for number, letter in enumerate(letters))
+    address, size, most = (ctypes.c_void_p * 1)(), (ctypes.c_size_t * 1)(), (ctypes.c_size_t * 1)()
+    tracer._lend(address, size, most)
+    ctypes.memmove(address[0], data, len(data))
+    tracer._collect(0, 0, address[0], size[0], len(data))
+    kernels, copies = tracer.take()
+    calls, _ = tracer.take_host_records()
+    for records, wanted in (kernels, "k"), (copies, "cs"), (calls, "d"):
+        numbers = [number for number, letter in enumerate(letters) if letter in wanted]
+        assert records[["correlationId", "end"]].tolist() == [(number, 100 * number + 50) for number in numbers]
+    assert [tracer.names[at] for at in kernels["name"]] == [("scale", "add")[at % 2] for at in kernels["correlationId"]]
