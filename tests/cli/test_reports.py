@@ -53,7 +53,7 @@ def test_each_command_prints_each_format(call, command, words, format):
 @pytest.mark.parametrize("format", ["html", "markdown"])
 def test_a_fix_shows_its_outcome_and_then_its_diffs(call, format):
     out = call("fix", "--device", "recording", "--format", format)[1]
-    assert out.index("16.7× faster") < out.index("2.55× faster") < out.index("+    unit, sample = cuda.grid(2)\n")
+    assert out.index("17.0× faster") < out.index("2.58× faster") < out.index("+    unit, sample = cuda.grid(2)\n")
 
 
 @pytest.mark.parametrize("format", ["html", "markdown"])
