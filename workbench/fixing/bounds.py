@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from workbench.fixing.code import FunctionCode
-from workbench.fixing.launch_sites import list_shapes
+from workbench.fixing.launch_sites import list_edited_and_recorded_shapes
 from workbench.fixing.source import dotted_name, find_all, list_assignments
 from workbench.fixing.threads import find_grid_value, is_geometry
 from workbench.fixing.value_types import ArrayValue, KernelTypes, find_cast, is_integer
@@ -34,7 +34,7 @@ class IntegerBounds:
 
     def __init__(self, types: KernelTypes, value_ranges: ValueRanges) -> None:
         self.types, self.code, self.value_ranges = types, types.code, value_ranges
-        shapes = [*list_shapes(self.code), *(facts.shape for facts in self.code.shape_facts)]
+        shapes = list_edited_and_recorded_shapes(self.code)
         self.threads = [max(shape.threads_by_axis[axis] for shape in shapes) for axis in range(3)]
         self._open: set[tuple[FunctionCode, str]] = set()
 

@@ -276,6 +276,11 @@ def list_shapes(code: KernelCode) -> Iterator[Shape]:
         yield from (site.shape(code.version, sample) for sample in site.samples)
 
 
+def list_edited_and_recorded_shapes(code: KernelCode) -> list[Shape]:
+    """List the shapes of a kernel's sampled launches as edited so far, and those of all its launches as recorded."""
+    return [*list_shapes(code), *(facts.shape for facts in code.shape_facts)]
+
+
 def find_other_reference(code: KernelCode) -> str:
     """Give a place that names a kernel but did not launch it in this run, or "" if there is none."""
     launched = {call.func for site in find_sites(code) if (call := site.call(code.version))}

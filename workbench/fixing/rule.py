@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from workbench.fixing.bounds import ValueRanges
 from workbench.fixing.code import FunctionCode, KernelCode, ProgramVersion
 from workbench.fixing.editor import CannotEdit, Editor
-from workbench.fixing.launch_sites import find_sites, list_shapes
+from workbench.fixing.launch_sites import find_sites, list_edited_and_recorded_shapes
 from workbench.fixing.relaunch import MOST_BLOCKS, CannotRelaunch, Relaunch, rewrite_launches
 
 MOST_REPEATS = 12
@@ -66,7 +66,7 @@ def propose_relaunch(code: KernelCode, edit: Edit, change: Relaunch, needs_all: 
 
     If the launch cannot be rewritten, the edit has an obstacle, and can still be measured.
     """
-    for shape in *list_shapes(code), *(facts.shape for facts in code.shape_facts):  # as edited so far, and as recorded
+    for shape in list_edited_and_recorded_shapes(code):
         if any(size > most for size, most in zip(change.apply(shape).grid, MOST_BLOCKS, strict=True)):
             return
     try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.fixing.code import KernelCode
 from workbench.fixing.editor import CannotEdit, Editor
-from workbench.fixing.launch_sites import list_shapes
+from workbench.fixing.launch_sites import list_edited_and_recorded_shapes
 from workbench.fixing.loops import ArrayUses
 from workbench.fixing.rule import edit_repeatedly
 from workbench.fixing.source import find_all
@@ -93,7 +93,7 @@ def _negate(code: KernelCode, test: ast.expr) -> ast.expr:
 
 
 def _count_block_axes(code: KernelCode) -> int:
-    shapes = [*list_shapes(code), *(facts.shape for facts in code.shape_facts)]
+    shapes = list_edited_and_recorded_shapes(code)
     return 1 if all(shape.block[1:] == shape.grid[1:] == (1, 1) for shape in shapes) else 3
 
 

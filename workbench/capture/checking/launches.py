@@ -137,7 +137,8 @@ class LaunchChecker:
         plan = CheckPlan(module, launch.entry, launch.params, launch.buffers, block_bits)
         if launch.is_rehearsal:
             require_rehearsable(plan)
-        checked = add_checks(plan, self.suppress, isinstance(self.device, Gpu), on_copies=launch.is_rehearsal)
+        is_on_gpu = isinstance(self.device, Gpu)
+        checked = add_checks(plan, self.suppress, define_grid_sync=is_on_gpu, on_copies=launch.is_rehearsal)
         registers = MOST_COOPERATIVE_REGISTERS if plan.has_grid_sync else MOST_REGISTERS
         loaded = self.device.load(checked.text, launch.entry, registers, name=launch.kernel or None)
         reports = allocate_zeros(self.device, checked.report_bytes)
