@@ -4,7 +4,8 @@ import sys
 
 sys.path.append(sys.argv[1])  # last, so that `workbench` is the installed one
 
-from benchmarks.screen import A_TIME, EACH_PAGE, Terminal
+from benchmarks.screen import A_TIME, EACH_PAGE
+from benchmarks.terminal import Terminal
 
 with Terminal(["--device", "recording"]) as terminal:
     terminal.wait_for(A_TIME)

@@ -4,27 +4,21 @@ With a GPU it measures the live screen; without one, the recordings.
 """
 
 import argparse
-import codecs
 import contextlib
-import fcntl
 import math
 import os
 import re
-import select
-import shlex
-import signal
 import statistics
-import struct
 import subprocess
 import sys
 import tempfile
-import termios
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from benchmarks.terminal import ENVIRONMENT, GPUWB, SIZES, Terminal
 from sample_kernels import SAMPLES
 from workbench.model.file import load
 from workbench.model.profile import Verdict
@@ -33,7 +27,6 @@ from workbench.system.driver import driver_present
 from workbench.ui.pages import PAGES
 from workbench.ui.workbench import TICK_S
 
-SIZES = (80, 24), (160, 48)
 STARTS = 5
 UP, DOWN = "\x1b[A", "\x1b[B"
 # Every one of these changes the screen. They end where they began.
@@ -42,7 +35,6 @@ PAGE_KEYS = ("3", DOWN, "a", UP, "4", "5", "2", "1") * 3
 EACH_PAGE = (*(str(number) for number in range(len(PAGES), 0, -1)),)
 LONG_KERNEL_LINES = 150
 HOUR_ROUNDS = round(3600 / LIVE_PERIOD_S)  # of live timing
-GPUWB = sys.executable, "-m", "workbench"
 ALL_SHOWN = r"(?s)^(?!.*x (?:stop|cancel))(?=.*· (?:live|playback|recorded)).*\d [nµm]s.*q quit"
 # Under each sample's title, a row with a time and a verdict. Then, how many runs each has, with none to come.
 DEFAULTS_SHOWN = "(?s)(?=.*· live)" + "".join(
@@ -52,7 +44,6 @@ ALL_FINISHED = "(?s)^(?!.*x (?:stop|cancel))" + "".join(rf"(?=.*┃ {name} [^\n]
 MILESTONES = "compiling", "running", "traced", "timed", "counted", "verdict", "finished"
 A_TIME = r"▸.*\d [nµm]s"  # in the selected row
 
-_TOKEN = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\].*?(?:\x07|\x1b\\)|([^\x1b]+)", re.DOTALL)
 _STUDY_ALONE = """import time, workbench.model.study as s, sample_kernels.{} as m
 next(item for item in vars(m).values() if isinstance(item, s.Study))()
 print(time.monotonic())"""
@@ -109,120 +100,6 @@ def double(a):
 double[2, 64](cuda.to_device(np.ones(128, "f4")))
 for step in itertools.count():
     print("step", step, "residual", 1 / (step + 1))"""
-# An installed program has its bytecode cached.
-_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-
-
-def _take_terminal() -> None:
-    """Make a new process hear of its terminal's resizes and hang-ups, even if this one runs under nohup."""
-    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
-
-
-class Terminal:
-    """Runs gpuwb, and keeps the text on its screen. Textual needs only cursor positioning and line breaks."""
-
-    def __init__(
-        self,
-        arguments: Sequence[str],
-        size: tuple[int, int] = SIZES[0],
-        ssh: Sequence[str] = (),
-        program: Sequence[str] = GPUWB,
-    ) -> None:
-        self.fd, child = os.openpty()
-        self.received = 0  # bytes
-        self._decoder, self._pending = codecs.getincrementaldecoder("utf-8")("replace"), ""
-        self._x = self._y = 0
-        self.resize(size)
-        self.started_s = time.monotonic()
-        self.process = subprocess.Popen(
-            [*ssh, shlex.join([*program, *arguments])] if ssh else [*program, *arguments],
-            stdin=child,
-            stdout=child,
-            stderr=child,
-            env={name: value for name, value in _ENVIRONMENT.items() if name not in ("COLUMNS", "LINES")}
-            | {"TERM": "xterm-256color"},
-            start_new_session=True,
-            preexec_fn=_take_terminal,
-        )
-        os.close(child)
-
-    def __enter__(self) -> "Terminal":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.hang_up()
-        try:
-            self.process.wait(10)
-        finally:
-            self.process.kill()
-
-    def hang_up(self) -> None:
-        if self.fd >= 0:
-            os.close(self.fd)
-            self.fd = -1
-
-    def resize(self, size: tuple[int, int]) -> None:
-        columns, rows = size
-        self._cells = [[" "] * columns for _ in range(rows)]
-        fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    @property
-    def text(self) -> str:
-        return "\n".join("".join(row).rstrip() for row in self._cells)
-
-    def press(self, keys: str) -> None:
-        os.write(self.fd, keys.encode())
-
-    def read(self, timeout_s: float) -> bool:
-        """Take in what has been sent, and say whether anything was. Raises EOFError once the command has ended."""
-        if not select.select([self.fd], [], [], timeout_s)[0]:
-            return False
-        try:
-            data = os.read(self.fd, 1 << 20)
-        except OSError:
-            data = b""
-        if not data:
-            raise EOFError(f"gpuwb ended, leaving:\n{self.text}")
-        self.received += len(data)
-        stream, end = self._pending + self._decoder.decode(data), 0
-        for token in _TOKEN.finditer(stream):
-            if token.start() != end and "\x1b" not in stream[end + 1 :]:
-                break  # an escape sequence that has not all arrived
-            end = token.end()
-            if token[1]:
-                self._y, self._x = int(token[1]) - 1, int(token[2]) - 1
-            self._write(token[3] or "")
-        self._pending = stream[end:]
-        return True
-
-    def _write(self, text: str) -> None:
-        for character in text:
-            if character in "\r\n":
-                self._x, self._y = 0, self._y + (character == "\n")
-            elif self._y < len(self._cells) and self._x < len(self._cells[0]):
-                self._cells[self._y][self._x] = character
-                self._x += 1
-
-    def wait_for(self, pattern: str, timeout_s: float = 120) -> float:
-        """Seconds from the start of the command until the screen shows this."""
-        deadline_s = time.monotonic() + timeout_s
-        while not re.search(pattern, self.text):
-            if time.monotonic() > deadline_s:
-                raise TimeoutError(f"the screen never showed {pattern!r}:\n{self.text}")
-            self.read(0.1)
-        return time.monotonic() - self.started_s
-
-    def watch(self, duration_s: float) -> float:
-        """Gives the bytes a second that were sent."""
-        until_s, before = time.monotonic() + duration_s, self.received
-        while (left_s := until_s - time.monotonic()) > 0:
-            self.read(left_s)
-        return (self.received - before) / duration_s
-
-    def settle(self, quiet_s: float = 0.3) -> None:
-        while self.read(quiet_s):
-            pass
 
 
 @dataclass(frozen=True)
@@ -299,9 +176,7 @@ def first_timing(bench: Bench) -> None:
     for sample in ["black-scholes"] if bench.quick else SAMPLES:
         started_s = time.monotonic()
         study = _STUDY_ALONE.format(SAMPLES[sample])
-        alone_s = (
-            float(subprocess.check_output([sys.executable, "-c", study], env=_ENVIRONMENT).split()[-1]) - started_s
-        )
+        alone_s = float(subprocess.check_output([sys.executable, "-c", study], env=ENVIRONMENT).split()[-1]) - started_s
         with Terminal(["run", sample], ssh=bench.ssh) as terminal:
             shown_s = terminal.wait_for(A_TIME)
         print(

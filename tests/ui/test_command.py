@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.screen import A_TIME, Terminal
+from benchmarks.screen import A_TIME
+from benchmarks.terminal import Terminal
 from tests.profiles import profile
 from tests.ui.tmux import SCALE, wait
 from workbench.model.file import load, save

@@ -10,7 +10,8 @@ from statistics import median
 
 import pytest
 
-from benchmarks.screen import ALL_SHOWN, EACH_PAGE, GPUWB, SIZES, Bench, Terminal, hour_of_timing
+from benchmarks.screen import ALL_SHOWN, EACH_PAGE, Bench, hour_of_timing
+from benchmarks.terminal import GPUWB, SIZES, Terminal
 from tests.sshd import is_alive
 from tests.ui.tmux import wait
 from workbench.model.file import load

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import time
 
-from benchmarks.screen import GPUWB
+from benchmarks.terminal import GPUWB
 
 SCALE = """\
 import os, sys, time
