@@ -8,6 +8,7 @@ import pytest
 from numba import cuda
 
 from tests.conftest import has_gpu
+from tests.waiting import wait_until
 from workbench.measure.replay import disassemble_ahead
 from workbench.model.profile import Run
 from workbench.protocol.messages import KernelLaunched, Scope
@@ -100,7 +101,7 @@ def test_a_program_that_dies_while_ptxas_runs_leaves_no_files(profile, script, t
         launch()
     """
     assert "signal" in profile(script(body))[0].runs[0].error
-    assert not list((tmp_path / "temporary").iterdir())
+    wait_until(lambda: not any((tmp_path / "temporary").iterdir()), 20)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +24,7 @@ from workbench.session.autosave import Autosaver
 from workbench.session.jobs import FIXING, FixJob, Job, RunJob, Workload
 from workbench.session.runner import JobRunner
 from workbench.session.session import Session
+from workbench.system.guards import TemporaryFolder
 
 Texts = str | Sequence[str]
 AnyTarget = str | os.PathLike[str] | Callable[..., object]
@@ -248,8 +248,8 @@ def _open_target(target: AnyTarget) -> Iterator[tuple[str, str]]:
             f"a function that is not at the top level of a .py file needs {error.name}. "
             'In the gpuwb folder, run: pip install ".[notebook]"'
         ) from None
-    with tempfile.TemporaryDirectory(prefix="gpuwb-") as folder:
-        path = Path(folder, f"cells{PICKLED_SUFFIX}")
+    with TemporaryFolder() as folder:
+        path = folder / f"cells{PICKLED_SUFFIX}"
         pickle_function(target, path)
         yield f"{path}:function", getattr(_unwrap_study(target), "__name__", "function").strip("<>")
 

@@ -4,13 +4,11 @@
 driver's JIT give different code from the same PTX, or refuse PTX newer than themselves.
 """
 
-import contextlib
 import functools
 import re
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,9 +19,9 @@ from workbench.model.errors import Unsupported, WorkbenchError
 from workbench.model.profile import Resources
 from workbench.ptx.ptxas_options import PtxasOptions, split_options
 from workbench.ptx.ptxas_options import with_options as with_options
+from workbench.system.guards import TemporaryFolder
 
 _RESERVED_SHARED_BYTES = 1024  # the system's, which the linker counts as the kernel's on Hopper alone
-_folders: set[str] = set()  # that ptxas is working in
 
 
 @dataclass(frozen=True)
@@ -60,8 +58,8 @@ def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly
     target = re.search(r"^\s*\.target\s+(\w+)", ptx, re.MULTILINE)
     words = options.list_words(target[1] if target else "", max_registers)
     ptxas = (options.program and shutil.which(options.program)) or find_tool("ptxas")
-    with _make_folder() as folder:
-        source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
+    with TemporaryFolder() as folder:
+        source, cubin = folder / "kernel.ptx", folder / "kernel.cubin"
 
         def run_ptxas(text: str) -> subprocess.CompletedProcess[str]:
             source.write_text(text, encoding="utf-8")
@@ -78,22 +76,6 @@ def assemble(ptx: str, entry: str, max_registers: int | None = None) -> Assembly
         architecture = PtxasOptions(tuple(words)).architecture or ""
         linked, log = _link(cubin, architecture, ptxas)
         return Assembly(linked, _add_linked_resources(resources, log, entry, architecture))
-
-
-@contextlib.contextmanager
-def _make_folder() -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="gpuwb-") as folder:
-        _folders.add(folder)
-        try:
-            yield folder
-        finally:
-            _folders.discard(folder)
-
-
-def remove_folders() -> None:
-    """Remove the files of other threads' assemblies, in a process that is about to exit without waiting for them."""
-    for folder in _folders.copy():
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _cap_fixed_blocks(ptx: str, max_registers: int) -> str:

@@ -13,7 +13,6 @@ from workbench.model.target import parse_target
 from workbench.protocol import messages
 from workbench.protocol.channel import ServerChannel, leave, silence_output
 from workbench.protocol.messages import Done, Failure, Progress, Reply, Settings
-from workbench.ptx.ptxas import remove_folders
 from workbench.recorder.backend import WITHOUT_GPU, Backend
 from workbench.recorder.failures import report_error
 from workbench.recorder.watchdog import Watchdog, describe_hang
@@ -211,7 +210,6 @@ class Server:
         self.targets.stop(messages.Stop(analyse=False))
         self.targets.close_processes()
         if not self.targets.hosts_user_code or self.backend.find_fault(""):
-            remove_folders()
             leave()
 
     # Faults and hangs

@@ -18,6 +18,7 @@ from workbench.protocol.channel import Channel
 from workbench.protocol.child_socket import WORKER_VARIABLE, make_startup_path
 from workbench.protocol.messages import Close, Done, Event, Failure, HandOver, Request, Settings, Stop
 from workbench.recorder.overlay import SCRIPT_COMMAND
+from workbench.system.guards import guard_process_group
 from workbench.worker.children import ChildListener
 
 if TYPE_CHECKING:
@@ -25,23 +26,6 @@ if TYPE_CHECKING:
 
 SIGNALLED = 128  # plus the signal's number, as shells report it
 _DECODER = msgspec.msgpack.Decoder(Event)
-
-
-class GroupGuard:
-    """Kills a process group if this process dies, even by SIGKILL, before it calls `release`."""
-
-    def __init__(self, group: int) -> None:
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", f"read released || kill -s KILL -- -{group}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def release(self) -> None:
-        """Let the group outlive this process."""
-        self._shell.communicate(b"\n")
 
 
 class TargetProcess:
@@ -57,7 +41,7 @@ class TargetProcess:
         with theirs:
             self._process = _start_python(target, theirs.fileno(), os.path.realpath(target.name) in settings.patched)
         self.pid = self._process.pid
-        self._guard = GroupGuard(self.pid)
+        self._guard = guard_process_group(self.pid)
         self.children = ChildListener(
             settings, backend, target, self.pid, on_hang=lambda: self.stop(Stop(analyse=True))
         )

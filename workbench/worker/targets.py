@@ -14,7 +14,8 @@ from workbench.protocol.messages import Settings, Stop
 from workbench.recorder.backend import Backend
 from workbench.recorder.failures import report_start_failure
 from workbench.recorder.freezing import freeze_imports
-from workbench.worker.target_process import GroupGuard, TargetProcess
+from workbench.system.guards import Guard, guard_process_group
+from workbench.worker.target_process import TargetProcess
 
 if TYPE_CHECKING:
     from workbench.recorder.target_runner import TargetRunner
@@ -31,7 +32,7 @@ class Targets:
         self.ran_script = False
         self.code_log = CodeLog()  # of what a search runs
         self._modified: dict[str, float | None] = {}  # when each file of the user's code was, as it was imported
-        self._guard: GroupGuard | None = None
+        self._guard: Guard | None = None
 
     @property
     def hosts_user_code(self) -> bool:
@@ -69,7 +70,7 @@ class Targets:
                 except ImportError as error:
                     raise UsageError(report_start_failure(error).error) from None
             if target.kind == "function" and not self._guard and os.getpgrp() == os.getpid():
-                self._guard = GroupGuard(os.getpgrp())
+                self._guard = guard_process_group(os.getpgrp())
             self.runners[target] = TargetRunner(backend, self._settings, target)
         if searched:
             self.runners[target].prepare_search()

@@ -51,12 +51,13 @@ def build_library(source: str, flags: Sequence[str], emulated: tuple[int, int] |
     command.append("-Xcompiler=-fvisibility=default")  # last, so that `main` can be found whatever the user's flags
     if not emulated:
         return _build_and_keep_ptx(_drop_options(command, _KEEP_FOLDER), source, library.parent)
-    _run_nvcc(command, source)
+    _run_nvcc(command, source, library.parent)
     return DeviceCode()
 
 
-def _run_nvcc(command: Sequence[str], source: str) -> None:
-    if subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
+def _run_nvcc(command: Sequence[str], source: str, folder: Path) -> None:
+    environment = os.environ | {"TMPDIR": str(folder)}  # nvcc leaves its own files behind if it is killed
+    if subprocess.run(command, stdin=subprocess.DEVNULL, env=environment, check=False).returncode:
         raise TargetError(f"nvcc could not build {Path(source).name}")
 
 
@@ -67,7 +68,7 @@ def _build_and_keep_ptx(command: Sequence[str], source: str, folder: Path) -> De
         dry_run = subprocess.run([*keeping, "--dryrun"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
         steps = os.fsdecode(dry_run.stderr)
         outputs = re.findall(r'-o "(.*?\.o)"', steps)
-        _run_nvcc(keeping if len(set(outputs)) == len(outputs) else command, source)
+        _run_nvcc(keeping if len(set(outputs)) == len(outputs) else command, source, folder)
         modules = [path.read_text("utf-8", "replace") for path in sorted(Path(kept).glob("*.ptx"))]
     tools, assembling = re.search(r"^#\$ _HERE_=(.*)", steps, re.M), re.search(r'^#\$ ptxas ([^"\n]*)', steps, re.M)
     options = [word for word in keep_code_options(assembling[1].split()) if "-arch" not in word] if assembling else []

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -21,6 +20,7 @@ from workbench.devices.interface import Device
 from workbench.model.errors import TargetError
 from workbench.model.names import demangle
 from workbench.system.elf import load_symbols
+from workbench.system.guards import TemporaryFolder
 
 _LINE_BUFFERED = 1
 _CUDA_FUNCTION = re.compile(r"(_*cuda|cu|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl)[A-Z]")
@@ -29,18 +29,18 @@ _libc = ctypes.CDLL(None)
 
 def build_program(device: Device, source: str, flags: Sequence[str], arguments: Sequence[str]) -> Callable[[], None]:
     """Build a program, and return the function that runs it. That function never returns."""
-    folder = tempfile.TemporaryDirectory(prefix="gpuwb-")
+    folder = TemporaryFolder()
     emulated = device.info.compute_capability if find_fake_driver(device) else None
-    code = build_library(source, flags, emulated, Path(folder.name, "program.so"))
+    code = build_library(source, flags, emulated, folder.path / "program.so")
     if not emulated:
         add_source_finder(ProgramSources(code).find)
     return functools.partial(_run, device, folder, [Path(source).stem, *arguments])
 
 
-def _run(device: Device, folder: "tempfile.TemporaryDirectory[str]", arguments: Sequence[str]) -> None:
+def _run(device: Device, folder: TemporaryFolder, arguments: Sequence[str]) -> None:
     """Load the library, which runs its static constructors, and call its `main`."""
     _libc.setvbuf(ctypes.c_void_p.in_dll(_libc, "stdout"), None, _LINE_BUFFERED, ctypes.c_size_t(0))
-    path, define, statuses = Path(folder.name, "program.so"), None, None
+    path, define, statuses = folder.path / "program.so", None, None
     lines = HostLines(path)
     if fake := find_fake_driver(device):
         from workbench.capture.cuda_cpp.runtime import load_fake_runtime

@@ -3,13 +3,13 @@
 # mypy: allow-untyped-calls
 
 import asyncio
+import atexit
 import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,6 +31,7 @@ from workbench.recorder.notebook.cell_text import (
     split_options,
 )
 from workbench.recorder.notebook.file import Cell, read_cells
+from workbench.system.guards import TemporaryFolder
 
 _TIMED_CODE = ("<timed ", "<magic-timeit")  # how the file names start that IPython gives to what it times
 _INSTALLING = re.compile(
@@ -80,16 +81,16 @@ class NotebookShell(InteractiveShell):
         """Make the process's shell, which reads and writes nothing in the user's own IPython folder."""
         os.environ["MPLBACKEND"] = "agg"  # `plt.show()` would otherwise wait for its window to be closed
         warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive|To exit: use")
-        folder = tempfile.mkdtemp(prefix="gpuwb-")
+        folder = TemporaryFolder()
+        atexit.register(folder.remove)
         shell = cls.instance(
-            ipython_dir=folder,
+            ipython_dir=str(folder.path),
             config=Config(HistoryManager={"enabled": False}),
             compiler_class=_CellCompiler,
             input_transformer_manager=LineKeepingTransformer(),
             display_page=True,
             colors="nocolor",
         )
-        shell.tempdirs.append(Path(folder))
         for name in _FRONT_END_MAGICS:
             shell.register_magic_function(lambda line: None, magic_name=name)
         return shell
