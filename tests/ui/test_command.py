@@ -135,7 +135,7 @@ def test_in_tmux_a_run_that_is_cut_short_is_saved(tmux, way):
         tmux.press("C-c") if way == "ctrl-c" else os.kill(tmux.pid, signal.SIGTERM)
         printed, status = tmux.sees(r"gpuwb open (\S+)\s+status (\d+)").groups()
         assert ([printed], status) == (list(map(str, tmux.saved())), "0" if way == "ctrl-c" else "143")
-    [ended] = wait(lambda: [run for path in tmux.saved() for run in load(path).runs if run.error])
+    [ended] = wait(tmux.list_ended_runs)
     assert [(kernel.name, kernel.calls) for kernel in ended.kernels] == [("scale", 3)]
 
 

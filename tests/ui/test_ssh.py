@@ -14,7 +14,6 @@ from benchmarks.screen import ALL_SHOWN, EACH_PAGE, Bench, hour_of_timing
 from benchmarks.terminal import GPUWB, SIZES, Terminal
 from tests.sshd import is_alive
 from tests.ui.tmux import wait
-from workbench.model.file import load
 from workbench.ui.workbench import TICK_S
 
 BOLD_DIM_UNDERLINE_REVERSE_DEFAULT = {0, 1, 2, 4, 7, 39, 49}
@@ -88,8 +87,8 @@ def test_a_dropped_connection_saves_the_run_and_leaves_no_process(remote, tmp_pa
     assert Path(f"/proc/{tmux.pid}/comm").read_text() == "ssh\n"
     os.kill(tmux.pid, signal.SIGKILL)
     wait(lambda: not any(map(is_alive, processes)))
-    [[run]] = (load(path).runs for path in tmux.saved())
-    assert ([(kernel.name, kernel.calls) for kernel in run.kernels], bool(run.error)) == ([("scale", 3)], True)
+    [run] = wait(tmux.list_ended_runs)  # the last save follows the worker's end
+    assert [(kernel.name, kernel.calls) for kernel in run.kernels] == [("scale", 3)]
 
 
 @pytest.mark.slow

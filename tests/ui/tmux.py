@@ -7,6 +7,7 @@ import subprocess
 import time
 
 from benchmarks.terminal import GPUWB
+from workbench.model.file import load
 
 SCALE = """\
 import os, sys, time
@@ -63,6 +64,10 @@ class Tmux:
 
     def saved(self):
         return list(self.folder.glob("gpuwb/*.gpuwb"))
+
+    def list_ended_runs(self):
+        """List the saved runs that were interrupted. An earlier save holds one that is still going."""
+        return [run for path in self.saved() for run in load(path).runs if run.error]
 
 
 def wait(condition, evidence=str):
