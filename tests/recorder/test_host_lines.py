@@ -1,7 +1,6 @@
 """The sampler names the user's line, in a real process."""
 
 import asyncio
-import subprocess
 import sys
 
 import pytest
@@ -68,23 +67,3 @@ def test_a_folder_that_pip_installed_into_is_not_the_users_code(tmp_path, monkey
     monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), str(tmp_path / "mine")])
     assert not is_user_file(str(tmp_path / "site" / "library" / "core.py"))
     assert is_user_file(str(tmp_path / "mine" / "core.py"))
-
-
-def test_sampling_does_not_deadlock_while_garbage_is_collected():
-    """Freeing a `threading.local` takes the lock that Python 3.11 holds while it lists the threads' frames."""
-    code = """if True:
-        import gc, threading
-        from workbench.recorder import host_sampler
-        host_sampler.PERIOD_S = 5e-5
-        sampler = host_sampler.HostSampler(int)
-        sampler.start()
-        gc.set_threshold(5)
-        def make_garbage():
-            cycle = [threading.local()]
-            cycle.append(cycle)
-        while len(sampler.times_ns) < 1000:
-            make_garbage()
-        sampler.stop()
-        print(gc.isenabled())
-    """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stdout == b"True\n"

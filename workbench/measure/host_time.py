@@ -36,12 +36,14 @@ class HostSite(NamedTuple):
 
 @dataclass(frozen=True)
 class HostSamples:
-    """Times count from the start of the run. Each sample stands for the time since the one before."""
+    """Times count from the start of the run. A sample is due, and then waits until the GIL is handed over."""
 
     sites: Sequence[HostSite]
-    times_ns: Times
+    times_ns: Times  # of the handovers
+    due_times_ns: Times  # the last before each handover. A sample counts for the time since that of the one before
     seen_from_ns: Times  # the host is known to have been on the sample's line since then
-    site_numbers: Numbers
+    site_numbers: Numbers  # where the thread was when the sample was due
+    handover_sites: Numbers
     threads: NDArray[np.uint32]
     are_exact: NDArray[np.bool_]  # the thread cannot have left the line while its stack was read
     mark_times_ns: Times
@@ -49,8 +51,8 @@ class HostSamples:
 
     @property
     def starts_ns(self) -> Times:
-        """The start of the time that each sample stands for."""
-        return np.concatenate([[0], self.times_ns[:-1]])[: len(self.times_ns)].astype(np.int64)
+        """The time of the handover before each sample's."""
+        return _shift(self.times_ns)
 
     def is_in(self, call: HostCall) -> NDArray[np.bool_]:
         """Mark the samples that were taken inside one kind of library call."""
@@ -73,7 +75,7 @@ class HostSamples:
         is_sure[is_sure] = self.are_exact[is_sure] | (
             calls["end_ns"][positions[is_sure]] > self.times_ns[is_sure] + READING_NS
         )
-        sites[positions[is_sure]] = self.site_numbers[is_sure]
+        sites[positions[is_sure]] = self.handover_sites[is_sure]
         if not use_marks:
             return sites
         mark_times_ns = self.mark_times_ns - _estimate_mark_lag(self.mark_times_ns, calls["start_ns"])
@@ -82,6 +84,11 @@ class HostSamples:
         marked = marked[calls["start_ns"][following[marked]] - mark_times_ns[marked] < MARK_REACH_NS]
         sites[following[marked]] = self.mark_sites[marked]
         return sites
+
+
+def _shift(times_ns: Times) -> Times:
+    """Give each time's predecessor, and 0 for the first."""
+    return np.concatenate([[0], times_ns[:-1]])[: len(times_ns)].astype(np.int64)
 
 
 def _estimate_mark_lag(marks_ns: Times, starts_ns: Times) -> int:
@@ -117,14 +124,15 @@ def charge_time(
 ) -> tuple[Steady, dict[tuple[str, int], LineTotals]]:
     """The steady state, and each host line's part in it by file and line. `copies` are in order of their start."""
     use = _measure_gpu_use(chunks, part, samples, copies)
-    weights_ns = part.spans.covered_ns(samples.starts_ns, samples.times_ns)
+    counted_from_ns = _shift(samples.due_times_ns)
+    weights_ns = part.spans.covered_ns(counted_from_ns, samples.due_times_ns)
     copy_sites = _link_copies(samples, calls, copies)
     idle_ns = _scale(weights_ns * (1 - use.work_share), use.steady.idle_ns)
     # A copy whose line was not seen is charged to the line that the host was on meanwhile.
     unlinked_ns = int(use.exposed_ns[copy_sites == UNKNOWN].sum())
     copying_ns = _scale(weights_ns * (use.work_share - use.kernel_share), unlinked_ns)
 
-    positions = samples.find_calls(calls)
+    positions = np.where(samples.site_numbers == samples.handover_sites, samples.find_calls(calls), -1)
     in_driver = np.append(calls["call"], DriverCall.NONE)[positions]
     in_allocation = (in_driver == DriverCall.ALLOCATION) | samples.is_in("allocation")
     in_transfer = ~in_allocation & ((in_driver == DriverCall.COPY) | samples.is_in("copy"))
@@ -140,7 +148,7 @@ def charge_time(
         "transfer_ns": np.where(in_transfer, idle_ns, 0),
         "launch_ns": np.where(in_launch, idle_ns, 0),
         "loader_ns": np.where(samples.is_in("loader"), idle_ns, 0),
-        "outside_ns": samples.times_ns - samples.starts_ns - weights_ns,
+        "outside_ns": samples.due_times_ns - counted_from_ns - weights_ns,
     }
     lines: dict[tuple[str, int], LineTotals] = defaultdict(LineTotals)
     for name, values_ns in columns.items():

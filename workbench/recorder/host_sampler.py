@@ -6,14 +6,15 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable
-from types import CodeType, FrameType
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 
 import numpy as np
 
 from workbench.capture.user_code import is_user_file
 from workbench.measure.host_time import HostSamples, HostSite
-from workbench.model.host import HostCall
+from workbench.recorder.frame_reader import FrameReader, Position, get_frame_reader
+from workbench.recorder.host_sites import NOWHERE, SiteFinder
 from workbench.system.threads import read_current_frames, start_hidden_thread
 
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
@@ -25,51 +26,25 @@ GLIMPSE_NS = 1000  # a sample that did not wait sees so long a stretch
 # The sampler waits this long for a thread that is running Python. With several threads, a short wait would slow them.
 ALONE_SWITCH_S, SHARED_SWITCH_S = 50e-6, 1e-3
 
-# What a line is doing, by a part of the path and the name of a library function under it. No names match any.
-# The first that matches anywhere in the stack counts.
-_CALLS: tuple[tuple[HostCall, str, tuple[str, ...]], ...] = (
-    ("start-up", "<frozen importlib", ()),
-    ("start-up", "/numba/", ("compile", "compile_device", "_compile_for_args")),
-    ("start-up", "/triton/", ("compile", "_do_compile", "_bench", "_init_handles")),
-    ("start-up", "/torch/_dynamo/convert_frame.py", ()),
-    ("start-up", "/torch/_inductor/", ("compile_fx", "benchmark_all_configs", "precompile")),
-    ("start-up", "/torch/cuda/__init__.py", ("_lazy_init",)),
-    ("start-up", "/cupy/cuda/compiler.py", ()),
-    ("start-up", "/jax/_src/", ("compile", "backend_compile", "trace_to_jaxpr_dynamic")),
-    ("start-up", "/warp/", ("load", "build_cuda")),
-    ("loader", "/torch/utils/data/", ()),
-    ("launch", "/numba/cuda/dispatcher.py", ()),
-    ("launch", "/numba/cuda/deviceufunc.py", ()),
-    ("launch", "/triton/runtime/", ()),
-    ("launch", "/torch/_inductor/runtime/", ()),
-    ("allocation", "/numba/cuda/api.py", ("device_array", "device_array_like", "pinned_array", "managed_array")),
-    ("copy", "/numba/cuda/api.py", ("to_device",)),
-    ("copy", "/numba/cuda/cudadrv/devicearray.py", ("copy_to_device", "copy_to_host", "__getitem__", "__setitem__")),
-)
 _JOINING = frozenset({"join", "_wait_for_tstate_lock", "_shutdown", "result", "as_completed"})
-_NOT_A_CALL = len(_CALLS)
-_CALLING_BACK = frozenset(at for at, (call, _, _) in enumerate(_CALLS) if at and call in ("start-up", "loader"))
-
-
-NOWHERE = HostSite("", 0, "", "python")  # no thread was in the user's code
 
 
 class HostSampler:
     """Samples the host's stack from a thread of its own.
 
-    Each sample stands for the time since the one before, so a long C call that holds the GIL lands on its line. Marks
-    are exact, and extra: the recorder adds them before Numba's copies.
+    Samples are due at times that do not depend on the program. One that waits for the GIL also stands for those that
+    fall due meanwhile. Marks are exact, and extra: the recorder adds them before Numba's copies.
     """
 
     def __init__(self, now_ns: Callable[[], int]) -> None:
         self.sites: dict[HostSite, int] = {NOWHERE: 0}  # each one's number
         self.times_ns, self.site_numbers, self.threads = array.array("q"), array.array("i"), array.array("I")
-        self.are_exact = array.array("b")
+        self.due_times_ns, self.handover_sites, self.are_exact = array.array("q"), array.array("i"), array.array("b")
         self.wake_times_ns = array.array("q")  # when the sampler began to wait for the GIL, at the latest
         self.mark_times_ns, self.mark_sites = array.array("q"), array.array("i")
         self.is_sparing = False  # whether to sample as seldom as is still useful
         self._now_ns = now_ns
-        self._ranks: dict[CodeType, int | None] = {}  # None for the user's code, and otherwise its row of `_CALLS`
+        self.finder = SiteFinder()
         self._calls_seen, self._chance = 0, random.Random(0)
         self._stopping = False
         self._ended = threading.Event()
@@ -78,13 +53,14 @@ class HostSampler:
     def start(self, on_sample: Callable[[], None] = lambda: None) -> None:
         """Start sampling. The sampling thread calls `on_sample` after each sample."""
         self._switch_s = self._users_switch_s = sys.getswitchinterval()
-        self._ended = start_hidden_thread(lambda: self._sample_until_stopped(on_sample))
+        reader = get_frame_reader()  # here, since LLVM's lock must not be held when the program forks
+        self._ended = start_hidden_thread(lambda: self._sample_until_stopped(reader, on_sample))
 
     def stop(self) -> None:
         """Stop sampling, and wait for the thread to end."""
         self._stopping = True
         self._ended.wait()
-        self._ranks.clear()
+        self.finder = SiteFinder()  # the other keeps the program's code alive
 
     def read(self, started_ns: int) -> HostSamples:
         """The samples since a time, once the sampler has stopped."""
@@ -94,39 +70,22 @@ class HostSampler:
         return HostSamples(
             list(self.sites),
             times_ns[kept],
+            np.maximum.accumulate((np.array(self.due_times_ns) - started_ns).clip(0))[kept],
             seen_from_ns[kept],
             np.array(self.site_numbers)[kept],
+            np.array(self.handover_sites)[kept],
             np.array(self.threads)[kept],
             np.array(self.are_exact, bool)[kept],
             mark_times_ns,
             np.array(self.mark_sites),
         )
 
-    def find_site(self, frame: FrameType | None) -> HostSite:
-        """The innermost line of the user's code in a stack.
-
-        A compiler or a data loader counts even if it is further out and has called back into the user's code. An import
-        does not, since a program may do all its work while one of its modules is imported.
-        """
-        best, ranks, site = _NOT_A_CALL, self._ranks, None
-        while frame:
-            code = frame.f_code
-            rank = ranks[code] if code in ranks else ranks.setdefault(code, _rank(code))
-            if rank is None:
-                site = site or (code.co_filename, frame.f_lineno or 0, code.co_name)
-            elif rank < best and (site is None or rank in _CALLING_BACK):
-                best = rank
-            frame = frame.f_back
-        if site is None:
-            return NOWHERE
-        return HostSite(*site, _CALLS[best][0] if best < _NOT_A_CALL else "python")
-
     def mark(self, frame: FrameType | None) -> None:
         """Note exactly which line is about to call the driver. After the first calls, only some are noted."""
         self._calls_seen += 1
         if self._calls_seen > FIRST_MARKS and self._chance.random() > LATER_MARK_SHARE:
             return
-        self.mark_sites.append(self._number(self.find_site(frame)))
+        self.mark_sites.append(self._number(self.finder.find_site(frame)))
         self.mark_times_ns.append(self._now_ns())
 
     def _number(self, site: HostSite) -> int:
@@ -135,28 +94,48 @@ class HostSampler:
             linecache.getlines(site.file)  # now, since the file may be edited or deleted before the run ends
         return self.sites.setdefault(site, len(self.sites))
 
-    def _sample_until_stopped(self, on_sample: Callable[[], None]) -> None:
-        """Take samples at uneven intervals, and then restore Python's switch interval."""
-        started_s, jitter = time.monotonic(), random.Random(0)  # a fixed period could keep step with the program's loop
+    def _sample_until_stopped(self, reader: FrameReader, on_sample: Callable[[], None]) -> None:
+        """Take samples as they fall due, and then restore Python's switch interval."""
+        thread = main = threading.main_thread().ident or 0
+        main_state, due_times_ns = reader.find_state(main), self._draw_due_times()
+        due_ns = next(due_times_ns)
         while not self._stopping:
-            period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (time.monotonic() - started_s) / SAMPLES_WANTED))
-            if self.is_sparing:
-                period_s = LONGEST_PERIOD_S
             self._shorten_switch_interval()
-            sleep_s = period_s * (0.5 + jitter.random())
-            self.wake_times_ns.append(self._now_ns() + int(sleep_s * 1e9) + WAKING_NS)
-            time.sleep(sleep_s)
-            time_ns = self._now_ns()
-            thread, site = self._choose_thread()
-            # After longer, the thread may have taken the GIL back and moved on.
-            is_exact = self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9
-            self.site_numbers.append(self._number(site))
-            self.threads.append(thread & 0xFFFFFFFF)  # CUPTI gives its low 32 bits
-            self.are_exact.append(is_exact)
+            state = main_state if thread == main else reader.find_state(thread)
+            while (sleep_ns := due_ns - time.monotonic_ns()) < 0:  # an overdue sample would see only the handover
+                due_ns = next(due_times_ns)
+            self.wake_times_ns.append(self._now_ns() + sleep_ns + WAKING_NS)
+            positions = reader.sleep_and_read(sleep_ns, state)
+            time_ns, handover_ns = self._now_ns(), time.monotonic_ns()
+            thread = self._note_sites(thread, positions, time_ns)
+            last_due_ns = due_ns
+            while (due_ns := next(due_times_ns)) < handover_ns:
+                last_due_ns = due_ns
+            self.due_times_ns.append(time_ns - (handover_ns - last_due_ns))
             self.times_ns.append(time_ns)
             on_sample()
         if sys.getswitchinterval() == self._switch_s:
             sys.setswitchinterval(self._users_switch_s)
+
+    def _draw_due_times(self) -> Iterator[int]:
+        """Yield the times at which samples are due. A fixed period could keep step with the program's loop."""
+        due_ns = started_ns = time.monotonic_ns()
+        jitter = random.Random(0)
+        while True:
+            period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (due_ns - started_ns) / 1e9 / SAMPLES_WANTED))
+            due_ns += int((LONGEST_PERIOD_S if self.is_sparing else period_s) * 1e9 * (0.5 + jitter.random()))
+            yield due_ns
+
+    def _note_sites(self, read_thread: int, positions: Iterable[Position], time_ns: int) -> int:
+        """Note where the working thread was when the sample was due, and where it is now. Returns that thread."""
+        thread, frame, site = self._choose_thread()
+        # After longer, the thread may have taken the GIL back and moved on.
+        self.are_exact.append(self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9)
+        earlier = self.finder.find_earlier_site(positions, frame) if thread == read_thread else None
+        self.site_numbers.append(self._number(earlier or site))
+        self.handover_sites.append(self._number(site))
+        self.threads.append(thread & 0xFFFFFFFF)  # CUPTI gives its low 32 bits
+        return thread
 
     def _shorten_switch_interval(self) -> None:
         """Make Python hand over the GIL sooner, or 5 ms of Python would be charged to the next call to release it."""
@@ -165,24 +144,15 @@ class HostSampler:
             sys.setswitchinterval(min(wanted_s, self._users_switch_s))
             self._switch_s = sys.getswitchinterval()
 
-    def _choose_thread(self) -> tuple[int, HostSite]:
-        """The main thread's line, unless it is only waiting for other threads. Then the first of those with one."""
+    def _choose_thread(self) -> tuple[int, FrameType | None, HostSite]:
+        """The main thread with its stack and site, or if it only waits for others, the first of those with a site."""
         frames, main = read_current_frames(), threading.main_thread().ident or 0
-        site = self.find_site(frames.get(main))
+        site = self.finder.find_site(frames.get(main))
         if site is NOWHERE or _is_joining(frames[main]):
             for thread, frame in frames.items():
-                if thread != main and (other := self.find_site(frame)) is not NOWHERE:
-                    return thread, other
-        return main, site
-
-
-def _rank(code: CodeType) -> int | None:
-    """None for the user's code. For a library's, the first row of `_CALLS` that it matches, or one past the last."""
-    if is_user_file(code.co_filename):
-        return None
-    rows = enumerate(_CALLS)
-    matches = (at for at, (_, part, names) in rows if part in code.co_filename and (not names or code.co_name in names))
-    return next(matches, _NOT_A_CALL)
+                if thread != main and (other := self.finder.find_site(frame)) is not NOWHERE:
+                    return thread, frame, other
+        return main, frames.get(main), site
 
 
 def _is_joining(frame: FrameType) -> bool:

@@ -16,7 +16,8 @@ from workbench.measure.host_profile import add_host_profile
 from workbench.measure.host_time import HostSite
 from workbench.measure.trace import KernelKey, Trace
 from workbench.model.profile import Run
-from workbench.recorder.host_sampler import NOWHERE, HostSampler
+from workbench.recorder.host_sampler import HostSampler
+from workbench.recorder.host_sites import NOWHERE
 from workbench.system.threads import read_current_frames
 
 # In a loop of tiny launches, the host is the limit and all watching slows it. So if a program launches this fast, it is
@@ -66,11 +67,11 @@ class HostWatcher:
 
         PyTorch launches a backward pass from a thread of its own, for the thread that waits in `backward`.
         """
-        site = self.sampler.find_site(frame)
+        site = self.sampler.finder.find_site(frame)
         if site is NOWHERE and "torch" in sys.modules:
             frames = read_current_frames().values()
             waiting = [item for item in frames if "/torch/autograd/" in item.f_code.co_filename]
-            site = self.sampler.find_site(waiting[0]) if len(waiting) == 1 else site
+            site = self.sampler.finder.find_site(waiting[0]) if len(waiting) == 1 else site
         self._launch_sites[kernel].append(site)
 
     def add_results(self, run: Run, trace: Trace, kernels: list[TracedKernel]) -> tuple[Run, list[TracedKernel]]:

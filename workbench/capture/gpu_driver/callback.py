@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from ctypes import c_uint64, c_void_p
 from enum import IntEnum
 
-from llvmlite import binding as llvm  # type: ignore[import-untyped]
+from workbench.system.machine_code import compile_ir
 
 NEVER = 2**64 - 1
 SLOTS = 2**16
@@ -256,13 +256,9 @@ class NativeCallback:
         self.actions = self._state.actions
         places = {name: ctypes.addressof(self._state) + getattr(_State, name).offset for name, *_ in _State._fields_}
         code = _CODE.format(**places, receiver=id(self._receive), slot_count=SLOTS, most_cubin_bytes=MOST_CUBIN_BYTES)
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
-        self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address("callback")
-        self._take_cubins = ctypes.CFUNCTYPE(c_void_p)(self._engine.get_function_address("take_cubins"))
+        find_address = compile_ir(code)
+        self.address = find_address("callback")
+        self._take_cubins = ctypes.CFUNCTYPE(c_void_p)(find_address("take_cubins"))
 
     def _pass_on(self, callback_id: int, data: int, tag: int) -> None:
         if receiver := self.receiver:
