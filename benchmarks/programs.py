@@ -17,7 +17,7 @@ from benchmarks.peers.harness import gpu, profiler_of, show
 
 LONG = 819_200
 FMA_CYCLES = 4  # from one float32 multiply-add to another that needs its result, from Volta on
-# It prints the microseconds for a launch, in the median of ten rounds.
+# It prints the microseconds for a launch, in the median of ten rounds, and then in all but the first.
 LOOP = """
 import sys, time
 import numpy as np
@@ -41,6 +41,7 @@ for _ in range(10):
     cuda.synchronize()
     rounds_s.append(time.perf_counter() - started_s)
 print("µs", sorted(rounds_s)[5] / (int(sys.argv[1]) // 10) * 1e6)
+print("mean", sum(rounds_s[1:]) / 9 / (int(sys.argv[1]) // 10) * 1e6)
 """
 
 

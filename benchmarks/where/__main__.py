@@ -99,18 +99,18 @@ def overhead(bench):
         "lattice": (HERE / "lattice.py", bench.script_arguments),
     }
     for name, (script, arguments) in cases.items():
-        plain_us, traced_us = [], []
+        pairs_us = {"µs": []} if name == "lattice" else {"µs": [], "mean": []}  # a median round leaves out rare stalls
         for repeat in range(1 if bench.tiny else PAIRS[name]):
             with carrying_on(name):
                 plain = bench.execute(f"{name}-python-{repeat}", [sys.executable, script, *arguments])
                 _, traced = bench.profile(f"{name}-gpuwb-{repeat}", script, arguments)
-                pair = plain.read_number("µs"), traced.read_number("µs")
-                plain_us.append(pair[0])
-                traced_us.append(pair[1])
-                print(f"{name}: {plain_us[-1]:.2f} µs a step under python, {traced_us[-1]:.2f} under gpuwb")
-        if plain_us:
-            slowdown = statistics.median(traced_us) / statistics.median(plain_us) - 1
-            print(f"RESULT overhead, {name}: {slowdown:+.1%}, between the medians")
+                for label, pairs in pairs_us.items():
+                    pairs.append((plain.read_number(label), traced.read_number(label)))
+                    print(f"{name}, {label}: {pairs[-1][0]:.2f} a step under python, {pairs[-1][1]:.2f} under gpuwb")
+        for label, pairs in pairs_us.items():
+            if pairs:
+                plain_us, traced_us = map(statistics.median, zip(*pairs, strict=True))
+                print(f"RESULT overhead, {name}, {label}: {traced_us / plain_us - 1:+.1%}, between the medians")
 
 
 def main():

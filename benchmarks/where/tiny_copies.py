@@ -26,3 +26,4 @@ for _ in range(10):
         values.copy_to_host(host)
     rounds_s.append(time.perf_counter() - started)
 print("µs", statistics.median(rounds_s) / STEPS * 1e6)
+print("mean", statistics.mean(rounds_s[1:]) / STEPS * 1e6)
