@@ -19,6 +19,7 @@ from workbench.model.names import short_name
 from workbench.model.profile import CLOSED, CUPY, Code, Figure, Kernel, Line, LineTime, Shape
 from workbench.model.selection import select
 from workbench.protocol.messages import Scope
+from workbench.report.bugs import check_report
 from workbench.report.components.grid import render_to_string
 from workbench.report.components.source import source_lines
 from workbench.report.names import fit_names
@@ -138,3 +139,10 @@ def test_the_users_lines_of_a_cupy_kernel_come_before_the_generated_ones():
     huber = kernel("huber", compiler=CUPY, line_times=times, lines=(), sites=())
     assert [line.file for line in source_lines(huber, Code((), {}))] == ["train.py", "huber.cu"]
     assert "generated:12 60%" in printed(profile(run(huber)))
+
+
+@pytest.mark.parametrize(("ranks", "title"), [([1], "heat.py rank 1 · "), ([0, 1], "heat.py · ")])
+def test_the_title_names_a_process_if_no_other_launched_anything(ranks, title):
+    saved = profile(*(run(id=str(rank), name=f"heat.py rank {rank}", process=f"rank {rank}") for rank in ranks))
+    assert printed(saved).startswith(title)
+    assert render_to_string(check_report(saved, 80), 80).startswith(title)

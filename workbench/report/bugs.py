@@ -68,8 +68,10 @@ def _is_part_of(own: Bug, merged: Bug) -> bool:
 def check_report(profile: Profile, width: int) -> Group:
     """Give the report of `gpuwb check`: the bugs, how each run ended, and a count."""
     parts: list[RenderableType] = []
-    for title, runs in itertools.groupby(profile.runs, key=lambda run: title_run(run, False)):
-        parts += [heading(title, level=1), *checked_section(list(runs), width)]
+    for _, group in itertools.groupby(profile.runs, key=lambda run: title_run(run, False)):
+        runs = list(group)
+        title = title_run(runs[0], False, with_process=len(runs) == 1)
+        parts += [heading(title, level=1), *checked_section(runs, width)]
     return Group(*parts)
 
 

@@ -76,9 +76,10 @@ def device_label(run: Run, recording: bool) -> str:
     return printable(" · ".join(filter(None, parts)))
 
 
-def title_run(run: Run, recording: bool) -> str:
+def title_run(run: Run, recording: bool, with_process: bool = False) -> str:
     """Name a run's target and where its figures come from. Runs with the same title are reported together."""
-    return f"{run.target} · {device_label(run, recording)}"
+    process = f" {run.process}" if with_process and run.process else ""
+    return f"{run.target}{process} · {device_label(run, recording)}"
 
 
 def bar(fraction: float, width: int) -> str:

@@ -89,9 +89,10 @@ def profile_text(summary: ProfileSummary, width: int, lines: bool = False, detai
 
 
 def group_runs(summary: ProfileSummary) -> Iterator[tuple[str, list[RunSummary]]]:
-    """Yield the runs of each target and device, after their title."""
-    for title, group in itertools.groupby(summary.runs, key=lambda each: title_run(each.run, each.recording)):
-        yield title, list(group)
+    """Yield the runs of each target and device, after their title. That of a lone child names its process."""
+    for _, group in itertools.groupby(summary.runs, key=lambda each: title_run(each.run, each.recording)):
+        runs = list(group)
+        yield title_run(runs[0].run, runs[0].recording, with_process=len(runs) == 1), runs
 
 
 def are_only_checked(runs: Sequence[RunSummary]) -> bool:
