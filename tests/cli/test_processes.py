@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -88,9 +89,10 @@ def test_a_signal_to_the_whole_job_keeps_the_runs_that_had_ended(tmp_path, numbe
 def test_a_stopped_program_is_saved_without_being_asked_and_the_path_is_printed():
     command = [*GPUWB, "run", "strided.py:strided", "--set", "then=wait", *OPTIONS[:-2]]
     with running(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        assert any("about to wait" in line for line in process.stderr)
-        saving = next(line for line in process.stderr if line.startswith("Saving as it goes to "))
-        path = Path(saving.split(" to ", 1)[1].strip())
+        said = ""  # the two lines come in either order
+        while not ((saving := re.search(r"(?m)^Saving as it goes to (.+)", said)) and "about to wait" in said):
+            said += next(process.stderr)
+        path = Path(saving[1])
         assert load(path).runs[0].unfinished
         process.terminate()
         assert f"gpuwb open {path}" in process.stderr.read()

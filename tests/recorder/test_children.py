@@ -104,7 +104,8 @@ def test_ranks_are_timed_saved_and_paired_and_their_launcher_is_left_out(run_pro
 
 
 @pytest.mark.slow
-def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run_program):
+def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run_program, tmp_path, request):
+    request.addfinalizer((tmp_path / "released").touch)
     profile, printed = run_program("""
         def work(launched): k.go(); launched.set(); time.sleep(600)
         for end in ("terminate", "kill"):
@@ -113,7 +114,9 @@ def test_a_terminated_child_hands_over_and_a_killed_or_lasting_one_is_damage(run
             child.start(); launched.wait(); getattr(child, end)(); child.join(); print(child.exitcode)
         reading, writing = os.pipe()
         if not os.fork():
-            k.go(); os.write(writing, b"x"); time.sleep(5); os._exit(0)
+            k.go(); os.write(writing, b"x")
+            while os.path.exists("k.py") and not os.path.exists("released"): time.sleep(0.05)
+            os._exit(0)
         os.read(reading, 1)
     """)
     terminated, killed, lasting = profile.runs

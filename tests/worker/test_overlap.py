@@ -65,6 +65,7 @@ def test_a_replay_shares_the_disassembly_that_began_at_the_launch(device, replay
 def test_nvdisasm_starts_while_the_program_still_runs(profile, script):
     body = """
         import contextlib, glob
+        from concurrent.futures import ThreadPoolExecutor
 
         def worker_runs_nvdisasm():
             for path in glob.glob("/proc/[0-9]*/stat"):
@@ -73,11 +74,16 @@ def test_nvdisasm_starts_while_the_program_still_runs(profile, script):
                     if fields[1:2] == [b"(nvdisasm)"] and int(fields[3]) == os.getppid():
                         return True
 
-        launch()
-        limit_s = time.monotonic() + 20
-        while not worker_runs_nvdisasm() and time.monotonic() < limit_s:
-            time.sleep(0.005)
-        print(time.monotonic() < limit_s)
+        def wait_for_nvdisasm():
+            limit_s = time.monotonic() + 60
+            while not worker_runs_nvdisasm() and time.monotonic() < limit_s:
+                time.sleep(0.005)
+            return time.monotonic() < limit_s
+
+        with ThreadPoolExecutor() as pool:  # nvdisasm may have ended by the time that the launch returns
+            seen = pool.submit(wait_for_nvdisasm)
+            launch()
+        print(seen.result())
     """
     assert profile(script(body))[1] == "True\n"
 

@@ -1,6 +1,7 @@
 """Samples whose kernels are compiled ahead, and whose analysis is made in steps."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import signal
@@ -50,8 +51,9 @@ def list_compilers(session):
     """The worker's compiling processes, which share its process group."""
     group, found = session._worker._process.pid, []
     for folder in Path("/proc").glob("[0-9]*"):
-        if is_compiler(folder.name) and os.getpgid(int(folder.name)) == group:
-            found.append(int(folder.name))
+        with contextlib.suppress(ProcessLookupError):  # it may just have ended
+            if is_compiler(folder.name) and os.getpgid(int(folder.name)) == group:
+                found.append(int(folder.name))
     return found
 
 
