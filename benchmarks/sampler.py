@@ -16,35 +16,50 @@ RUN_S = 5
 LINE_TIMES_S = 3e-4, 3e-3, 3e-2
 
 
+# Each function returns a result, and the time that it spent on other lines than its costly ones.
 def search(values, array):
     found = -1 in values  # costly
-    return found, time.perf_counter()
+    return found, 0
 
 
 def assign(values, array):
     array[:] = values  # costly
-    return array, time.perf_counter()
+    return array, 0
 
 
 def search_last(values, array):
-    return -1 in values  # costly
+    return -1 in values, 0  # costly
 
 
 def call(values, array):
     total = sum(values)  # costly
-    return total, time.perf_counter()
+    return total, 0
 
 
 def loop(values, array):
     total = 0
     for value in values:  # costly
         total += value**3 % 7 + value**2 % 5  # costly
-    return total
+    return total, 0
 
 
 def release(values, array):
     np.sin(array, out=array)  # costly
-    return array, time.perf_counter()
+    return array, 0
+
+
+def before_another(values, array):
+    started_s = time.perf_counter()
+    found = -1 in values  # costly
+    found = -2 in values, -3 in values, -4 in values
+    return found, (time.perf_counter() - started_s) * 3 / 4
+
+
+def after_another(values, array):
+    started_s = time.perf_counter()
+    found = -1 in values
+    found = -2 in values, -3 in values, -4 in values  # costly
+    return found, (time.perf_counter() - started_s) / 4
 
 
 def make_inputs(function, line_s):
@@ -59,11 +74,11 @@ def make_inputs(function, line_s):
 
 
 def run_steps(function, inputs, wait_s):
-    """Alternate the function with a wait, as for a GPU. Return the time spent in the function."""
+    """Alternate the function with a wait, as for a GPU. Return the time spent on its costly lines."""
     spent_s, end_s = 0, time.perf_counter() + RUN_S
     while (started_s := time.perf_counter()) < end_s:
-        function(*inputs)
-        spent_s += time.perf_counter() - started_s
+        _, other_s = function(*inputs)
+        spent_s += time.perf_counter() - started_s - other_s
         time.sleep(wait_s)
     return spent_s
 
@@ -78,16 +93,17 @@ def measure(function, line_s):
     spent_s = run_steps(function, inputs, line_s)
     sampler.stop()
     samples, by_line_ns = sampler.read(started_ns), collections.Counter()
-    for number, time_ns in zip(samples.site_numbers, np.diff(samples.due_times_ns, prepend=0), strict=True):
+    for number, time_ns in zip(samples.site_numbers, samples.times_ns - samples.starts_ns, strict=True):
         by_line_ns[samples.sites[number].line] += time_ns
     return sum(by_line_ns[line] for line in costly) / 1e9 / spent_s
 
 
 def main():
     ratios = []
-    for function, line_s in itertools.product((search, assign, search_last, call, loop, release), LINE_TIMES_S):
+    functions = search, assign, search_last, call, loop, release, before_another, after_another
+    for function, line_s in itertools.product(functions, LINE_TIMES_S):
         ratios.append(measure(function, line_s))
-        print(f"{function.__name__:12}{line_s * 1e3:5g} ms  read {ratios[-1]:.2f}×", flush=True)
+        print(f"{function.__name__:15}{line_s * 1e3:5g} ms  read {ratios[-1]:.2f}×", flush=True)
     close = sum(abs(ratio - 1) <= 0.1 for ratio in ratios)
     print(f"RESULT {close} of {len(ratios)} are within 10%, from {min(ratios):.2f}× to {max(ratios):.2f}×")
 

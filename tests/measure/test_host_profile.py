@@ -9,7 +9,7 @@ from tests.profiles import run
 from workbench.devices.gpu.cupti import CALL, COPY, COPY_KINDS, KERNEL, PAGEABLE
 from workbench.devices.gpu.driver_calls import CALLBACK_IDS, DriverCall, Marker
 from workbench.measure.host_profile import add_host_profile
-from workbench.measure.host_time import HostSamples, HostSite
+from workbench.measure.host_time import HostSamples, HostSite, Sightings
 from workbench.measure.trace import Trace
 from workbench.model.timeline import Activity, unpack
 
@@ -75,7 +75,7 @@ class Program:
         threads, exact = np.full(len(times_ns), THREAD), np.ones(len(times_ns), bool)
         lines = [site.line for site in known]
         marks = np.array([(time_ns, lines.index(line)) for time_ns, line in self.marks], int).reshape(-1, 2)
-        return HostSamples(known, times_ns, times_ns, times_ns - US, numbers, numbers, threads, exact, *marks.T)
+        return HostSamples(times_ns, numbers, threads, known, Sightings(times_ns, numbers, threads), exact, *marks.T)
 
     def finish(self, hooked=False):
         kernels = np.frombuffer(b"".join(map(bytes, self.kernels)), KERNEL)
@@ -113,17 +113,16 @@ def test_start_up_is_left_out_and_the_step_is_found(program):
     assert (steady.kernels_ns, steady.idle_ns) == ({"1": 47 * MS}, 3 * 47 * MS)
 
 
-def test_a_sample_counts_where_it_was_due_and_links_a_call_where_the_gil_came(program, monkeypatch):
+def test_time_follows_the_samples_and_a_launchs_line_follows_the_stacks(program, monkeypatch):
     for _ in range(50):
         play_step(program)
     samples = program.take_samples()
     [host, launch] = ([site.line for site in samples.sites].index(line) for line in (4, 2))
-    due_sites = np.where(samples.site_numbers == launch, host, samples.site_numbers)
-    monkeypatch.setattr(program, "take_samples", lambda: dataclasses.replace(samples, site_numbers=due_sites))
+    moved = np.where(samples.site_numbers == launch, host, samples.site_numbers)
+    monkeypatch.setattr(program, "take_samples", lambda: dataclasses.replace(samples, site_numbers=moved))
     program.finish()
     assert [line.number for line in program.launched_from[0]] == [2]
     assert 2 not in program.lines
-    assert program.lines[4].launch_ns == 0
 
 
 def test_the_step_is_the_outer_loop_when_most_kernels_run_in_that(program):

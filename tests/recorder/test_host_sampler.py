@@ -8,14 +8,15 @@ import subprocess
 import sys
 import threading
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.waiting import wait_until
 from workbench.recorder import host_sampler
-from workbench.recorder.frame_reader import get_frame_reader
+from workbench.recorder.frame_reader import MOST_FRAMES, MOST_READINGS, FrameReader
 from workbench.recorder.host_sampler import HostSampler
+from workbench.system.threads import start_hidden_thread
 
 HOLD_US, STEPS = 20_000, 15
 MODULE_FRAME = sys._getframe()
@@ -91,22 +92,49 @@ def in_a_generator():
 
 
 def in_a_joined_thread():
-    thread = threading.Thread(target=before_a_function)
-    thread.start()
+    may_go = threading.Lock()
+
+    def work():
+        with may_go:  # or the main thread would wait for the GIL on the line that starts this one
+            before_a_function()
+            before_a_function()
+
+    thread = threading.Thread(target=work)
+    with may_go:
+        thread.start()
     thread.join()
 
 
+def after_a_short_operator():
+    for _ in range(STEPS):
+        found = HOLD_US // 2 in slow
+        found = HOLD_US * 2 in slow  # costly
+        do_nothing(found)
+
+
+def before_a_short_call():
+    for _ in range(STEPS // 5):
+        found = HOLD_US * 10 in slow  # costly
+        Slow.__contains__(HOLD_US + found)
+
+
 def sample_script(function):
-    """Sample a function of this file, and return the site that has the most time."""
-    sampler, started_ns = HostSampler(time.monotonic_ns), time.monotonic_ns()
+    """Sample a function of this file, and return each site's time."""
+    sampler = HostSampler(time.monotonic_ns)
     sampler.finder.find_site(MODULE_FRAME)  # which is on every stack of a script
     sampler.start()
+    wait_until(lambda: sampler.samples.times_ns)  # its threads need the GIL to start
+    started_ns = time.monotonic_ns()
     function()
     sampler.stop()
     samples, times_ns = sampler.read(started_ns), collections.Counter()
-    for number, time_ns in zip(samples.site_numbers, np.diff(samples.due_times_ns, prepend=0), strict=True):
+    for number, time_ns in zip(samples.site_numbers, samples.times_ns - samples.starts_ns, strict=True):
         times_ns[samples.sites[number]] += time_ns
-    return times_ns.most_common(1)[0][0]
+    return times_ns
+
+
+def is_costly(site):
+    return linecache.getline(site.file, site.line).endswith("# costly\n")
 
 
 @pytest.mark.parametrize(
@@ -118,45 +146,61 @@ def sample_script(function):
         at_the_end_of_a_function,
         at_the_end_of_a_library,
         before_a_launch,
+        after_a_short_operator,
+        before_a_short_call,
         in_a_generator,
         in_a_joined_thread,
     ],
 )
 def test_an_operator_that_holds_the_gil_is_charged_to_its_own_line(function):
-    site = sample_script(function)
-    assert linecache.getline(site.file, site.line).endswith("# costly\n")
+    [(site, _)] = sample_script(function).most_common(1)
+    assert is_costly(site)
     assert site.call == "python"
 
 
-@pytest.mark.parametrize("hold_ns", [300_000, 3_000_000, 30_000_000])
-def test_waiting_for_the_gil_does_not_change_a_lines_share(hold_ns, monkeypatch):
-    """On a made-up clock, the program holds the GIL for the first half of each step."""
-    clock, were_held = SimpleNamespace(ns=0), []
+def test_a_line_keeps_its_time_if_the_gil_is_held_for_more_readings_than_can_wait(monkeypatch):
+    def hold_twice():
+        found = 1_000_000 in slow  # costly
+        found = 200_000 in slow
+        do_nothing(found)
 
-    def sleep_and_read(sleep_ns, _):
-        clock.ns += sleep_ns
-        left_ns = hold_ns - clock.ns % (2 * hold_ns)
-        were_held.append(left_ns > 0)
-        clock.ns += max(left_ns, 0)
-        sampler._stopping = len(were_held) == 3000
-        return []
+    monkeypatch.setattr(host_sampler, "PERIOD_S", 0.5 / MOST_READINGS)
+    (first, _), (second, _) = sample_script(hold_twice).most_common(2)
+    assert is_costly(first)
+    assert second.line == first.line + 1
 
-    reader = SimpleNamespace(find_state=int, sleep_and_read=sleep_and_read)
-    monkeypatch.setattr(host_sampler, "get_frame_reader", lambda: reader)
-    monkeypatch.setattr(host_sampler, "time", SimpleNamespace(monotonic_ns=lambda: clock.ns))
-    sampler = HostSampler(lambda: clock.ns)
-    sampler.start()
-    sampler._ended.wait()
-    weights_ns = np.diff(sampler.read(0).due_times_ns, prepend=0)
-    assert weights_ns[were_held].sum() / clock.ns == pytest.approx(0.5, abs=0.03)
+
+def test_a_stack_too_deep_to_read_is_charged_to_the_line_that_called_it():
+    names = {"time": time}
+    source = "def descend(depth):\n    return descend(depth - 1) if depth else time.sleep(0.3)"
+    exec(compile(source, "/site-packages/deep.py", "exec"), names)
+
+    def call_it():
+        names["descend"](2 * MOST_FRAMES)  # costly
+
+    assert is_costly(sample_script(call_it).most_common(1)[0][0])
+
+
+def test_a_thread_that_has_not_started_is_not_taken_for_its_creator():
+    reader, api = FrameReader(1), ctypes.pythonapi
+    own = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", api))()
+    for _ in range(100):
+        ended = start_hidden_thread(do_nothing)
+        assert reader.find_state(threading.get_ident()) == own
+        ended.wait()
+    assert reader.find_state(2**63 + 1) == 0
 
 
 def test_memory_that_is_no_threads_state_gives_no_frames():
-    reader = get_frame_reader()
     pointing_nowhere = (ctypes.c_size_t * 32)(*itertools.repeat(8, 32))
-    for state in reader.find_state(2**63 + 1), 8, ctypes.addressof(pointing_nowhere):
-        assert reader.sleep_and_read(0, state) == []
-    assert reader.sleep_and_read(0, reader.find_state(threading.get_ident()))[1][0] == id(sys._getframe().f_code)
+    for state in 0, 8, ctypes.addressof(pointing_nowhere):
+        reader = FrameReader(0.001)
+        reader.follow(state)
+        ended = start_hidden_thread(reader.run)
+        reader.wait()
+        reader.stop()
+        ended.wait()
+        assert {reading.depth for reading in reader.take()} == {0}
 
 
 def test_sampling_does_not_deadlock_while_garbage_is_collected():
@@ -171,9 +215,19 @@ def test_sampling_does_not_deadlock_while_garbage_is_collected():
         def make_garbage():
             cycle = [threading.local()]
             cycle.append(cycle)
-        while len(sampler.times_ns) < 1000:
+        while len(sampler.samples.times_ns) < 1000:
             make_garbage()
         sampler.stop()
         print(gc.isenabled())
     """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stdout == b"True\n"
+
+
+def test_a_sparing_sampler_takes_the_gil_for_several_samples_at_once():
+    sampler = HostSampler(time.monotonic_ns)
+    sampler.is_sparing = True
+    sampler.start()
+    wait_until(lambda: len(sampler.samples.times_ns) >= 18)
+    sampler.stop()
+    samples = sampler.read(0)
+    assert len(samples.stacks.times_ns) < 0.75 * len(samples.times_ns)

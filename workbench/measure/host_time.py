@@ -21,7 +21,8 @@ Table = NDArray[np.void]
 UNKNOWN = 0  # the number of the site that stands for no line
 MARK_REACH_NS = 1_000_000  # a mark names the line of the next driver call, if that starts so soon
 MARK_LEAD_NS = 5_000  # at least so long passes between a typical mark and its call
-READING_NS = 300_000  # a call that goes on for so long after a sample has outlasted the reading of the stack
+GLIMPSE_NS = 1000  # the stretch of the trace that a sample sees
+READING_NS = 300_000  # a call that goes on for so long has outlasted the reading of a stack
 AGREEMENT = 0.9  # of the copies whose line was seen must agree, for their likes to be given that line too
 
 
@@ -35,31 +36,15 @@ class HostSite(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HostSamples:
-    """Times count from the start of the run. A sample is due, and then waits until the GIL is handed over."""
+class Sightings:
+    """Where the working thread was at some moments, which count from the start of the run."""
 
-    sites: Sequence[HostSite]
-    times_ns: Times  # of the handovers
-    due_times_ns: Times  # the last before each handover. A sample counts for the time since that of the one before
-    seen_from_ns: Times  # the host is known to have been on the sample's line since then
-    site_numbers: Numbers  # where the thread was when the sample was due
-    handover_sites: Numbers
+    times_ns: Times
+    site_numbers: Numbers
     threads: NDArray[np.uint32]
-    are_exact: NDArray[np.bool_]  # the thread cannot have left the line while its stack was read
-    mark_times_ns: Times
-    mark_sites: Numbers
-
-    @property
-    def starts_ns(self) -> Times:
-        """The time of the handover before each sample's."""
-        return _shift(self.times_ns)
-
-    def is_in(self, call: HostCall) -> NDArray[np.bool_]:
-        """Mark the samples that were taken inside one kind of library call."""
-        return np.array([site.call == call for site in self.sites])[self.site_numbers]
 
     def find_calls(self, calls: Table) -> NDArray[np.intp]:
-        """For each sample, the position of the driver call that its thread was in, or -1. `calls` are in order."""
+        """For each, the position of the driver call that its thread was in, or -1. `calls` are in order."""
         if not len(calls):
             return np.full(len(self.times_ns), -1)
         latest = (np.searchsorted(calls["start_ns"], self.times_ns, side="right") - 1).clip(0)
@@ -67,15 +52,40 @@ class HostSamples:
         inside = (found["start_ns"] <= self.times_ns) & (self.times_ns <= found["end_ns"])
         return np.where(inside & (found["thread"] == self.threads), latest, -1)
 
+
+@dataclass(frozen=True)
+class HostSamples(Sightings):
+    """The samples, each of which stands for the time since the one before, and what ties driver calls to lines."""
+
+    sites: Sequence[HostSite]
+    stacks: Sightings  # made with the GIL held, so that a thread in a driver call could not leave its line
+    are_exact: NDArray[np.bool_]  # for each of those, whether it was read before the thread could take the GIL back
+    mark_times_ns: Times
+    mark_sites: Numbers
+
+    @property
+    def starts_ns(self) -> Times:
+        """The start of the time that each sample stands for."""
+        return np.concatenate([[0], self.times_ns[:-1]])[: len(self.times_ns)].astype(np.int64)
+
+    @property
+    def seen_from_ns(self) -> Times:
+        """The start of the moment that each sample saw."""
+        return self.times_ns - GLIMPSE_NS
+
+    def is_in(self, call: HostCall) -> NDArray[np.bool_]:
+        """Mark the samples that were taken inside one kind of library call."""
+        return np.array([site.call == call for site in self.sites])[self.site_numbers]
+
     def link_calls(self, calls: Table, use_marks: bool = True) -> Numbers:
-        """The site from which each driver call was made, where a sample or a mark shows it."""
+        """The site from which each driver call was made, where a stack or a mark shows it."""
         sites = np.full(len(calls), UNKNOWN, np.int32)
-        positions = self.find_calls(calls)
+        positions = self.stacks.find_calls(calls)
         is_sure = positions >= 0
         is_sure[is_sure] = self.are_exact[is_sure] | (
-            calls["end_ns"][positions[is_sure]] > self.times_ns[is_sure] + READING_NS
+            calls["end_ns"][positions[is_sure]] > self.stacks.times_ns[is_sure] + READING_NS
         )
-        sites[positions[is_sure]] = self.handover_sites[is_sure]
+        sites[positions[is_sure]] = self.stacks.site_numbers[is_sure]
         if not use_marks:
             return sites
         mark_times_ns = self.mark_times_ns - _estimate_mark_lag(self.mark_times_ns, calls["start_ns"])
@@ -84,11 +94,6 @@ class HostSamples:
         marked = marked[calls["start_ns"][following[marked]] - mark_times_ns[marked] < MARK_REACH_NS]
         sites[following[marked]] = self.mark_sites[marked]
         return sites
-
-
-def _shift(times_ns: Times) -> Times:
-    """Give each time's predecessor, and 0 for the first."""
-    return np.concatenate([[0], times_ns[:-1]])[: len(times_ns)].astype(np.int64)
 
 
 def _estimate_mark_lag(marks_ns: Times, starts_ns: Times) -> int:
@@ -124,15 +129,14 @@ def charge_time(
 ) -> tuple[Steady, dict[tuple[str, int], LineTotals]]:
     """The steady state, and each host line's part in it by file and line. `copies` are in order of their start."""
     use = _measure_gpu_use(chunks, part, samples, copies)
-    counted_from_ns = _shift(samples.due_times_ns)
-    weights_ns = part.spans.covered_ns(counted_from_ns, samples.due_times_ns)
+    weights_ns = part.spans.covered_ns(samples.starts_ns, samples.times_ns)
     copy_sites = _link_copies(samples, calls, copies)
     idle_ns = _scale(weights_ns * (1 - use.work_share), use.steady.idle_ns)
     # A copy whose line was not seen is charged to the line that the host was on meanwhile.
     unlinked_ns = int(use.exposed_ns[copy_sites == UNKNOWN].sum())
     copying_ns = _scale(weights_ns * (use.work_share - use.kernel_share), unlinked_ns)
 
-    positions = np.where(samples.site_numbers == samples.handover_sites, samples.find_calls(calls), -1)
+    positions = samples.find_calls(calls)
     in_driver = np.append(calls["call"], DriverCall.NONE)[positions]
     in_allocation = (in_driver == DriverCall.ALLOCATION) | samples.is_in("allocation")
     in_transfer = ~in_allocation & ((in_driver == DriverCall.COPY) | samples.is_in("copy"))
@@ -148,7 +152,7 @@ def charge_time(
         "transfer_ns": np.where(in_transfer, idle_ns, 0),
         "launch_ns": np.where(in_launch, idle_ns, 0),
         "loader_ns": np.where(samples.is_in("loader"), idle_ns, 0),
-        "outside_ns": samples.due_times_ns - counted_from_ns - weights_ns,
+        "outside_ns": samples.times_ns - samples.starts_ns - weights_ns,
     }
     lines: dict[tuple[str, int], LineTotals] = defaultdict(LineTotals)
     for name, values_ns in columns.items():
@@ -200,8 +204,7 @@ def _measure_gpu_use(chunks: Sequence[bytes], part: SteadyPart, samples: HostSam
         step_samples_ns=sample_steps(part.steps_ns),
         loop_steps=part.loop_steps,
     )
-    seen_ns = (samples.times_ns - samples.seen_from_ns).clip(1)
-    return _GpuUse(steady, in_kernels_ns / seen_ns, in_work_ns / seen_ns, exposed_ns)
+    return _GpuUse(steady, in_kernels_ns / GLIMPSE_NS, in_work_ns / GLIMPSE_NS, exposed_ns)
 
 
 def _scale(parts_ns: NDArray[np.float64], total_ns: int) -> NDArray[np.float64]:

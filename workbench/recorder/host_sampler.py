@@ -1,83 +1,93 @@
 """Finds the line of the user's Python that the host is on, about 200 times a second."""
 
 import array
+import bisect
 import linecache
 import random
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from types import FrameType
 
 import numpy as np
 
 from workbench.capture.user_code import is_user_file
-from workbench.measure.host_time import HostSamples, HostSite
-from workbench.recorder.frame_reader import FrameReader, Position, get_frame_reader
+from workbench.measure.host_time import HostSamples, HostSite, Sightings
+from workbench.recorder.frame_reader import FrameReader
 from workbench.recorder.host_sites import NOWHERE, SiteFinder
 from workbench.system.threads import read_current_frames, start_hidden_thread
 
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
 PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02
 SAMPLES_WANTED = 4000  # the period grows once a run has had about so many
+SPARING_BATCH = 3  # the readings for each time that a sparing sampler takes the GIL
 FIRST_MARKS, LATER_MARK_SHARE = 256, 1 / 16  # a copy without a mark takes the line of those like it
-WAKING_NS = 300_000  # by which a sleep may overrun
-GLIMPSE_NS = 1000  # a sample that did not wait sees so long a stretch
 # The sampler waits this long for a thread that is running Python. With several threads, a short wait would slow them.
 ALONE_SWITCH_S, SHARED_SWITCH_S = 50e-6, 1e-3
 
 _JOINING = frozenset({"join", "_wait_for_tstate_lock", "_shutdown", "result", "as_completed"})
 
 
-class HostSampler:
-    """Samples the host's stack from a thread of its own.
+class _SightingLog:
+    """`Sightings`, as they are gathered."""
 
-    Samples are due at times that do not depend on the program. One that waits for the GIL also stands for those that
-    fall due meanwhile. Marks are exact, and extra: the recorder adds them before Numba's copies.
+    def __init__(self) -> None:
+        self.times_ns, self.site_numbers, self.threads = array.array("q"), array.array("i"), array.array("I")
+
+    def add(self, time_ns: int, site_number: int, thread: int) -> None:
+        """Note where a thread was. Times never go back, even if the clock does."""
+        self.times_ns.append(max(time_ns, self.times_ns[-1]) if self.times_ns else time_ns)
+        self.site_numbers.append(site_number)
+        self.threads.append(thread & 0xFFFFFFFF)  # CUPTI gives its low 32 bits
+
+    def read(self, started_ns: int) -> Sightings:
+        """Those since a time."""
+        first = bisect.bisect_right(self.times_ns, started_ns)
+        times_ns = np.array(self.times_ns[first:]) - started_ns
+        return Sightings(times_ns, np.array(self.site_numbers[first:]), np.array(self.threads[first:]))
+
+
+class HostSampler:
+    """Samples the host's lines, with two threads of its own.
+
+    One makes the readings, each of which is a sample. The other then takes the GIL, and looks at the whole stack: that
+    tells it what code the readings are in, and which thread to read. Marks are exact, and extra: the recorder adds them
+    before Numba's copies.
     """
 
     def __init__(self, now_ns: Callable[[], int]) -> None:
         self.sites: dict[HostSite, int] = {NOWHERE: 0}  # each one's number
-        self.times_ns, self.site_numbers, self.threads = array.array("q"), array.array("i"), array.array("I")
-        self.due_times_ns, self.handover_sites, self.are_exact = array.array("q"), array.array("i"), array.array("b")
-        self.wake_times_ns = array.array("q")  # when the sampler began to wait for the GIL, at the latest
+        self.samples, self._stacks, self._are_exact = _SightingLog(), _SightingLog(), array.array("b")
         self.mark_times_ns, self.mark_sites = array.array("q"), array.array("i")
         self.is_sparing = False  # whether to sample as seldom as is still useful
-        self._now_ns = now_ns
         self.finder = SiteFinder()
+        self._now_ns, self._reader = now_ns, FrameReader(PERIOD_S)
         self._calls_seen, self._chance = 0, random.Random(0)
-        self._stopping = False
-        self._ended = threading.Event()
-        self._ended.set()
+        self._endings: list[threading.Event] = []
 
     def start(self, on_sample: Callable[[], None] = lambda: None) -> None:
-        """Start sampling. The sampling thread calls `on_sample` after each sample."""
+        """Start sampling. The sampling thread calls `on_sample` after each look at the stack."""
         self._switch_s = self._users_switch_s = sys.getswitchinterval()
-        reader = get_frame_reader()  # here, since LLVM's lock must not be held when the program forks
-        self._ended = start_hidden_thread(lambda: self._sample_until_stopped(reader, on_sample))
+        self._main_state = self._reader.find_state(threading.main_thread().ident or 0)
+        self._reader.follow(self._main_state)
+        work = self._reader.run, lambda: self._sample_until_stopped(on_sample)
+        self._endings = list(map(start_hidden_thread, work))
 
     def stop(self) -> None:
-        """Stop sampling, and wait for the thread to end."""
-        self._stopping = True
-        self._ended.wait()
+        """Stop sampling, and wait for the threads to end."""
+        self._reader.stop()
+        for ended in self._endings:
+            ended.wait()
         self.finder = SiteFinder()  # the other keeps the program's code alive
 
     def read(self, started_ns: int) -> HostSamples:
         """The samples since a time, once the sampler has stopped."""
-        times_ns, mark_times_ns = np.array(self.times_ns) - started_ns, np.array(self.mark_times_ns) - started_ns
-        seen_from_ns = np.minimum(np.array(self.wake_times_ns) - started_ns, times_ns - GLIMPSE_NS)
-        kept = times_ns > 0
+        samples, stacks = self.samples.read(started_ns), self._stacks.read(started_ns)
+        are_exact = np.array(self._are_exact[len(self._are_exact) - len(stacks.times_ns) :], bool)
+        marks = np.array(self.mark_times_ns) - started_ns, np.array(self.mark_sites)
         return HostSamples(
-            list(self.sites),
-            times_ns[kept],
-            np.maximum.accumulate((np.array(self.due_times_ns) - started_ns).clip(0))[kept],
-            seen_from_ns[kept],
-            np.array(self.site_numbers)[kept],
-            np.array(self.handover_sites)[kept],
-            np.array(self.threads)[kept],
-            np.array(self.are_exact, bool)[kept],
-            mark_times_ns,
-            np.array(self.mark_sites),
+            samples.times_ns, samples.site_numbers, samples.threads, [*self.sites], stacks, are_exact, *marks
         )
 
     def mark(self, frame: FrameType | None) -> None:
@@ -94,51 +104,35 @@ class HostSampler:
             linecache.getlines(site.file)  # now, since the file may be edited or deleted before the run ends
         return self.sites.setdefault(site, len(self.sites))
 
-    def _sample_until_stopped(self, reader: FrameReader, on_sample: Callable[[], None]) -> None:
-        """Take samples as they fall due, and then restore Python's switch interval."""
-        thread = main = threading.main_thread().ident or 0
-        main_state, due_times_ns = reader.find_state(main), self._draw_due_times()
-        due_ns = next(due_times_ns)
-        while not self._stopping:
+    def _sample_until_stopped(self, on_sample: Callable[[], None]) -> None:
+        """Turn readings into samples as they come, and then restore Python's switch interval."""
+        started_s = time.monotonic()
+        while not self._reader.is_stopped:
+            period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (time.monotonic() - started_s) / SAMPLES_WANTED))
+            self._reader.set_pace(*(LONGEST_PERIOD_S, SPARING_BATCH) if self.is_sparing else (period_s, 1))
             self._shorten_switch_interval()
-            state = main_state if thread == main else reader.find_state(thread)
-            while (sleep_ns := due_ns - time.monotonic_ns()) < 0:  # an overdue sample would see only the handover
-                due_ns = next(due_times_ns)
-            self.wake_times_ns.append(self._now_ns() + sleep_ns + WAKING_NS)
-            positions = reader.sleep_and_read(sleep_ns, state)
-            time_ns, handover_ns = self._now_ns(), time.monotonic_ns()
-            thread = self._note_sites(thread, positions, time_ns)
-            last_due_ns = due_ns
-            while (due_ns := next(due_times_ns)) < handover_ns:
-                last_due_ns = due_ns
-            self.due_times_ns.append(time_ns - (handover_ns - last_due_ns))
-            self.times_ns.append(time_ns)
+            self._reader.wait()
+            self._take_readings()
             on_sample()
+        self._take_readings()
         if sys.getswitchinterval() == self._switch_s:
             sys.setswitchinterval(self._users_switch_s)
 
-    def _draw_due_times(self) -> Iterator[int]:
-        """Yield the times at which samples are due. A fixed period could keep step with the program's loop."""
-        due_ns = started_ns = time.monotonic_ns()
-        jitter = random.Random(0)
-        while True:
-            period_s = min(LONGEST_PERIOD_S, max(PERIOD_S, (due_ns - started_ns) / 1e9 / SAMPLES_WANTED))
-            due_ns += int((LONGEST_PERIOD_S if self.is_sparing else period_s) * 1e9 * (0.5 + jitter.random()))
-            yield due_ns
-
-    def _note_sites(self, read_thread: int, positions: Iterable[Position], time_ns: int) -> int:
-        """Note where the working thread was when the sample was due, and where it is now. Returns that thread."""
+    def _take_readings(self) -> None:
+        """Look at the working thread's stack, and add a sample for each reading. One with no line gets the stack's."""
+        time_ns, monotonic_ns = self._now_ns(), time.monotonic_ns()
         thread, frame, site = self._choose_thread()
         # After longer, the thread may have taken the GIL back and moved on.
-        self.are_exact.append(self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9)
-        earlier = self.finder.find_earlier_site(positions, frame) if thread == read_thread else None
-        self.site_numbers.append(self._number(earlier or site))
-        self.handover_sites.append(self._number(site))
-        self.threads.append(thread & 0xFFFFFFFF)  # CUPTI gives its low 32 bits
-        return thread
+        self._are_exact.append(self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9)
+        state = self._main_state if thread == threading.main_thread().ident else self._reader.find_state(thread)
+        self._reader.follow(state)
+        self._stacks.add(time_ns, self._number(site), thread)
+        for reading in self._reader.take():
+            own = self.finder.find_earlier_site(reading.list_positions(), frame) if reading.state == state else None
+            self.samples.add(reading.time_ns + time_ns - monotonic_ns, self._number(own or site), thread)
 
     def _shorten_switch_interval(self) -> None:
-        """Make Python hand over the GIL sooner, or 5 ms of Python would be charged to the next call to release it."""
+        """Make Python give up the GIL sooner than after 5 ms, so that the stack is still like the reading."""
         if sys.getswitchinterval() == self._switch_s:  # or else the program has chosen its own
             wanted_s = ALONE_SWITCH_S if threading.active_count() == 1 else SHARED_SWITCH_S
             sys.setswitchinterval(min(wanted_s, self._users_switch_s))

@@ -1,5 +1,6 @@
 """Finds the user's line in a stack, and the kind of library call that it is in."""
 
+import functools
 from collections.abc import Iterable
 from types import CodeType, FrameType
 
@@ -41,6 +42,7 @@ class SiteFinder:
     def __init__(self) -> None:
         self._codes: dict[int, tuple[CodeType, int | None]] = {}  # by id, each with its rank
         self._lines: dict[Position, int | None] = {}
+        self._is_user_file = functools.cache(is_user_file)  # whose system calls would give the GIL back
 
     def find_site(self, frame: FrameType | None) -> HostSite:
         """The innermost line of the user's code in a stack."""
@@ -86,9 +88,9 @@ class SiteFinder:
         """None for the user's code. For a library's, its first matching row of `_CALLS`, or one past the last."""
         if entry := self._codes.get(id(code)):
             return entry[1]
-        rank = None if is_user_file(code.co_filename) else _match_call(code)
+        rank = None if self._is_user_file(code.co_filename) else _match_call(code)
         self._codes[id(code)] = code, rank
-        if rank is None:  # a function in it may always have returned by the handover
+        if rank is None:  # a function in it may always have returned before the GIL is given up
             for constant in code.co_consts:
                 if isinstance(constant, CodeType):
                     self._rank(constant)
