@@ -168,3 +168,19 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     done = gpuwb("run", write_notebook(tmp_path / "a.ipynb", FILL), "--device", "emulator", "--format", "text")
     assert done.returncode == 2
     assert 'has no nbformat. In the gpuwb folder, run: pip install ".[notebook]"' in done.stderr
+
+
+@pytest.mark.slow
+def test_shell_cells_install_nothing_and_the_notebook_has_no_child_or_folder_of_gpuwbs(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    (tmp_path / "pip").write_text("#!/bin/sh\ntouch installed")
+    (tmp_path / "pip").chmod(0o755)
+    cells = (
+        "import os\ntry:\n    os.waitpid(-1, os.WNOHANG)\nexcept ChildProcessError:\n    print('no children')",
+        "%%bash\n./pip install a\necho the rest ran",
+        "word = 'kept'\nnothing = !./pip install b\nsaid = !echo $word\nprint(nothing, said)\n%cd .\n%bookmark here",
+    )
+    done, _ = run_json("run", write_notebook(tmp_path / "a.ipynb", *cells), "--device", "emulator")
+    assert all(printed in done.stderr for printed in ("no children", "the rest ran", "[] ['kept']")), done.stderr
+    assert not (tmp_path / "installed").exists() and not any((tmp_path / "temporary").iterdir())

@@ -34,7 +34,10 @@ def guard_process_group(group: int) -> Guard:
 
 
 class TemporaryFolder:
-    """A private folder, removed by `remove` or its `with` block, or else just after this process ends."""
+    """A private folder, removed at the end of its `with` block, or else just after this process ends.
+
+    Its guard is a child of this process, so end the block before the user's program runs, which may wait for children.
+    """
 
     def __init__(self) -> None:
         self.path = Path(tempfile.gettempdir(), f"gpuwb-{os.urandom(8).hex()}")
@@ -45,9 +48,5 @@ class TemporaryFolder:
         return self.path
 
     def __exit__(self, *_: object) -> None:
-        self.remove()
-
-    def remove(self) -> None:
-        """Remove it now."""
         shutil.rmtree(self.path, ignore_errors=True)
         self._guard.release()

@@ -3,7 +3,6 @@
 # mypy: allow-untyped-calls
 
 import asyncio
-import atexit
 import contextlib
 import os
 import re
@@ -31,13 +30,11 @@ from workbench.recorder.notebook.cell_text import (
     split_options,
 )
 from workbench.recorder.notebook.file import Cell, read_cells
+from workbench.recorder.notebook.installs import disable_installs, is_skipped
 from workbench.system.guards import TemporaryFolder
 
 _TIMED_CODE = ("<timed ", "<magic-timeit")  # how the file names start that IPython gives to what it times
-_INSTALLING = re.compile(
-    r"\s*(?:sudo +)?(?:\S+ +-m +)?(?:\S*/)?(?:uv +)?(?:pip[\d.]*|conda|mamba|micromamba|apt|apt-get)"
-    r"(?: +-\S+)* +(?:install|uninstall|remove|update|upgrade)\b"
-)
+_SHELLS = {"bash", "sh", "zsh"}
 _FRONT_END_MAGICS = ("autosave", "clear", "connect_info", "qtconsole")  # which only a Jupyter kernel has
 
 
@@ -81,16 +78,16 @@ class NotebookShell(InteractiveShell):
         """Make the process's shell, which reads and writes nothing in the user's own IPython folder."""
         os.environ["MPLBACKEND"] = "agg"  # `plt.show()` would otherwise wait for its window to be closed
         warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive|To exit: use")
-        folder = TemporaryFolder()
-        atexit.register(folder.remove)
-        shell = cls.instance(
-            ipython_dir=str(folder.path),
-            config=Config(HistoryManager={"enabled": False}),
-            compiler_class=_CellCompiler,
-            input_transformer_manager=LineKeepingTransformer(),
-            display_page=True,
-            colors="nocolor",
-        )
+        with TemporaryFolder() as folder:
+            shell = cls.instance(
+                ipython_dir=str(folder),
+                config=Config(HistoryManager={"enabled": False}),
+                compiler_class=_CellCompiler,
+                input_transformer_manager=LineKeepingTransformer(),
+                display_page=True,
+                colors="nocolor",
+            )
+        shell.db = {}  # of %cd and %bookmark, which would make the folder again
         for name in _FRONT_END_MAGICS:
             shell.register_magic_function(lambda line: None, magic_name=name)
         return shell
@@ -170,6 +167,8 @@ class NotebookShell(InteractiveShell):
         """Run a cell magic. If its body is Python, that keeps its place in the cell."""
         is_in_cell = magic_name in PYTHON_CELL_MAGICS and self.compile.text is not None
         with self.compile.compiling(self.compile.path, cell if is_in_cell else None):
+            if magic_name in _SHELLS or (magic_name == "script" and _SHELLS & {*re.split("[ /]", line)}):
+                cell = disable_installs(cell)
             if magic_name == "prun":  # gpuwb samples the host itself, and Python's profiler would slow it
                 self.run_cell(cell)
                 return None
@@ -181,11 +180,13 @@ class NotebookShell(InteractiveShell):
     def system(self, cmd: str) -> None:
         """Run a shell command, unless it installs or removes packages. As in Jupyter, it may fail."""
         command, status = self.var_expand(cmd, depth=1), 0
-        if _INSTALLING.match(command):
-            print(f"gpuwb leaves your packages as they are, so it skipped: {command.strip()}", file=sys.stderr)
-        else:
+        if not is_skipped(command):
             status = subprocess.call(command, shell=True, executable=shutil.which("bash"), stdin=subprocess.DEVNULL)
         self.user_ns["_exit_code"] = status
+
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
+        """Give a shell command's output, for `x = !command`. One that installs or removes packages has none."""
+        return super().getoutput(":" if is_skipped(cmd) else cmd, split, depth + 1)
 
     def enable_gui(self, gui: object = None) -> None:
         """Do nothing, since no window opens."""
