@@ -95,6 +95,14 @@ def test_launches_outside_the_profilers_range_are_checked(call, script):
 def test_a_program_that_fails_with_no_bug_exits_with_1(call, script):
     status, out, _ = call("check", script, "--", 1, "x")
     assert status == 1 and "Failed: ValueError" in out
+    assert out.endswith("No bugs found in 1 launch of 1 kernel, but the program failed.\n")
+
+
+@pytest.mark.slow
+def test_a_program_that_launches_nothing_does_not_pass(call, tmp_path):
+    (tmp_path / "idle.py").write_text("print('no GPU work')")
+    status, out, _ = call("check", tmp_path / "idle.py")
+    assert status == 4 and out.endswith("No launch was checked.\n")
 
 
 def test_a_recording_cannot_be_checked(call):

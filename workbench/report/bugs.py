@@ -43,7 +43,8 @@ def bugs_section(runs: Sequence[Run], width: int) -> Iterator[RenderableType]:
         title = Text.assemble(("Bug: ", "bold red"), bug_title(bug))
         affected = [run for run in runs if any(_is_part_of(own, bug) for own in run.bugs)]
         if len(affected) < len(runs):
-            title += text(f"  with {', '.join(map(short_run_name, affected))}", "dim")
+            word = "in" if any(run.process for run in runs) else "with"
+            title += text(f"  {word} {', '.join(short_run_name(run, runs) for run in affected)}", "dim")
         yield from (Text(), Heading(title), indent(explain_bug(bug, source, width - 2)))
     yield end_section()
     for sentence in _describe_unchecked(runs):
@@ -79,7 +80,7 @@ def checked_section(runs: Sequence[Run], width: int) -> Iterator[RenderableType]
     """Give all that there is to say of one target's runs that were only checked."""
     yield from (*bugs_section(runs, width), Text())
     for run in runs:
-        name = text(f"{short_run_name(run)}: " if len(runs) > 1 else "", "bold")
+        name = text(f"{short_run_name(run, runs)}: " if len(runs) > 1 else "", "bold")
         yield from (name + notice for notice in run_notices(run, alone=False))
     if any(kernel.compiler not in ("", NUMBA, NUMBA_MLIR) for run in runs for kernel in run.checked_kernels):
         yield text(FEWER_CHECKS, "dim")
@@ -95,4 +96,10 @@ def _count_bugs(runs: Sequence[Run]) -> Text:
         return Text("No launch was checked.", "bold yellow")
     work = f" in {launches:,} {'launch' if launches == 1 else 'launches'} of {plural(len(names), 'kernel')}"
     found = plural(count, "bug") if count else "No bugs"
-    return Text(f"{found} found{work if launches else ''}.", "bold red" if count else "bold green")
+    if count:
+        return Text(f"{found} found{work if launches else ''}.", "bold red")
+    if any(run.error is not None for run in runs):
+        return Text(f"{found} found{work}, but the program failed.", "bold yellow")
+    if any(run.stopped or run.unfinished for run in runs):
+        return Text(f"{found} found{work}, but the program did not run to its end.", "bold yellow")
+    return Text(f"{found} found{work}.", "bold green")

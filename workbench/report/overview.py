@@ -1,6 +1,7 @@
 """The default text report: what to do first and the kernel table, in about one screen."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -50,7 +51,7 @@ def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[Rend
     notices: dict[str, tuple[Text, list[str]]] = {}
     for summary in runs:
         for notice in run_notices(summary.run, alone=False):
-            notices.setdefault(notice.plain, (notice, []))[1].append(short_run_name(summary.run))
+            notices.setdefault(notice.plain, (notice, []))[1].append(_name_among(summary, runs))
     yield [
         notice if len(names) == len(runs) else text(f"{join_names(names, 3)}: ", "bold") + notice
         for notice, names in notices.values()
@@ -59,7 +60,7 @@ def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[Rend
     yield list(_remarks(kernels, [kernel for summary in runs for kernel in _list_requested(summary)]))
     for summary in runs:
         for kernel in _list_requested(summary):
-            name = f"{short_run_name(summary.run)}: {kernel.kernel.name}"
+            name = f"{_name_among(summary, runs)}: {kernel.kernel.name}"
             yield [kernel_heading(name, kernel.kernel, is_folded=True), *kernel_body(kernel, width, ())]
 
 
@@ -70,17 +71,23 @@ def study_advice(runs: Sequence[RunSummary], width: int) -> Iterator[list[Render
     for summary in runs:
         item = next((item for item in summary.priorities if item.advice), None)
         if item and item.finding and item.finding.kind == "good":
-            near_limit.append(short_run_name(summary.run))
+            near_limit.append(_name_among(summary, runs))
         elif item:
             key = item.title, item.line, item.finding.kind if item.finding else None
-            by_advice.setdefault(key, (item, []))[1].append(short_run_name(summary.run))
+            by_advice.setdefault(key, (item, []))[1].append(_name_among(summary, runs))
     for item, names in list(by_advice.values())[:MOST_ADVICE]:
         where = "every run" if len(names) == len(runs) else join_names(names, 2)
+        if len(names) > 1 and item.evidence:  # its figures are those of one run
+            item = replace(item, evidence=f"With {names[0]}: {item.evidence}")
         yield [heading(FIRST_STEPS, f"in {where}"), indent(explain_priority(item, width - 2))]
     if near_limit:
         yield [text(f"Already near the GPU's limit: {join_names(near_limit, 4)}.", "green")]
     if others := [name for _, names in list(by_advice.values())[MOST_ADVICE:] for name in names]:
         yield [Text(f"--lines gives the advice for the other {len(others):,} of the runs.", "dim")]
+
+
+def _name_among(summary: RunSummary, runs: Sequence[RunSummary]) -> str:
+    return short_run_name(summary.run, (each.run for each in runs))
 
 
 def _list_requested(summary: RunSummary) -> list[KernelSummary]:

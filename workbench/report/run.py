@@ -1,6 +1,6 @@
 """One run in detail: how it ended, what to do first, each kernel, and the program as a whole."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -55,9 +55,11 @@ def run_paragraphs(
         yield list(_timeline(summary, rows, width))
 
 
-def short_run_name(run: Run) -> str:
+def short_run_name(run: Run, among: Iterable[Run]) -> str:
     """Name a run among others of its target."""
-    return run.name.removeprefix(run.target).strip() or "defaults"
+    if name := run.name.removeprefix(run.target).strip():
+        return name
+    return "main process" if not run.params and any(other.process for other in among) else "defaults"
 
 
 def run_notices(run: Run, alone: bool = True) -> Iterator[Text]:

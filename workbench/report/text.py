@@ -194,7 +194,7 @@ def runs_table(runs: Sequence[RunSummary]) -> RenderableType:
     rows: list[list[Cell]] = []
     for summary in runs:
         run = summary.run
-        name = mark(text(short_run_name(run)), "link", run_anchor(run.id))
+        name = mark(text(short_run_name(run, (each.run for each in runs))), "link", run_anchor(run.id))
         if summary.early_end:
             ending = Text(summary.early_end, "yellow" if run.error is None else "red")
             rows.append([name, *(ABSENT for _ in metrics), ABSENT, ending])

@@ -43,7 +43,7 @@ def decide_exit_status(
         code = BUGS_FOUND
     elif errors or failed_runs:
         code = TARGET_FAILED
-    elif any(run.unchecked for run in checked_runs) and not any(run.checked_kernels for run in checked_runs):
+    elif checked_runs and not any(run.checked_kernels for run in checked_runs):
         code = GATE_CODES["undecided"]
     else:
         code = GATE_CODES[gate]
