@@ -216,3 +216,20 @@ def test_with_many_small_kernels_the_largest_are_tried_until_half_of_the_work_is
     shares = [each["share"] for each in report["fixed_kernels"]]
     assert max(shares) < 0.02
     assert sum(shares[:-1]) < 0.5 <= sum(shares) + 1e-9
+
+
+@pytest.mark.slow
+def test_a_kernel_that_already_has_a_bug_is_said_to(tmp_path):
+    script = """import numpy as np
+from numba import cuda
+
+@cuda.jit
+def shift(a):
+    row, column = cuda.grid(2)
+    if column < 63:
+        a[row, column] = a[row, column + 1]
+
+shift[(4, 4), (16, 16)](cuda.to_device(np.arange(4096, dtype=np.float32).reshape(64, 64)))
+"""
+    _, report = fix(tmp_path, "--device", "emulator", script=script)
+    assert report["fixes"] and report["fix_notes"][0].startswith("shift has a bug of its own: Race")

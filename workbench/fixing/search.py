@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from workbench.analysis.bugs import name_bug
 from workbench.capture.editable import EditableProgram
 from workbench.devices.interface import Device
 from workbench.fixing.calls import Contents
@@ -324,6 +325,12 @@ class _Search:
             if bench.setup != bench.unedited and position in self.outcomes:
                 self._update(position, speedup=find_speedup(*self.maker.measure_patch(position)))
                 bench.release()
+        for bench in self.benches.values():
+            if bugs := bench.verifier.own_bugs:
+                self.notes.append(
+                    f"{bench.kernel.name} has a bug of its own: {name_bug(bugs[0])}. Its results cannot be trusted, "
+                    "with or without the patch. gpuwb check gives the lines and the cure."
+                )
         if self.saw_other_process:
             self.notes.append("Another process was using the GPU, so the replayed speed-ups may be wrong.")
         return self._report()

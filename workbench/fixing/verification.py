@@ -36,6 +36,7 @@ class Verifier:
         self._count = len(calls.kernel.calls)
         self._expected: dict[tuple[int, tuple[int, ...]], Buffers] = {}
         self._differences: dict[KernelSetup, ResultDifference] = {}
+        self.own_bugs: list[Bug] = []  # of the original, once an edit has been seen to share one
 
     def release(self) -> None:
         """Free the original's results, which are made again when they are needed."""
@@ -88,8 +89,10 @@ class Verifier:
     def adds_bug(self, original: KernelSetup, setup: KernelSetup) -> bool:
         """Whether the checks of `gpuwb check` find a bug in a setup's most typical call that the original lacks."""
         try:
-            found = self._find_bugs(setup)
-            return bool(found and find_added_bugs(self._find_bugs(original), found))
+            if not (found := self._find_bugs(setup)):
+                return False
+            self.own_bugs = self._find_bugs(original)
+            return bool(find_added_bugs(self.own_bugs, found))
         except Unsupported:  # its results have been verified all the same
             return False
 
