@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -146,3 +147,18 @@ def test_the_title_names_a_process_if_no_other_launched_anything(ranks, title):
     saved = profile(*(run(id=str(rank), name=f"heat.py rank {rank}", process=f"rank {rank}") for rank in ranks))
     assert printed(saved).startswith(title)
     assert render_to_string(check_report(saved, 80), 80).startswith(title)
+
+
+def test_a_parent_is_named_as_a_process_beside_its_children():
+    saved = profile(run(), run(id="child", name="heat.py process 1", process="process 1"))
+    assert "main process" in printed(saved) and "defaults" not in printed(saved)
+
+
+@pytest.mark.parametrize("name", ["add (cell 4)", "add (float32)", "add [64×4]", "add #2"])
+def test_a_name_as_it_is_printed_picks_its_kernel(name):
+    assert list(filter(Scope(kernels=(name,)).keeps, ["add", "add2"])) == ["add"]
+
+
+def test_advice_for_several_runs_says_whose_figures_it_gives():
+    shown = " ".join(printed(load(Path(__file__).parents[2] / "profiles" / "aos-soa.gpuwb")).split())
+    assert "With fields=32: Its calls take" in shown

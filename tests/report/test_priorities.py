@@ -19,6 +19,7 @@ from workbench.model.selection import select_kernels
 from workbench.model.timeline import HOST, pack
 from workbench.model.validation import find_problems
 from workbench.report.components.grid import render_to_string
+from workbench.report.components.priorities import steady_sentences
 
 MS = 10**6
 HERE = Line("main.py", 5)
@@ -136,7 +137,8 @@ def test_the_default_report_is_the_list_and_the_table_in_one_screen():
     assert lines[-1].startswith("More: --kernel NAME")
     for expected in (
         "Records were lost. A step takes 10.0 ms (100 steps): kernels 40%, GPU idle 60%.",
-        "Start-up took 7.00 s and the ending 10.0 ms. Their largest line is main.py:5, at ~6.00 s.",
+        "Start-up took 7.00 s and the ending 10.0 ms. "
+        "The largest line outside the steady state is main.py:5, at ~6.00 s.",
         "~60% Host work while the GPU waits main.py:5 p = atoms.sum(axis=0)",
         "relax 6 134 µs 30% 2.50 TB/s balanced line 8, 70%",
     ):
@@ -219,6 +221,11 @@ def test_the_verdict_atomics_gives_a_finding_on_the_measured_line():
     [finding] = [finding for finding in findings(limited, DEVICE, None) if finding.kind == "atomics"]
     assert (finding.line.number, finding.estimate, finding.gain) == (8, 0.6, None)
     assert "done twice atomics +60%, math +1.0%" in words(run(limited))
+
+
+def test_a_lines_time_between_steps_is_not_cut_to_fit_start_up():
+    shown = steady_run(host_line(outside_ns=9000 * MS))
+    assert "outside the steady state is main.py:5, at ~9.00 s" in [*steady_sentences(RunSummary(shown, {}))][1].plain
 
 
 def test_a_finding_is_ranked_by_what_other_lines_leave():

@@ -40,8 +40,9 @@ def cut_names_to(rooms: Mapping[str, int]) -> dict[str, str]:
     return cut
 
 
-def widen_cut_name(pattern: str) -> str:
-    """Turn a name that was cut into a pattern for the whole one. Any other pattern stays as it is."""
+def widen_printed_name(pattern: str) -> str:
+    """Turn a printed name, which may be cut or have a suffix, into a pattern. Any other pattern stays as it is."""
+    pattern = re.sub(r"^([\w:.…]+) [(\[#\d].*", r"\1", pattern)
     if "…" not in pattern:
         return pattern
     return pattern.replace("…", "*").replace("<", "<*").replace(">", "*>") + "*"

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from workbench.model import fixes, host, metrics, profile, study, target
 from workbench.model.fixes import Patch
-from workbench.model.name_cutting import widen_cut_name
+from workbench.model.name_cutting import widen_printed_name
 from workbench.model.profile import (
     Cache,
     Change,
@@ -65,7 +65,7 @@ class Scope(Struct, frozen=True):
     def keeps(self, kernel: str) -> bool:
         """Whether a kernel's name, with or without its template arguments, matches the patterns."""
         names = kernel, kernel.partition("<")[0]
-        patterns = [widen_cut_name(pattern) for pattern in self.kernels]
+        patterns = [*self.kernels, *map(widen_printed_name, self.kernels)]
         return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 

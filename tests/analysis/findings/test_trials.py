@@ -81,7 +81,7 @@ def test_every_fix_is_listed_once_and_in_the_order_made():
     fixes = fix("unroll", 1.1), fix("hoist-loads"), fix("shared-tiles", 3), FAST_MATH, fix("powers", kernel="other")
     run = replace(RUNS["monte-carlo"], kernels=(replace(RUNS["monte-carlo"].kernels[0], name="relax"),))
     found = RunSummary(replace(run, patch=patch(*fixes)), RECORDED.code).kernels[0].findings
-    assert [finding.kind for finding in found[:5]] == ["fix", "reuse", "fix", "fix", "grid"]
+    assert [finding.kind for finding in found[:5]] == ["fix", "fix", "reuse", "fix", "grid"]  # tiles gain most
     assert tuple(finding.fix for finding in found if finding.fix) == fixes[:4]
 
 

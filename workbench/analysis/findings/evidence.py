@@ -145,7 +145,7 @@ class KernelEvidence:
     def dram_bound(self, size_bytes: float | None = None) -> Iterator[GainBound]:
         """Bound a gain by the time that these bytes, or else `dram_bytes`, need to cross DRAM."""
         share = self.dram_share(self.dram_bytes if size_bytes is None else size_bytes)
-        yield from _bound_by_floor(share, f"its bytes need {percent(share)} of the time at DRAM's full speed")
+        yield from _bound_by_floor(share, f"the bytes that must cross DRAM need {percent(share)} of the time")
 
     def same_grid_bounds(self, size_bytes: float | None = None) -> Iterator[GainBound]:
         """Bound the gain of an edit that keeps the grid: the bytes must still move, and the blocks must start."""

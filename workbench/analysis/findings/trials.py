@@ -67,8 +67,10 @@ def _list_kinds_without_gain(kernel: str, patch: Patch) -> set[str]:
 
 
 def _pick_fix(answers: Sequence[Fix], line: Line | None) -> Fix:
-    """Pick the first fix, preferring those in the patch and then those on the finding's line."""
-    return min(answers, key=lambda fix: (not fix.in_patch, Line(fix.file, fix.line) != line))
+    """Pick a fix of the kind that gains most, preferring those in the patch and then those on the finding's line."""
+    best = max(answers, key=lambda fix: (fix.in_patch, fix.speedup.value if fix.speedup else 0))
+    alike = [fix for fix in answers if fix.kind == best.kind or not best.speedup]
+    return min(alike, key=lambda fix: (not fix.in_patch, Line(fix.file, fix.line) != line))
 
 
 def _with_fix(finding: Finding, fix: Fix) -> Finding:

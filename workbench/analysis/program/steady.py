@@ -15,13 +15,8 @@ class OutsideSteady:
 
     start_up_ns: int
     ending_ns: int
-    largest_line: HostLine | None  # given only if the two together outlast the steady state
+    largest_line: HostLine | None  # counting pauses between steps too. Only if the two outlast the steady state
     compiling_ns: int
-
-    @property
-    def largest_ns(self) -> int:
-        """The time of `largest_line`. Its samples also count pauses between steps, so it is cut to fit."""
-        return min(self.largest_line.outside_ns, self.start_up_ns + self.ending_ns) if self.largest_line else 0
 
 
 def measure_outside(run: Run) -> OutsideSteady | None:

@@ -68,7 +68,8 @@ def steady_sentences(summary: RunSummary) -> Iterator[Text]:
         start_up, ending = format_value(outside.start_up_ns, "ns"), format_value(outside.ending_ns, "ns")
         sentence = f"Start-up took {start_up} and the ending {ending}."
         if host := outside.largest_line:
-            sentence += f" Their largest line is {host.file}:{host.line}, at ~{format_value(outside.largest_ns, 'ns')}."
+            time = format_value(host.outside_ns, "ns")
+            sentence += f" The largest line outside the steady state is {host.file}:{host.line}, at ~{time}."
             if outside.compiling_ns:
                 sentence += f" Compiling took {format_value(outside.compiling_ns, 'ns')}."
         yield text(sentence, "dim")
