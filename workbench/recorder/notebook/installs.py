@@ -3,30 +3,38 @@
 import re
 import sys
 
-# The first group is what can come before a command, and the second the command up to its verb.
+# A here-document's lines, a quoted string or a comment. None of them holds a command.
+_TEXT = re.compile(r"""<<-?\s*["']?(\w+)["']?.*\n(?s:.*?)^\s*\1$|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#.*""", re.MULTILINE)
+# One command up to its verb, after any keyword. It may start with a wrapper, such as sudo or python -m.
 _INSTALL = re.compile(
-    r"((?:^|[;&|({]|\b(?:then|else|do|if)\s)[ \t]*)"
-    r"((?:(?:sudo|time|env|\w+=\S*)(?: +-\S+)* +)*(?:\S+ +-m +)?(?:[^\s;&|]*/)?(?:uv +)?"
-    r"(?:pip[\d.]*|conda|mamba|micromamba|apt|apt-get)(?: +-\S+)* +(?:install|uninstall|remove|update|upgrade))\b",
+    r"(?:^|[;&|(])(?:[ \t]*(?:then|else|do|if|\{)(?= ))*[ \t]*+(?!(?:echo|printf) )"
+    r"((?:[^;&|(\n]*?[ /])?(?:pip[\d.]*|conda|mamba|micromamba|apt|apt-get) (?:[^;&|(\n]*? )?"
+    r"(?:install|uninstall|remove|update|upgrade))(?![\w.-])",
     re.MULTILINE,
 )
 
 
 def is_skipped(command: str) -> bool:
     """Tell whether any part of a command line installs or removes packages, and if so say that it is skipped."""
-    if found := _INSTALL.search(command):
+    if found := _find_installs(command):
         _report(command)
     return bool(found)
 
 
 def disable_installs(script: str) -> str:
     """Make each such command of a shell script do nothing, and leave the rest to run."""
+    spans = _find_installs(script)
+    for start, _ in spans:
+        _report(script[start:].partition("\n")[0])
+    for start, end in reversed(spans):
+        script = f"{script[:start]}:{script[end:]}"
+    return script
 
-    def disable(match: re.Match[str]) -> str:
-        _report(script[match.start(2) :].partition("\n")[0])
-        return f"{match[1]}:"
 
-    return _INSTALL.sub(disable, script)
+def _find_installs(script: str) -> list[tuple[int, int]]:
+    """Find where each command that installs or removes packages starts, and where its verb ends."""
+    commands = _TEXT.sub(lambda text: "_" * len(text[0]), script)
+    return [match.span(1) for match in _INSTALL.finditer(commands)]
 
 
 def _report(command: str) -> None:
