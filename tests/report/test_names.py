@@ -157,6 +157,7 @@ def test_a_parent_is_named_as_a_process_beside_its_children():
 @pytest.mark.parametrize("name", ["add (cell 4)", "add (float32)", "add [64×4]", "add #2"])
 def test_a_name_as_it_is_printed_picks_its_kernel(name):
     assert list(filter(Scope(kernels=(name,)).keeps, ["add", "add2"])) == ["add"]
+    assert Scope(kernels=(name.replace("add", "add<float, 4>"),)).keeps("add<float, 4>")
 
 
 def test_advice_for_several_runs_says_whose_figures_it_gives():

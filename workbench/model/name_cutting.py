@@ -42,7 +42,7 @@ def cut_names_to(rooms: Mapping[str, int]) -> dict[str, str]:
 
 def widen_printed_name(pattern: str) -> str:
     """Turn a printed name, which may be cut or have a suffix, into a pattern. Any other pattern stays as it is."""
-    pattern = re.sub(r"^([\w:.…]+) [(\[#\d].*", r"\1", pattern)
+    pattern = re.sub(r"^([\w:.…]+(?:<.*>)?) [(\[#\d].*", r"\1", pattern)
     if "…" not in pattern:
         return pattern
     return pattern.replace("…", "*").replace("<", "<*").replace(">", "*>") + "*"
