@@ -12,54 +12,62 @@ import numpy as np
 
 from workbench.recorder.host_sampler import HostSampler
 
-RUN_S = 5
+RUN_S = 10
 LINE_TIMES_S = 3e-4, 3e-3, 3e-2
 
 
-# Each function returns a result, and the time that it spent on other lines than its costly ones.
+class Clock:
+    """Reads a clock with an operator, since a call would hand the GIL to the sampler between two lines."""
+
+    __getitem__ = staticmethod(time.clock_gettime)
+
+
+clock, NOW = Clock(), time.CLOCK_MONOTONIC
+
+
+# Each function returns the time of its costly lines, and a result.
 def search(values, array):
+    started_s = clock[NOW]
     found = -1 in values  # costly
-    return found, 0
+    return clock[NOW] - started_s, found
 
 
 def assign(values, array):
+    started_s = clock[NOW]
     array[:] = values  # costly
-    return array, 0
-
-
-def search_last(values, array):
-    return -1 in values, 0  # costly
+    return clock[NOW] - started_s, array
 
 
 def call(values, array):
+    started_s = clock[NOW]
     total = sum(values)  # costly
-    return total, 0
+    return clock[NOW] - started_s, total
 
 
 def loop(values, array):
-    total = 0
+    started_s, total = clock[NOW], 0
     for value in values:  # costly
         total += value**3 % 7 + value**2 % 5  # costly
-    return total, 0
+    return clock[NOW] - started_s, total
 
 
 def release(values, array):
+    started_s = clock[NOW]
     np.sin(array, out=array)  # costly
-    return array, 0
+    return clock[NOW] - started_s, array
 
 
-def before_another(values, array):
-    started_s = time.perf_counter()
+def before_a_call(values, array):
+    started_s = clock[NOW]
     found = -1 in values  # costly
-    found = -2 in values, -3 in values, -4 in values
-    return found, (time.perf_counter() - started_s) * 3 / 4
+    return clock[NOW] - started_s, sum(values, found)
 
 
 def after_another(values, array):
-    started_s = time.perf_counter()
     found = -1 in values
-    found = -2 in values, -3 in values, -4 in values  # costly
-    return found, (time.perf_counter() - started_s) / 4
+    started_s = clock[NOW]
+    found |= -2 in values  # costly
+    return clock[NOW] - started_s, found
 
 
 def make_inputs(function, line_s):
@@ -76,9 +84,8 @@ def make_inputs(function, line_s):
 def run_steps(function, inputs, wait_s):
     """Alternate the function with a wait, as for a GPU. Return the time spent on its costly lines."""
     spent_s, end_s = 0, time.perf_counter() + RUN_S
-    while (started_s := time.perf_counter()) < end_s:
-        _, other_s = function(*inputs)
-        spent_s += time.perf_counter() - started_s - other_s
+    while time.perf_counter() < end_s:
+        spent_s += function(*inputs)[0]
         time.sleep(wait_s)
     return spent_s
 
@@ -100,7 +107,7 @@ def measure(function, line_s):
 
 def main():
     ratios = []
-    functions = search, assign, search_last, call, loop, release, before_another, after_another
+    functions = search, assign, call, loop, release, before_a_call, after_another
     for function, line_s in itertools.product(functions, LINE_TIMES_S):
         ratios.append(measure(function, line_s))
         print(f"{function.__name__:15}{line_s * 1e3:5g} ms  read {ratios[-1]:.2f}×", flush=True)

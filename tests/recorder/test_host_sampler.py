@@ -8,13 +8,15 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from tests.waiting import wait_until
 from workbench.recorder import host_sampler
-from workbench.recorder.frame_reader import MOST_FRAMES, MOST_READINGS, FrameReader
+from workbench.recorder.frame_copier import MOST_FRAMES, MOST_READINGS
+from workbench.recorder.frame_reader import FrameReader
 from workbench.recorder.host_sampler import HostSampler
 from workbench.system.threads import start_hidden_thread
 
@@ -105,6 +107,14 @@ def in_a_joined_thread():
     thread.join()
 
 
+def between_waits_for_a_pool():
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(STEPS):
+            future = pool.submit(lambda: time.sleep(HOLD_US / 2e6))
+            found = HOLD_US * 2 in slow  # costly
+            future.result(found + 60)
+
+
 def after_a_short_operator():
     for _ in range(STEPS):
         found = HOLD_US // 2 in slow
@@ -150,6 +160,7 @@ def is_costly(site):
         before_a_short_call,
         in_a_generator,
         in_a_joined_thread,
+        between_waits_for_a_pool,
     ],
 )
 def test_an_operator_that_holds_the_gil_is_charged_to_its_own_line(function):
@@ -168,6 +179,24 @@ def test_a_line_keeps_its_time_if_the_gil_is_held_for_more_readings_than_can_wai
     (first, _), (second, _) = sample_script(hold_twice).most_common(2)
     assert is_costly(first)
     assert second.line == first.line + 1
+
+
+def test_a_launch_of_microseconds_is_not_charged_to_the_next_line():
+    names = {}
+    source = "def launch(depth):\n    return launch(depth - 1) if depth else sum(range(200))"
+    exec(compile(source, "/site-packages/numba/cuda/dispatcher.py", "exec"), names)
+
+    def alternate():
+        end_s = time.monotonic() + 1
+        while time.monotonic() < end_s:
+            names["launch"](11)  # costly
+            for _ in range(300):
+                pass
+
+    launches_ns = collections.Counter()
+    for site, time_ns in sample_script(alternate).items():
+        launches_ns[is_costly(site)] += time_ns * (site.call == "launch")
+    assert launches_ns[True] > 3 * launches_ns[False]
 
 
 def test_a_stack_too_deep_to_read_is_charged_to_the_line_that_called_it():
@@ -200,7 +229,7 @@ def test_memory_that_is_no_threads_state_gives_no_frames():
         reader.wait()
         reader.stop()
         ended.wait()
-        assert {reading.depth for reading in reader.take()} == {0}
+        assert {reading.other.depth for reading in reader.take()} == {0}
 
 
 def test_sampling_does_not_deadlock_while_garbage_is_collected():

@@ -8,14 +8,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 
 import numpy as np
 
 from workbench.capture.user_code import is_user_file
 from workbench.measure.host_time import HostSamples, HostSite, Sightings
-from workbench.recorder.frame_reader import FrameReader
-from workbench.recorder.host_sites import NOWHERE, SiteFinder
+from workbench.model.host import HostCall
+from workbench.recorder.frame_copier import Reading
+from workbench.recorder.frame_reader import FrameReader, list_positions, read_time_ns
+from workbench.recorder.host_sites import NOWHERE, Place, SiteFinder
 from workbench.system.threads import read_current_frames, start_hidden_thread
 
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
@@ -52,8 +54,8 @@ class HostSampler:
     """Samples the host's lines, with two threads of its own.
 
     One makes the readings, each of which is a sample. The other then takes the GIL, and looks at the whole stack: that
-    tells it what code the readings are in, and which thread to read. Marks are exact, and extra: the recorder adds them
-    before Numba's copies.
+    tells it what code the readings are in, what their lines are calling, and which thread to read. Marks are exact, and
+    extra: the recorder adds them before Numba's copies.
     """
 
     def __init__(self, now_ns: Callable[[], int]) -> None:
@@ -63,14 +65,15 @@ class HostSampler:
         self.is_sparing = False  # whether to sample as seldom as is still useful
         self.finder = SiteFinder()
         self._now_ns, self._reader = now_ns, FrameReader(PERIOD_S)
+        self._main, self._other = threading.main_thread().ident or 0, (0, 0)  # the other's state, and its identifier
+        self._last_site = NOWHERE  # of the latest stack
+        self._last_calls: dict[Place, HostCall] = {}
         self._calls_seen, self._chance = 0, random.Random(0)
         self._endings: list[threading.Event] = []
 
     def start(self, on_sample: Callable[[], None] = lambda: None) -> None:
         """Start sampling. The sampling thread calls `on_sample` after each look at the stack."""
         self._switch_s = self._users_switch_s = sys.getswitchinterval()
-        self._main_state = self._reader.find_state(threading.main_thread().ident or 0)
-        self._reader.follow(self._main_state)
         work = self._reader.run, lambda: self._sample_until_stopped(on_sample)
         self._endings = list(map(start_hidden_thread, work))
 
@@ -120,16 +123,46 @@ class HostSampler:
 
     def _take_readings(self) -> None:
         """Look at the working thread's stack, and add a sample for each reading. One with no line gets the stack's."""
-        time_ns, monotonic_ns = self._now_ns(), time.monotonic_ns()
-        thread, frame, site = self._choose_thread()
+        time_ns, monotonic_ns, frames = self._now_ns(), time.monotonic_ns(), read_current_frames()
+        thread, site = self._choose_thread(frames)
         # After longer, the thread may have taken the GIL back and moved on.
         self._are_exact.append(self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9)
-        state = self._main_state if thread == threading.main_thread().ident else self._reader.find_state(thread)
-        self._reader.follow(state)
+        if thread != self._main:
+            self._reader.follow(state := self._reader.find_state(thread))
+            self._other = state, thread
         self._stacks.add(time_ns, self._number(site), thread)
         for reading in self._reader.take():
-            own = self.finder.find_earlier_site(reading.list_positions(), frame) if reading.state == state else None
-            self.samples.add(reading.time_ns + time_ns - monotonic_ns, self._number(own or site), thread)
+            read_thread, place = self._interpret(reading) or (thread, site[:3])
+            number = self._number(HostSite(*place, self._infer_call(place, site)))
+            self._add_sample(read_time_ns(reading) + time_ns - monotonic_ns, number, read_thread)
+        self._last_site = site
+        if site.call != "start-up":  # which a line does once
+            self._last_calls[site[:3]] = site.call
+
+    def _interpret(self, reading: Reading) -> tuple[int, Place] | None:
+        """The working thread of a reading and its line, chosen as `_choose_thread` does."""
+        (state, thread), finder = self._other, self.finder
+        place = finder.find_place(positions := list_positions(reading.main))
+        if place and not (state and any(map(_is_joining, finder.list_codes(positions[:2])))):
+            return self._main, place
+        if reading.other.state == state and (place := finder.find_place(list_positions(reading.other))):
+            return thread, place
+        return None
+
+    def _infer_call(self, place: Place, site: HostSite) -> HostCall:
+        """Take a line's kind of call from the latest stack on it. A reading's inner frames may have just returned."""
+        for stack_site in site, self._last_site:
+            if stack_site[:3] == place:
+                return stack_site.call
+        return self._last_calls.get(place, "python")
+
+    def _add_sample(self, time_ns: int, site_number: int, thread: int) -> None:
+        """Add a sample. If it was merged from many readings, add those too, so that each sees what the GPU did."""
+        samples, step_ns = self.samples, int(2 * LONGEST_PERIOD_S * 1e9)
+        if samples.times_ns and samples.site_numbers[-1] == site_number:
+            for earlier_ns in range(samples.times_ns[-1] + step_ns, time_ns, step_ns):
+                samples.add(earlier_ns, site_number, thread)
+        samples.add(time_ns, site_number, thread)
 
     def _shorten_switch_interval(self) -> None:
         """Make Python give up the GIL sooner than after 5 ms, so that the stack is still like the reading."""
@@ -138,20 +171,17 @@ class HostSampler:
             sys.setswitchinterval(min(wanted_s, self._users_switch_s))
             self._switch_s = sys.getswitchinterval()
 
-    def _choose_thread(self) -> tuple[int, FrameType | None, HostSite]:
-        """The main thread with its stack and site, or if it only waits for others, the first of those with a site."""
-        frames, main = read_current_frames(), threading.main_thread().ident or 0
-        site = self.finder.find_site(frames.get(main))
-        if site is NOWHERE or _is_joining(frames[main]):
+    def _choose_thread(self, frames: dict[int, FrameType]) -> tuple[int, HostSite]:
+        """The main thread and its site, or if it only waits for other threads, the first of those with a site."""
+        main = frames.get(self._main)
+        site = self.finder.find_site(main)
+        if site is NOWHERE or any(_is_joining(frame.f_code) for frame in (main, main and main.f_back) if frame):
             for thread, frame in frames.items():
-                if thread != main and (other := self.finder.find_site(frame)) is not NOWHERE:
-                    return thread, frame, other
-        return main, frames.get(main), site
+                if thread != self._main and (other := self.finder.find_site(frame)) is not NOWHERE:
+                    return thread, other
+        return self._main, site
 
 
-def _is_joining(frame: FrameType) -> bool:
-    """Whether a thread is waiting in `threading` or `concurrent.futures` for another to end."""
-    for inner in (frame, frame.f_back):
-        if inner and inner.f_code.co_name in _JOINING and not is_user_file(inner.f_code.co_filename):
-            return True
-    return False
+def _is_joining(code: CodeType) -> bool:
+    """Whether a function is one in which `threading` or `concurrent.futures` waits for another thread."""
+    return code.co_name in _JOINING and not is_user_file(code.co_filename)

@@ -33,6 +33,7 @@ _CALLS: tuple[tuple[HostCall, str, tuple[str, ...]], ...] = (
 _NOT_A_CALL = len(_CALLS)
 _CALLING_BACK = frozenset(at for at, (call, _, _) in enumerate(_CALLS) if at and call in ("start-up", "loader"))
 
+Place = tuple[str, int, str]  # a site's file, line and function
 NOWHERE = HostSite("", 0, "", "python")  # no thread was in the user's code
 
 
@@ -45,42 +46,40 @@ class SiteFinder:
         self._is_user_file = functools.cache(is_user_file)  # whose system calls would give the GIL back
 
     def find_site(self, frame: FrameType | None) -> HostSite:
-        """The innermost line of the user's code in a stack."""
-        frame, rank = self._leave_libraries(frame)
-        return self._make_site(frame.f_code, frame.f_lineno or 0, rank, frame) if frame else NOWHERE
+        """The innermost line of the user's code in a stack.
 
-    def find_earlier_site(self, positions: Iterable[Position], frame: FrameType | None) -> HostSite | None:
-        """The innermost line of the user's code among a thread's earlier positions. `frame` is its stack now."""
-        best = _NOT_A_CALL
+        A compiler or a data loader counts even if it is further out and has called back into the user's code. An import
+        does not, since a program may do all its work while one of its modules is imported.
+        """
+        best, place = _NOT_A_CALL, None
+        while frame:
+            code = frame.f_code
+            rank = self._rank(code)
+            if rank is None:
+                place = place or (code.co_filename, frame.f_lineno or 0, code.co_name)
+            elif rank < best and (place is None or rank in _CALLING_BACK):
+                best = rank
+            frame = frame.f_back
+        if place is None:
+            return NOWHERE
+        return HostSite(*place, _CALLS[best][0] if best < _NOT_A_CALL else "python")
+
+    def find_place(self, positions: Iterable[Position]) -> Place | None:
+        """The innermost line among some positions that is in code that is known to be the user's."""
         for position in positions:
-            code, rank = self._codes.get(position[0], (None, _NOT_A_CALL))
-            if rank is not None:
-                best = min(best, rank)
-            elif code and (line := self._find_line(code, position)):
-                return self._make_site(code, line, best, self._leave_libraries(frame)[0])
+            code, rank = self._codes.get(position[0], (None, None))
+            if code and rank is None and (line := self._find_line(code, position)):
+                return code.co_filename, line, code.co_name
         return None
 
-    def _leave_libraries(self, frame: FrameType | None) -> tuple[FrameType | None, int]:
-        """The innermost frame of the user's code, and the best rank of those under it."""
-        best = _NOT_A_CALL
-        while frame and (rank := self._rank(frame.f_code)) is not None:
-            frame, best = frame.f_back, min(best, rank)
-        return frame, best
-
-    def _make_site(self, code: CodeType, line: int, best: int, frame: FrameType | None) -> HostSite:
-        """Make a line's site. A compiler or a data loader further out, which has called back, counts as its call.
-
-        An import does not, since a program may do all its work while one of its modules is imported.
-        """
-        while frame:
-            if (rank := self._rank(frame.f_code)) in _CALLING_BACK:
-                best = min(best, rank)
-            frame = frame.f_back
-        return HostSite(code.co_filename, line, code.co_name, _CALLS[best][0] if best < _NOT_A_CALL else "python")
+    def list_codes(self, positions: Iterable[Position]) -> list[CodeType]:
+        """List the code of those positions that are in code that has been seen."""
+        return [self._codes[code_id][0] for code_id, _ in positions if code_id in self._codes]
 
     def _find_line(self, code: CodeType, position: Position) -> int | None:
         if position not in self._lines:
-            lines = (line for start, end, line in code.co_lines() if start <= position[1] < end)
+            offset = position[1] - id(code) - CodeType.__basicsize__  # the bytecode follows the object's fields
+            lines = (line for start, end, line in code.co_lines() if start <= offset < end)
             self._lines[position] = next(lines, None)
         return self._lines[position]
 
