@@ -108,14 +108,15 @@ def test_every_page_sends_under_30_kb_a_second_live_and_nothing_paused(login, cl
                 terminal.press("p")
                 terminal.wait_for(r"(\A|\?.*q quit).*· live")
                 terminal.settle(0.02)
-                rates[size, page] = terminal.watch(4 * TICK_S)
+                live = terminal.watch(4 * TICK_S)
                 if page == "1":  # its plot moves with each round, however long that takes
                     wait(lambda: terminal.read(1), lambda: terminal.text)
                 terminal.press("p")
                 terminal.wait_for(r"(\A|\?.*q quit).*· paused")
                 # A round that began before the pause is still drawn when it ends.
                 wait(lambda: not terminal.read(3 * TICK_S), lambda: terminal.text)
-    assert {where: rate for where, rate in rates.items() if rate > 30_000} == {}
+                rates[size, page] = live, terminal.watch(1.2 * TICK_S)
+    assert {where: (live, paused) for where, (live, paused) in rates.items() if live > 30_000 or paused} == {}
 
 
 @pytest.mark.slow
