@@ -36,7 +36,7 @@ class Verifier:
         self._count = len(calls.kernel.calls)
         self._expected: dict[tuple[int, tuple[int, ...]], Buffers] = {}
         self._differences: dict[KernelSetup, ResultDifference] = {}
-        self.own_bugs: list[Bug] = []  # of the original, once an edit has been seen to share one
+        self.own_bugs: list[Bug] = []  # of the original, which is checked only if an edit has a bug
 
     def release(self) -> None:
         """Free the original's results, which are made again when they are needed."""

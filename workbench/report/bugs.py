@@ -12,7 +12,7 @@ from workbench.model.profile import CLOSED, NUMBA, NUMBA_MLIR, Bug, Profile, Run
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import Conclusion, Heading, end_section
 from workbench.report.components.priorities import format_advice, quote_line
-from workbench.report.formatting import title_run
+from workbench.report.formatting import title_group, title_run
 from workbench.report.run import run_notices, short_run_name
 
 BugSource = Mapping[str, Mapping[int, str]]
@@ -71,8 +71,7 @@ def check_report(profile: Profile, width: int) -> Group:
     parts: list[RenderableType] = []
     for _, group in itertools.groupby(profile.runs, key=lambda run: title_run(run, False)):
         runs = list(group)
-        title = title_run(runs[0], False, with_process=len(runs) == 1)
-        parts += [heading(title, level=1), *checked_section(runs, width)]
+        parts += [heading(title_group(runs, False), level=1), *checked_section(runs, width)]
     return Group(*parts)
 
 
@@ -95,11 +94,10 @@ def _count_bugs(runs: Sequence[Run]) -> Text:
     if not launches and not count:
         return Text("No launch was checked.", "bold yellow")
     work = f" in {launches:,} {'launch' if launches == 1 else 'launches'} of {plural(len(names), 'kernel')}"
-    found = plural(count, "bug") if count else "No bugs"
     if count:
-        return Text(f"{found} found{work if launches else ''}.", "bold red")
+        return Text(f"{plural(count, 'bug')} found{work if launches else ''}.", "bold red")
     if any(run.error is not None for run in runs):
-        return Text(f"{found} found{work}, but the program failed.", "bold yellow")
+        return Text(f"No bugs found{work}, but the program failed.", "bold yellow")
     if any(run.stopped or run.unfinished for run in runs):
-        return Text(f"{found} found{work}, but the program did not run to its end.", "bold yellow")
-    return Text(f"{found} found{work}.", "bold green")
+        return Text(f"No bugs found{work}, but the program did not run to its end.", "bold yellow")
+    return Text(f"No bugs found{work}.", "bold green")

@@ -1,7 +1,7 @@
 """How launch shapes, parameters, devices, bars and users' text are shown, on the screen and in reports."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from workbench.analysis.compare.matching import gpu_model
 from workbench.model.formatting import ABSENT, format_figure
@@ -76,10 +76,17 @@ def device_label(run: Run, recording: bool) -> str:
     return printable(" · ".join(filter(None, parts)))
 
 
-def title_run(run: Run, recording: bool, with_process: bool = False) -> str:
+def title_run(run: Run, recording: bool) -> str:
     """Name a run's target and where its figures come from. Runs with the same title are reported together."""
-    process = f" {run.process}" if with_process and run.process else ""
-    return f"{run.target}{process} · {device_label(run, recording)}"
+    return f"{run.target} · {device_label(run, recording)}"
+
+
+def title_group(runs: Sequence[Run], recording: bool) -> str:
+    """Give the heading of the runs that are reported together. That of a lone child names its process."""
+    first = runs[0]
+    if len(runs) == 1 and first.process:
+        return f"{first.target} {first.process} · {device_label(first, recording)}"
+    return title_run(first, recording)
 
 
 def bar(fraction: float, width: int) -> str:

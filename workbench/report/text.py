@@ -30,7 +30,7 @@ from workbench.report.components.program import (
 )
 from workbench.report.components.shares import list_shares
 from workbench.report.facts import MOST_FOREIGN, device_facts
-from workbench.report.formatting import title_run
+from workbench.report.formatting import title_group, title_run
 from workbench.report.legend import legend_terms
 from workbench.report.lines import runs_lines
 from workbench.report.overview import run_overview, study_overview
@@ -89,10 +89,10 @@ def profile_text(summary: ProfileSummary, width: int, lines: bool = False, detai
 
 
 def group_runs(summary: ProfileSummary) -> Iterator[tuple[str, list[RunSummary]]]:
-    """Yield the runs of each target and device, after their title. That of a lone child names its process."""
+    """Yield the runs of each target and device, after their title."""
     for _, group in itertools.groupby(summary.runs, key=lambda each: title_run(each.run, each.recording)):
         runs = list(group)
-        yield title_run(runs[0].run, runs[0].recording, with_process=len(runs) == 1), runs
+        yield title_group([each.run for each in runs], runs[0].recording), runs
 
 
 def are_only_checked(runs: Sequence[RunSummary]) -> bool:

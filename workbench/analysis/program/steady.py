@@ -15,7 +15,7 @@ class OutsideSteady:
 
     start_up_ns: int
     ending_ns: int
-    largest_line: HostLine | None  # counting pauses between steps too. Only if the two outlast the steady state
+    largest_line: HostLine | None  # pauses between steps count. Given if start-up and ending outlast the steps
     compiling_ns: int
 
 

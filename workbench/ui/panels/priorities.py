@@ -101,8 +101,8 @@ def _draw_evidence(context: PanelContext) -> Drawing:
             parts.insert(0, quote)
     gap = [Text()] if sum(map(len, parts)) + len(parts) - 1 <= context.height else []
     lines = [line for index, part in enumerate(parts) for line in ([*gap, *part] if index else part)]
-    is_lines_time = priority.kind != "kernel"  # a kernel's is that of all its lines, and its evidence gives it
-    time = format_steady_time(priority.time_ns, run.steady) if priority.time_ns and is_lines_time else ""
+    is_kernel = priority.kind == "kernel"  # whose time is that of all its lines, and stands in its evidence
+    time = format_steady_time(priority.time_ns, run.steady) if priority.time_ns and not is_kernel else ""
     if time and priority.is_estimate:
         time = f"~{time}"
     return Drawing(lines, join_present(format_line(priority.line) if priority.line else "", time, separator=" · "))
