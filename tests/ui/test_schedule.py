@@ -115,7 +115,8 @@ async def test_verdicts_come_before_the_other_figures_of_all_but_the_selected_ru
         await user.until(lambda: not source.busy)
     asked = source.session.asked
     defaults = [*itertools.product(RECORDED, (0, 1)), *((name, 2) for name in RECORDED)]
-    variants = [(f"{name} n={n}", step) for name in RECORDED for step in (0, 1, 2) for n in (1, 2)]
+    names = [f"{name} n={n}" for name in RECORDED for n in (1, 2)]
+    variants = [*itertools.product(names, (0, 1)), *((name, 2) for name in names)]
     assert asked[:28] == [*defaults, (MONTE_CARLO, 3), *variants]
     assert [step for _, step in asked[28:]] == [3] * 8
 

@@ -61,6 +61,9 @@ def rank_job(job: Job, targets: Sequence[str], chosen_runs: Collection[str]) -> 
 
     First come the defaults' verdicts, then all the figures of the selected and marked runs, then the variants'
     verdicts, and then the rest. In each of these, the samples go in the order of `targets`.
+
+    Odd steps start builds, and the next step waits for them. So a variant's builds start at once, and are waited for
+    only when every other variant's have started.
     """
     if isinstance(job, AnalyseJob):
         step, is_default, awaits_verdict = job.step, not job.is_variant, job.awaits_verdict
@@ -74,5 +77,5 @@ def rank_job(job: Job, targets: Sequence[str], chosen_runs: Collection[str]) -> 
     if isinstance(job, AnalyseJob) and job.run_id in chosen_runs:
         return 1, step, sample
     if awaits_verdict:
-        return 2, sample, step
+        return 2, step // 2, -step, sample
     return 3, sample, step
