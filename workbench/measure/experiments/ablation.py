@@ -162,6 +162,8 @@ class AblationVariants:
                 notes.append(f"The {name} variant could not be held to the kernel's occupancy.")
         if self.rebuilt:
             starts["rebuilt"] = timer.gpu.prepare(self.rebuilt.result(), replay.captured.shape, replay.launch.params)
+        if "skeleton" in starts:  # last, so that the whole and its rebuild both follow a variant that leaves L2 alone
+            starts["skeleton"] = starts.pop("skeleton")
         medians = {name: found.median_ns for name, found in timer.settle(replay, starts, cache, about_ns).items()}
         whole, rebuilt = medians["whole"], medians.get("rebuilt")
         times_ns: dict[Variant, float] = {"whole": whole, **{name: medians[name] for name in self.matchers}}
