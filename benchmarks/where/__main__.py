@@ -94,7 +94,7 @@ def overhead(bench):
     launches = bench.folder / "launches.py"
     launches.write_text(LOOP)
     cases = {
-        "launches": (launches, ["10" if bench.tiny else "30000", "numba"]),
+        "launches": (launches, ["10" if bench.tiny else "100000", "numba"]),
         "copies": (HERE / "tiny_copies.py", bench.script_arguments),
         "lattice": (HERE / "lattice.py", bench.script_arguments),
     }

@@ -73,12 +73,8 @@ def records(*times_ns):
 
 
 def test_a_kernel_shorter_than_a_tick_of_the_clock_is_kept():
-    assert is_timed(_join_in_launch_order([records((5, 5), (0, 0), (7, 0), (7, 9))])).tolist() == [
-        True,
-        False,
-        False,
-        True,
-    ]
+    joined = _join_in_launch_order([records((5, 5), (0, 0), (7, 0), (7, 9))], KERNEL)
+    assert is_timed(joined).tolist() == [True, False, False, True]
 
 
 def test_a_batch_of_replays_that_loses_a_record_is_made_again():

@@ -175,7 +175,12 @@ define private i64 @add_reading(ptr %shared) {{
   %other = getelementptr %Reading, ptr %reading, i64 0, i32 2
   %main_state = load volatile ptr, ptr %main_at
   %other_state = load volatile ptr, ptr %other_at
+  %has_other = icmp ne ptr %other_state, null
+  br i1 %has_other, label %read_other, label %read_main
+read_other:
   call void @read_stack(ptr %other, ptr %other_state, ptr %reading)
+  br label %read_main
+read_main:
   call void @read_stack(ptr %main, ptr %main_state, ptr %reading)
   %waiting = sub i64 %made, %taken
   %next = add i64 %made, 1

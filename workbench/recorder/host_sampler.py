@@ -23,7 +23,7 @@ from workbench.system.threads import read_current_frames, start_hidden_thread
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
 PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02
 SAMPLES_WANTED = 4000  # the period grows once a run has had about so many
-SPARING_BATCH = 3  # the readings for each time that a sparing sampler takes the GIL
+SPARING_BATCH = 5  # the readings for each time that a sparing sampler takes the GIL
 FIRST_MARKS, LATER_MARK_SHARE = 256, 1 / 16  # a copy without a mark takes the line of those like it
 # The sampler waits this long for a thread that is running Python. With several threads, a short wait would slow them.
 ALONE_SWITCH_S, SHARED_SWITCH_S = 50e-6, 1e-3

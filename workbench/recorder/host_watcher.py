@@ -48,6 +48,7 @@ class HostWatcher:
         finally:
             if os.getpid() == pid:  # a forked child has no sampling thread
                 self.sampler.stop()
+                self.tracer.is_sparing = False
                 self.tracer.trace_calls(CALLBACK_IDS, on=False)
 
     def _adapt_to_launch_rate(self) -> None:
@@ -55,7 +56,7 @@ class HostWatcher:
         count, now_s = self.tracer.kernel_count, time.monotonic()
         launches, elapsed_s = count - self._last_count[0], now_s - self._last_count[1]
         if launches >= RATE_LAUNCHES or elapsed_s >= RATE_S:
-            self.sampler.is_sparing = launches > FAST_LAUNCHES_PER_S * elapsed_s
+            self.sampler.is_sparing = self.tracer.is_sparing = launches > FAST_LAUNCHES_PER_S * elapsed_s
             self._last_count = count, now_s
         are_needed = not self.sampler.is_sparing or self.tracer.range_count > self._ranges_before
         if are_needed != self._traces_launches:

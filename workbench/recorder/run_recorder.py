@@ -30,7 +30,7 @@ from workbench.recorder.interruption import Interrupter
 from workbench.recorder.notes import RecordingFacts, write_notes
 from workbench.system.threads import start_hidden_thread
 
-TICK_S, UPDATE_S = 0.05, 0.5
+TICK_S, UPDATE_S, SPARING_UPDATE_S = 0.05, 0.5, 2.0
 UPDATE_SHARE = 0.01  # of the program's time, at most
 GIVE_WAY_S = 2.0  # a study that leaves the GPU idle for so long releases the GPU lock, until its next launch
 MOST_ANNOUNCED = 8  # kernels. In a program that has many more, most would be disassembled for nothing
@@ -322,7 +322,8 @@ class RunRecorder(HookObserver):
         self._elsewhere |= not here.all()
         earliest_ns, latest_ns = self.trace.started_ns - CLOCK_SLACK_NS, self._now_ns() + CLOCK_SLACK_NS
         in_run = (records["start"] > earliest_ns) & (records["end"] < latest_ns)
-        usable = records.compress(here & in_run & is_timed(records))
+        is_usable = here & in_run & is_timed(records)
+        usable = records if is_usable.all() else records.compress(is_usable)
         self._lost_records += int(here.sum()) - len(usable)
         self._traced_until_ns = int(usable["end"].max(initial=self._traced_until_ns))
         return usable
@@ -332,7 +333,7 @@ class RunRecorder(HookObserver):
 
     def _watch(self, ended: threading.Event) -> None:
         """Enforce --duration, collect records and report them, in a background thread until the run ends."""
-        update_s, report_s = time.monotonic() + UPDATE_S, 0.0
+        updated_s, report_s = time.monotonic(), 0.0
         while not ended.wait(TICK_S):
             now_s, duration_s = time.monotonic(), self.scope.duration_s
             if duration_s and self._opened_s is not None and now_s - self._opened_s > duration_s:
@@ -340,7 +341,7 @@ class RunRecorder(HookObserver):
             self.interrupter.poll(self._kernels_traced)
             if self.on_gpu_use and self.timer and self.timer.gpu.has_context:
                 self.on_gpu_use()
-            if now_s > update_s:
+            if now_s > updated_s + self._choose_update_period_s():
                 with contextlib.suppress(DeviceError), self._lock:
                     if self.timer:
                         self.timer.gpu.join_from_thread()
@@ -350,7 +351,12 @@ class RunRecorder(HookObserver):
                         used_s = time.thread_time()
                         self._report_progress()
                         report_s = now_s + (time.thread_time() - used_s) / UPDATE_SHARE
-                update_s = now_s + UPDATE_S
+                updated_s = now_s
+
+    def _choose_update_period_s(self) -> float:
+        """Update seldom while the program launches very fast, unless a start, a stop or its first figures wait."""
+        is_awaited = self._paused_ns is not None or self.interrupter.reason or not self.trace.kernels
+        return SPARING_UPDATE_S if self.host and self.host.sampler.is_sparing and not is_awaited else UPDATE_S
 
     def _give_way_if_idle(self, now_s: float) -> None:
         """Release the GPU lock of a study that is busy or stuck in Python, so that other workers can time."""

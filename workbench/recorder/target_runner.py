@@ -233,7 +233,8 @@ class TargetRunner:
         if not run_recorder:
             return None
         last = run_recorder.hooks.last
-        return run_recorder.progress, id(last), last.calls if last else 0
+        traced = run_recorder.timer.tracer.kernel_count if run_recorder.timer else 0  # which may not be collected yet
+        return run_recorder.progress, traced, id(last), last.calls if last else 0
 
 
 def _leave_unmeasured(kernel: Kernel) -> RecordedKernel:

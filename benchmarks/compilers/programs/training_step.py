@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 VOCABULARY = 1024
-WARM_UP_STEPS, ROUNDS = 8, 9
+WARM_UP_STEPS, ROUNDS = 32, 9  # gpuwb looks at each kernel's first 16 calls
 
 
 def time_step(width, layers, batch, length, steps):

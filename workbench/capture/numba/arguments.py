@@ -1,7 +1,7 @@
 """Where a kernel's arguments lie among the flat parameters that Numba gives the driver."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter, gt, itemgetter
+from collections.abc import Callable, Iterator, Sequence
+from operator import gt, itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from workbench.capture.hooks import GrowthWatcher
 from workbench.capture.signatures import name_arguments, number_repeats, write_signature
 
 GROWTH, SMALL = 2, 16  # a number has grown once it is over both so many times its largest so far, and this
-_value = attrgetter("value")
 
 
 class Arguments:
@@ -60,13 +59,12 @@ class Growth(GrowthWatcher):
 
     def __init__(self, arguments: Arguments, params: Sequence[Any]) -> None:
         parts = arguments.parts if arguments.width == len(params) else []
-        numbers = [at for _, kind, at in parts if isinstance(kind, types.Integer | types.Float)]
-        self._numbers = _make_getter(numbers) if numbers else None
+        self._number_limits = [(at, SMALL) for _, kind, at in parts if isinstance(kind, types.Integer | types.Float)]
         self._sizes = _make_getter([at + SIZE_AT for _, kind, at in parts if isinstance(kind, types.Array)])
         self._last_sizes: Sequence[int] = ()
         names = number_repeats([name for name, kind, _ in parts if isinstance(kind, types.Array)])
         self.array_sizes = dict.fromkeys(names, 0)  # the most elements that each array has had
-        self._size_limits = self._number_limits = [SMALL] * len(parts)
+        self._size_limits = [SMALL] * len(parts)
         self.accept(params)
 
     def has_grown(self, params: Sequence[Any]) -> bool:
@@ -77,7 +75,10 @@ class Growth(GrowthWatcher):
                 self._note_sizes(sizes)
                 if any(map(gt, sizes, self._size_limits)):
                     return True
-        return self._numbers is not None and any(map(gt, map(_value, self._numbers(params)), self._number_limits))
+        for at, limit in self._number_limits:  # noqa: SIM110  # `any` takes three times as long
+            if params[at].value > limit:
+                return True
+        return False
 
     def _note_sizes(self, sizes: Sequence[int]) -> None:
         for name, size in zip(self.array_sizes, sizes, strict=True):
@@ -85,10 +86,9 @@ class Growth(GrowthWatcher):
 
     def accept(self, params: Sequence[Any]) -> None:
         """Raise the limits to allow for this call."""
-        self._note_sizes(self._sizes(params))
-        self._size_limits = _raise_limits(self._size_limits, self._sizes(params))
-        numbers = map(_value, self._numbers(params)) if self._numbers else ()
-        self._number_limits = _raise_limits(self._number_limits, numbers)
+        self._note_sizes(sizes := self._sizes(params))
+        self._size_limits = [max(limit, GROWTH * size) for limit, size in zip(self._size_limits, sizes, strict=False)]
+        self._number_limits = [(at, max(limit, GROWTH * params[at].value)) for at, limit in self._number_limits]
 
 
 def _count_params(kind: Any) -> int:
@@ -98,10 +98,6 @@ def _count_params(kind: Any) -> int:
     if isinstance(kind, types.Complex):
         return 2
     return 1
-
-
-def _raise_limits(limits: Iterable[int], values: Iterable[int]) -> list[int]:
-    return [max(limit, GROWTH * value) for limit, value in zip(limits, values, strict=False)]
 
 
 def _make_getter(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:

@@ -5,7 +5,8 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from ctypes import POINTER, byref, c_size_t, c_uint32, c_void_p
 
 import numpy as np
@@ -25,7 +26,8 @@ MULTIPLE_SUBSCRIBERS = 39
 FLUSH_FORCED = 1
 DRIVER_DOMAIN, RESOURCE_DOMAIN, MODULE_LOADED = 1, 3, 6  # of callbacks
 # A busy GPU's records come only a whole buffer at a time, so each is sized to fill in about this long.
-FILL_S, LEAST_BYTES, MOST_BYTES = 0.1, 1 << 12, 1 << 20
+FILL_S, SPARING_FILL_S = 0.1, 0.3
+LEAST_BYTES, MOST_BYTES_PER_S = 1 << 12, 10 << 20
 
 # The start of CUpti_ActivityKernel, which is the same in CUDA 12 and 13: each field's format and offset.
 KERNEL_FIELDS = {
@@ -93,10 +95,12 @@ class Tracer:
                 'CUPTI was not found. In the gpuwb folder, run: pip install ".[cu13]" (or cu12)'
             ) from error
         self.names: list[str] = []
+        self.is_sparing = False  # whether to take the GIL as seldom as is still useful
         self._positions: dict[bytes, int] = {}
         self._lent: dict[int, NDArray[np.uint8]] = {}
         self._last_lent = 0.0, 0  # when, and how many bytes
-        self._records: list[tuple[Records, Records]] = []
+        self._kernels: list[Records] = []
+        self._copies: list[Records] = []
         self._calls: list[Records] = []
         self._markers: list[Marker] = []
         self.kernel_count = self.range_count = 0  # that have been recorded
@@ -203,8 +207,7 @@ class Tracer:
         """Take the driver calls and the NVTX markers that the last `take` brought in."""
         with self._lock:
             calls, markers, self._calls, self._markers = self._calls, self._markers, [], []
-        as_bytes = [part.view(f"V{CALL.itemsize}") for part in (np.empty(0, CALL), *calls)]
-        return np.concatenate(as_bytes).view(CALL), markers
+        return _join_as_bytes(calls, CALL).view(CALL), markers
 
     def close(self) -> None:
         """Stop recording, so that CUPTI does not call Python while the process exits."""
@@ -233,9 +236,8 @@ class Tracer:
         with self._attached:
             self._call("cuptiActivityFlushAll", FLUSH_FORCED if idle else 0)
         with self._lock:
-            parts, self._records = self._records, []
-        kernels, copies = zip((np.empty(0, KERNEL), np.empty(0, COPY)), *parts, strict=True)
-        return _join_in_launch_order(kernels), _join_in_launch_order(copies)
+            kernels, copies, self._kernels, self._copies = self._kernels, self._copies, [], []
+        return _join_in_launch_order(kernels, KERNEL), _join_in_launch_order(copies, COPY)
 
     def _call(self, name: str, *arguments: object) -> None:
         """Call a CUPTI function, and raise `DeviceError` if it fails."""
@@ -252,34 +254,34 @@ class Tracer:
     ) -> None:
         """Give CUPTI an empty buffer, sized from how soon the last one filled. CUPTI calls this."""
         last_s, last_bytes = self._last_lent
-        now_s = time.monotonic()
-        wanted = last_bytes * FILL_S / max(now_s - last_s, FILL_S / 2)
-        size_bytes = int(min(max(wanted, LEAST_BYTES), MOST_BYTES)) // 8 * 8
+        now_s, fill_s = time.monotonic(), SPARING_FILL_S if self.is_sparing else FILL_S
+        bytes_per_s = min(last_bytes / max(now_s - last_s, fill_s / 2), MOST_BYTES_PER_S)
+        size_bytes = max(int(bytes_per_s * fill_s), LEAST_BYTES) // 8 * 8
         buffer = np.empty(size_bytes, np.uint8)
         self._lent[buffer.ctypes.data] = buffer
         self._last_lent = now_s, len(buffer)
         address[0], size[0], most[0] = buffer.ctypes.data, len(buffer), 0
 
-    def _find_offsets(self, buffer: NDArray[np.uint8], used: int) -> NDArray[np.int64]:
-        """Find where a buffer's records start.
+    def _find_offsets(self, buffer: NDArray[np.uint8], used: int) -> Mapping[int, Sequence[int]]:
+        """Find where a buffer's records of each kind start.
 
         Asking CUPTI for each one would slow a loop of launches. So it is asked only for the size of each kind of
         record, and a buffer that holds only kernels is cut evenly.
         """
-        sizes = self._record_bytes
+        sizes, data = self._record_bytes, buffer.data
         size = sizes[CONCURRENT_KERNEL]
-        if size and used % size == 0 and (buffer[:used:size] == CONCURRENT_KERNEL).all():
-            return np.arange(0, used, size)
-        kinds, offset, offsets = buffer.data, 0, []
-        while offset < used and kinds[offset]:
-            offsets.append(offset)
-            if not sizes[kinds[offset]]:
+        if size and data[:used:size].tobytes().count(CONCURRENT_KERNEL) * size == used:
+            return {CONCURRENT_KERNEL: range(0, used, size)}
+        offset, offsets = 0, defaultdict(list)
+        while offset < used and (kind := data[offset]):
+            offsets[kind].append(offset)
+            if not sizes[kind]:
                 record = c_void_p(buffer.ctypes.data + offset)
                 if self._cupti.cuptiActivityGetNextRecord(c_void_p(buffer.ctypes.data), c_size_t(used), byref(record)):
                     break
-                sizes[kinds[offset]] = (record.value or 0) - buffer.ctypes.data - offset
-            offset += sizes[kinds[offset]]
-        return np.array(offsets, np.int64)
+                sizes[kind] = (record.value or 0) - buffer.ctypes.data - offset
+            offset += sizes[kind]
+        return offsets
 
     def _collect(self, context: int, stream: int, address: int, size: int, used: int) -> None:
         """Copy the records out of a buffer that CUPTI has filled. CUPTI calls this, from any thread."""
@@ -287,30 +289,35 @@ class Tracer:
         if buffer is None:  # another profiler lent it
             return
         offsets = self._find_offsets(buffer, used)
-        kinds = buffer[offsets].tobytes()
 
-        def read(layout: np.dtype[np.void], *wanted: int) -> Records:
+        def read(layout: np.dtype[np.void], kind: int) -> Records:
             # Each call of NumPy on a large array hands the GIL to the program and back, which slows the program.
-            count = sum(map(kinds.count, wanted))
-            if not count:
+            if not (starts := offsets.get(kind)):
                 return np.empty(0, layout)
-            starts = offsets if count == len(kinds) else offsets[np.isin(np.frombuffer(kinds, np.uint8), wanted)]
             at_each_byte = np.ndarray(len(buffer) - layout.itemsize + 1, f"V{layout.itemsize}", buffer, strides=(1,))
+            if isinstance(starts, range):
+                return at_each_byte[: starts.stop : starts.step].copy().view(layout)
             return at_each_byte[starts].view(layout)
 
-        records, copies = read(KERNEL, CONCURRENT_KERNEL), read(COPY, MEMCPY, MEMSET)
+        kernels, copies, fills = read(KERNEL, CONCURRENT_KERNEL), read(COPY, MEMCPY), read(COPY, MEMSET)
         for name in ("copyKind", "srcKind", "dstKind"):
-            copies[name][copies["kind"] == MEMSET] = 0
+            fills[name] = 0
         calls, markers = read(CALL, DRIVER), [*_read_markers(read(_MARKER, MARKER))]
-        pointers, which = np.unique(records["name"], return_inverse=True)
         with self._lock:
-            records["name"] = np.array([self._number_name(pointer) for pointer in pointers.tolist()], np.uint64)[which]
-            self._records.append((records, copies))
+            self._number_names(kernels["name"])
+            self._kernels.append(kernels)
+            self._copies += copies, fills
             if len(calls):  # the worker records none, and so never takes them
                 self._calls.append(calls)
             self._markers += markers
-            self.kernel_count += len(records)
+            self.kernel_count += len(kernels)
             self.range_count += len(markers)
+
+    def _number_names(self, pointers: NDArray[np.uint64]) -> None:
+        """Replace the addresses of kernels' names with their positions in `names`."""
+        distinct = sorted(set(pointers.tolist()))
+        positions = np.array([self._number_name(pointer) for pointer in distinct], np.uint64)
+        pointers[:] = positions[np.array(distinct, np.uint64).searchsorted(pointers) if len(distinct) > 1 else ...]
 
     def _number_name(self, pointer: int) -> int:
         """Return the position in `names` of the C string at this address, adding it if it is new."""
@@ -335,12 +342,19 @@ def _read_markers(records: Records) -> Iterator[Marker]:
             yield Marker(time_ns, range_id, thread, None)
 
 
-def _join_in_launch_order(parts: Sequence[Records]) -> Records:
-    """Join records in launch order. As plain bytes, and by `take`, they are moved whole rather than by field."""
-    layout = parts[0].dtype
-    records = np.concatenate([part.view(f"V{layout.itemsize}") for part in parts]).view(layout)
+def _join_as_bytes(parts: Sequence[Records], layout: np.dtype[np.void]) -> Records:
+    """Join records as plain bytes, which NumPy moves whole and without the GIL."""
+    plain = np.dtype((np.void, layout.itemsize))
+    return np.concatenate([np.empty(0, plain), *(part.view(plain) for part in parts)])
+
+
+def _join_in_launch_order(parts: Sequence[Records], layout: np.dtype[np.void]) -> Records:
+    """Join records in launch order."""
+    joined = _join_as_bytes(parts, layout)
+    records = joined.view(layout)
     records["end"][(records["end"] == records["start"]) & (records["start"] > 0)] += 1  # within one tick of the clock
-    return records.take(np.argsort(records["correlationId"], kind="stable"))
+    order = records["correlationId"]
+    return records if (order[:-1] <= order[1:]).all() else joined.take(np.argsort(order, kind="stable")).view(layout)
 
 
 def is_timed(records: Records) -> NDArray[np.bool_]:
