@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,7 +22,7 @@ from workbench.recorder.host_sampler import HostSampler
 from workbench.system.threads import start_hidden_thread
 
 HOLD_US, STEPS = 20_000, 15
-MODULE_FRAME = sys._getframe()
+MODULE_CODE = sys._getframe().f_code
 
 
 class Slow:
@@ -131,7 +132,7 @@ def before_a_short_call():
 def sample_script(function):
     """Sample a function of this file, and return each site's time."""
     sampler = HostSampler(time.monotonic_ns)
-    sampler.finder.find_site(MODULE_FRAME)  # which is on every stack of a script
+    sampler.finder.find_site([(MODULE_CODE, 0)])  # which is on every stack of a script
     sampler.start()
     wait_until(lambda: sampler.samples.times_ns)  # its threads need the GIL to start
     started_ns = time.monotonic_ns()
@@ -260,3 +261,20 @@ def test_a_sparing_sampler_takes_the_gil_for_several_samples_at_once():
     sampler.stop()
     samples = sampler.read(0)
     assert len(samples.stacks.times_ns) < 0.75 * len(samples.times_ns)
+
+
+def test_an_array_is_freed_as_soon_as_the_program_deletes_it():
+    def use(array, depth):
+        if depth:
+            return use(array, depth - 1)
+        time.sleep(0.002)
+        return sum(number for number in range(2000))
+
+    def use_and_delete():
+        for _ in range(200):
+            reference = weakref.ref(array := np.empty(1))
+            use(array, 15)
+            del array
+            assert reference() is None
+
+    sample_script(use_and_delete)

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from workbench.model.host import HostCall
 from workbench.recorder.frame_copier import Reading
 from workbench.recorder.frame_reader import FrameReader, list_positions, read_time_ns
 from workbench.recorder.host_sites import NOWHERE, Place, SiteFinder
-from workbench.system.threads import read_current_frames, start_hidden_thread
+from workbench.system.threads import PythonStack, list_threads, read_stack, start_hidden_thread
 
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
 PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02
@@ -93,12 +93,12 @@ class HostSampler:
             samples.times_ns, samples.site_numbers, samples.threads, [*self.sites], stacks, are_exact, *marks
         )
 
-    def mark(self, frame: FrameType | None) -> None:
+    def mark(self) -> None:
         """Note exactly which line is about to call the driver. After the first calls, only some are noted."""
         self._calls_seen += 1
         if self._calls_seen > FIRST_MARKS and self._chance.random() > LATER_MARK_SHARE:
             return
-        self.mark_sites.append(self._number(self.finder.find_site(frame)))
+        self.mark_sites.append(self._number(self.finder.find_own_site()))
         self.mark_times_ns.append(self._now_ns())
 
     def _number(self, site: HostSite) -> int:
@@ -123,8 +123,8 @@ class HostSampler:
 
     def _take_readings(self) -> None:
         """Look at the working thread's stack, and add a sample for each reading. One with no line gets the stack's."""
-        time_ns, monotonic_ns, frames = self._now_ns(), time.monotonic_ns(), read_current_frames()
-        thread, site = self._choose_thread(frames)
+        time_ns, monotonic_ns = self._now_ns(), time.monotonic_ns()
+        thread, site = self._choose_thread(read_stack(self._main))
         # After longer, the thread may have taken the GIL back and moved on.
         self._are_exact.append(self._now_ns() - time_ns < ALONE_SWITCH_S * 1e9)
         if thread != self._main:
@@ -171,13 +171,12 @@ class HostSampler:
             sys.setswitchinterval(min(wanted_s, self._users_switch_s))
             self._switch_s = sys.getswitchinterval()
 
-    def _choose_thread(self, frames: dict[int, FrameType]) -> tuple[int, HostSite]:
+    def _choose_thread(self, main: PythonStack) -> tuple[int, HostSite]:
         """The main thread and its site, or if it only waits for other threads, the first of those with a site."""
-        main = frames.get(self._main)
         site = self.finder.find_site(main)
-        if site is NOWHERE or any(_is_joining(frame.f_code) for frame in (main, main and main.f_back) if frame):
-            for thread, frame in frames.items():
-                if thread != self._main and (other := self.finder.find_site(frame)) is not NOWHERE:
+        if site is NOWHERE or any(_is_joining(code) for code, _ in main[:2]):
+            for thread in list_threads():
+                if thread != self._main and (other := self.finder.find_site(read_stack(thread))) is not NOWHERE:
                     return thread, other
         return self._main, site
 

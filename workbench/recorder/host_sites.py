@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Iterable
-from types import CodeType, FrameType
+from types import CodeType
 
 from workbench.capture.user_code import is_user_file
 from workbench.measure.host_time import HostSite
 from workbench.model.host import HostCall
 from workbench.recorder.frame_reader import Position
+from workbench.system.threads import PythonStack, read_own_stack
 
 # What a line is doing, by a part of the path and the name of a library function under it. No names match any.
 # The first that matches anywhere in the stack counts.
@@ -17,6 +18,7 @@ _CALLS: tuple[tuple[HostCall, str, tuple[str, ...]], ...] = (
     ("start-up", "/triton/", ("compile", "_do_compile", "_bench", "_init_handles")),
     ("start-up", "/torch/_dynamo/convert_frame.py", ()),
     ("start-up", "/torch/_inductor/", ("compile_fx", "benchmark_all_configs", "precompile")),
+    ("start-up", "/torch/_inductor/runtime/benchmarking.py", ()),
     ("start-up", "/torch/cuda/__init__.py", ("_lazy_init",)),
     ("start-up", "/cupy/cuda/compiler.py", ()),
     ("start-up", "/jax/_src/", ("compile", "backend_compile", "trace_to_jaxpr_dynamic")),
@@ -42,33 +44,36 @@ class SiteFinder:
 
     def __init__(self) -> None:
         self._codes: dict[int, tuple[CodeType, int | None]] = {}  # by id, each with its rank
-        self._lines: dict[Position, int | None] = {}
+        self._lines: dict[tuple[int, int], int | None] = {}  # by a code's id, and an offset in it
         self._is_user_file = functools.cache(is_user_file)  # whose system calls would give the GIL back
 
-    def find_site(self, frame: FrameType | None) -> HostSite:
+    def find_site(self, stack: PythonStack) -> HostSite:
         """The innermost line of the user's code in a stack.
 
         A compiler or a data loader counts even if it is further out and has called back into the user's code. An import
         does not, since a program may do all its work while one of its modules is imported.
         """
         best, place = _NOT_A_CALL, None
-        while frame:
-            code = frame.f_code
+        for code, offset in stack:
             rank = self._rank(code)
             if rank is None:
-                place = place or (code.co_filename, frame.f_lineno or 0, code.co_name)
+                place = place or (code.co_filename, self._find_line(code, offset) or 0, code.co_name)
             elif rank < best and (place is None or rank in _CALLING_BACK):
                 best = rank
-            frame = frame.f_back
         if place is None:
             return NOWHERE
         return HostSite(*place, _CALLS[best][0] if best < _NOT_A_CALL else "python")
 
+    def find_own_site(self) -> HostSite:
+        """The site of the thread that calls this."""
+        return self.find_site(read_own_stack())
+
     def find_place(self, positions: Iterable[Position]) -> Place | None:
         """The innermost line among some positions that is in code that is known to be the user's."""
-        for position in positions:
-            code, rank = self._codes.get(position[0], (None, None))
-            if code and rank is None and (line := self._find_line(code, position)):
+        for code_id, address in positions:
+            code, rank = self._codes.get(code_id, (None, None))
+            offset = address - code_id - CodeType.__basicsize__  # the bytecode follows the object's fields
+            if code and rank is None and (line := self._find_line(code, offset)):
                 return code.co_filename, line, code.co_name
         return None
 
@@ -76,12 +81,10 @@ class SiteFinder:
         """List the code of those positions that are in code that has been seen."""
         return [self._codes[code_id][0] for code_id, _ in positions if code_id in self._codes]
 
-    def _find_line(self, code: CodeType, position: Position) -> int | None:
-        if position not in self._lines:
-            offset = position[1] - id(code) - CodeType.__basicsize__  # the bytecode follows the object's fields
-            lines = (line for start, end, line in code.co_lines() if start <= offset < end)
-            self._lines[position] = next(lines, None)
-        return self._lines[position]
+    def _find_line(self, code: CodeType, offset: int) -> int | None:
+        if (key := (id(code), offset)) not in self._lines:
+            self._lines[key] = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
+        return self._lines[key]
 
     def _rank(self, code: CodeType) -> int | None:
         """None for the user's code. For a library's, its first matching row of `_CALLS`, or one past the last."""

@@ -7,7 +7,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from types import FrameType
 
 from workbench.devices.gpu.cupti import Tracer
 from workbench.devices.gpu.driver_calls import CALLBACK_IDS, DriverCall
@@ -18,7 +17,7 @@ from workbench.measure.trace import KernelKey, Trace
 from workbench.model.profile import Run
 from workbench.recorder.host_sampler import HostSampler
 from workbench.recorder.host_sites import NOWHERE
-from workbench.system.threads import read_current_frames
+from workbench.system.threads import list_threads, read_stack
 
 # In a loop of tiny launches, the host is the limit and all watching slows it. So if a program launches this fast, it is
 # sampled less often, and its launch calls are recorded only for NVTX ranges.
@@ -63,15 +62,15 @@ class HostWatcher:
             self._traces_launches = are_needed
             self.tracer.trace_calls([DriverCall.LAUNCH], on=are_needed)
 
-    def note_launch(self, kernel: KernelKey, frame: FrameType) -> None:
+    def note_launch(self, kernel: KernelKey) -> None:
         """Note the line from which a kernel is being launched.
 
         PyTorch launches a backward pass from a thread of its own, for the thread that waits in `backward`.
         """
-        site = self.sampler.finder.find_site(frame)
+        site = self.sampler.finder.find_own_site()
         if site is NOWHERE and "torch" in sys.modules:
-            frames = read_current_frames().values()
-            waiting = [item for item in frames if "/torch/autograd/" in item.f_code.co_filename]
+            stacks = map(read_stack, list_threads())
+            waiting = [stack for stack in stacks if stack and "/torch/autograd/" in stack[0][0].co_filename]
             site = self.sampler.finder.find_site(waiting[0]) if len(waiting) == 1 else site
         self._launch_sites[kernel].append(site)
 

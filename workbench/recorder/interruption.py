@@ -4,11 +4,10 @@ import os
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable
 
 from workbench.protocol.channel import leave
-from workbench.system.threads import read_current_frames
+from workbench.system.threads import read_stack
 
 HANDLER_S = 4.0  # a program may go on launching for so long after its own signal handler was called
 INSIST_S = 2.0  # a program that catches the exception and goes on launching is interrupted again
@@ -126,6 +125,4 @@ def _find_handled_signal() -> signal.Signals | None:
 
 def _is_waiting_for_threads() -> bool:
     """Whether the main thread has ended, and Python is waiting for the program's other threads."""
-    frame = read_current_frames().get(_main_thread_id())
-    callers = traceback.walk_stack(frame) if frame else ()
-    return any(caller.f_code is vars(threading)["_shutdown"].__code__ for caller, _ in callers)
+    return any(code is vars(threading)["_shutdown"].__code__ for code, _ in read_stack(_main_thread_id()))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -225,7 +224,7 @@ class RunRecorder(HookObserver):
         if self.on_gpu_use:
             self.on_gpu_use()
         if self.host:
-            self.host.note_launch(captured.key, sys._getframe(1))
+            self.host.note_launch(captured.key)
         # On a GPU, the worker's tools would slow the program while it is being timed.
         if not self.timer and not captured.calls and captured.snapshots and len(self._announced) < MOST_ANNOUNCED:
             event = KernelLaunched(captured.ptx(), captured.entry, captured.max_registers)
@@ -236,7 +235,7 @@ class RunRecorder(HookObserver):
     def transferring(self) -> None:
         """Note the line that starts a copy."""
         if self.host:
-            self.host.sampler.mark(sys._getframe(1))
+            self.host.sampler.mark()
 
     def profiling(self, on: bool) -> None:
         """Follow `cuda.profile_start` and `profile_stop`. What came before the first start is dropped."""

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from workbench.capture.cuda_cpp.host_lines import MOST_FRAMES, HostLines
 from workbench.model.errors import TargetError
-from workbench.system.threads import read_current_frames, start_hidden_thread
+from workbench.system.threads import read_stack, start_hidden_thread
 
 _INTERRUPTED, _POLL_S = 130, 0.1
 _GPU_WAIT_S = 2.0  # in which the recorder ends a cancelled program whose kernel hangs. Handing over would wait for that
@@ -71,7 +71,7 @@ def watch_program(library: ctypes.CDLL, lines: HostLines, runs_main: CodeType, i
         select.select([crashes], [], [], _GPU_WAIT_S if is_on_gpu else 0)
         while not select.select([crashes], [], [], 0)[0]:
             time.sleep(_POLL_S)
-            if read_current_frames()[main_thread].f_code is runs_main:
+            if read_stack(main_thread)[0][0] is runs_main:
                 fail_program(KeyboardInterrupt())
         _end_crashed(os.read(crashes, _CRASH.size), lines)
 
