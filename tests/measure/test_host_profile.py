@@ -10,6 +10,7 @@ from workbench.devices.gpu.cupti import CALL, COPY, COPY_KINDS, KERNEL, PAGEABLE
 from workbench.devices.gpu.driver_calls import CALLBACK_IDS, DriverCall, Marker
 from workbench.measure.host_profile import add_host_profile
 from workbench.measure.host_time import HostSamples, HostSite, Sightings
+from workbench.measure.spans import Spans
 from workbench.measure.trace import Trace
 from workbench.model.timeline import Activity, unpack
 
@@ -26,7 +27,7 @@ class Program:
         self.now_ns = self.gpu_free_ns = 0
         self.trace, self.names, self.stretches, self.markers = Trace(0), [], [], []
         self.kernels, self.copies, self.calls = [], [], []
-        self.first_lines, self.marks = {}, []
+        self.first_lines, self.marks, self.tuning = {}, [], Spans.merge([], [])
 
     def work(self, line, time_ns, call="python"):
         self.now_ns += time_ns
@@ -85,7 +86,12 @@ class Program:
         self.trace.add(kernels[:0], np.empty(0, COPY), self.names, self.now_ns)
         names = [name for name, _ in self.trace.kernels]
         result, self.launched_from = add_host_profile(
-            self.trace.finish(run()), self.trace, self.take_samples(), names, self.first_lines if hooked else {}
+            self.trace.finish(run()),
+            self.trace,
+            self.take_samples(),
+            names,
+            self.first_lines if hooked else {},
+            self.tuning,
         )
         self.lines = {item.line: item for item in result.host_lines}
         return result
@@ -111,6 +117,32 @@ def test_start_up_is_left_out_and_the_step_is_found(program):
     assert steady.start_ns > 900 * MS
     assert (steady.steps, steady.step_ns) == (47, 4 * MS)
     assert (steady.kernels_ns, steady.idle_ns) == ({"1": 47 * MS}, 3 * 47 * MS)
+
+
+def play_tuning(program):
+    program.work(1, 100 * MS, "start-up")
+    started_ns = program.now_ns
+    for _ in range(500):
+        program.launch(2, "fill", 50 * US)
+        program.launch(2, "move", 50 * US)
+        program.work(2, 200 * US, "start-up")
+    program.tuning = Spans.merge([started_ns], [program.now_ns])
+
+
+def test_an_auto_tuners_loop_is_not_taken_for_the_programs(program):
+    play_tuning(program)
+    for _ in range(20):
+        play_step(program)
+    steady = program.finish().steady
+    assert (steady.steps, steady.loop_steps, steady.step_ns, steady.kernels_ns) == (18, 20, 4 * MS, {"1": 18 * MS})
+
+
+def test_a_program_whose_only_loop_is_an_auto_tuners_has_no_step(program):
+    play_tuning(program)
+    for _ in range(3):
+        play_step(program)
+    steady = program.finish().steady
+    assert (steady.steps, steady.kernels_ns) == (0, {"1": 3 * MS})
 
 
 def test_time_follows_the_samples_and_a_launchs_line_follows_the_stacks(program, monkeypatch):

@@ -116,7 +116,7 @@ def test_times_arrive_while_the_gpu_is_never_idle(script):
                 run.kernels[0].value("total_time_ns") for run in session.profile.runs if run.kernels and not run.stopped
             )
 
-        session = Session(Settings(scope=Scope(duration_s=3.5)), changed, output=lambda _: None)
+        session = Session(Settings(scope=Scope(duration_s=4.5)), changed, output=lambda _: None)
         body = "values = cuda.device_array(2**24, np.float32)\nwhile True: double[2**16, 256](values)"
         [made] = await session.run(script(body))
         await session.close()

@@ -26,11 +26,17 @@ FileLine = tuple[str, int]
 
 
 def add_host_profile(
-    run: Run, trace: Trace, samples: HostSamples, names: Sequence[str], launch_sites: Mapping[int, Sequence[HostSite]]
+    run: Run,
+    trace: Trace,
+    samples: HostSamples,
+    names: Sequence[str],
+    launch_sites: Mapping[int, Sequence[HostSite]],
+    tuning: Spans,
 ) -> tuple[Run, dict[int, tuple[Line, ...]]]:
     """Return the run with the host's figures, and by kernel id the lines that launched it.
 
-    `names` gives each kernel id's name. `launch_sites` holds the lines of its first calls, if hooks saw them.
+    `names` gives each kernel id's name. `launch_sites` holds the lines of its first calls, if hooks saw them. In the
+    spans of `tuning`, an auto-tuner was timing kernels.
     """
     assert run.timeline
     timeline, calls = run.timeline, trace.driver_calls()
@@ -40,7 +46,7 @@ def add_host_profile(
     start_up = Spans.merge(samples.starts_ns[in_start_up], samples.times_ns[in_start_up])
     steady = None
     totals: dict[FileLine, LineTotals] = {}
-    if part := find_steady_part(timeline.chunks, names, start_up, launch_sites):
+    if part := find_steady_part(timeline.chunks, names, start_up, tuning, launch_sites):
         steady, totals = charge_time(timeline.chunks, part, samples, calls, trace.copy_rows())
 
     kept = sorted(totals, key=lambda key: -_importance(totals[key]))[:MOST_LINES]

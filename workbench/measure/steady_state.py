@@ -1,7 +1,7 @@
 """Separates a run's start-up from the part that repeats, and finds its step."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from workbench.analysis.program.overlap import split_at_idle
 from workbench.analysis.program.totals import group_indices
 from workbench.measure.spans import Spans, Times
-from workbench.model.timeline import HOST, Activity
+from workbench.model.timeline import HOST, Activity, Events
 
 LEAST_CALLS = 4  # of a kernel that marks the steps: one step to warm up, and two whole ones
 MOST_OF_THE_WORK = 0.7  # of the launches and of the GPU's time must lie in a loop, for its step to be the program's
@@ -37,17 +37,21 @@ class _Calls:
 
 
 def find_steady_part(
-    chunks: Sequence[bytes], names: Sequence[str], start_up: Spans, first_lines: Mapping[int, Sequence[Hashable]]
+    chunks: Sequence[bytes],
+    names: Sequence[str],
+    start_up: Spans,
+    tuning: Spans,
+    first_lines: Mapping[int, Sequence[Hashable]],
 ) -> SteadyPart | None:
     """The steady part of a timeline, or None if the GPU did nothing.
 
     `names` gives each kernel id's name, since a loop may change a kernel's launch shape. `start_up` holds the spans in
-    which the host was seen importing, compiling or auto-tuning. `first_lines` gives, by kernel id, the lines that
-    made its first calls.
+    which the host was seen importing, compiling or auto-tuning, and `tuning` those in which the GPU's work was an
+    auto-tuner's. `first_lines` gives, by kernel id, the lines that made its first calls.
     """
     calls: dict[str, _Calls] = {}
-    overhead, compiling, work_ns = [], [start_up], []
-    for events in split_at_idle(chunks):
+    overhead, compiling, work_ns = [], [start_up, tuning], []
+    for events in _leave_out_tuning(chunks, tuning):
         starts, what = events["start_ns"], events["what"]
         ends = starts + events["duration_ns"]
         is_overhead = (what == Activity.CAPTURING) | (what == Activity.UNRECORDED)
@@ -69,7 +73,7 @@ def find_steady_part(
     if marker := _choose_marker(calls, left_out):
         marker_ids = [number for number, name in enumerate(names) if name == marker]
         edges_ns = np.concatenate(
-            [item["start_ns"][np.isin(item["what"], marker_ids)] for item in split_at_idle(chunks)]
+            [item["start_ns"][np.isin(item["what"], marker_ids)] for item in _leave_out_tuning(chunks, tuning)]
         )
         if len(marker_ids) == 1:
             edges_ns = edges_ns[:: _count_calls_in_step(first_lines.get(marker_ids[0], ()))]
@@ -79,6 +83,13 @@ def find_steady_part(
             return part._replace(loop_steps=len(edges_ns))
     spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(left_out)
     return SteadyPart(spans, np.empty(0, np.int64)) if spans.total_ns else None
+
+
+def _leave_out_tuning(chunks: Sequence[bytes], tuning: Spans) -> Iterator[Events]:
+    """Yield the timeline in parts, without the GPU's work that started while an auto-tuner was timing kernels."""
+    for events in split_at_idle(chunks):
+        is_tuners = (tuning.covered_ns(events["start_ns"], events["start_ns"] + 1) > 0) & (events["stream"] != HOST)
+        yield events.compress(~is_tuners) if is_tuners.any() else events
 
 
 def _choose_marker(calls: dict[str, _Calls], left_out: Spans) -> str | None:

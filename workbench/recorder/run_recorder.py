@@ -29,7 +29,7 @@ from workbench.recorder.interruption import Interrupter
 from workbench.recorder.notes import RecordingFacts, write_notes
 from workbench.system.threads import start_hidden_thread
 
-TICK_S, UPDATE_S, SPARING_UPDATE_S = 0.05, 0.5, 2.0
+TICK_S, UPDATE_S, SPARING_UPDATE_S = 0.05, 0.5, 1.0
 UPDATE_SHARE = 0.01  # of the program's time, at most
 GIVE_WAY_S = 2.0  # a study that leaves the GPU idle for so long releases the GPU lock, until its next launch
 MOST_ANNOUNCED = 8  # kernels. In a program that has many more, most would be disassembled for nothing

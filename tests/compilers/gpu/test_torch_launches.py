@@ -64,3 +64,11 @@ def test_a_small_tensor_in_a_huge_segment_is_copied_alone(tmp_path):
     assert profiled.results == {"mean": "8.0"}, profiled.done.stderr
     [kernel] = profiled.run["kernels"]
     assert_replayed(kernel)
+
+
+@pytest.mark.parametrize("tuner", ["triton", "inductor"])
+def test_the_steady_state_is_the_programs_loop_and_not_its_auto_tuners(tmp_path, tuner):
+    profiled = gpuwb(tmp_path, "run", PROGRAMS / "auto_tuned.py", "--", tuner)
+    assert profiled.results == {"right": "True"}, profiled.done.stderr
+    assert max(kernel["calls"] for kernel in profiled.run["kernels"]) > 50
+    assert 20 <= profiled.run["steady"]["steps"] <= 30
