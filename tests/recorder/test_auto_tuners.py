@@ -10,17 +10,21 @@ TRITON = {
     "autotuner.py": "from triton.testing import do_bench\ndef _bench(*arguments):\n    do_bench(*arguments)\n",
 }
 PROGRAM = """
-import sys
+import functools, sys, threading
 sys.path.insert(0, {folder!r})
 from triton import autotuner, testing
 
-{timer}(lambda: double[2, 32](values), 200)
+def in_thread(*arguments):  # with none of the program's frames, as in PyTorch's backward pass
+    (thread := threading.Thread(target=autotuner._bench, args=arguments)).start()
+    thread.join()
+
+{timer}(functools.partial(double[2, 32], values), 200)
 for _ in range(7):
     double[2, 32](values)
 """
 
 
-@pytest.mark.parametrize(("timer", "steps"), [("autotuner._bench", 10), ("testing.do_bench", 210)])
+@pytest.mark.parametrize(("timer", "steps"), [("autotuner._bench", 10), ("in_thread", 10), ("testing.do_bench", 210)])
 def test_only_the_programs_own_calls_are_steps(clockwork, tmp_path, timer, steps):
     (package := tmp_path / "site-packages" / "triton").mkdir(parents=True)
     for name, text in TRITON.items():

@@ -18,7 +18,6 @@ _CALLS: tuple[tuple[HostCall, str, tuple[str, ...]], ...] = (
     ("start-up", "/triton/", ("compile", "_do_compile", "_bench", "_init_handles")),
     ("start-up", "/torch/_dynamo/convert_frame.py", ()),
     ("start-up", "/torch/_inductor/", ("compile_fx", "benchmark_all_configs", "precompile")),
-    ("start-up", "/torch/_inductor/runtime/benchmarking.py", ()),
     ("start-up", "/torch/cuda/__init__.py", ("_lazy_init",)),
     ("start-up", "/cupy/cuda/compiler.py", ()),
     ("start-up", "/jax/_src/", ("compile", "backend_compile", "trace_to_jaxpr_dynamic")),

@@ -18,7 +18,7 @@ from workbench.measure.host_time import HostSite
 from workbench.measure.spans import Spans
 from workbench.measure.trace import KernelKey, Trace
 from workbench.model.profile import Run
-from workbench.recorder.auto_tuners import wrap_timing_loops
+from workbench.recorder.auto_tuners import TuningLog, log_tuning
 from workbench.recorder.host_sampler import HostSampler
 from workbench.recorder.host_sites import NOWHERE
 from workbench.system.threads import list_threads, read_stack
@@ -35,7 +35,7 @@ class HostWatcher:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.sampler = tracer, HostSampler(tracer.now_ns)
         self._launch_sites: dict[KernelKey, list[HostSite]] = defaultdict(list)
-        self._tuning_ns: list[tuple[int, int]] = []  # each span's start and end
+        self._tuning = TuningLog(tracer.now_ns, [])
         self._ranges_before = tracer.range_count
         self._last_count = tracer.kernel_count, time.monotonic()
         self._traces_launches = True
@@ -48,23 +48,13 @@ class HostWatcher:
         self.tracer.trace_calls(CALLBACK_IDS, on=True)
         self.sampler.start(self._adapt_to_launch_rate)
         try:
-            with wrap_timing_loops(self._noting_tuning):
+            with log_tuning(self._tuning):
                 yield
         finally:
             if os.getpid() == pid:  # a forked child has no sampling thread
                 self.sampler.stop()
                 self.tracer.is_sparing = False
                 self.tracer.trace_calls(CALLBACK_IDS, on=False)
-
-    @contextlib.contextmanager
-    def _noting_tuning(self) -> Iterator[None]:
-        """Note the time inside this context, if an auto-tuner has entered it."""
-        start_ns, is_tuner = self.tracer.now_ns(), self.sampler.finder.find_own_site().call == "start-up"
-        try:
-            yield
-        finally:
-            if is_tuner:
-                self._tuning_ns.append((start_ns, self.tracer.now_ns()))
 
     def _adapt_to_launch_rate(self) -> None:
         """Watch less closely while the program launches very fast."""
@@ -94,6 +84,6 @@ class HostWatcher:
         """Return a finished run with the host's figures, and its kernels with the lines that launched them."""
         names = [entry for entry, _ in trace.kernels]
         sites = {trace.kernels[key].id: found for key, found in self._launch_sites.items() if key in trace.kernels}
-        tuning = Spans.merge(*(np.array(self._tuning_ns).reshape(-1, 2) - trace.started_ns).T)
+        tuning = Spans.merge(*(np.array(self._tuning.spans_ns).reshape(-1, 2) - trace.started_ns).T)
         run, lines = add_host_profile(run, trace, self.sampler.read(trace.started_ns), names, sites, tuning)
         return run, [dataclasses.replace(item, launched_from=lines.get(item.traced.id, ())) for item in kernels]

@@ -42,7 +42,7 @@ def read_stack(thread: int) -> PythonStack:
     """Read a thread's stack, which is empty if it has ended.
 
     A frame holds the program's arrays, so they would outlive a `del` if the program ran while this had one. Iterators
-    that are written in C do it all, and never give up the GIL.
+    that are written in C do it all, and give up the GIL only to an audit hook.
     """
     return _list_at_once(_walk_stack(map(methodcaller("get", thread), starmap(sys._current_frames, [()]))))
 
