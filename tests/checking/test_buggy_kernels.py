@@ -247,6 +247,23 @@ def flag_read_by_threads_that_did_not_set_it():
     kernel[1, 64](count(64))
 
 
+@expect("race", array="swapped", is_lost_update=False)
+def flag_cleared_for_the_next_turn_while_it_is_tested():
+    @cuda.jit
+    def kernel(a):
+        swapped, t = cuda.shared.array(1, np.int32), cuda.threadIdx.x
+        while True:
+            swapped[0] = 0  # bug
+            cuda.syncthreads()
+            if a[t] == 5:
+                a[t], swapped[0] = 0, 1
+            cuda.syncthreads()
+            if swapped[0] == 0:  # bug
+                break
+
+    kernel[1, 64](count(64))
+
+
 @expect("race", array="taken", is_lost_update=True)
 def claim_without_an_atomic():
     @cuda.jit

@@ -64,6 +64,40 @@ def test_thrust_struct_copies_and_swap_loops_raise_no_alarm(gpuwb):
 
 @needs_compiler
 @pytest.mark.slow
+def test_reads_that_only_the_compiler_makes_raise_no_alarm(gpuwb):
+    _, run = gpuwb("check", "optimised.cu")
+    assert not run.get("unchecked")
+    assert [(bug["kernel"], bug["kind"], bug["offset_bytes"]) for bug in run["bugs"]] == [
+        ("bad_field", "race", 8),
+        ("bad_guard", "uninitialized", 11 * 4),
+        ("bad_transpose", "uninitialized", 24 * 33 * 4),
+    ]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_only_a_bad_address_is_reported_in_a_librarys_kernel(gpuwb, tmp_path):
+    (tmp_path / "main.cu").write_text("""
+        #include <thrust/device_vector.h>
+        #include <thrust/find.h>
+        int main() {
+            thrust::device_vector<int> values(3001);
+            thrust::find(values.begin(), values.end(), 77);
+            thrust::fill(values.begin(), values.end() + 1, 0);
+        }""")
+    [bug] = gpuwb("check", "main.cu")[1]["bugs"]
+    assert (bug["kind"], bug["offset_bytes"]) == ("bounds", 3001 * 4)
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_an_overrun_of_dynamic_shared_memory_faults_with_checks_as_it_does_without(gpuwb):
+    checked, unchecked = (gpuwb("run", "unusual.cu", *words, "--", "short")[1] for words in ([], ["--no-check"]))
+    assert checked["error"] == unchecked["error"] and "thread (16, 0, 0)" in checked["error"]
+
+
+@needs_compiler
+@pytest.mark.slow
 def test_further_files_and_a_function_that_the_emulator_lacks(gpuwb, tmp_path):
     (tmp_path / "main.cu").write_text(
         "void fill(int *);\nint main() { int *a; cudaMalloc(&a, 64); fill(a); cudaGraphCreate(0, 0); }"

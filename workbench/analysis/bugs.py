@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from workbench.analysis.languages import put_in_cpp
-from workbench.model.profile import TORCH_COMPILE, TRITON, Bug, BugThread, Dim3, Line
+from workbench.model.profile import CUDA_CPP, CUPY, TORCH_COMPILE, TRITON, Bug, BugThread, Dim3, Line
 
 _KIND_ORDER = ("barrier", "bounds", "race", "uninitialized")  # a bug of an earlier kind often causes a later one
 _SCOPE_ORDER = ("grid", "block", "warp", None)
@@ -155,7 +155,8 @@ def suggest_cure(bug: Bug) -> str:
     if bug.compiler in (TRITON, TORCH_COMPILE):
         return _suggest_cure_in_triton(bug)
     cure = _suggest_cure_in_numba(bug)
-    return put_in_cpp(cure) if bug.is_cpp or any(line.is_cpp for line in bug.lines) else cure
+    is_cpp = bug.is_cpp or bug.compiler in (CUDA_CPP, CUPY) or any(line.is_cpp for line in bug.lines)
+    return put_in_cpp(cure) if is_cpp else cure
 
 
 def _suggest_cure_in_triton(bug: Bug) -> str:

@@ -75,7 +75,7 @@ class _DriverKernel(WatchedKernel):
             else:
                 call = dataclasses.replace(call, arguments=[*call.arguments, *reached])
         parts = captured.entry, captured.shape, call.params, call.buffers, call.names, captured.name
-        return LaunchToCheck(self._ptx_to_check, *parts, self._variables)
+        return LaunchToCheck(self._ptx_to_check, *parts, self._variables, compiler=self.captured.compiler)
 
     @functools.cached_property
     def _ptx_to_check(self) -> str:

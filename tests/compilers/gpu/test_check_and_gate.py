@@ -60,3 +60,10 @@ def test_the_gate_fails_a_cupy_script_whose_kernel_became_strided(tmp_path):
     gate = compared.document["gate"]
     assert (compared.done.returncode, gate["result"]) == (3, "regression"), gate
     assert any("gather" in str(check) and check["result"] == "regression" for check in gate["checks"]), gate
+
+
+@needs_nvcc
+def test_reads_that_only_the_compiler_makes_raise_no_alarm(tmp_path):
+    checked = gpuwb(tmp_path, "check", PROGRAMS.parents[1] / "programs" / "optimised.cu")
+    assert [bug["kernel"] for bug in checked.run["bugs"]] == ["bad_field", "bad_guard", "bad_transpose"]
+    assert not {"guarded_sum", "spare_field"} & {*checked.run.get("unchecked", ())}

@@ -74,7 +74,7 @@ class LaunchChecker:
         values["reports"] = kernel.reports.address
         params = [*launch.params, *(values[name].to_bytes(8, "little") for name in kernel.ptx.params)]
         shape = launch.shape
-        if plan.has_block_state:
+        if "block_state_at" in kernel.ptx.params:
             shape = Shape(shape.grid, shape.block, values["block_state_at"] + BlockState.SIZE)
 
         variables = {

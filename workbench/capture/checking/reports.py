@@ -50,8 +50,13 @@ class ReportReader:
 
     @property
     def bugs(self) -> list[Bug]:
-        """The bugs, without those that only follow from another."""
+        """The bugs, without those that only follow from another.
+
+        Thrust and CUB race and read padding where it does no harm, so in their own code only bad addresses count.
+        """
         found = [self._found[number] for number in sorted(self._found)]
+        if any("/cub/" in file or "/thrust/" in file for file in self._plan.lines.names):
+            found = [(bug, region) for bug, region in found if bug.lines or bug.kind == "bounds"]
         is_out_of_step = any(bug.kind == "barrier" for bug, _ in found)
         causes = self._find_races_behind_barriers()
         # Whether a load that races comes before the store depends on the schedule.

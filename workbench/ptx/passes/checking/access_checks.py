@@ -261,12 +261,15 @@ class AccessChecks:
             text += f"or.b64 %d_record, %d_own, {flags};\n{self.out.load('%d_floor', 'floor')}"
         if access.kind == "store" and not access.is_update:
             text += self._write_value_hash(instruction)
-        for granule in range(access.width_bytes // region.granule_bytes):
+        has_parts = access.width_bytes > region.granule_bytes
+        text += "mov.b64 %d_worst_at, 0;" if has_parts else ""
+        for granule, start in enumerate(range(0, access.width_bytes, region.granule_bytes)):
             if granule:
                 text += f"add.u64 %d_cell, %d_cell, {RECORD_BYTES};"
+            if access.dropped_bytes.issuperset(own_bytes := range(start, start + region.granule_bytes)):
+                continue
             text += self._write_granule_check(access, region)
-            start = granule * region.granule_bytes
-            if access.idle_bytes.issuperset(range(start, start + region.granule_bytes)):
+            if access.idle_bytes.issuperset(own_bytes):
                 text += f"setp.eq.b64 %p_bad, %d_result, {Problem.UNWRITTEN};\n@%p_bad mov.b64 %d_result, 0;"
             if granule and access.kind == "store":  # it may repeat a store in each
                 text += f"""
@@ -274,8 +277,10 @@ class AccessChecks:
                     setp.lt.u64 %p_repeat, %d_bits, {Problem.LEAST_RECORD};
                     selp.b64 %d_result, %d_bits, %d_result, %p_repeat;
                 """
+            if granule:
+                text += f"setp.gt.u64 %p_bad, %d_result, %d_problem;\n@%p_bad mov.b64 %d_worst_at, {start};"
             text += "max.u64 %d_problem, %d_problem, %d_result;"
-        return text
+        return text + ("add.u64 %d_offset, %d_offset, %d_worst_at;" if has_parts else "")
 
     def _write_granule_check(self, access: CheckedAccess, region: CheckedRegion) -> str:
         """Write the check of the records at `%d_cell`, which sets `%d_result`."""

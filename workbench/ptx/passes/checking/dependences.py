@@ -5,8 +5,17 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from workbench.ptx import effects
-from workbench.ptx.cfg import Flow
-from workbench.ptx.syntax import Function, Immediate, Instruction, Operand, Register, list_registers
+from workbench.ptx.cfg import Flow, postorder
+from workbench.ptx.syntax import (
+    TYPE_BYTES,
+    Function,
+    Immediate,
+    Instruction,
+    Operand,
+    Register,
+    iter_leaves,
+    list_registers,
+)
 
 _THREAD_NUMBERS = ("%tid", "%laneid", "%warpid")
 _CHOICES = frozenset({"min", "max", "selp", "mov", "cvt"})
@@ -93,6 +102,46 @@ class Dependences:
         """Tell whether nothing is done with a register's value, unless it is stored."""
         readers = self.readers[name]
         return all(item.opcode == "st" and effects.address_of(item).base != Register(name) for item in readers)
+
+    def find_dropped_bytes(self, load: Instruction, width_bytes: int) -> frozenset[int]:
+        """Find the bytes that a load fetches only because they lie beside those that are used."""
+        elements = list(iter_leaves(load.operands[0])) if load.opcode == "ld" else []
+        used: set[int] = set()
+        for number, element in enumerate(elements):
+            size = width_bytes // len(elements)
+            if isinstance(element, Register):
+                own = self._find_used_bytes(element.name, set())
+                own |= {size - 1} if max(own, default=0) >= size and load.types[-1][0] == "s" else set()  # the sign
+                used.update(number * size + at for at in own if at < size)
+        return frozenset(range(width_bytes)) - used if used else frozenset()
+
+    def _find_used_bytes(self, name: str, seen: set[str]) -> set[int]:
+        """Find the bytes of a register that matter to its readers. `seen` holds the registers that it is a copy of."""
+        used: set[int] = set()
+        seen.add(name)
+        for reader in self.readers[name]:
+            result, types = reader.operands[0] if reader.operands else None, reader.types
+            if reader.opcode == "cvt" and "sat" not in reader.modifiers and all(kind[0] in "us" for kind in types):
+                used.update(range(min(TYPE_BYTES[kind] for kind in types)))
+            elif reader.opcode == "and" and isinstance(mask := reader.operands[2], Immediate):
+                used.update(at for at in range(8) if int(mask.value) >> 8 * at & 0xFF)
+            elif reader.opcode == "mov" and reader.operands[1] == Register(name) and isinstance(result, Register):
+                used |= set() if result.name in seen else self._find_used_bytes(result.name, seen)
+            elif reader.opcode == "mov" and reader.operands[1] == Register(name) and result:  # into a vector's parts
+                parts, size = list(iter_leaves(result)), TYPE_BYTES[types[0]]
+                is_read = [isinstance(part, Register) and bool(self.readers[part.name]) for part in parts]
+                used.update(at for at in range(size) if is_read[at * len(parts) // size])
+            else:
+                return set(range(16))
+        return used
+
+    def always_precedes(self, earlier: Instruction, later: Instruction) -> bool:
+        """Tell whether every way to one instruction passes another. The test that ends a loop's turn does not."""
+        flow, first, second = self._flow, self._block_numbers[earlier], self._block_numbers[later]
+        if first == second:
+            instructions = flow.blocks[first].instructions
+            return instructions.index(earlier) < instructions.index(later)
+        return not first or second not in postorder(0, [*flow.successors, []], {*range(flow.end)} - {first})
 
     def trace(self, operand: Operand) -> list[Instruction]:
         """List the instructions from which an operand is computed, going no further back than a load."""

@@ -1,7 +1,7 @@
 """Recognises plain loads and stores that do not follow the memory model's rules, but are correct all the same."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from workbench.ptx import effects
 from workbench.ptx.accesses import Access, AddressRange
@@ -208,8 +208,10 @@ class Idioms:
         """
         halves = {}
         for store in (item for item in self._accesses if item.opcode == "st"):
-            inputs = *self.flow.list_loads(store.operands[1]), *self.flow.list_tested_loads(store)
-            own = (item for item in inputs if self._places[item] == self._places[store])
+            place = self._places[store]
+            tests = (item for item in self.flow.list_tested_loads(store) if self._places[item] == place)
+            own = [item for item in self.flow.list_loads(store.operands[1]) if self._places[item] == place]
+            own += [item for item in tests if self.flow.always_precedes(item, store)]
             halves[store] = [item for item in own if not self.flow.is_left_to_one_thread(store, item)]
         updated = {self._places[store] for store, loads in halves.items() if loads}
         found = set()
@@ -249,21 +251,27 @@ class Idioms:
                 yield from ((item, swap) for item in inputs if item.opcode == "ld" and self._is_same_array(item, swap))
 
     def find_struct_copies(self) -> set[Instruction]:
-        """Find the loads that seem to copy a struct whole, padding and all: several from one pointer, only stored."""
-        by_pointer = defaultdict(list)
+        """Find the loads that seem to copy a struct whole, padding and all: of adjacent fields, only stored."""
+        spans = {}
         for load in (item for item in self._accesses if item.opcode == "ld"):
             if all(map(self.flow.is_only_stored, effects.list_written(load))):
-                by_pointer[effects.address_of(load).base].append(load)
-        copies = (loads for loads in by_pointer.values() if sum(len(effects.list_written(item)) for item in loads) > 1)
-        return {load for loads in copies for load in loads}
+                start = effects.address_of(load)
+                spans[load] = start, replace(start, offset=start.offset + self._accesses[load].width_bytes)
+        starts, ends = {start for start, _ in spans.values()}, {end for _, end in spans.values()}
+        return {
+            load
+            for load, (start, end) in spans.items()
+            if start in ends or end in starts or len(effects.list_written(load)) > 1
+        }
 
     def find_idle_bytes(self, load: Instruction, width_bytes: int) -> frozenset[int]:
-        """Find the bytes of a vector load that are at most stored again, as a `float4`'s spare fourth field is."""
+        """Find the bytes that a load drops, or as part of a vector only stores again, as a `float4`'s spare field."""
         elements = list(iter_leaves(load.operands[0])) if load.opcode == "ld" else []
+        dropped = self.flow.find_dropped_bytes(load, width_bytes)
         if len(elements) < 2:
-            return frozenset()
+            return dropped
         is_idle = [not isinstance(item, Register) or self.flow.is_only_stored(item.name) for item in elements]
-        return frozenset(at for at in range(width_bytes) if is_idle[at * len(elements) // width_bytes])
+        return dropped.union(at for at in range(width_bytes) if is_idle[at * len(elements) // width_bytes])
 
     def _is_same_array(self, first: Instruction, second: Instruction) -> bool:
         """Tell whether two accesses are known to reach the same arrays."""

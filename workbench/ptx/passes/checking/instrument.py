@@ -8,6 +8,7 @@ from workbench.ptx.passes.checking import markers
 from workbench.ptx.passes.checking.access_checks import AccessChecks
 from workbench.ptx.passes.checking.access_routines import write_report_routine
 from workbench.ptx.passes.checking.idioms import is_fence
+from workbench.ptx.passes.checking.layout import BlockState
 from workbench.ptx.passes.checking.output import EXIT, CheckedBody, CheckedPtx
 from workbench.ptx.passes.checking.plan import WARP_EXCHANGES, CheckPlan, is_barrier, is_grid_sync, is_syncwarp
 from workbench.ptx.passes.checking.shuffle_checks import ShuffleChecks
@@ -32,7 +33,12 @@ def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool, on_copie
         module = replace(module, variables=(*module.variables, dynamic))
     variables = tuple(replace(item, align=16) if item is dynamic else item for item in module.variables)
 
-    instrumenter = _Instrumenter(plan, suppress, on_copies, dynamic.name)
+    # Where a bad access is made, it must fault as it would have, and not land in the block's state.
+    is_state_static = not (suppress or on_copies) and any(region.is_dynamic for region in plan.regions)
+    state = Variable("shared", "b8", "wb_block", 8, BlockState.SIZE) if is_state_static else dynamic
+    variables += (state,) if is_state_static else ()
+
+    instrumenter = _Instrumenter(plan, suppress, on_copies, state)
     instrumenter.add_body()
     routines = [write_report_routine(plan.layout, count) for count in sorted(instrumenter.out.detail_counts)]
     routines += write_sync_routines(plan)
@@ -51,9 +57,9 @@ def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool, on_copie
 class _Instrumenter:
     """Goes through a kernel's statements, and has the checks of each written."""
 
-    def __init__(self, plan: CheckPlan, suppress: bool, on_copies: bool, dynamic_shared: str) -> None:
+    def __init__(self, plan: CheckPlan, suppress: bool, on_copies: bool, state: Variable) -> None:
         self.plan, self.out = plan, CheckedBody(plan)
-        self.accesses, self.syncs = AccessChecks(self.out, suppress, on_copies), SyncChecks(self.out, dynamic_shared)
+        self.accesses, self.syncs = AccessChecks(self.out, suppress, on_copies), SyncChecks(self.out, state)
         self.shuffles = ShuffleChecks(self.out)
 
     def add_body(self) -> None:

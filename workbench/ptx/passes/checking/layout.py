@@ -90,7 +90,7 @@ class Problem(IntEnum):
 
 
 class BlockState(IntEnum):
-    """Byte offsets in the state of a block, which follows the kernel's dynamic shared memory."""
+    """Byte offsets in the state of a block, in shared memory."""
 
     ARRIVAL = 0  # the latest barrier: its count, its site and a thread that came to it
     EXITS = 8  # for even and odd counts: the latest line at which a thread left, and that thread

@@ -19,6 +19,7 @@ from workbench.ptx.passes.checking.idioms import Idioms, has_strong_form, is_fen
 from workbench.ptx.passes.checking.layout import MOST_INDICES, RECORD_BYTES, RECORDS_KEPT, RecordLayout
 from workbench.ptx.passes.checking.markers import ElementMarker, MarkedPointer
 from workbench.ptx.passes.checking.phases import find_phases
+from workbench.ptx.passes.checking.speculated_loads import guard_speculated_loads
 from workbench.ptx.scrub import Sources
 from workbench.ptx.syntax import Address, Immediate, Instruction, Module, Register, Symbol, Variable, iter_leaves
 from workbench.ptx.unmodelled import find_unmodelled
@@ -90,6 +91,7 @@ class CheckedAccess:
     may_leave_regions: bool  # its pointer could not be followed, so it may rightly reach other memory
     needs_written: bool
     idle_bytes: frozenset[int]  # which need not have been written even so
+    dropped_bytes: frozenset[int]  # which nothing uses, so that they cannot race
     may_steer: bool  # what it reads may decide a branch or an address
     writes: bool
     is_update: bool  # a store whose record also stands for the load before it
@@ -113,7 +115,7 @@ class CheckPlan:
         function, self.markers = markers.take_element_markers(self.module.functions[entry])
         function = lower_matrix_moves(lower_wmma(lower_jump_tables(function), module.architecture))
         if not self.markers:  # which would be trusted to say where the padding is, and a copy has none
-            function = lower_async_copies(function)
+            function = guard_speculated_loads(lower_async_copies(function))  # markers also keep a load in its place
         body = (
             effects.drop_cache_hint(item) if isinstance(item, Instruction) else item for item in function.body or ()
         )
@@ -232,6 +234,7 @@ class CheckPlan:
                 may_leave_regions=access.regions is None and access.space in ("global", None),
                 needs_written=reads and not _may_be_padding(pointer, access.width_bytes),
                 idle_bytes=frozenset() if self.markers else idioms.find_idle_bytes(instruction, access.width_bytes),
+                dropped_bytes=frozenset() if self.markers else flow.find_dropped_bytes(instruction, access.width_bytes),
                 may_steer=flow.may_steer(instruction),
                 writes=access.kind != "load",
                 is_update=instruction in updates,

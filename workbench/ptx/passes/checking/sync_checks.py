@@ -30,9 +30,9 @@ _THREAD_MASK = (1 << THREAD_BITS) - 1
 class SyncChecks:
     """Adds to a kernel the code that keeps each thread's clock and checks its barriers."""
 
-    def __init__(self, out: CheckedBody, dynamic_shared: str) -> None:
+    def __init__(self, out: CheckedBody, state: Variable) -> None:
         self.out, self.plan, self.layout = out, out.plan, out.plan.layout
-        self._dynamic_shared = dynamic_shared  # the name of a variable at the start of dynamic shared memory
+        self._state = state  # the block's state, or the dynamic shared memory at whose end that is
         self.barriers: dict[tuple[Line, ...], int] = {}  # their numbers, by their line and those of its callers
 
     def start_thread(self) -> None:
@@ -124,11 +124,10 @@ class SyncChecks:
 
     def _write_block_state(self, register: str) -> str:
         """Write the address of the block's state. Where it is computed afresh, it is known to be one for all lanes."""
-        return f"""
-            mov.u64 {register}, {self._dynamic_shared};
-            {self.out.load("%d_bits", "block_state_at")}
-            add.u64 {register}, {register}, %d_bits;
-        """
+        text = f"mov.u64 {register}, {self._state.name};\n"
+        if self._state.count:
+            return text
+        return f"{text}{self.out.load('%d_bits', 'block_state_at')}\nadd.u64 {register}, {register}, %d_bits;"
 
     def note_return(self, marker: Instruction) -> None:
         """Add the code that remembers where the thread is leaving the kernel. A device function's end is ignored."""
