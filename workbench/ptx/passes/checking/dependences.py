@@ -116,7 +116,9 @@ class Dependences:
         return frozenset(range(width_bytes)) - used if used else frozenset()
 
     def _find_used_bytes(self, name: str, seen: set[str]) -> set[int]:
-        """Find the bytes of a register that matter to its readers. `seen` holds the registers that it is a copy of."""
+        """Find the bytes of a register that matter to its readers. `seen` holds the registers already followed."""
+        if name in seen:  # in a loop, or by two ways
+            return set(range(16))
         used: set[int] = set()
         seen.add(name)
         for reader in self.readers[name]:
@@ -125,8 +127,14 @@ class Dependences:
                 used.update(range(min(TYPE_BYTES[kind] for kind in types)))
             elif reader.opcode == "and" and isinstance(mask := reader.operands[2], Immediate):
                 used.update(at for at in range(8) if int(mask.value) >> 8 * at & 0xFF)
+            elif reader.opcode == "bfe" and all(isinstance(item, Immediate) for item in reader.operands[2:]):
+                first, count = (int(item.value) for item in reader.operands[2:] if isinstance(item, Immediate))
+                used.update(bit // 8 for bit in range(first, first + count))
+            elif reader.opcode == "shr" and isinstance(shift := reader.operands[2], Immediate):
+                own, last = self._find_used_bytes(effects.list_written(reader)[0], seen), TYPE_BYTES[types[0]] - 1
+                used.update(min((8 * at + bit + int(shift.value)) // 8, last) for at in own for bit in (0, 7))
             elif reader.opcode == "mov" and reader.operands[1] == Register(name) and isinstance(result, Register):
-                used |= set() if result.name in seen else self._find_used_bytes(result.name, seen)
+                used |= self._find_used_bytes(result.name, seen)
             elif reader.opcode == "mov" and reader.operands[1] == Register(name) and result:  # into a vector's parts
                 parts, size = list(iter_leaves(result)), TYPE_BYTES[types[0]]
                 is_read = [isinstance(part, Register) and bool(self.readers[part.name]) for part in parts]

@@ -1,5 +1,6 @@
 """Recognises plain loads and stores that do not follow the memory model's rules, but are correct all the same."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from workbench.ptx.syntax import Address, Function, Immediate, Instruction, Oper
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
 _SWAPS = frozenset({"cas", "exch"})
 _RETESTS = frozenset({"min", "max", "cas", "or", "and", "volatile"})  # a float's minimum starts with a volatile load
+_FIELD_BYTES = 8  # a struct's copy leaves out a field that has been loaded already
 # numba-cuda-mlir notes an error, such as a range's step of 0, with an atomic that is no part of the user's algorithm.
 _ERROR_CODE = frozenset({AddressRange("global", "__numba_cuda_mlir_error_code")})
 
@@ -251,18 +253,16 @@ class Idioms:
                 yield from ((item, swap) for item in inputs if item.opcode == "ld" and self._is_same_array(item, swap))
 
     def find_struct_copies(self) -> set[Instruction]:
-        """Find the loads that seem to copy a struct whole, padding and all: of adjacent fields, only stored."""
-        spans = {}
-        for load in (item for item in self._accesses if item.opcode == "ld"):
-            if all(map(self.flow.is_only_stored, effects.list_written(load))):
-                start = effects.address_of(load)
-                spans[load] = start, replace(start, offset=start.offset + self._accesses[load].width_bytes)
-        starts, ends = {start for start, _ in spans.values()}, {end for _, end in spans.values()}
-        return {
-            load
-            for load, (start, end) in spans.items()
-            if start in ends or end in starts or len(effects.list_written(load)) > 1
-        }
+        """Find the loads that seem to copy a struct whole, padding and all: of nearby fields, and only stored."""
+        loads = [item for item in self._accesses if item.opcode == "ld"]
+        stored = [load for load in loads if all(map(self.flow.is_only_stored, effects.list_written(load)))]
+        by_start = {effects.address_of(load): load for load in stored}
+        found = {load for load in stored if len(effects.list_written(load)) > 1}
+        for load, gap in itertools.product(stored, range(_FIELD_BYTES + 1)):
+            start = effects.address_of(load)
+            if other := by_start.get(replace(start, offset=start.offset + self._accesses[load].width_bytes + gap)):
+                found |= {load, other}
+        return found
 
     def find_idle_bytes(self, load: Instruction, width_bytes: int) -> frozenset[int]:
         """Find the bytes that a load drops, or as part of a vector only stores again, as a `float4`'s spare field."""

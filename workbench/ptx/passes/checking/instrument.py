@@ -18,6 +18,7 @@ from workbench.ptx.syntax import Instruction, Register, Statement, Variable
 from workbench.ptx.writer import write, write_operand
 
 _DYNAMIC_SIZE = Register("%dynamic_smem_size")
+_MOST_STATIC_BYTES = 48 * 1024
 
 
 def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool, on_copies: bool = False) -> CheckedPtx:
@@ -34,7 +35,9 @@ def add_checks(plan: CheckPlan, suppress: bool, define_grid_sync: bool, on_copie
     variables = tuple(replace(item, align=16) if item is dynamic else item for item in module.variables)
 
     # Where a bad access is made, it must fault as it would have, and not land in the block's state.
-    is_state_static = not (suppress or on_copies) and any(region.is_dynamic for region in plan.regions)
+    shared = [region.variable for region in plan.regions if region.variable and region.space == "shared"]
+    has_room = sum(item.size_bytes + (item.align or 8) for item in shared) + BlockState.SIZE <= _MOST_STATIC_BYTES
+    is_state_static = has_room and not (suppress or on_copies) and any(item.count == 0 for item in shared)
     state = Variable("shared", "b8", "wb_block", 8, BlockState.SIZE) if is_state_static else dynamic
     variables += (state,) if is_state_static else ()
 
