@@ -65,6 +65,7 @@ class Finished:
 
 def execute(folder, *command):
     variables = {"CUPY_CACHE_DIR": "cupy", "TRITON_CACHE_DIR": "triton", "XDG_STATE_HOME": "state"}
+    variables["TORCHINDUCTOR_CACHE_DIR"] = "inductor"
     environment = os.environ | {name: str(folder / part) for name, part in variables.items()}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(

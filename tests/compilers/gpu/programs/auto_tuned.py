@@ -25,7 +25,7 @@ def double_with_triton(x):
 if sys.argv[1] == "triton":
     double = double_with_triton
 else:
-    double = torch.compile(lambda x: 2 * x, options={"max_autotune_pointwise": True, "force_disable_caches": True})
+    double = torch.compile(lambda x: 2 * x, options={"max_autotune_pointwise": True})
 values = torch.ones(N).cuda()
 for _ in range(STEPS):
     doubled = double(values)
