@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from workbench.system.imports import call_when_imported
-from workbench.system.threads import read_own_stack
+from workbench.system.stacks import read_own_stack
 
 # Each function's module, class and name. None takes a tensor, so torch.compile will not try to compile its wrapper.
 _TIMING_FUNCTIONS = (

@@ -18,7 +18,8 @@ from workbench.model.host import HostCall
 from workbench.recorder.frame_copier import Reading
 from workbench.recorder.frame_reader import FrameReader, list_positions, read_time_ns
 from workbench.recorder.host_sites import NOWHERE, Place, SiteFinder
-from workbench.system.threads import PythonStack, list_threads, read_stack, start_hidden_thread
+from workbench.system.stacks import PythonStack, list_threads, read_stack
+from workbench.system.threads import start_hidden_thread
 
 # Handing the GIL to the sampler and back can cost a busy thread 0.2 ms in a virtual machine.
 PERIOD_S, LONGEST_PERIOD_S = 0.005, 0.02

@@ -8,7 +8,7 @@ from workbench.capture.user_code import is_user_file
 from workbench.measure.host_time import HostSite
 from workbench.model.host import HostCall
 from workbench.recorder.frame_reader import Position
-from workbench.system.threads import PythonStack, read_own_stack
+from workbench.system.stacks import PythonStack, read_own_stack
 
 # What a line is doing, by a part of the path and the name of a library function under it. No names match any.
 # The first that matches anywhere in the stack counts.

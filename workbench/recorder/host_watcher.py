@@ -21,7 +21,7 @@ from workbench.model.profile import Run
 from workbench.recorder.auto_tuners import TuningLog, log_tuning
 from workbench.recorder.host_sampler import HostSampler
 from workbench.recorder.host_sites import NOWHERE
-from workbench.system.threads import list_threads, read_stack
+from workbench.system.stacks import list_threads, read_stack
 
 # In a loop of tiny launches, the host is the limit and all watching slows it. So if a program launches this fast, it is
 # sampled less often, and its launch calls are recorded only for NVTX ranges.

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from workbench.protocol.channel import leave
-from workbench.system.threads import read_stack
+from workbench.system.stacks import read_stack
 
 HANDLER_S = 4.0  # a program may go on launching for so long after its own signal handler was called
 INSIST_S = 2.0  # a program that catches the exception and goes on launching is interrupted again

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 
 from workbench.capture.cuda_cpp.host_lines import MOST_FRAMES, HostLines
 from workbench.model.errors import TargetError
-from workbench.system.threads import read_stack, start_hidden_thread
+from workbench.system.stacks import read_stack
+from workbench.system.threads import start_hidden_thread
 
 _INTERRUPTED, _POLL_S = 130, 0.1
 _GPU_WAIT_S = 2.0  # in which the recorder ends a cancelled program whose kernel hangs. Handing over would wait for that
