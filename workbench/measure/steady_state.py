@@ -88,8 +88,8 @@ def find_steady_part(
 def _leave_out_tuning(chunks: Sequence[bytes], tuning: Spans) -> Iterator[Events]:
     """Yield the timeline in parts, without the GPU's work that started while an auto-tuner was timing kernels."""
     for events in split_at_idle(chunks):
-        is_tuners = (tuning.covered_ns(events["start_ns"], events["start_ns"] + 1) > 0) & (events["stream"] != HOST)
-        yield events.compress(~is_tuners) if is_tuners.any() else events
+        is_tuning = (tuning.covered_ns(events["start_ns"], events["start_ns"] + 1) > 0) & (events["stream"] != HOST)
+        yield events.compress(~is_tuning) if is_tuning.any() else events
 
 
 def _choose_marker(calls: dict[str, _Calls], left_out: Spans) -> str | None:

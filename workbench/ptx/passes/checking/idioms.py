@@ -265,13 +265,12 @@ class Idioms:
         return found
 
     def find_idle_bytes(self, load: Instruction, width_bytes: int) -> frozenset[int]:
-        """Find the bytes that a load drops, or as part of a vector only stores again, as a `float4`'s spare field."""
+        """Find the bytes of a vector load that are at most stored again, as a `float4`'s spare fourth field is."""
         elements = list(iter_leaves(load.operands[0])) if load.opcode == "ld" else []
-        dropped = self.flow.find_dropped_bytes(load, width_bytes)
         if len(elements) < 2:
-            return dropped
+            return frozenset()
         is_idle = [not isinstance(item, Register) or self.flow.is_only_stored(item.name) for item in elements]
-        return dropped.union(at for at in range(width_bytes) if is_idle[at * len(elements) // width_bytes])
+        return frozenset(at for at in range(width_bytes) if is_idle[at * len(elements) // width_bytes])
 
     def _is_same_array(self, first: Instruction, second: Instruction) -> bool:
         """Tell whether two accesses are known to reach the same arrays."""

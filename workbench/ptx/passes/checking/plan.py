@@ -227,14 +227,18 @@ class CheckPlan:
             source = AccessSource(line, instruction in read_and_written, instruction in locked, arguments, dynamic_name)
             if source not in self.sources:
                 self.sources.append(source)
+            idle_bytes = dropped_bytes = frozenset[int]()
+            if not self.markers:
+                dropped_bytes = flow.find_dropped_bytes(instruction, access.width_bytes)
+                idle_bytes = dropped_bytes | idioms.find_idle_bytes(instruction, access.width_bytes)
             planned[instruction] = CheckedAccess(
                 kind=kind,
                 width_bytes=access.width_bytes,
                 regions=regions,
                 may_leave_regions=access.regions is None and access.space in ("global", None),
                 needs_written=reads and not _may_be_padding(pointer, access.width_bytes),
-                idle_bytes=frozenset() if self.markers else idioms.find_idle_bytes(instruction, access.width_bytes),
-                dropped_bytes=frozenset() if self.markers else flow.find_dropped_bytes(instruction, access.width_bytes),
+                idle_bytes=idle_bytes,
+                dropped_bytes=dropped_bytes,
                 may_steer=flow.may_steer(instruction),
                 writes=access.kind != "load",
                 is_update=instruction in updates,

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.ptx import effects
+from workbench.ptx.passes.checking.idioms import has_strong_form
 from workbench.ptx.syntax import TYPE_BYTES, Function, Instruction, Label, Register, Statement, Symbol, iter_leaves
 
 _EXCHANGES = frozenset({"shfl", "vote", "match", "redux", "activemask", "elect", "mma", "movmatrix"})
@@ -107,7 +108,7 @@ def _is_load_at_fixed_address(instruction: Instruction) -> bool:
 
 def _is_free_to_move(instruction: Instruction) -> bool:
     """Tell whether an instruction only sets registers, and orders nothing."""
-    is_special = not {"volatile", "relaxed", "acquire", "cc"}.isdisjoint(instruction.modifiers)
+    is_special = has_strong_form(instruction) or "cc" in instruction.modifiers
     return (instruction.opcode in _MOVABLE or instruction.opcode == "ld") and not is_special
 
 
