@@ -12,7 +12,8 @@ from pathlib import Path
 
 from benchmarks.programs import LOOP
 from benchmarks.where.gate import gate
-from benchmarks.where.harness import HERE, MD, Bench, carrying_on, is_in, kernel_metric, marked_lines
+from benchmarks.where.harness import HERE, MD, Bench, carrying_on, is_in, marked_lines
+from benchmarks.where.kernel_lines import lines
 from benchmarks.where.verdicts import verdicts
 
 PAIRS = {"launches": 7, "copies": 3, "lattice": 2}  # a loop that the host limits varies most
@@ -55,38 +56,6 @@ def describe_priority(priority):
         return "no priorities"
     place = f"{Path(priority.get('file') or '').name}:{priority.get('line')}"
     return f"{place} {priority.get('share') or 0:.0%} {priority.get('title')}"
-
-
-def lines(bench):
-    """Check that each kernel's planted line has the largest share of its time, and that trivial lines have little."""
-    script = HERE / "planted.py"
-    costly, trivial = marked_lines(script, "costly"), marked_lines(script, "trivial")
-    run, output = bench.profile("planted", script, bench.script_arguments)
-    first, trivial_shares = 0, [0]
-    for kernel in run["kernels"]:
-        entries = [entry for entry in kernel.get("lines", []) if is_in(entry, script)]
-        shares = {entry["line"]: entry["metrics"].get("time_share", 0) for entry in entries}
-        planted_share, planted_line = largest_share(shares, costly)
-        other_share, other_line = largest_share(shares, set(shares) - set(costly))
-        trivial_share, trivial_line = largest_share(shares, trivial)
-        is_first = planted_share > other_share
-        first += is_first
-        trivial_shares.append(trivial_share)
-        time_us = kernel_metric(kernel, "mean_time_ns") / 1000
-        print(
-            f"{kernel['name']:24}{time_us:6.0f} µs {kernel['verdict'] or 'none':10}"
-            f"{'first' if is_first else 'MISSED':7}planted {planted_share:4.0%} (line {planted_line}), "
-            f"other {other_share:4.0%} ({other_line}), trivial {trivial_share:4.0%} ({trivial_line})"
-        )
-    print(
-        f"RESULT lines: {first} of {len(costly)} planted lines come first; the largest trivial share is "
-        f"{max(trivial_shares):.1%}; {output.seconds:.1f} s in all for {len(run['kernels'])} kernels"
-    )
-
-
-def largest_share(shares, numbers):
-    """Give the largest share among these lines, and its line."""
-    return max(((share, line) for line, share in shares.items() if line in numbers), default=(0, None))
 
 
 def overhead(bench):

@@ -288,16 +288,16 @@ def index_shuffle(values, out, multiplier, modulus):
         out[i] = values[source]
 
 
-def launch(kernel, threads, *arguments):
-    for _ in range(2):
-        kernel[(threads + THREADS - 1) // THREADS, THREADS](*arguments)
+def make_case(kernel, threads, *arguments):
+    return kernel, (threads + THREADS - 1) // THREADS, THREADS, arguments
 
 
 def zeros(shape, dtype=np.float32):
     return cuda.to_device(np.zeros(shape, dtype))
 
 
-def main():
+def make_cases():
+    """Yield each kernel with its grid, block and arguments."""
     rng = np.random.default_rng(0)
     table = cuda.to_device(np.tile(rng.random(N, np.float32), 8))
     picks = cuda.to_device(rng.integers(0, 8 * N, N, np.int32))
@@ -307,31 +307,33 @@ def main():
     out = zeros(N)
     rows = N // 16
 
-    launch(load_gather, N, table, picks, out, np.float32(1.5))
-    launch(load_row_means, rows, table.reshape(rows, 128), zeros(rows))
-    launch(load_cross_sections, N, table, picks, out)
-    launch(load_active_cells, N, table, picks, x, out)
-    launch(load_ancestors, N, parent, zeros(N, np.int32), 8)
+    yield make_case(load_gather, N, table, picks, out, np.float32(1.5))
+    yield make_case(load_row_means, rows, table.reshape(rows, 128), zeros(rows))
+    yield make_case(load_cross_sections, N, table, picks, out)
+    yield make_case(load_active_cells, N, table, picks, x, out)
+    yield make_case(load_ancestors, N, parent, zeros(N, np.int32), 8)
 
-    launch(math_potential, N // 8, x, 64, zeros(N // 8), -0.7)
-    launch(math_beta_density, N, x, out, 2.5, 4.5)
-    launch(math_radiance, N, x, out, 24)
-    launch(math_ewald, N, x, out, 0.35)
-    launch(math_picks_colour, N, x, small, out, 2.2)
+    yield make_case(math_potential, N // 8, x, 64, zeros(N // 8), -0.7)
+    yield make_case(math_beta_density, N, x, out, 2.5, 4.5)
+    yield make_case(math_radiance, N, x, out, 24)
+    yield make_case(math_ewald, N, x, out, 0.35)
+    yield make_case(math_picks_colour, N, x, small, out, 2.2)
 
-    launch(atomic_total_energy, N // 8, x[: N // 8], zeros(1), np.float32(0.5))
-    launch(atomic_histogram, N // 2, x[: N // 2], zeros(256, np.int32))
-    launch(atomic_deposit, N, x, zeros(2**16))
-    launch(atomic_fill_buckets, N // 2, x[: N // 2], zeros(64, np.int32), zeros((64, 256), np.int32))
-    launch(atomic_shared_spectrum, N // 2, x, zeros(N // 32))
+    yield make_case(atomic_total_energy, N // 8, x[: N // 8], zeros(1), np.float32(0.5))
+    yield make_case(atomic_histogram, N // 2, x[: N // 2], zeros(256, np.int32))
+    yield make_case(atomic_deposit, N, x, zeros(2**16))
+    yield make_case(atomic_fill_buckets, N // 2, x[: N // 2], zeros(64, np.int32), zeros((64, 256), np.int32))
+    yield make_case(atomic_shared_spectrum, N // 2, x, zeros(N // 32))
 
-    launch(index_unravel, N, small, out, 300, 200, 100)
-    launch(index_periodic_window, N, small, out, 1000, 8)
-    launch(index_feature_hashing, N, small, out, 2**31 - 1, 61)
-    launch(index_packed_triangle, N, small, out, 1000, True)
-    launch(index_shuffle, N, small, out, 48271, 2**31 - 1)
-    cuda.synchronize()
+    yield make_case(index_unravel, N, small, out, 300, 200, 100)
+    yield make_case(index_periodic_window, N, small, out, 1000, 8)
+    yield make_case(index_feature_hashing, N, small, out, 2**31 - 1, 61)
+    yield make_case(index_packed_triangle, N, small, out, 1000, True)
+    yield make_case(index_shuffle, N, small, out, 48271, 2**31 - 1)
 
 
 if __name__ == "__main__":
-    main()
+    for kernel, grid, block, arguments in make_cases():
+        for _ in range(2):
+            kernel[grid, block](*arguments)
+    cuda.synchronize()
