@@ -119,6 +119,19 @@ def test_a_sleep_in_the_step_fails_the_gate_and_more_runs_are_announced_and_save
     assert json.loads(call("open", "both.gpuwb", "--format", "json")[1])["comparisons"][0]["running_time"] == found
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "limits", [{"MOST_ROUNDS": 2}, {"ROUNDS_OF_LONG_SCRIPTS": 2, "LONG_S": 0}], ids=["runs", "time"]
+)
+def test_the_gate_says_if_its_reruns_ended_before_they_settled(call, clockwork, monkeypatch, limits):
+    for name in ("old.py", "new.py"):
+        Path(name).write_text(STEPPING.format(pause="time.sleep(0.01)"))
+    for name, value in (limits | {"needs_more_runs": lambda *_: True}).items():
+        monkeypatch.setattr(f"workbench.session.reruns.{name}", value)
+    _, out, _ = call("compare", "old.py", "new.py", "--python", clockwork, "--fail-slower", "5%", "--format", "json")
+    assert "After 3 runs, the running time of old.py, new.py could still go either way" in json.loads(out)["notes"][-1]
+
+
 def test_two_runs_of_one_file_keep_their_interleaved_timing(call, saved):
     out = call("compare", "interleaved.gpuwb:heat.py", "interleaved.gpuwb:heat.py tile=16")[1]
     assert ("Interleaved timing, 9 rounds" in out, "The results are identical." in out) == (True, True)

@@ -106,8 +106,8 @@ def _steady_problems(steady: Steady) -> Iterator[str]:
 
 def _host_problems(run: Run) -> Iterator[str]:
     """Check the steady state, the host lines and the NVTX ranges, and whatever refers to them."""
-    if run.steady:
-        yield from _steady_problems(run.steady)
+    for steady in filter(None, (run.steady, *run.reruns)):
+        yield from _steady_problems(steady)
     if len({(host.file, host.line) for host in run.host_lines}) < len(run.host_lines):
         yield "it lists a host line twice"
     for host in run.host_lines:

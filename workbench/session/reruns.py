@@ -1,5 +1,6 @@
 """Runs a gate's scripts again, interleaved, when one trace of each cannot decide their running time."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -16,7 +17,8 @@ from workbench.session.session import Session
 from workbench.session.updates import with_run
 
 ROUNDS_AT_A_TIME = 2  # so that each script has an odd number of runs, whose median one stall cannot move
-MOST_ROUNDS = 8
+MOST_ROUNDS = 16
+ROUNDS_OF_LONG_SCRIPTS, LONG_S = 8, 600  # after so many rounds and so long, no more are begun
 
 
 async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str]:
@@ -30,6 +32,7 @@ async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str
     session.changed()
     await session.close()  # its worker's launches are no longer needed, and the scripts may need the memory
     trace_only = replace(session.settings, scope=replace(session.settings.scope, keeps_arrays=False))
+    started_s = time.monotonic()
     try:
         async with session.open_helper(trace_only) as tracer:
             for number in range(1, MOST_ROUNDS + 1):
@@ -38,13 +41,20 @@ async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str
                     session.announce(f"running {label} again, round {number}")
                     [rerun] = await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
                     _add_rerun(session, rerun)
-                if number % ROUNDS_AT_A_TIME == 0:
-                    labels = _list_undecided(session.profile, job, scripts)
+                if number % ROUNDS_AT_A_TIME:
+                    continue
+                if not (labels := _list_undecided(session.profile, job, scripts)):
+                    return []
+                if number >= ROUNDS_OF_LONG_SCRIPTS and time.monotonic() - started_s > LONG_S:
+                    break
     except WorkbenchError as error:
         return [f"The running time is judged by the runs so far, since {error}."]
     finally:
         session.announce(None)
-    return []
+    return [
+        f"After {number + 1} runs, the running time of {join_names(labels)} could still go either way: "
+        "the host is busy, or the change is close to the limit."
+    ]
 
 
 def _list_undecided(profile: Profile, job: CompareJob, scripts: Mapping[str, str]) -> list[str]:

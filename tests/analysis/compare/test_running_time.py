@@ -132,7 +132,7 @@ def test_host_lines_are_matched_by_their_text_though_they_have_moved():
 
 @pytest.mark.parametrize(
     ("steps_ms", "needed"),
-    [(5, False), (10.05, False), (10.3, True), (14, True), (20, False), ([10] * 30 + [30] * 2, True)],
+    [(5, False), (8, True), (10.05, False), (10.3, True), (14, True), (20, False), ([10] * 30 + [30] * 2, True)],
 )
 def test_more_runs_are_needed_only_if_a_busy_host_or_slow_steps_could_explain_the_time(steps_ms, needed):
     assert needs_more_runs(make_pair(stepping_run(10), stepping_run(steps_ms)), 0.05) == needed
@@ -144,12 +144,36 @@ def test_a_busy_host_in_one_trace_neither_hides_a_regression_nor_proves_one():
     assert needs_more_runs(make_pair(stepping_run(10), stepping_run(disturbed)), 0.05)
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(10, [20, 25, 50, 30] * 8), ([20, 25, 50, 30] * 8, 12), ([12, 14, 30, 12] * 8, [30, 12, 12, 14] * 8)],
+    ids=["seems much slower", "seems much faster", "seems the same"],
+)
+def test_one_trace_decides_nothing_if_the_host_disturbed_every_step(before, after):
+    assert needs_more_runs(make_pair(stepping_run(before), stepping_run(after)), 0.05)
+
+
+def test_one_trace_decides_if_both_programs_have_the_same_slow_steps_or_the_gpu_sets_the_pace():
+    checkpoints = stepping_run([10, 10, 10, 10, 10, 10, 10, 14] * 4)
+    assert not needs_more_runs(make_pair(checkpoints, checkpoints), 0.05)
+    assert not needs_more_runs(make_pair(*(stepping_run(ms, kernel_share=0.98) for ms in (10, 12))), 0.05)
+
+
 @pytest.mark.parametrize(("step_ms", "result"), [(10, "pass"), (12, "regression")])
-def test_three_runs_decide_although_each_has_stalls(step_ms, result):
+def test_three_runs_decide_on_a_quiet_host_and_more_are_needed_on_a_busy_one(step_ms, result):
     early, late = [3 * step_ms] * 20 + [step_ms] * 12, [step_ms] * 20 + [2 * step_ms] * 12
-    before, after = add_reruns(stepping_run(10), 11, 10), add_reruns(stepping_run(early), late, early)
-    assert check_running_time(before, after).result == result
-    assert not needs_more_runs(make_pair(before, after), 0.05)
+
+    def judge(first, *reruns):
+        before, after = add_reruns(stepping_run(10), *[10.1] * len(reruns)), add_reruns(stepping_run(first), *reruns)
+        return check_running_time(before, after).result, needs_more_runs(make_pair(before, after), 0.05)
+
+    assert judge(step_ms, 1.02 * step_ms, step_ms) == (result, False)
+    assert judge(early, late, early) == (result, True)
+    assert judge(early, *[late, early] * 6) == (result, False)
+
+
+def test_three_slow_runs_prove_no_regression_if_they_differ_among_themselves():
+    assert needs_more_runs(make_pair(add_reruns(stepping_run(10), 15, 10), add_reruns(stepping_run(13), 19, 16)), 0.05)
 
 
 def test_slow_steps_that_recur_in_every_run_are_a_regression():

@@ -17,7 +17,7 @@ GateResult = Literal["regression", "undecided", "pass", "skipped"]
 _STALL_SHARE = 0.25  # of a stretch of time, that one stall of the host may add
 _ENDING_NOISE_NS = 300e6
 BUSY_HOST_RATIO = 1.8  # on a shared machine, one process can run this much slower than the one before
-NO_SLOWER_RATIO = 1.02  # above it, a baseline that met a busy host could be hiding a regression
+SAME_RATIOS = 0.95, 1.02  # outside them, a baseline that met a busy host could be hiding a regression
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,22 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
         return False
     ratio, most = found.ratio, 1 + limit
     is_first_look = max(found.run_counts) == 1
-    may_be_busy = is_first_look and found.is_host_bound
-    if ratio.low > most:
-        return may_be_busy and found.fast_ratio < BUSY_HOST_RATIO
-    if may_be_busy and found.fast_ratio > NO_SLOWER_RATIO:
+    if is_first_look and found.is_host_bound and _may_be_busy_host(found, most):
         return True
-    if max(ratio.value, found.mean_ratio) > most:
+    busy = 1 if is_first_look and not found.is_host_bound else 1 + found.disturbance
+    if ratio.low / busy > most:
+        return False
+    slowest = max(ratio.value, found.mean_ratio)
+    if slowest > most or slowest * busy > most + found.allowance:
         return True
     return is_first_look and ratio.uncertainty > limit and ratio.high > most
+
+
+def _may_be_busy_host(found: RunningTime, most: float) -> bool:
+    """Say whether two traces differ, but by no more than a host that was busy during one of them explains."""
+    if SAME_RATIOS[0] <= found.fast_ratio <= SAME_RATIOS[1] and found.ratio.value <= most:
+        return False
+    return max(found.fast_ratio, 1 / found.fast_ratio) < BUSY_HOST_RATIO * (1 + found.disturbance)
 
 
 def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:

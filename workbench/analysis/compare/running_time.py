@@ -34,6 +34,9 @@ STUDY_UNCERTAINTY = 0.03
 UNEVEN_STEPS = 1.25  # the mean step over the median: above it, slow steps are part of the program, and the mean is used
 LEAST_RUNS_FOR_MEAN = 5  # of each program: so many leave few stalls, and the mean then counts every cost that recurs
 FAST_SHARE = 0.1  # of a run's steps: a busy host seldom slows them all
+# On a busy host, even the least of so many runs may be too long by as much as a typical run exceeds it.
+# That doubt falls with the square of the number of runs.
+SETTLING_RUNS = 4
 
 TimeSpan = Literal["step", "whole"]
 
@@ -47,6 +50,7 @@ class RunningTime:
     ratio: Ratio
     mean_ratio: float  # counts every slow step, which the median leaves out
     fast_ratio: float  # of the fastest tenth of the steps
+    disturbance: float  # the share that a busy host may have added to either time, as far as the runs show it
     allowance: float
     run_counts: tuple[int, int]  # how often each program was run
     is_host_bound: bool  # whether the host sets the pace of either
@@ -163,12 +167,35 @@ def _divide_times(before: Sequence[Steady], after: Sequence[Steady], span: TimeS
         Ratio(value, value / (1 + uncertainty), value * (1 + uncertainty), uncertainty, "traced"),
         mean_ratio=mean_two.time_ns / mean_one.time_ns,
         fast_ratio=_estimate_from_fast_steps(second, span) / _estimate_from_fast_steps(first, span),
+        disturbance=_estimate_disturbance(before, after),
         allowance=0,
         run_counts=run_counts,
         is_host_bound=_is_host_bound(before[0]) or _is_host_bound(after[0]),
     )
     # The noise in the least of several runs falls more slowly than that in their mean: with about the fourth root.
     return _widen(found, _choose_allowance(before[0], after[0]) * ((1 / len(before) + 1 / len(after)) / 2) ** 0.25)
+
+
+def _estimate_disturbance(before: Sequence[Steady], after: Sequence[Steady]) -> float:
+    """Estimate the share that a busy host may have added to either program's time, from how their steps vary."""
+    if repeated := [runs for runs in (before, after) if len(runs) > 1]:
+        return max(_measure_excess(runs) * (SETTLING_RUNS / len(runs)) ** 2 for runs in repeated)
+    first, second = before[0].step_samples_ns, after[0].step_samples_ns
+    if len(first) != len(second) or len(first) < 2:
+        return 0
+    # Slow steps that are the program's own are in both runs, and cancel.
+    ratios = [two / one for one, two in zip(first, second, strict=True)]
+    deciles = statistics.quantiles(ratios, n=10, method="inclusive")
+    return deciles[-1] / deciles[0] - 1
+
+
+def _measure_excess(runs: Sequence[Steady]) -> float:
+    """Return the mean logarithm of a program's steps over their least times. One long stall adds little to it."""
+
+    def average_logarithm(steady: Steady) -> float:
+        return statistics.fmean(map(math.log, steady.step_samples_ns or [steady.time_ns]))
+
+    return max(0, statistics.fmean(map(average_logarithm, runs)) - average_logarithm(_combine_runs(runs, min)))
 
 
 def _widen(found: RunningTime, share: float) -> RunningTime:
