@@ -129,6 +129,15 @@ def test_a_cell_that_raises_ends_the_run_unless_it_is_tagged(tmp_path, cell, err
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("cell", ["exit()", "import sys; sys.exit(0)"])
+def test_an_exit_before_the_last_cell_is_reported(tmp_path, cell):
+    launch = "fill[2, 32](out)"
+    path = write_notebook(tmp_path / "a.ipynb", IMPORTS, FILL, launch, cell, launch, launch)
+    done, run = run_json("check", path, "--device", "emulator")
+    assert (done.returncode, run["stopped"]) == (0, "it exited in cell 4, before 2 more code cells")
+
+
+@pytest.mark.slow
 def test_another_notebooks_cells_have_its_name_and_an_overrun_is_found_in_them(tmp_path):
     write_notebook(tmp_path / "kernels.ipynb", IMPORTS, FILL)
     path = write_notebook(tmp_path / "main.ipynb", "%run kernels.ipynb\nfill[3, 32](out)")

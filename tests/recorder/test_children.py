@@ -1,11 +1,14 @@
 """Each Python child that launches a kernel becomes a run, and the run says what could not be seen."""
 
 import asyncio
+import io
+import re
 import subprocess
 import sys
 import textwrap
 
 import pytest
+from rich.console import Console
 
 from tests.recorder.test_endings import IMPORTS, KERNEL
 from workbench.analysis.compare.matching import match_runs
@@ -13,6 +16,8 @@ from workbench.analysis.compare.pairs import describe_damage
 from workbench.model.file import load, save
 from workbench.model.replacing import Completeness, completeness
 from workbench.protocol.messages import Scope, Settings
+from workbench.report.bugs import check_report
+from workbench.session.exit_status import decide_exit_status
 from workbench.session.session import Session
 from workbench.worker.children import MOST_REPLAYED_CHILDREN
 
@@ -216,3 +221,68 @@ def test_another_environment_is_left_alone_and_noted(run_program, tmp_path):
     assert (printed, run.error) == ("own cupy\n", None)
     assert "could not record 1 of its child processes" in run.notes[0]
     assert run.may_lack_kernels
+
+
+FAILING = """
+    def work(launches, ending):
+        for _ in range(launches): k.go()
+        exec(ending)
+    if __name__ == "__main__":
+        k.go()
+        for launches, ending in %r:
+            child = mp.get_context(%r).Process(target=work, args=[launches, ending])
+            child.start(); child.join(); print("status", child.exitcode)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
+def test_a_child_that_raises_or_exits_with_a_status_has_failed(run_program, method):
+    endings = ["1 / 0", "sys.exit(3)", "os._exit(4)", "sys.exit(0)", "try: sys.exit(5)\nexcept SystemExit: pass"]
+    profile, printed = run_program(FAILING % ([(1, ending) for ending in endings], method), device="emulator")
+    assert re.findall(r"status (\d)", printed) == ["1", "3", "4", "0", "0"]
+    assert [run.exit_status for run in profile.runs] == [0, 1, 3, 4, None, None]
+    assert [run.cause for run in profile.runs if run.error] == [f"the process exited with status {n}" for n in "134"]
+
+
+@pytest.mark.slow
+def test_a_subprocess_fails_only_by_an_exit_that_it_does_not_catch_and_its_files_are_flushed(run_program, tmp_path):
+    profile, _ = run_program(
+        """
+        for ending in "sys.exit('why')", "try: sys.exit(2)\\nexcept SystemExit: pass":
+            source = f"import k, sys; k.go(); log = open('log', 'a'); log.write('x')\\n{ending}"
+            subprocess.run([sys.executable, "-c", source])
+        """
+    )
+    assert ([run.exit_status for run in profile.runs], (tmp_path / "log").read_text()) == ([1, None], "xx")
+
+
+@pytest.mark.slow
+def test_children_that_fail_before_any_launch_are_counted_and_leave_a_check_undecided(run_program):
+    source = FAILING % ([(0, "1 / 0"), (0, "sys.exit(3)"), (0, "")], "fork")
+    source += """        subprocess.run([sys.executable, "-c", "import k; {}['secret']"])"""
+    profile, _ = run_program(source, device="emulator", checking="only")
+    [run] = profile.runs
+    causes = "exit status 1, exit status 3, KeyError"
+    assert run.notes == (f"3 of its child processes failed before any launch was recorded: {causes}.",)
+    assert decide_exit_status(checked_runs=profile.runs).code == 4
+
+
+@pytest.mark.slow
+def test_a_check_does_not_pass_if_a_child_was_killed(run_program):
+    profile, _ = run_program(FAILING % ([(1, "os.kill(os.getpid(), 9)")], "fork"), device="emulator", checking="only")
+    console = Console(width=200, file=io.StringIO())
+    console.print(check_report(profile, 200))
+    assert "but a child process was not checked to its end" in console.file.getvalue()
+    assert decide_exit_status(checked_runs=profile.runs).code == 4
+
+
+@pytest.mark.slow
+def test_a_child_keeps_its_number_if_skip_leaves_out_those_before_it(run_program):
+    source = FAILING % ([(2, ""), (0, ""), (1, ""), (4, "")], "fork")
+    profile, _ = run_program(source, device="emulator", scope=Scope(skip_launches=3))
+    assert count_analysed(profile) == {"program.py process 3": 1}
+    assert profile.runs[0].notes == (
+        "--skip left out the first 3 launches.",
+        "2 of its child processes ended before --skip had passed.",
+    )

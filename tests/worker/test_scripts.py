@@ -179,14 +179,16 @@ TWO_KERNELS = """
 @pytest.mark.parametrize(
     ("starts", "stops", "scope", "expected", "note"),
     [
-        ((), (), Scope(skip_launches=5), {"clear": 8, "double": 7}, ""),
+        ((), (), Scope(skip_launches=5), {"clear": 8, "double": 7}, "--skip left out the first 5 launches"),
         ((), (), Scope(skip_launches=20), {}, "before --skip had passed"),
         ((), (), Scope(kernels=("cl*",)), {"clear": 10}, "--kernel left out double"),
-        ((2, 7), (4,), Scope(), {"double": 5, "clear": 5}, ""),
-        ((), (3,), Scope(), {"double": 3, "clear": 3}, ""),
+        ((2, 7), (4,), Scope(), {"double": 5, "clear": 5}, "profiler"),
+        ((), (3,), Scope(), {"double": 3, "clear": 3}, "what ran while it was off is left out"),
     ],
 )
-@pytest.mark.slow_except("starts2-stops2-scope2-expected2---kernel left out double", "starts3-stops3-scope3-expected3-")
+@pytest.mark.slow_except(
+    "starts2-stops2-scope2-expected2---kernel left out double", "starts3-stops3-scope3-expected3-profiler"
+)
 def test_only_the_part_asked_for_is_recorded(profile, script, starts, stops, scope, expected, note):
     [run] = profile(script(f"\n    STARTS, STOPS = {starts}, {stops}{TWO_KERNELS}"), scope=scope)[0].runs
     assert (run.error, calls(run)) == (None, expected)

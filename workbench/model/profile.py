@@ -1,6 +1,7 @@
 """What gpuwb knows about a program. These structures are also the file format and the worker's messages."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -474,7 +475,7 @@ class Run(Record, frozen=True):
     bugs: tuple[Bug, ...] = ()  # in the order in which to mend them
     bug_source: dict[str, dict[int, str]] = {}  # file name, then line number, for the functions that have bugs
     unchecked: dict[str, str] = {}  # why some launches of a kernel could not be checked, by its name
-    may_lack_kernels: bool = False  # a child was not recorded, or an imported file is incomplete, as a note says
+    may_lack_kernels: bool = False  # a child failed or was not recorded, or an import is incomplete, as a note says
 
     @property
     def cause(self) -> str:
@@ -495,6 +496,11 @@ class Run(Record, frozen=True):
     def problem(self) -> Params:
         """The parameters that change what is computed, rather than how."""
         return {name: value for name, value in self.params.items() if name not in self.options}
+
+
+def has_unchecked_process(runs: Iterable[Run]) -> bool:
+    """Tell whether any of a program's child processes was killed, outlived it, failed early or was not recorded."""
+    return any(run.may_lack_kernels or (run.process and run.unfinished and not run.stopped) for run in runs)
 
 
 class ResultRef(Record, frozen=True):

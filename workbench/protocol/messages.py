@@ -314,7 +314,7 @@ class ChildAttached(Message, frozen=True):
 
 
 class ChildUsedGpu(Message, frozen=True):
-    """A child has begun to use a GPU. News of its run follows on this connection, and at last a `HandOver`."""
+    """A child has used a GPU, or has failed. News of its run follows on this connection, and at last a `HandOver`."""
 
     rank: str  # its RANK variable, or ""
 

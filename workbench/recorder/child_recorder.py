@@ -34,9 +34,16 @@ from workbench.protocol.messages import (
 )
 from workbench.recorder.backend import Backend
 from workbench.recorder.child_environment import tell_children
-from workbench.recorder.exits import call_if_alive, find_uncaught_exception, hand_over_before_exits, ignore_fork_warning
+from workbench.recorder.exits import (
+    ExitStatusWatcher,
+    call_if_alive,
+    find_uncaught_exception,
+    hand_over_before_exits,
+    ignore_fork_warning,
+)
 from workbench.recorder.handover import send_run
 from workbench.recorder.loading import forget_shadowed_modules
+from workbench.recorder.notes import ALL_SKIPPED
 from workbench.recorder.target_runner import TargetRunner
 from workbench.recorder.thread_errors import take_thread_errors
 from workbench.recorder.watchdog import Watchdog, describe_hang
@@ -102,6 +109,7 @@ class ChildRecorder:
         self._runner.start(Run("", "", "", DeviceInfo()), self._send, on_gpu_use=self._report_gpu_use)
         atexit.register(self._end)
         hand_over_before_exits(weakref.WeakMethod(self._end))
+        self._exit_watcher = ExitStatusWatcher()
         os.register_at_fork(
             before=functools.partial(call_if_alive, weakref.WeakMethod(self._prepare_fork)),
             after_in_child=functools.partial(call_if_alive, weakref.WeakMethod(self._enter_child)),
@@ -194,15 +202,17 @@ class ChildRecorder:
                 os.kill(os.getpid(), signal.SIGTERM)
 
     def _hand_over(self, replaced_itself: bool) -> None:
-        """Stop recording, send the run if the process used the GPU, and let go of the program's objects."""
+        """Stop recording, send the run if the process used the GPU or failed, and let go of the program's objects."""
         runner, timer = self._runner, self._runner.backend.timer
         self._send(ChildEnding())
         try:
             recorded = runner.finish(find_uncaught_exception())
-            if recorded.kernels:
+            status = None if recorded.run.error else self._exit_watcher.read_status()
+            recorded.run = replace(recorded.run, replaced_itself=replaced_itself, exit_status=status or None)
+            if recorded.kernels or recorded.run.error or status or ALL_SKIPPED in recorded.run.notes:
                 self._report_gpu_use()
+                self._send(ChildEnding())  # to a worker that has only now heard of it
             if self._channel:
-                recorded.run = replace(recorded.run, replaced_itself=replaced_itself)
                 send_run(self._channel, recorded, runner)
         finally:
             if self._watchdog:

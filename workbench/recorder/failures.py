@@ -6,6 +6,7 @@ import linecache
 import re
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
@@ -22,6 +23,13 @@ _LITERAL_TYPE = re.compile(r"(Literal\w*\[\w+\])\(.*\)")  # Numba names a consta
 _QUOTED = re.compile(r"""(?<!\w)[bru]?["'`](?:.*["'`](?!\w)|.*)""")
 _RECORD_FIELDS = re.compile(r"(?<=Record\().*(?=\))|(?<=Record\().*")  # which may have been named from data
 _CUDA_ERROR_OUT_OF_MEMORY = 2
+
+
+@dataclass(frozen=True)
+class EarlyExit:
+    """What a notebook returns if it exits without an error before its last cell."""
+
+    reason: str
 
 
 def print_traceback(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

@@ -73,7 +73,7 @@ def load_function(target: Target) -> Callable[..., object]:
     return found
 
 
-def load_notebook(target: Target) -> Callable[[], None]:
+def load_notebook(target: Target) -> Callable[[], object]:
     """Read a notebook, enter its folder as Jupyter does, and return the function that runs its cells."""
     try:
         from workbench.recorder.notebook.file import read_cells

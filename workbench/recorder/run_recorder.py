@@ -155,8 +155,10 @@ class RunRecorder(HookObserver):
             has_kernels=has_kernels,
             last_launched=self.hooks.last.name if self.hooks.last else None,
             failed=failed,
-            passed_skip=self._opened_s is not None,
+            skipped_all=self._opened_s is None
+            and (self._to_skip < self.scope.skip_launches or self._kernels_traced > 0),
             used_profile_start=self._has_profiled,
+            used_profile_stop=not self._profiling,
         )
 
     def _name_timed_gpu(self) -> str:

@@ -25,7 +25,7 @@ from workbench.model.study import Study, study
 from workbench.model.target import Target
 from workbench.protocol.messages import Checking, Event, Failure, Planned, PlanRuns, Progress, Settings
 from workbench.recorder.backend import Backend
-from workbench.recorder.failures import describe_failure, format_frames, report_error
+from workbench.recorder.failures import EarlyExit, describe_failure, format_frames, report_error
 from workbench.recorder.loading import forget_shadowed_modules, load_function, load_notebook
 from workbench.recorder.run_recorder import RunRecorder
 from workbench.recorder.thread_errors import take_thread_errors, watch_threads
@@ -192,6 +192,8 @@ class TargetRunner:
             fault = self.backend.find_fault(self.name_suspect())
             run, traced_kernels = run_recorder.finish(failed=bool(error or fault))
             run, failure = _with_thread_errors(run), None
+            if isinstance(value, EarlyExit):
+                run = replace(run, stopped=value.reason)
             if stop_reason:
                 frames = format_frames(error) if error and interrupted else []
                 run = replace(run, stopped="\n".join([f"it was stopped {stop_reason}", *frames]))

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from workbench.analysis.bugs import describe_bug, merge_bugs, name_bug, suggest_cure
 from workbench.model.formatting import plural
-from workbench.model.profile import CLOSED, NUMBA, NUMBA_MLIR, Bug, Profile, Run
+from workbench.model.profile import CLOSED, NUMBA, NUMBA_MLIR, Bug, Profile, Run, has_unchecked_process
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import Conclusion, Heading, end_section
 from workbench.report.components.priorities import format_advice, quote_line
@@ -96,8 +96,11 @@ def _count_bugs(runs: Sequence[Run]) -> Text:
     work = f" in {launches:,} {'launch' if launches == 1 else 'launches'} of {plural(len(names), 'kernel')}"
     if count:
         return Text(f"{plural(count, 'bug')} found{work if launches else ''}.", "bold red")
-    if any(run.error is not None for run in runs):
-        return Text(f"No bugs found{work}, but the program failed.", "bold yellow")
+    if failed := [run for run in runs if run.error is not None]:
+        culprit = "a child process" if all(run.process for run in failed) else "the program"
+        return Text(f"No bugs found{work}, but {culprit} failed.", "bold yellow")
+    if has_unchecked_process(runs):
+        return Text(f"No bugs found{work}, but a child process was not checked to its end.", "bold yellow")
     if any(run.stopped or run.unfinished for run in runs):
         return Text(f"No bugs found{work}, but the program did not run to its end.", "bold yellow")
     return Text(f"No bugs found{work}.", "bold green")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.model.errors import TargetError, WorkbenchError
-from workbench.model.profile import Run
+from workbench.model.profile import Run, has_unchecked_process
 
 if TYPE_CHECKING:
     from workbench.analysis.compare.gate import GateResult
@@ -43,7 +43,7 @@ def decide_exit_status(
         code = BUGS_FOUND
     elif errors or failed_runs:
         code = TARGET_FAILED
-    elif checked_runs and not any(run.checked_kernels for run in checked_runs):
+    elif checked_runs and (has_unchecked_process(checked_runs) or not any(run.checked_kernels for run in checked_runs)):
         code = GATE_CODES["undecided"]
     else:
         code = GATE_CODES[gate]

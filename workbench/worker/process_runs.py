@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from workbench.model.formatting import join_names
 from workbench.model.profile import Run
-from workbench.recorder.notes import NO_KERNELS
+from workbench.recorder.notes import ALL_SKIPPED, NO_KERNELS
 from workbench.worker.children import ChildProcess, Children
 
 if TYPE_CHECKING:
@@ -31,9 +32,8 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
 
     A program that succeeded and left all launches to its children has no run. The first child's takes its id.
     """
-    used = [child for child in children.processes if not child.received or _has_results(child.received)]
-    program = _note_exec(program, children.followed_exec)
-    program = _note_unrecorded(program, children.unrecorded)
+    used = list(filter(_has_results, children.processes))
+    program = _note_missing_children(_note_exec(program, children.followed_exec), children)
     if not used:
         return program, []
     program = replace(program, notes=tuple(note for note in program.notes if note != NO_KERNELS))
@@ -42,7 +42,10 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
     if program.kernels:
         cards.add(program.device.card)
     runs = []
-    for number, (child, name) in enumerate(zip(used, _name_processes(used, program_pid, has_own_run), strict=True), 1):
+    # A child keeps its number whatever --skip leaves of the others.
+    numbered = [child for child in children.processes if _has_results(child) or _was_skipped(child)]
+    names = zip(numbered, _name_processes(numbered, program_pid, has_own_run), strict=True)
+    for number, (child, name) in enumerate(((child, name) for child, name in names if _has_results(child)), 1):
         run = replace(
             _finish_run(child, program),
             id=f"{program.id}.{number}",
@@ -53,15 +56,23 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
             note = f"The processes used {len(cards)} GPUs, and this one used card {run.device.card}."
             run = replace(run, notes=(*run.notes, note))
         if number == 1 and not has_own_run:
-            run = _note_unrecorded(replace(run, id=program.id, exit_status=program.exit_status), children.unrecorded)
+            run = replace(run, id=program.id, exit_status=run.exit_status or program.exit_status)
+            run = _note_missing_children(run, children)
         runs.append(ChildRun(run, child.received))
     return program if has_own_run else None, runs
 
 
-def _has_results(received: "ReceivedRun") -> bool:
-    """Whether a process launched a kernel, or may have."""
-    run = received.packed.run
-    return bool(received.packed.kernels or received.packed.fault or run.left_out or run.lost_records or run.trace_lost)
+def _has_results(child: ChildProcess) -> bool:
+    """Whether a process launched a kernel that was recorded, or may have."""
+    if not child.received:
+        return True
+    packed, run = child.received.packed, child.received.packed.run
+    return bool(packed.kernels or packed.fault or run.left_out or run.lost_records or run.trace_lost)
+
+
+def _was_skipped(child: ChildProcess) -> bool:
+    """Whether --skip left out all of a process's launches."""
+    return child.received is not None and ALL_SKIPPED in child.received.packed.run.notes
 
 
 def _name_processes(children: Sequence[ChildProcess], program_pid: int, has_own_run: bool) -> Iterator[str]:
@@ -85,6 +96,8 @@ def _finish_run(child: ChildProcess, program: Run) -> Run:
         run = _note_exec(run, child.followed_exec)
         if packed.interrupted and program.stopped:
             run = replace(run, error=None, error_message=None)
+        if run.exit_status and not program.stopped:
+            run = replace(run, error=f"the process exited with status {run.exit_status}")
         if packed.fault:
             run = replace(run, error=packed.fault, error_message=None)
     else:
@@ -112,12 +125,20 @@ def _note_exec(run: Run, was_followed: bool) -> Run:
     return replace(run, notes=(*run.notes, _EXEC))
 
 
-def _note_unrecorded(run: Run, count: int) -> Run:
-    """Say that a run may lack kernels, if any of the program's children could not be recorded."""
-    if not count:
-        return run
-    note = (
-        f"gpuwb could not record {count} of its child processes that had a CUDA library loaded. A child is "
-        "recorded only in the same Python environment as the program, and if CUPTI starts there."
-    )
-    return replace(run, notes=(*run.notes, note), may_lack_kernels=True)
+def _note_missing_children(run: Run, children: Children) -> Run:
+    """Say which of the program's children have no run, and why. Unless --skip is why, the run may lack kernels."""
+    notes = []
+    if children.unrecorded:
+        notes.append(
+            f"gpuwb could not record {children.unrecorded} of its child processes that had a CUDA library loaded. "
+            "A child is recorded only in the same Python environment as the program, and if CUPTI starts there."
+        )
+    empty = [child.received.packed.run for child in children.processes if child.received and not _has_results(child)]
+    causes = [each.error or f"exit status {each.exit_status}" for each in empty if each.error or each.exit_status]
+    if causes and not run.stopped:
+        listed = join_names(list(dict.fromkeys(cause.partition("\n")[0] for cause in causes)))
+        notes.append(f"{len(causes)} of its child processes failed before any launch was recorded: {listed}.")
+    may_lack_kernels = run.may_lack_kernels or bool(notes)
+    if skipped := sum(map(_was_skipped, children.processes)):
+        notes.append(f"{skipped} of its child processes ended before --skip had passed.")
+    return replace(run, notes=(*run.notes, *notes), may_lack_kernels=may_lack_kernels)

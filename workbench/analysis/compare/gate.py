@@ -125,7 +125,7 @@ def _check_incomplete(run: Run) -> GateCheck:
     """Make the undecided check for the kernels that a run may lack."""
     if run.imported_from:
         return GateCheck(Side(run), "undecided", "its file may not list every kernel; gpuwb open says why")
-    return GateCheck(Side(run), "undecided", "a child process that may have used the GPU was not recorded")
+    return GateCheck(Side(run), "undecided", "a child process that may have used the GPU failed or was not recorded")
 
 
 def _describe_timed_cut(runs: Sequence[Run]) -> str:

@@ -22,7 +22,7 @@ from traitlets.config import Config
 from workbench.capture.user_code import register_source
 from workbench.model.formatting import plural
 from workbench.model.suffixes import NOTEBOOK_SUFFIX
-from workbench.recorder.failures import report_error
+from workbench.recorder.failures import EarlyExit, report_error
 from workbench.recorder.notebook.cell_text import (
     PYTHON_CELL_MAGICS,
     LineKeepingTransformer,
@@ -92,16 +92,19 @@ class NotebookShell(InteractiveShell):
             shell.register_magic_function(lambda line: None, magic_name=name)
         return shell
 
-    def run_notebook(self, cells: Sequence[Cell]) -> None:
+    def run_notebook(self, cells: Sequence[Cell]) -> EarlyExit | None:
         """Run the cells in a running event loop, as Jupyter does. An exception in one is raised here."""
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
-        error = loop.run_until_complete(self._run_until_error(cells))
-        if error:
-            raise error
+        ending = loop.run_until_complete(self._run_until_error(cells))
+        if isinstance(ending, BaseException):
+            raise ending
+        return ending
 
-    async def _run_until_error(self, cells: Sequence[Cell]) -> BaseException | None:
+    async def _run_until_error(self, cells: Sequence[Cell]) -> BaseException | EarlyExit | None:
         for count, cell in enumerate(cells, 1):
+            left = len(cells) - count
+            place = f"cell {cell.number}, before {plural(left, 'more code cell')}"
             try:
                 with self._entering(cell):
                     python = self.transform_cell(cell.source)
@@ -110,12 +113,13 @@ class NotebookShell(InteractiveShell):
                 if cell.may_raise:
                     report_error(error)
                     continue
-                if left := len(cells) - count:
+                if left:
                     error.add_note(
-                        f"gpuwb stopped at cell {cell.number}, before {plural(left, 'more code cell')}. "
-                        "To go on past a cell that fails, tag it raises-exception."
+                        f"gpuwb stopped at {place}. To go on past a cell that fails, tag it raises-exception."
                     )
                 return error
+            except SystemExit as error:
+                return EarlyExit(f"it exited in {place}") if left and not error.code else error
             except BaseException as error:
                 return error
         return None
