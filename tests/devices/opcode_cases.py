@@ -32,7 +32,9 @@ class Case:
         """The least compute capability that has it."""
         if "m3x2" in self.text or "m2x2" in self.text:
             return 8, 9
-        return (9, 0) if "bf16" in self.text else (8, 0) if any(map(self.text.count, RECENT)) else (7, 5)
+        if any(map(self.text.count, ("bf16", "s16x2", "u16x2", "s32.relu"))):
+            return 9, 0
+        return (8, 0) if any(map(self.text.count, RECENT)) else (7, 5)
 
 
 RECENT = ("NaN", "relu", "min.f16", "max.f16", "f16x2.f32")
@@ -126,8 +128,42 @@ def permute(a, b, selectors):
     return int.from_bytes([255 * (byte >> 7) if sign else byte for byte, sign in chosen], "little")
 
 
-def dot_bytes(a, b, c):
-    return c + sum(signed(a >> shift, 8) * (b >> shift & 255) for shift in (0, 8, 16, 24))
+def unpack(word, count, sign):
+    bits = 32 // count
+    return [signed(word >> at, bits) if sign == "s" else (word >> at) % 2**bits for at in range(0, 32, bits)]
+
+
+def pack(parts):
+    bits = 32 // len(parts)
+    return sum(part % 2**bits << place * bits for place, part in enumerate(parts))
+
+
+def packed_integers(sign):
+    t, word = f"{sign}32", f"{sign}32 {sign}32 {sign}32 {sign}32"
+
+    def dot(a, b, c, count, first):
+        return c + sum(map(operator.mul, unpack(a, count, sign), unpack(b, 4, "u")[first:]))
+
+    def distances(a, b, count):
+        return [abs(x - y) for x, y in zip(unpack(a, count, sign), unpack(b, count, sign), strict=True)]
+
+    def by_halves(a, b, function):
+        return pack(list(map(function, unpack(a, 2, sign), unpack(b, 2, sign))))
+
+    for name, count, first in (("dp4a", 4, 0), ("dp2a.lo", 2, 0), ("dp2a.hi", 2, 2)):
+        yield case(f"{name}.{t}.u32", f"{t} {t} u32 {t}", functools.partial(dot, count=count, first=first))
+    for n in (2, 4):
+        yield case(f"vabsdiff{n}.{t}.{t}.{t}", word, lambda a, b, c, n=n: pack(distances(a, b, n)))
+        yield case(f"vabsdiff{n}.{t}.{t}.{t}.add", word, lambda a, b, c, n=n: c + sum(distances(a, b, n)))
+    functions = {
+        f"{name}.{sign}16x2": function for name, function in (("add", operator.add), ("min", min), ("max", max))
+    }
+    if sign == "s":
+        functions |= {"min.s16x2.relu": lambda a, b: max(min(a, b), 0), "max.s16x2.relu": lambda a, b: max(a, b, 0)}
+        yield case("min.s32.relu", "s32 s32 s32", functions["min.s16x2.relu"])
+        yield case("max.s32.relu", "s32 s32 s32", functions["max.s16x2.relu"])
+    for text, function in functions.items():
+        yield case(text, "b32 b32 b32", functools.partial(by_halves, function=function))
 
 
 def upper_half(word):
@@ -150,7 +186,7 @@ def word_operations():
         "b32 b32 b32 s32",
         lambda a, b, c: nth_set_bit(a, b % 32, c - 19 * truncated(c, 19)),
     )
-    yield case("dp4a.s32.u32", "s32 s32 u32 s32", dot_bytes)
+    yield from (*packed_integers("s"), *packed_integers("u"))
     yield case("lop3.b32 {d}, {a}, {b}, {c}, 0xCA;", three, lambda a, b, c: a & b | ~a & c)
     yield case("shf.l.wrap.b32", three, lambda a, b, c: (b << 32 | a) << c % 32 >> 32)
     yield case("shf.r.wrap.b32", three, lambda a, b, c: (b << 32 | a) >> c % 32)
@@ -172,6 +208,8 @@ def word_operations():
         for first, second, function in (
             ("add.cc", "addc", lambda a, b, c, bits: c + a + (a + b >> bits)),
             ("sub.cc", "subc", lambda a, b, c, bits: c - a - (a < b)),
+            ("sub.cc", "addc", lambda a, b, c, bits: c + a + (a >= b)),
+            ("add.cc", "subc", lambda a, b, c, bits: c - a - 1 + (a + b >> bits)),
         ):
             text = f"{first}.{t} {{d}}, {{a}}, {{b}}; {second}.{t} {{d}}, {{c}}, {{a}};"
             yield case(text, f"{t} {t} {t} {t}", functools.partial(function, bits=bits))

@@ -12,7 +12,7 @@ from tests.devices import exact
 from tests.devices.harness import CompilingEmulator, launch, module, shape_of
 from tests.devices.opcode_cases import all_cases
 from workbench.devices.emulator import Emulator
-from workbench.devices.emulator.instructions import floats, integers
+from workbench.devices.emulator.instructions import floats, integers, packed_integers
 
 THREADS = 1280
 OPERANDS = "abce"
@@ -152,7 +152,7 @@ def test_compiled_blocks_give_what_handlers_do(block, uniform, step):
 
 def test_every_opcode_in_the_tables_has_a_case():
     tested = {text.split(".")[0].strip() for case in CASES for text in case.text.split(";")}
-    assert {*floats.OPCODES, *integers.OPCODES} <= tested
+    assert {*floats.OPCODES, *integers.OPCODES, *packed_integers.OPCODES} <= tested
 
 
 def test_ptxas_accepts_the_cases(emulator):

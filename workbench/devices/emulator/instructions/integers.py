@@ -11,7 +11,6 @@ from workbench.devices.emulator.instructions.table import (
     OpcodeTable,
     Operation,
     join,
-    split,
 )
 from workbench.devices.emulator.native.values import IrValue, count_bits, maximum, minimum, where
 
@@ -74,7 +73,8 @@ def _multiply(mnemonic: Mnemonic) -> Operation:
 def _sum(mnemonic: Mnemonic, inputs: tuple[str, ...], product: Compute | None = None) -> Operation:
     """Build an addition or a subtraction, whose first term may be a product.
 
-    The carry flag is a last source of `addc`, `subc` and `madc`, and a last result under `.cc`.
+    The carry flag is a last source of `addc`, `subc` and `madc`, and a last result under `.cc`. A GPU subtracts by
+    adding the complement, so there the flag is set if nothing is borrowed. nvcc's 128-bit division relies on that.
     """
     subtracts = mnemonic.opcode.startswith("sub")
     combine = operator.sub if subtracts else operator.add
@@ -83,11 +83,11 @@ def _sum(mnemonic: Mnemonic, inputs: tuple[str, ...], product: Compute | None = 
         if "sat" in mnemonic.modifiers:
             return _clamp(combine(a.to("s64"), b.to("s64")), "s32")
         partial: IrValue = combine(a, b)
-        total: IrValue = combine(partial, carry[0].to(a.kind)) if carry else partial
+        total: IrValue = combine(partial, (~carry[0] if subtracts else carry[0]).to(a.kind)) if carry else partial
         if "cc" not in mnemonic.modifiers:
             return total
         first, second, third = a.unsigned(), partial.unsigned(), total.unsigned()
-        return total, (second > first) | (third > second) if subtracts else (second < first) | (third < second)
+        return total, (second <= first) & (third <= second) if subtracts else (second < first) | (third < second)
 
     if mnemonic.opcode.endswith("c"):
         inputs = (*inputs, "pred")
@@ -205,15 +205,11 @@ def _look_up(a: IrValue, b: IrValue, c: IrValue, table: IrValue) -> IrValue:
     return functools.reduce(operator.or_, terms)
 
 
-def _dot_bytes(mnemonic: Mnemonic) -> Operation:
-    """Build a `dp4a`."""
-
-    def compute(a: IrValue, b: IrValue, total: IrValue) -> IrValue:
-        for x, y in zip(split(a, 4), split(b, 4), strict=True):
-            total += x.view(f"{a.kind[0]}8").to("u32") * y.view(f"{b.kind[0]}8").to("u32")
-        return total
-
-    return Operation((*mnemonic.types, "u32"), compute)
+def _choose_extreme(mnemonic: Mnemonic) -> Operation:
+    """Build a `min` or a `max`. With `.relu`, a negative result is 0."""
+    choose = minimum if mnemonic.opcode == "min" else maximum
+    compute = (lambda a, b: maximum(choose(a, b), 0)) if "relu" in mnemonic.modifiers else choose
+    return Operation((mnemonic.types[0],) * 2, compute)
 
 
 def _convert(mnemonic: Mnemonic) -> Operation:
@@ -231,10 +227,8 @@ OPCODES: OpcodeTable = {
     "rem": (_plain(lambda a, b: a - _divide(a, b) * b, "T", "T"), ""),
     "abs": (_plain(abs, "T"), ""),
     "neg": (_plain(operator.neg, "T"), ""),
-    "min": (_plain(minimum, "T", "T"), ""),
-    "max": (_plain(maximum, "T", "T"), ""),
+    **dict.fromkeys(("min", "max"), (_choose_extreme, "relu")),
     "sad": (_plain(lambda a, b, c: maximum(a, b) - minimum(a, b) + c, "T", "T", "T"), ""),
-    "dp4a": (_dot_bytes, ""),
     "and": (_plain(operator.and_, "T", "T"), ""),
     "or": (_plain(operator.or_, "T", "T"), ""),
     "xor": (_plain(operator.xor, "T", "T"), ""),

@@ -12,7 +12,7 @@ KINDS = {
     "pred": "pred",
     **{f"{name}{bits}": f"{sign}{bits}" for name, sign in ("bu", "uu", "ss") for bits in (8, 16, 32, 64)},
     **{"f32": "f32", "f64": "f64", "f16": "u16", "bf16": "u16", "f16x2": "u32", "bf16x2": "u32"},
-    **{"e4m3x2": "u16", "e5m2x2": "u16", "f32x2": "u64"},
+    **{"e4m3x2": "u16", "e5m2x2": "u16", "f32x2": "u64", "s16x2": "u32", "u16x2": "u32"},
 }
 
 
