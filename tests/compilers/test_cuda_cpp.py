@@ -114,6 +114,61 @@ def test_further_files_and_a_function_that_the_emulator_lacks(gpuwb, tmp_path):
 
 @needs_compiler
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("declared", "flags", "cause"),
+    [
+        ("__device__ void inner();", "-O2", "it calls inner(), at main.cu:2, which nothing that is linked defines"),
+        ("__global__ void leaf() {}\n#define inner leaf<<<1, 1>>>", "-rdc=true", "has no dynamic parallelism"),
+    ],
+)
+def test_a_call_that_the_emulator_cannot_make_is_explained(gpuwb, tmp_path, declared, flags, cause):
+    main = "__global__ void outer() { inner(); }\nint main() { outer<<<1, 1>>>(); }"
+    (tmp_path / "main.cu").write_text(f"{declared}\n{main}")
+    done, run = gpuwb("check", "main.cu", f"--nvcc={flags}")
+    assert done.returncode == 1 and cause in run["error"]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_wide_division_agrees_with_the_hosts_and_a_local_array_is_read_within_its_bounds(gpuwb, tmp_path):
+    (tmp_path / "main.cu").write_text(
+        """#include <cstdio>
+        __host__ __device__ long reduce(__int128 a, long m) { return a * a % m + a * a / m + (unsigned __int128)a % m; }
+        __global__ void table(long *out, int count) {
+            long powers[8];
+            for (int k = 0; k < 8; k++) powers[k] = reduce(out[k], out[8]);
+            out[9 + threadIdx.x] = powers[threadIdx.x % count];
+        }
+        int main() {
+            long *a, wrong = 0; cudaMallocManaged(&a, 512);
+            for (int k = 0; k < 9; k++) a[k] = 1234567890123457L * (k - 3) + 7;
+            table<<<1, 32>>>(a, 9); cudaDeviceSynchronize();
+            for (int k = 0; k < 8; k++) wrong += a[9 + k] != reduce(a[k], a[8]);
+            printf("%ld wrong\\n", wrong);
+        }"""
+    )
+    done, run = gpuwb("check", "main.cu")
+    assert "0 wrong" in done.stderr and run["error"] is None
+    assert [(bug["kind"], bug["line"], bug["space"]) for bug in run["bugs"]] == [("bounds", 6, "local")]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_a_shared_scalar_that_every_thread_writes_is_not_cured_by_a_barrier(gpuwb, tmp_path):
+    (tmp_path / "main.cu").write_text(
+        """__global__ void square(float *a) {
+            __shared__ float scratch;
+            scratch = threadIdx.x;
+            a[threadIdx.x] = scratch * scratch;
+        }
+        int main() { float *a; cudaMalloc(&a, 256); square<<<1, 64>>>(a); }"""
+    )
+    [bug] = gpuwb("check", "main.cu", "--nvcc=-G")[1]["bugs"]
+    assert bug["advice"].startswith("Give each thread an element of its own")
+
+
+@needs_compiler
+@pytest.mark.slow
 def test_nvccs_errors_are_shown_as_they_are(gpuwb, tmp_path):
     (tmp_path / "typo.cu").write_text("int main() { return missing; }")
     done, _ = gpuwb("run", "typo.cu")

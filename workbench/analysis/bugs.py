@@ -77,7 +77,9 @@ def _is_on_one_line(bug: Bug) -> bool:
 def _rank_report(bug: Bug) -> tuple[object, ...]:
     """Give the key by which the most telling of a bug's reports comes first."""
     # Where a warp's lanes store to one element of an array together, no ordering of its readers would help.
-    collides = is_between_stores(bug) and _is_on_one_line(bug) and (bug.scope, bug.space) == ("warp", "global")
+    # In a shared array, such stores are more often those of two steps that lack a barrier.
+    is_in_step = (bug.scope, bug.space) == ("warp", "global") or bug.circumstance == "scalar"
+    collides = is_between_stores(bug) and _is_on_one_line(bug) and is_in_step
     scope = _SCOPE_ORDER.index(bug.scope)
     return not bug.is_lost_update, not collides, scope, is_between_stores(bug), not bug.lines, bug.lines
 
@@ -313,7 +315,7 @@ def _suggest_cure_for_race(bug: Bug) -> str:
     if is_between_stores(bug):
         return (
             "Give each thread an element of its own, or let only one thread write it, or use an atomic. A thread's "
-            "scratch values belong in a local array."
+            "scratch values belong in a local array, and a result is cleared before the launch that sets it."
         )
     if bug.circumstance == "cooperative":
         return f"Put grid.sync() between the two accesses. {_TWICE_IN_A_LOOP}"

@@ -27,6 +27,7 @@ BugCircumstance = Literal[
     "aliased",  # two arguments share the array's memory
     "cooperative",  # the kernel has `grid.sync()`
     "dynamic",  # the array is in dynamic shared memory
+    "scalar",  # it is a shared variable of one element
     "misaligned",  # the address is not aligned
     "locked",  # a thread holds a lock
     "shuffled",  # a shuffle took the value from an absent lane

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from workbench.analysis.bugs import describe_bug, merge_bugs, name_bug, suggest_cure
 from workbench.model.formatting import plural
-from workbench.model.profile import CLOSED, NUMBA, NUMBA_MLIR, Bug, Profile, Run, has_unchecked_process
+from workbench.model.profile import CLOSED, CUDA_CPP, NUMBA, NUMBA_MLIR, Bug, Profile, Run, has_unchecked_process
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import Conclusion, Heading, end_section
 from workbench.report.components.priorities import format_advice, quote_line
@@ -21,6 +21,7 @@ FEWER_CHECKS = (
     "unwritten local array, and threads that skip a barrier and never come to another, unless it is in a C++ kernel "
     "that has no return."
 )
+OPTIMISED_AWAY = "A bug whose accesses nvcc has optimised away is found only with --nvcc=-G."
 
 
 def bug_title(bug: Bug) -> Text:
@@ -82,7 +83,8 @@ def checked_section(runs: Sequence[Run], width: int) -> Iterator[RenderableType]
         name = text(f"{short_run_name(run, runs)}: " if len(runs) > 1 else "", "bold")
         yield from (name + notice for notice in run_notices(run, alone=False))
     if any(kernel.compiler not in ("", NUMBA, NUMBA_MLIR) for run in runs for kernel in run.checked_kernels):
-        yield text(FEWER_CHECKS, "dim")
+        is_built_here = any(kernel.compiler == CUDA_CPP for run in runs for kernel in run.checked_kernels)
+        yield text(f"{FEWER_CHECKS} {OPTIMISED_AWAY}" if is_built_here else FEWER_CHECKS, "dim")
     yield Conclusion(_count_bugs(runs))
 
 

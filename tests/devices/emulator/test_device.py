@@ -90,16 +90,15 @@ def test_the_emulator_goes_on_working_after_a_fault(emulator):
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ("dp2a.lo.u32.u32 %r2, %r2, %r2, %r2;", "dp2a.lo.u32.u32"),
+        ("vmad.u32.u32.u32 %r2, %r2, %r2, %r2;", "vmad.u32.u32.u32"),
         ("min.xorsign.abs.f32 %f0, %f0, %f0;", "min.xorsign.abs.f32"),
         ("txq.width.b32 %r2, [%d0];", "txq.width.b32"),
         ("mov.u32 %r2, %gridid;", "mov.u32 %gridid"),
         ("bar.sync 1, 64;", "bar.sync"),
-        ("call elsewhere;", "call elsewhere"),
     ],
 )
 def test_an_unknown_instruction_is_named_with_its_line(emulator, body, named):
-    ptx = module(emulator, f"\n.loc 1 7 0\n{body}", ".extern .func elsewhere();")
+    ptx = module(emulator, f"\n.loc 1 7 0\n{body}")
     with pytest.raises(Unsupported) as error:
         emulator.load(ptx, "test", name="blur")
     assert str(error.value) == f"blur: the emulator cannot run the PTX instruction {named}, at example.py:7"

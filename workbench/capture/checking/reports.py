@@ -175,6 +175,8 @@ class ReportReader:
             bug, is_update = replace(bug, circumstance="locked"), False
         elif scope == "grid" and self._plan.has_grid_sync:
             bug = replace(bug, circumstance="cooperative")
+        elif region.space == "shared" and region.variable and region.variable.size_bytes == access.width_bytes:
+            bug = replace(bug, circumstance="scalar")
         return replace(bug, kind="race", thread=thread, other=other, scope=scope, is_lost_update=is_update)
 
     def _describe_barrier(self, entry: _Entry, thread: BugThread) -> Bug:

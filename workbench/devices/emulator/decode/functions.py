@@ -1,5 +1,7 @@
 """Decodes one function's control flow: its blocks in order, and how each one ends."""
 
+import re
+
 from workbench.devices.emulator.decode.call_graph import CallGraph, is_polling
 from workbench.devices.emulator.decode.operands import FunctionOperands
 from workbench.devices.emulator.decode.ordering import order_blocks
@@ -19,10 +21,12 @@ from workbench.devices.emulator.decode.symbols import KernelSymbols
 from workbench.devices.emulator.instructions import collectives
 from workbench.devices.emulator.native.layout import RunnerState
 from workbench.model.errors import Unsupported
+from workbench.model.names import demangle
 from workbench.ptx.cfg import Flow
 from workbench.ptx.syntax import Function, Instruction, Register, Symbol
 
 _FENCES = frozenset({"membar", "fence", "nanosleep"})
+_DEVICE_RUNTIME = re.compile(r"_*cuda[A-Z]")
 _AYES, _NOES = Uniform(RunnerState.last_ayes.offset), Uniform(RunnerState.last_noes.offset)
 _BARRIER_RESULTS = {"popc": ("add.u32", _AYES), "and": ("setp.eq.u32", _NOES), "or": ("setp.ne.u32", _AYES)}
 
@@ -131,6 +135,8 @@ class FunctionDecoder:
         """Decode a call of a device function, or of one of the driver's."""
         (results, _, arguments), name, operands = split_call(call), name_callee(call), self.operands
         callee = self._callees.get(name) or self._stand_ins.find_external(self._symbols.module.functions[name])
+        if not callee:
+            raise Unsupported(_describe_undefined_call(name, name_python_line(call.location)))
         passed: list[StepSource] = []
         for item in arguments:
             if isinstance(item, Symbol):
@@ -155,3 +161,13 @@ class FunctionDecoder:
             name, count = _BARRIER_RESULTS[modifiers[modifiers.index("red") + 1]]
             block.steps.append(make_step("wb_vote", (), operands.decode_source(barrier.operands[2], "pred")))
             block.successors[0].steps.append(make_step(name, (operands.decode_result(barrier.operands[0]),), count, 0))
+
+
+def _describe_undefined_call(name: str, line: str) -> str:
+    """Say why the emulator cannot call a function that has no body."""
+    if _DEVICE_RUNTIME.match(name):
+        return f"the emulator has no dynamic parallelism, nor CUDA's other runtime calls in kernels, as at {line}"
+    return (
+        f"it calls {demangle(name)}, at {line}, which nothing that is linked defines. For a .cu program, give that "
+        "function's file and -rdc=true with --nvcc"
+    )

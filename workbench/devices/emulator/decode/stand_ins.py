@@ -23,11 +23,11 @@ class StandIns:
         self._symbols = symbols
         self.functions: dict[Mnemonic | str, DecodedFunction] = {}
 
-    def find_external(self, external: Function) -> DecodedFunction:
-        """Return the stand-in for one of the driver's functions. Raise `KeyError` for any other that has no body."""
+    def find_external(self, external: Function) -> DecodedFunction | None:
+        """Return the stand-in for one of the driver's functions, or None for any other that has no body."""
         name = external.name
         if name not in (*SYSTEM_FUNCTIONS, GRID_SYNC, GRID_HANDLE):
-            raise KeyError(name)
+            return None
         if name not in self.functions:
             function = self._declare(name, name, ["u64"] * len(external.params), ["u64"] * len(external.returns))
             if name in SYSTEM_FUNCTIONS:

@@ -209,8 +209,9 @@ class CheckPlan:
         planned = {}
         for instruction, access in accesses.items():
             pointer = self._pointers[instruction]
-            is_compilers_own = not pointer and access.space == "local"
-            if access.is_constant_table or (is_compilers_own and access.kind == "load"):
+            # Such a load may be of the compiler's own stack. In C++ it may be of the user's array, and so has bounds.
+            is_unmarked_local_load = not pointer and access.space == "local" and access.kind == "load"
+            if access.is_constant_table or (is_unmarked_local_load and (self.markers or not self.lines.is_cpp)):
                 continue
             kind: AccessKind | None = access.kind
             if instruction in atomics:
@@ -218,7 +219,7 @@ class CheckPlan:
             elif instruction in unrecorded:
                 kind = None
             only_writes = "exch" in instruction.modifiers and not flow.is_result_used(instruction)
-            reads = access.kind != "store" and not only_writes and instruction not in copies
+            reads = access.kind != "store" and not (only_writes or is_unmarked_local_load or instruction in copies)
             origins = flow.trace(effects.address_of(instruction).base) if argument_loads else ()
             arguments = frozenset(argument_loads[item] for item in origins if item in argument_loads)
             line = self.find_line(instruction)
