@@ -18,6 +18,7 @@ from workbench.cli.headless import HeadlessOutcome
 from workbench.model.errors import WorkbenchError
 from workbench.model.file import load, save
 from workbench.model.profile import Bug, BugThread
+from workbench.report.compare.pairs import sentence
 
 ROOT = Path(__file__).parents[2]
 MD = ROOT / "docs/md.gpuwb"
@@ -205,3 +206,33 @@ def test_a_notebook_gets_the_page_in_a_frame_that_runs_none_of_it(tmp_path):
 def test_the_recorded_fix_refuses_options_that_it_would_ignore(call, option):
     status, out, err = call("fix", "--device", "recording", *option)
     assert (status, out, "no option but --format" in err) == (2, "", True)
+
+
+def test_the_recorded_fix_is_saved_as_a_report_or_a_profile(call):
+    assert [call("fix", "--device", "recording", "-o", name)[0] for name in ("fix.md", "fix.gpuwb")] == [0, 0]
+    assert "forward" in Path("fix.md").read_text() and load(Path("fix.gpuwb")).runs[0].patch
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_runs_of_one_name_from_two_files_are_numbered(call, format):
+    out = call("open", str(MD), str(MD), "--format", format)[1].replace("`", "")
+    assert ("defaults #1" in out, "defaults #2" in out) == (True, True)
+
+
+def test_a_picked_kernel_says_why_it_has_no_trace(call):
+    status, _, err = call("open", f"{MD}:kick", "--format", "perfetto")
+    assert (status, "only some of the run's kernels were picked" in err) == (2, True)
+
+
+def test_functions_of_one_name_in_two_namespaces_are_ranked_apart(call):
+    signatures = "fluid::step<float>(float*)", "fluid::step<double>(double*)", "solid::step<float>(float*)"
+    kernels = [replace(kernel("step"), id=str(number), signature=text) for number, text in enumerate(signatures)]
+    save(profile(run(*kernels)), Path("steps.gpuwb"))
+    items = json.loads(call("open", "steps.gpuwb", "--format", "json")[1])["runs"][0]["priorities"]
+    ranked = [(re.search(r"step \((\w+)\)", item["title"])[1], item["share"]) for item in items]
+    assert ranked == [("fluid", pytest.approx(2 / 3)), ("solid", pytest.approx(1 / 3))]
+
+
+def test_a_warning_keeps_the_case_of_a_files_name():
+    clauses = "old.csv does not name its GPU", "the GPU was shared"
+    assert list(map(sentence, clauses)) == ["old.csv does not name its GPU.", "The GPU was shared."]

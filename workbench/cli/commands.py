@@ -394,10 +394,10 @@ def fix(
     from workbench.session.patch_files import check_patch_path
 
     if device == "recording":
-        given = target, module, patch, apply, output, tolerance is not None, kernel, budget, assignments, python, nvcc
+        given = target, module, patch, apply, tolerance is not None, kernel, budget, assignments, python, nvcc
         if any(given) or timeout != DEFAULTS.timeout_s or model != DEFAULTS.model:
-            raise WorkbenchError("the recorded fix takes no target and no option but --format")
-        print_recorded_fix(format)
+            raise WorkbenchError("the recorded fix takes no target and no option but --format and -o")
+        print_recorded_fix(format, output)
         return
     target, arguments = _read_target(target, arguments, module, "script.py, program.cu, file.py:function or -m MODULE")
     check_fixable(target)  # before it says what it is about to do

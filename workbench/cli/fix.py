@@ -56,9 +56,12 @@ def fix_and_print(workload: Workload, options: FixOutputOptions) -> int:
     return status.code
 
 
-def print_recorded_fix(format: OutputFormat) -> None:
-    """Print the fix that ships with gpuwb."""
-    profile, to = recorded_fix(), choose_destinations(format, None, None)
+def print_recorded_fix(format: OutputFormat, output: Path | None) -> None:
+    """Print the fix that ships with gpuwb, and save it or its report to `output`."""
+    profile, to = recorded_fix(), choose_destinations(format, output, None)
+    autosaver = Autosaver(to.profile, autosave=False)
+    autosaver.finish(profile)
+    say_saved(autosaver)
     say(f"This is a recording. To see it on the screen: gpuwb open {shlex.quote(str(FOLDER / 'fix.gpuwb'))}")
     print_fixes(profile, profile.runs[0], to, recording=True)
 

@@ -91,6 +91,12 @@ def name_parts(full: str) -> tuple[str, str, str] | None:
     return name, contents["<"] if template else "", contents["("]
 
 
+def find_namespace(full: str) -> str:
+    """Return the namespaces and classes round a C++ function, such as `at::native`, or "" for any other text."""
+    match = _FUNCTION.fullmatch(_empty_brackets(_NOISE.sub("", full))[0])
+    return match[1].rpartition("::")[0] if match else ""
+
+
 def _empty_brackets(text: str) -> tuple[str, dict[str, str]]:
     """Return the text with its outermost brackets emptied, and what the last pair of each kind held."""
     outline, start = "", 0

@@ -21,7 +21,7 @@ FEWER_CHECKS = (
     "unwritten local array, and threads that skip a barrier and never come to another, unless it is in a C++ kernel "
     "that has no return."
 )
-OPTIMISED_AWAY = "A bug whose accesses nvcc has optimised away is found only with --nvcc=-G."
+OPTIMISED_AWAY = "A bug whose accesses nvcc has optimised away is found only if --nvcc has -G."
 
 
 def bug_title(bug: Bug) -> Text:

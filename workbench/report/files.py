@@ -28,8 +28,8 @@ def explain_no_trace(reason: str) -> str:
 
 def check_report_path(path: Path, format: SharedFormat) -> None:
     """Raise if `save_report` would refuse this path, so that the user hears of it before a long run."""
-    endings = ENDINGS[format], INCOMPLETE_ENDINGS[format]
-    if reason := find_refusal(path, "report", lambda file: any(_ends_with(file, ending) for ending in endings)):
+    endings, kind = (ENDINGS[format], INCOMPLETE_ENDINGS[format]), "report, or has been added to"
+    if reason := find_refusal(path, kind, lambda file: any(_ends_with(file, ending) for ending in endings)):
         raise WorkbenchError(f"cannot save {path}: {reason}")
 
 

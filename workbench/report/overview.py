@@ -11,7 +11,7 @@ from workbench.analysis.summary.priorities import Priority
 from workbench.model.closed import describe_closed
 from workbench.model.formatting import join_names
 from workbench.model.name_cutting import cut_names
-from workbench.model.profile import CLOSED
+from workbench.model.profile import CLOSED, Run
 from workbench.report.components.grid import heading, indent, text
 from workbench.report.components.markup import only_shared
 from workbench.report.components.priorities import FIRST_STEPS, explain_priority, priorities_list, steady_sentences
@@ -45,13 +45,13 @@ def run_overview(summary: RunSummary, width: int) -> Iterator[list[RenderableTyp
             yield list(kernel_section(ranked.name(index), kernel, width, ()))
 
 
-def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
-    """Give the paragraphs that follow a table of several runs. What runs have in common is said once."""
-    yield from study_advice(runs, width)
+def study_overview(runs: Sequence[RunSummary], among: Sequence[Run], width: int) -> Iterator[list[RenderableType]]:
+    """Give the paragraphs on some of the runs of a table, `among`. What they have in common is said once."""
+    yield from study_advice(runs, among, width)
     notices: dict[str, tuple[Text, list[str]]] = {}
     for summary in runs:
         for notice in run_notices(summary.run, alone=False):
-            notices.setdefault(notice.plain, (notice, []))[1].append(_name_among(summary, runs))
+            notices.setdefault(notice.plain, (notice, []))[1].append(short_run_name(summary.run, among))
     yield [
         notice if len(names) == len(runs) else text(f"{join_names(names, 3)}: ", "bold") + notice
         for notice, names in notices.values()
@@ -60,21 +60,21 @@ def study_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[Rend
     yield list(_remarks(kernels, [kernel for summary in runs for kernel in _list_requested(summary)]))
     for summary in runs:
         for kernel in _list_requested(summary):
-            name = f"{_name_among(summary, runs)}: {kernel.kernel.name}"
+            name = f"{short_run_name(summary.run, among)}: {kernel.kernel.name}"
             yield [kernel_heading(name, kernel.kernel, is_folded=True), *kernel_body(kernel, width, ())]
 
 
-def study_advice(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
+def study_advice(runs: Sequence[RunSummary], among: Sequence[Run], width: int) -> Iterator[list[RenderableType]]:
     """Give each run's first item. Runs for which it is the same share a paragraph."""
     by_advice: dict[object, tuple[Priority, list[str]]] = {}
     near_limit = []
     for summary in runs:
         item = next((item for item in summary.priorities if item.advice), None)
         if item and item.finding and item.finding.kind == "good":
-            near_limit.append(_name_among(summary, runs))
+            near_limit.append(short_run_name(summary.run, among))
         elif item:
             key = item.title, item.line, item.finding.kind if item.finding else None
-            by_advice.setdefault(key, (item, []))[1].append(_name_among(summary, runs))
+            by_advice.setdefault(key, (item, []))[1].append(short_run_name(summary.run, among))
     for item, names in list(by_advice.values())[:MOST_ADVICE]:
         where = "every run" if len(names) == len(runs) else join_names(names, 2)
         if len(names) > 1 and item.evidence:  # its figures are those of one run
@@ -84,10 +84,6 @@ def study_advice(runs: Sequence[RunSummary], width: int) -> Iterator[list[Render
         yield [text(f"Already near the GPU's limit: {join_names(near_limit, 4)}.", "green")]
     if others := [name for _, names in list(by_advice.values())[MOST_ADVICE:] for name in names]:
         yield [Text(f"--lines gives the advice for the other {len(others):,} of the runs.", "dim")]
-
-
-def _name_among(summary: RunSummary, runs: Sequence[RunSummary]) -> str:
-    return short_run_name(summary.run, (each.run for each in runs))
 
 
 def _list_requested(summary: RunSummary) -> list[KernelSummary]:

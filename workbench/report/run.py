@@ -1,6 +1,6 @@
 """One run in detail: how it ended, what to do first, each kernel, and the program as a whole."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -55,11 +55,20 @@ def run_paragraphs(
         yield list(_timeline(summary, rows, width))
 
 
-def short_run_name(run: Run, among: Iterable[Run]) -> str:
+def full_run_name(run: Run, among: Sequence[Run]) -> str:
+    """Name a run with its target. Runs that have one name, as from two files, are numbered in order."""
+    namesakes = [other.id for other in among if other.name == run.name]
+    return f"{run.name} #{namesakes.index(run.id) + 1}" if len(namesakes) > 1 else run.name
+
+
+def short_run_name(run: Run, among: Sequence[Run]) -> str:
     """Name a run among others of its target."""
-    if name := run.name.removeprefix(run.target).strip():
-        return name
-    return "main process" if not run.params and any(other.process for other in among) else "defaults"
+    name = run.name.removeprefix(run.target).strip()
+    if not name and run.imported_from:
+        name = run.name
+    elif not name:
+        name = "main process" if not run.params and any(other.process for other in among) else "defaults"
+    return name + full_run_name(run, among).removeprefix(run.name)
 
 
 def run_notices(run: Run, alone: bool = True) -> Iterator[Text]:

@@ -34,7 +34,7 @@ from workbench.report.formatting import title_group, title_run
 from workbench.report.legend import legend_terms
 from workbench.report.lines import runs_lines
 from workbench.report.overview import run_overview, study_overview
-from workbench.report.run import run_paragraphs, short_run_name
+from workbench.report.run import full_run_name, run_paragraphs, short_run_name
 
 HOW_TO_GET_MORE = "More: --kernel NAME for one kernel, --lines for everything, or --format json."
 NO_RUNS = "The profile has no runs."
@@ -68,9 +68,9 @@ def profile_text(summary: ProfileSummary, width: int, lines: bool = False, detai
     for title, runs in group_runs(summary):
         parts += [Text(), heading(title, level=1)]
         if are_only_checked(runs):
-            parts += checked_section([each.run for each in runs], width)
+            parts += checked_section(_list_runs(runs), width)
             continue
-        bugs = list(bugs_section([each.run for each in runs], width))
+        bugs = list(bugs_section(_list_runs(runs), width))
         section = list(_detailed_section(runs, width, lines) if detail else _overview_section(runs, width))
         has_bugs = any(each.run.bugs or each.run.unchecked for each in runs)
         gap = [Text()] if has_bugs and section[:1] != [Text()] else []
@@ -92,7 +92,11 @@ def group_runs(summary: ProfileSummary) -> Iterator[tuple[str, list[RunSummary]]
     """Yield the runs of each target and device, after their title."""
     for _, group in itertools.groupby(summary.runs, key=lambda each: title_run(each.run, each.recording)):
         runs = list(group)
-        yield title_group([each.run for each in runs], runs[0].recording), runs
+        yield title_group(_list_runs(runs), runs[0].recording), runs
+
+
+def _list_runs(summaries: Sequence[RunSummary]) -> list[Run]:
+    return [summary.run for summary in summaries]
 
 
 def are_only_checked(runs: Sequence[RunSummary]) -> bool:
@@ -107,7 +111,7 @@ def _overview_section(runs: Sequence[RunSummary], width: int) -> Iterator[Render
     elif any(summary.run.process or summary.run.imported_from for summary in runs) and not runs[0].run.params:
         paragraphs = [[], [runs_table(runs)], *_process_overviews(runs, width)]
     else:
-        paragraphs = [[], [runs_table(runs)], *_joint_overview(runs, width)]
+        paragraphs = [[], [runs_table(runs)], *_joint_overview(runs, _list_runs(runs), width)]
     yield from paragraphs[0]
     for paragraph in filter(None, paragraphs[1:]):
         yield from (Text(), *paragraph)
@@ -119,18 +123,19 @@ def _process_overviews(runs: Sequence[RunSummary], width: int) -> Iterator[list[
     for summary in runs:
         if summary in ranked[:MOST_PROCESSES]:
             opening, *paragraphs = run_overview(summary, width)
-            yield from ([rule(summary.run.name, width), *opening], *paragraphs, _weighted_figures(summary))
+            title = rule(full_run_name(summary.run, _list_runs(runs)), width)
+            yield from ([title, *opening], *paragraphs, _weighted_figures(summary))
     if others := ranked[MOST_PROCESSES:]:
         yield [rule("The other runs" if runs[0].run.imported_from else "The other processes", width)]
-        yield from _joint_overview(others, width)
+        yield from _joint_overview(others, _list_runs(runs), width)
 
 
-def _joint_overview(runs: Sequence[RunSummary], width: int) -> Iterator[list[RenderableType]]:
+def _joint_overview(runs: Sequence[RunSummary], among: Sequence[Run], width: int) -> Iterator[list[RenderableType]]:
     """Give what several runs have in common, and then each one's weighted figures."""
-    yield from study_overview(runs, width)
+    yield from study_overview(runs, among, width)
     for summary in runs:
         if figures := _weighted_figures(summary):
-            yield [rule(summary.run.name, width), *figures]
+            yield [rule(full_run_name(summary.run, among), width), *figures]
 
 
 def _weighted_figures(summary: RunSummary) -> list[RenderableType]:
@@ -157,7 +162,7 @@ def _detailed_section(runs: Sequence[RunSummary], width: int, lines: bool) -> It
         paragraphs = [paragraph for paragraph in run_paragraphs(summary, width, lines, said) if paragraph]
         if has_program_figures(summary):
             paragraphs.append(list(program_section(summary)))
-        yield from (Text(), rule(summary.run.name, width))
+        yield from (Text(), rule(full_run_name(summary.run, _list_runs(runs)), width))
         for index, paragraph in enumerate(paragraphs):
             if index:
                 yield Text()
@@ -194,7 +199,7 @@ def runs_table(runs: Sequence[RunSummary]) -> RenderableType:
     rows: list[list[Cell]] = []
     for summary in runs:
         run = summary.run
-        name = mark(text(short_run_name(run, (each.run for each in runs))), "link", run_anchor(run.id))
+        name = mark(text(short_run_name(run, _list_runs(runs))), "link", run_anchor(run.id))
         if summary.early_end:
             ending = Text(summary.early_end, "yellow" if run.error is None else "red")
             rows.append([name, *(ABSENT for _ in metrics), ABSENT, ending])

@@ -13,7 +13,8 @@ from workbench.analysis.summary.kernel import KernelSummary, source_line
 from workbench.model.formatting import format_value
 from workbench.model.host import OPERATOR, PYTHON_FUNCTION, Steady
 from workbench.model.name_cutting import cut_names
-from workbench.model.profile import CLOSED, Line, Run, Verdict, is_editable
+from workbench.model.names import find_namespace
+from workbench.model.profile import CLOSED, Kernel, Line, Run, Verdict, is_editable
 
 # What a share is of. Without a steady state, kernels are ranked by the best that the run has.
 ShareBasis = Literal["steady time", "running time", "kernel time", "instructions", "calls"]
@@ -110,8 +111,8 @@ def _size_kernels(run: Run) -> tuple[ShareBasis, dict[str, float], float]:
 def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[Priority]:
     """Give an item for each kernel that is worth listing, largest first. Its launch shapes are added up."""
     basis, sizes, whole = _size_kernels(run)
-    by_name: dict[tuple[str, str], list[KernelSummary]] = {}  # and by the version, if a notebook has several
-    for summary, version in zip(kernels, name_versions([summary.kernel for summary in kernels]), strict=True):
+    by_name: dict[tuple[str, str], list[KernelSummary]] = {}  # and by the version, if several functions have it
+    for summary, version in zip(kernels, _tell_functions_apart([summary.kernel for summary in kernels]), strict=True):
         by_name.setdefault((summary.kernel.name, version), []).append(summary)
     totals = {name: sum(sizes[summary.kernel.id] for summary in shapes) for name, shapes in by_name.items()}
     brief = cut_names(name for name, _ in by_name)
@@ -140,6 +141,18 @@ def _make_kernel_items(run: Run, kernels: Sequence[KernelSummary]) -> Iterator[P
             is_estimate=basis == "instructions",
             finding=finding,
         )
+
+
+def _tell_functions_apart(kernels: Sequence[Kernel]) -> list[str]:
+    """Give each kernel its notebook cell or its C++ namespace, if another function has its name, and otherwise ""."""
+    signatures: dict[str, set[str]] = {}
+    for kernel in kernels:
+        signatures.setdefault(kernel.name, set()).add(kernel.signature)
+    is_shared = {name: len(own) > 1 and len(set(map(find_namespace, own))) > 1 for name, own in signatures.items()}
+    return [
+        version or (find_namespace(kernel.signature) if is_shared[kernel.name] else "")
+        for kernel, version in zip(kernels, name_versions(kernels), strict=True)
+    ]
 
 
 def _has_editable_costliest_line(summary: KernelSummary) -> bool:

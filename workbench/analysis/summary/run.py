@@ -102,6 +102,8 @@ class RunSummary:
         """The reason to give if the run has no timeline."""
         if self.run.device.emulated:
             return "the emulator does not measure time"
+        if self.run.left_out:
+            return "only some of the run's kernels were picked"
         if self.run.imported_from:
             return "that needs a GPU trace with exact start times"
         if self.early_end and not self.run.kernels:

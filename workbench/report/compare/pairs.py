@@ -27,12 +27,14 @@ _OUTCOMES: dict[RatioOutcome, tuple[str, str]] = {
     "same": ("= same", ""),
     "too close to call": ("? close", "dim"),
 }
+_PLAIN_STARTS = "the ", "they ", "their ", "it ", "its ", "a traced ", "kernels "
 _COUNTS = ("gld_transactions", "gst_transactions"), ("inst_executed",)
 
 
 def sentence(clause: str) -> str:
-    """Turn a clause into a sentence."""
-    return f"{clause[:1].upper()}{clause[1:]}."
+    """Turn a clause into a sentence. One that may start with the name of a file, a run or an array keeps its case."""
+    is_plain = clause.startswith(_PLAIN_STARTS)
+    return f"{clause[0].upper()}{clause[1:]}." if is_plain else f"{clause}."
 
 
 def kernel_name(side: Side, longest: int | None = None) -> str:

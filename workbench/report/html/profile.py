@@ -31,6 +31,7 @@ from workbench.report.run import (
     HOST_HEADINGS,
     TIMELINE,
     explain_no_timeline,
+    full_run_name,
     host_cells,
     host_heading,
     run_notices,
@@ -82,12 +83,13 @@ def _arrange_target(runs: Sequence[RunSummary], detailed: Collection[RunSummary]
         yield from _arrange_run(runs[0], said, most_kernels)
     else:
         yield from (heading("Runs"), text_report.runs_table(runs))
-        yield from (part for paragraph in study_advice(runs, UNWRAPPED) for part in paragraph)
+        yield from (part for paragraph in study_advice(runs, plain_runs, UNWRAPPED) for part in paragraph)
         yield end_section()
         if left_out := sum(summary not in detailed for summary in runs):
             yield Text(f"{left_out:,} of these are not shown in detail. FILE:NAME picks a run out of a profile.", "dim")
         for summary in filter(detailed.__contains__, runs):
-            yield Heading(text(summary.run.name), level=2, is_folded=True, anchor=run_anchor(summary.run.id))
+            name = full_run_name(summary.run, plain_runs)
+            yield Heading(text(name), level=2, is_folded=True, anchor=run_anchor(summary.run.id))
             yield from _arrange_run(summary, said, most_kernels)
     if chart := chart_roofline(plain_runs):
         yield from (heading(ROOFLINE, level=2), chart)
