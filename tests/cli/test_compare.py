@@ -132,6 +132,20 @@ def test_the_gate_says_if_its_reruns_ended_before_they_settled(call, clockwork, 
     assert "After 3 runs, the running time of old.py, new.py could still go either way" in json.loads(out)["notes"][-1]
 
 
+@pytest.mark.slow
+def test_each_process_of_a_program_gets_its_own_reruns(call, clockwork, monkeypatch):
+    Path("rank.py").write_text("import sys\n" + STEPPING.format(pause="time.sleep(float(sys.argv[1]))"))
+    for name in ("old.py", "new.py"):
+        Path(name).write_text(
+            "import subprocess, sys\nfor pause in '0.01', '0.1': subprocess.run([sys.executable, 'rank.py', pause])"
+        )
+    monkeypatch.setattr("workbench.session.reruns.needs_more_runs", lambda pair, _: len(pair.other.run.reruns) < 2)
+    call("compare", "old.py", "new.py", "--python", clockwork, "--fail-slower", "5%", "-o", "both.gpuwb")
+    runs = load(Path("both.gpuwb")).runs
+    assert [(run.process, len(run.reruns)) for run in runs] == [("process 1", 2), ("process 2", 2)] * 2
+    assert all(min(steady.step_samples_ns) > 9e7 for run in runs[1::2] for steady in run.reruns)
+
+
 def test_two_runs_of_one_file_keep_their_interleaved_timing(call, saved):
     out = call("compare", "interleaved.gpuwb:heat.py", "interleaved.gpuwb:heat.py tile=16")[1]
     assert ("Interleaved timing, 9 rounds" in out, "The results are identical." in out) == (True, True)

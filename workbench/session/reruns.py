@@ -1,7 +1,7 @@
 """Runs a gate's scripts again, interleaved, when one trace of each cannot decide their running time."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 
 from msgspec.structs import replace
 
@@ -24,11 +24,10 @@ ROUNDS_OF_LONG_SCRIPTS, LONG_S = 8, 600  # after so many rounds and so long, no 
 async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str]:
     """Run the scripts again until the gate can decide, and add to their `Run.reruns`. Returns a note if that fails."""
     scripts = {label: target for label, target in job.inputs.targets.items() if target.endswith(PROGRAM_SUFFIXES)}
-    if not (labels := _list_undecided(session.profile, job, scripts)):
+    if not (undecided := _find_undecided(session.profile, job, scripts)):
         return []
-    session.notice = (
-        f"One trace cannot decide the running time. Running {join_names(labels)} again, up to {MOST_ROUNDS} more times."
-    )
+    names = join_names(undecided)
+    session.notice = f"One trace cannot decide the running time. Running {names} again, up to {MOST_ROUNDS} more times."
     session.changed()
     await session.close()  # its worker's launches are no longer needed, and the scripts may need the memory
     trace_only = replace(session.settings, scope=replace(session.settings.scope, keeps_arrays=False))
@@ -37,13 +36,13 @@ async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str
         async with session.open_helper(trace_only) as tracer:
             for number in range(1, MOST_ROUNDS + 1):
                 # Each round reverses the order of the one before, so that drift favours neither script.
-                for label in reversed(labels) if number % 2 else labels:
+                for label in reversed(undecided) if number % 2 else undecided:
                     session.announce(f"running {label} again, round {number}")
-                    [rerun] = await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
-                    _add_rerun(session, rerun)
+                    await tracer.run(scripts[label], arguments=job.arguments, keep=True, label=label)
+                    _add_reruns(session, undecided[label], [run for run in tracer.profile.runs if run.target == label])
                 if number % ROUNDS_AT_A_TIME:
                     continue
-                if not (labels := _list_undecided(session.profile, job, scripts)):
+                if not (undecided := _find_undecided(session.profile, job, scripts)):
                     return []
                 if number >= ROUNDS_OF_LONG_SCRIPTS and time.monotonic() - started_s > LONG_S:
                     break
@@ -52,27 +51,29 @@ async def rerun_undecided_scripts(session: Session, job: CompareJob) -> list[str
     finally:
         session.announce(None)
     return [
-        f"After {number + 1} runs, the running time of {join_names(labels)} could still go either way: "
+        f"After {number + 1} runs, the running time of {join_names(undecided)} could still go either way: "
         "the host is busy, or the change is close to the limit."
     ]
 
 
-def _list_undecided(profile: Profile, job: CompareJob, scripts: Mapping[str, str]) -> list[str]:
-    """List the labels of the scripts whose running time needs more runs."""
+def _find_undecided(profile: Profile, job: CompareJob, scripts: Mapping[str, str]) -> dict[str, set[str]]:
+    """Find the runs whose running time needs more runs. Return their ids, by their script's label."""
     if job.gate_limit is None:
-        return []
+        return {}
     pairs = compare_named_inputs(profile, job.inputs.operands).pairs
-    undecided = {side.run.target for pair in pairs if needs_more_runs(pair, job.gate_limit) for side in pair.sides}
-    return [label for label in scripts if label in undecided]
+    runs = [side.run for pair in pairs if needs_more_runs(pair, job.gate_limit) for side in pair.sides]
+    return {label: ids for label in scripts if (ids := {run.id for run in runs if run.target == label})}
 
 
-def _add_rerun(session: Session, rerun: Run) -> None:
-    """Add a run's steady state to the first run of its script. Raises `TargetError` unless it did the same work."""
-    first = next(run for run in session.profile.runs if run.target == rerun.target)
-    if rerun.error is not None:
-        raise TargetError(f"{rerun.name} failed when it was run again: {rerun.cause}")
-    has_steps = any(run.steady and run.steady.steps for run in (first, rerun))
-    if not rerun.steady or (has_steps and not have_same_step(first, rerun)):
-        raise TargetError(f"{rerun.name} made other calls when it was run again")
-    session.profile = with_run(session.profile, replace(first, reruns=(*first.reruns, rerun.steady)))
+def _add_reruns(session: Session, run_ids: Set[str], reruns: Sequence[Run]) -> None:
+    """Add to each of a script's runs the steady state of the same process. Raise `TargetError` if its work differs."""
+    if failed := next((rerun for rerun in reruns if rerun.error is not None), None):
+        raise TargetError(f"{failed.name} failed when it was run again: {failed.cause}")
+    by_process = {rerun.process: rerun for rerun in reruns}
+    for first in [run for run in session.profile.runs if run.id in run_ids]:
+        rerun = by_process.get(first.process)
+        has_steps = any(run and run.steady and run.steady.steps for run in (first, rerun))
+        if not (rerun and rerun.steady) or (has_steps and not have_same_step(first, rerun)):
+            raise TargetError(f"{first.name} made other calls when it was run again")
+        session.profile = with_run(session.profile, replace(first, reruns=(*first.reruns, rerun.steady)))
     session.changed()
