@@ -1,20 +1,17 @@
 """The functions that the driver gives every kernel. They run in Python, for one lane after another."""
 
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from workbench.devices.emulator.decode.steps import DecodedFunction
 from workbench.devices.emulator.errors import KernelFault
 from workbench.devices.emulator.faults import ILLEGAL_ADDRESS, make_fault
+from workbench.devices.emulator.printing import PrintArguments, format_output, write_output
 from workbench.devices.emulator.runner import BlockRunner
 from workbench.model.errors import DeviceError
 from workbench.model.profile import WARP_SIZE
 
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?([diuoxXcpeEfFgGs%])")
 _TEXT = re.compile(rb"[^\0]*")
 
 
@@ -37,9 +34,9 @@ class _Caller:
             raise self.make_fault(f"out-of-bounds read at {address:#x}, which is in no allocation", ILLEGAL_ADDRESS)
         return data.data
 
-    def read_text(self, address: int) -> str:
+    def read_string(self, address: int) -> bytes:
         """Read a C string."""
-        return next(_TEXT.finditer(self.read_bytes(address)))[0].decode(errors="replace")
+        return next(_TEXT.finditer(self.read_bytes(address)))[0]
 
 
 def run_system_call(runner: BlockRunner) -> None:
@@ -56,35 +53,17 @@ def run_system_call(runner: BlockRunner) -> None:
                 result[lane] = value
 
 
-def _print(caller: _Caller, template: int, arguments: int) -> int:
-    """Run `vprintf`, and return the number of arguments. Each is aligned to its own size."""
-    offset = count = 0
-
-    def convert(match: re.Match[str]) -> str:
-        nonlocal offset, count
-        options, length, letter = match.groups()
-        if letter == "%":
-            return "%"
-        size = 8 if letter in "eEfFgGsp" or length in ("l", "ll", "z") else 4
-        offset, count = -(-offset // size) * size + size, count + 1
-        if letter in "eEfFgG":
-            code = "f"
-        elif letter in "di":
-            code = "i"
-        else:
-            code = "u"
-        value = np.frombuffer(caller.read_bytes(arguments + offset - size, size), f"{code}{size}", 1).item()
-        if letter == "p":
-            return hex(value)
-        return str(f"%{options}{letter}" % (caller.read_text(value) if letter == "s" else value))
-
-    sys.stdout.write(_CONVERSION.sub(convert, caller.read_text(template)))
-    return count
+def _print(caller: _Caller, template: int, values: int) -> int:
+    """Run `vprintf`, and return the number of arguments."""
+    arguments = PrintArguments(values, caller.read_bytes)
+    write_output(format_output(caller.read_string(template), arguments, caller.read_string))
+    return arguments.count
 
 
 def _fail_assertion(caller: _Caller, message: int, *_: int) -> int:
     """Run `__assertfail`."""
-    raise caller.make_fault(f"the assertion `{caller.read_text(message)}` failed", "CUDA_ERROR_ASSERT")
+    condition = caller.read_string(message).decode(errors="replace")
+    raise caller.make_fault(f"the assertion `{condition}` failed", "CUDA_ERROR_ASSERT")
 
 
 def _allocate(caller: _Caller, size: int) -> int:
