@@ -209,3 +209,15 @@ def test_choosing_edits_keeps_two_kernels_of_one_name_apart(record, device, pool
     second = search_for((first.fixes[1].key,))
     assert [fix.key for fix in second.fixes if fix.in_patch] == [first.fixes[1].key]
     assert second.kernels == first.kernels
+
+
+@pytest.mark.parametrize("tolerance", [0, 1e-5])
+def test_an_edit_that_may_round_needs_a_tolerance_even_if_every_call_gave_the_same(
+    record, device, pool, monkeypatch, tolerance
+):
+    monkeypatch.setattr(search, "RULES", [rule for rule in search.RULES if rule.kind == "powers"])
+    fixer = record(one_kernel("if i < m:\n    out[i] = a[i] ** 1.5 > 2")).fixer
+    request = TryFixes("run", tolerance, None, (), None)
+    fixer.search(request, device, None, pool, OptionSearch([], print), lambda _: None)
+    [fix] = fixer.patch.fixes
+    assert (fix.results, fix.in_patch) == ("identical", bool(tolerance))

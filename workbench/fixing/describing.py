@@ -12,16 +12,13 @@ from workbench.model.fixes import Fix
 
 def explain_leaving_out(trial: EditTrial, tolerance: float, saw_every_call: bool) -> str:
     """Say why an edit that is right and gains cannot join the patch, or return "" if it can."""
-    program = trial.edit.version.program
     if trial.edit.obstacle:
         return trial.edit.obstacle
     if trial.edit.assumes and not saw_every_call:
         return "Some calls were not recorded, so what it assumes could not be checked for them all."
     if trial.error > tolerance:
         return f"It changes rounding. --tolerance 1e{math.ceil(math.log10(trial.error))} lets it in."
-    kernels = (program.kernels[position] for position in trial.setups)
-    is_proved = all(len(kernel.calls) == kernel.call_count for kernel in kernels) and not trial.rule.always_rounds
-    if trial.rule.rounds and not (tolerance or is_proved):
+    if trial.rule.rounds and not tolerance:
         return "It may change rounding, though it did not in the copied calls. Any --tolerance lets it in."
     return ""
 

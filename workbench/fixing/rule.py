@@ -41,8 +41,7 @@ class FixRule:
     kind: str
     reason: str  # why it helps, for a student
     propose: Callable[[RuleInput], Iterable[Edit]]  # the plainest edit first
-    rounds: bool = False  # whether it may change rounding
-    always_rounds: bool = False  # whether it needs a tolerance even if the copied calls give identical results
+    rounds: bool = False  # whether it may change rounding, and so needs a tolerance whatever the copied calls give
     is_late: bool = False  # it is tried once the others gain nothing, since it costs more or hides their patterns
     least_gain: float = 1.03  # more for an edit that makes the code harder to read
     waits_below: float = 0  # a smaller gain waits for the late rules, after which it may be lost

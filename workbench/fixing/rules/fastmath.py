@@ -37,7 +37,6 @@ RULE = FixRule(
     "It uses the GPU's approximate division, roots and transcendental functions, and flushes subnormals to zero.",
     _propose,
     rounds=True,
-    always_rounds=True,
     is_late=True,
     least_gain=1.05,
 )
