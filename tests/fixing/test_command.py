@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from workbench.model.errors import WorkbenchError
 from workbench.model.fixes import EditedFile, Fix, Patch
 from workbench.model.profile import DeviceInfo, Profile, Run
 from workbench.model.sharing import make_shareable
-from workbench.session.patch_files import apply_patch, check_patch_path, save_patch
+from workbench.session.patch_files import apply_patch, check_patch_path, format_apply_command, save_patch
 
 ROOT = str(Path(workbench.__file__).parents[1])
 SCRIPT = """\
@@ -149,6 +150,34 @@ def test_no_file_changes_if_any_has_been_edited_since(tmp_path):
     assert (one.read_bytes(), sorted(tmp_path.iterdir())) == (b"a", [one, two])
     apply_patch(files[:1])
     assert (one.read_bytes(), one.stat().st_mode & 0o777) == (b"b", 0o750)
+
+
+@pytest.mark.parametrize("in_repository", [False, True])
+@pytest.mark.parametrize(
+    ("names", "command"),
+    [
+        (["results/a.py", "results/lib/b.py"], "git apply o.diff"),
+        (["a.py"], "git -C .. apply results/o.diff"),
+        (["results/a.py", "lib/b.py"], "git -C .. apply results/o.diff"),
+        (["my lib/a.py"], "git -C '../my lib' apply ../results/o.diff"),
+    ],
+)
+def test_the_advised_command_applies_the_patch_wherever_the_files_are(
+    tmp_path, monkeypatch, names, command, in_repository
+):
+    paths = [tmp_path / name for name in names]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("old\n")
+    if in_repository:
+        subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    (tmp_path / "results").mkdir(exist_ok=True)
+    monkeypatch.chdir(tmp_path / "results")
+    files = [EditedFile(str(path), b"old\n", b"new\n") for path in paths]
+    save_patch(files, Path("o.diff"))
+    assert format_apply_command(files, Path("o.diff")) == command
+    subprocess.run(shlex.split(command), check=True)
+    assert {path.read_text() for path in paths} == {"new\n"}
 
 
 def test_a_patch_may_replace_a_patch(tmp_path):

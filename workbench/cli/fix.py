@@ -19,7 +19,7 @@ from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.session.autosave import Autosaver
 from workbench.session.exit_status import decide_exit_status
 from workbench.session.jobs import FixJob, Workload
-from workbench.session.patch_files import apply_patch, save_patch
+from workbench.session.patch_files import apply_patch, format_apply_command, save_patch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +78,6 @@ def _save_and_apply(patch: Patch, options: FixOutputOptions) -> None:
         apply_patch(patch.files)
         say(f"Changed {join_names(os.path.relpath(file.path) for file in patch.files)}.")
     elif options.patch_file:
-        say(f"To make these edits: git apply {shlex.quote(str(options.patch_file))}")
+        say(f"To make these edits: {format_apply_command(patch.files, options.patch_file)}")
     else:
         say("--apply makes these edits, and --patch FILE saves them.")

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import io
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,11 +16,31 @@ _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _PATCH_STARTS = b"--- ", b"diff -"  # the second as in `diff --git` and `diff -ru`
 
 
+def find_patch_folder(files: Sequence[EditedFile]) -> Path:
+    """Give the folder from which a patch's paths start: the working folder, or else the nearest that holds the files.
+
+    `git apply` refuses a path with `..` in it.
+    """
+    folders = [Path(file.path).absolute().parent for file in files]
+    if all(folder.is_relative_to(Path.cwd()) for folder in folders):
+        return Path.cwd()
+    return Path(os.path.commonpath(folders))
+
+
+def format_apply_command(files: Sequence[EditedFile], patch_path: Path) -> str:
+    """Write the command that applies a saved patch, for a shell in the working folder."""
+    folder = find_patch_folder(files)
+    if folder == Path.cwd():
+        return shlex.join(["git", "apply", str(patch_path)])
+    return shlex.join(["git", "-C", os.path.relpath(folder), "apply", os.path.relpath(patch_path.resolve(), folder)])
+
+
 def format_patch(files: Sequence[EditedFile]) -> bytes:
-    """Write a unified diff that `git apply` takes from the working folder."""
+    """Write a unified diff that `git apply` takes from the folder that `find_patch_folder` gives."""
+    folder = find_patch_folder(files)
     lines: list[bytes] = []
     for file in files:
-        path = os.fsencode(os.path.relpath(file.path))
+        path = os.fsencode(os.path.relpath(file.path, folder))
         before, after = (io.BytesIO(data).readlines() for data in (file.before, file.after))
         end = b"\t" if b" " in path else b""
         lines += difflib.diff_bytes(difflib.unified_diff, before, after, b"a/" + path + end, b"b/" + path + end)

@@ -208,11 +208,13 @@ class AdvicePage(DetailPage):
 
     async def action_write_patch(self) -> None:
         """Ask for a file's name, and save the patch there."""
+        from workbench.session.patch_files import format_apply_command
         from workbench.ui.widgets.fix_dialogs import PatchFileDialog
 
         def report(path: Path | None) -> None:
-            if path:
-                self.workbench.say(f"Wrote {path}. git apply takes it, from the folder in which gpuwb was started.")
+            if path and patch:
+                command = format_apply_command(patch.files, path)
+                self.workbench.say(f"Wrote {path}. From the folder in which gpuwb was started, run: {command}")
 
         if patch := await self._require_ticked_patch("w"):
             await self.app.push_screen(PatchFileDialog(self.view.selected.target, patch.files), report)
