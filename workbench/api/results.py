@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.program.weighting import WEIGHTS, Weight
 from workbench.analysis.summary import KernelSummary, ProfileSummary
+from workbench.api.arguments import read_path
 from workbench.importers import join_imports
 from workbench.model.errors import UsageError
 from workbench.model.fixes import Patch
@@ -35,7 +36,8 @@ _FACTS = ("signature", "compiler", "calls", "share", "verdict")
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str], weight: Weight | None = None) -> "Results":
     """Open profiles or other profilers' files, as `gpuwb open` does. `"FILE:NAME"` picks a run or a kernel."""
     check_weight(weight)
-    profiles = map(read_profile, map(os.path.expanduser, (path, *more)))
+    names = [read_path(each, "load") for each in (path, *more)]
+    profiles = map(read_profile, map(os.path.expanduser, names))
     return Results(join_imports(merge(profiles)), weight, recorded=True)
 
 
@@ -60,7 +62,7 @@ class Results:
 
         An incomplete one goes beside a better one, rather than over it.
         """
-        asked = Path(path).expanduser()
+        asked = Path(read_path(path, "save")).expanduser()
         if format := REPORT_SUFFIXES.get(asked.suffix.lower()):
             written = save_report(self._share(format), asked, format, self._profile)
             if written != asked:

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from workbench.analysis.program.weighting import Weight
+from workbench.api.arguments import read_number, read_path, read_script_arguments, read_texts
 from workbench.api.cells import find_cell, get_shell
 from workbench.api.results import Results, check_weight
 from workbench.model.errors import UsageError, WorkbenchError
@@ -62,26 +63,29 @@ def profile(
     `args` go to the script, and `params` give a study's parameters a value or a list of values. The rest are the
     options of `gpuwb run`, and `check=False` is its `--no-check`.
     """
-    _check_call(args, "profile")
+    _check_caller("profile")
+    words = read_script_arguments(args)
     check_weight(weight)
     settings = options.read_settings(
         device=str(device),
-        model=model,
-        timeout_s=timeout,
+        model=str(model),
+        timeout_s=_read_timeout(timeout),
         hardware=hardware,
-        what_ifs=_as_list(what_if),
-        regions=_as_list(region),
-        scope=options.read_scope(skip=_as_text(skip), duration=_as_text(duration), kernels=_as_list(kernel)),
+        what_ifs=read_texts(what_if, "what_if"),
+        regions=read_texts(region, "region"),
+        scope=options.read_scope(
+            skip=_as_text(skip), duration=_as_text(duration), kernels=read_texts(kernel, "kernel")
+        ),
         python=_as_text(python),
-        nvcc=_as_list(nvcc),
+        nvcc=read_texts(nvcc, "nvcc"),
         checking="on emulator" if check else "off",
     )
     overrides = _format_overrides(params or {})
     if device == "recording":
-        options.check_recording(settings, has_inputs=bool(overrides or args))
+        options.check_recording(settings, has_inputs=bool(overrides or words))
         return Results(recording(_name_target(target)), weight, recorded=True)
     with _open_target(target) as (name, label):
-        return _run_job(RunJob(name, overrides, [str(each) for each in args], label), settings, weight)
+        return _run_job(RunJob(name, overrides, words, label), settings, weight)
 
 
 def check(
@@ -103,21 +107,24 @@ def check(
     It takes the same targets as `profile`, and the options of `gpuwb check`. A target that fails raises `TargetFailed`
     only if no bug was found.
     """
-    _check_call(args, "check")
+    _check_caller("check")
+    words = read_script_arguments(args)
     overrides = _format_overrides(params or {})
     if not callable(target):
-        device = options.choose_check_device(str(device), os.fspath(target))
+        device = options.choose_check_device(str(device), _name_target(target))
     settings = options.read_settings(
         device=str(device),
-        model=model,
-        timeout_s=timeout,
-        scope=options.read_scope(skip=_as_text(skip), duration=_as_text(duration), kernels=_as_list(kernel)),
+        model=str(model),
+        timeout_s=_read_timeout(timeout),
+        scope=options.read_scope(
+            skip=_as_text(skip), duration=_as_text(duration), kernels=read_texts(kernel, "kernel")
+        ),
         python=_as_text(python),
-        nvcc=_as_list(nvcc),
+        nvcc=read_texts(nvcc, "nvcc"),
         checking="only",
     )
     with _open_target(target) as (name, label):
-        return _run_job(RunJob(name, overrides, [str(each) for each in args], label), settings, None)
+        return _run_job(RunJob(name, overrides, words, label), settings, None)
 
 
 def fix(
@@ -138,13 +145,19 @@ def fix(
 
     The results have `fixes` and `patch`. No file changes until their `apply` is called.
     """
-    _check_call(args, "fix")
+    _check_caller("fix")
+    words = read_script_arguments(args)
     if callable(target) and not _is_in_file(target):
         raise UsageError(NO_FIX_IN_CELLS)
     if device == "recording":
         raise UsageError("there is no recording of this target's fixes")
     settings = options.read_settings(
-        device=str(device), model=model, timeout_s=timeout, scope=FIXING, python=_as_text(python), nvcc=_as_list(nvcc)
+        device=str(device),
+        model=str(model),
+        timeout_s=_read_timeout(timeout),
+        scope=FIXING,
+        python=_as_text(python),
+        nvcc=read_texts(nvcc, "nvcc"),
     )
     budget_s = (
         None if budget is None else options.read_seconds(str(budget), option="budget", takes="a time such as 30s")
@@ -152,20 +165,18 @@ def fix(
     job = FixJob(
         _name_target(target),
         _format_overrides(params or {}),
-        [str(each) for each in args],
-        tolerance=options.read_tolerance(tolerance),
+        words,
+        tolerance=options.read_tolerance(read_number(tolerance or 0, "tolerance", "a number such as 1e-5")),
         budget_s=budget_s,
-        kernels=_as_list(kernel),
+        kernels=read_texts(kernel, "kernel"),
     )
     return _run_job(job, settings, None)
 
 
-def _check_call(args: Sequence[object], function: str) -> None:
+def _check_caller(function: str) -> None:
     if ServerChannel.opened:
         cure = "Tag that cell skip-execution" if get_shell() else 'Put that call under if __name__ == "__main__"'
         raise UsageError(f"the target itself calls workbench.{function}. {cure}")
-    if isinstance(args, str):
-        raise UsageError(f"args takes a list, such as {args.split()}")
 
 
 def _run_job(job: Job, settings: Settings, weight: Weight | None) -> Results:
@@ -188,6 +199,8 @@ def _run_job(job: Job, settings: Settings, weight: Weight | None) -> Results:
 
 def _format_overrides(params: Mapping[str, Value | list[Value]]) -> dict[str, list[str]]:
     """Write each parameter's values as they would be typed after --set."""
+    if not isinstance(params, Mapping):
+        raise UsageError(f"params takes a dict, such as {{'n': 1024}}, not {params!r}")
     overrides = {}
     for name, given in params.items():
         values = given if isinstance(given, list | range) else [given]
@@ -257,7 +270,7 @@ def _open_target(target: AnyTarget) -> Iterator[tuple[str, str]]:
 def _name_target(target: AnyTarget) -> str:
     """Write a target that is not a function, or is one in a file, as the command line would take it."""
     if not callable(target):
-        return os.fspath(target)
+        return read_path(target, "target", "a file's name, a sample's name or a function")
     function = _unwrap_study(target)
     return f"{inspect.getsourcefile(function)}:{function.__name__}"
 
@@ -290,8 +303,8 @@ def _check_function(target: Callable[..., object]) -> None:
         pass
 
 
-def _as_list(texts: Texts) -> Sequence[str]:
-    return [texts] if isinstance(texts, str) else texts
+def _read_timeout(timeout: object) -> float:
+    return read_number(timeout, "timeout", "a number of seconds")
 
 
 def _as_text(value: object) -> str | None:
