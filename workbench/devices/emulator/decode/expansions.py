@@ -1,7 +1,8 @@
 """Rewrites what CUDA C++'s barriers compile to with instructions that the emulator has.
 
-An `mbarrier` is 64 bits: the arrivals still to come in the low word, those of a whole phase above them, and the phase's
-parity on top. `cg::this_grid().sync()` counts arrivals in memory whose address a GPU's driver puts in two registers.
+An `mbarrier` is 64 bits. From the lowest, they hold the arrivals still to come, those of a whole phase, the bytes that
+copies have still to bring, and the phase's parity. `cg::this_grid().sync()` counts arrivals in memory whose address a
+GPU's driver puts in two registers.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,10 @@ from workbench.ptx.writer import write_operand
 _WORKSPACE = Variable("global", "b8", "wb_grid_workspace", align=8, count=8)
 _WORKSPACE_SHIFTS: dict[Operand, int] = {Register("%envreg1"): 32, Register("%envreg2"): 0}
 _REGISTERS = {"%wb_count": "b64", "%wb_state": "b64", "%wb_part": "b64", "%wb_is_last": "pred"}
-_PHASE = 1 << 63
+_COUNT_BITS = 20  # of each count of arrivals
+_ARRIVAL, _ARRIVAL_PER_PHASE, _BYTE, _PHASE = 1, 1 << _COUNT_BITS, 1 << 2 * _COUNT_BITS, 1 << 63
+_NO_BYTES = 1 << 62  # the middle of its field, since a copy may end before its bytes are expected
+_AWAITED = (_ARRIVAL_PER_PHASE - _ARRIVAL) | (_PHASE - _BYTE)  # the fields of the arrivals and bytes still to come
 
 
 def expand_barriers(module: Module) -> Module:
@@ -59,32 +63,29 @@ def _write_expansion(instruction: Instruction) -> str | None:
             shr.u64 %wb_part, %wb_part, {_WORKSPACE_SHIFTS[instruction.operands[1]]};
             cvt.u32.u64 {operands[0]}, %wb_part;
         """
-    if instruction.opcode != "mbarrier" or {"expect_tx", "shared::cluster"} & set(instruction.modifiers):
+    if instruction.opcode != "mbarrier":
         return None
     space = ".shared" if instruction.space else ""
     match instruction.modifiers[0], operands:
         case "init", [barrier, count]:
             return f"""
                 cvt.u64.u32 %wb_count, {count};
-                mul.lo.u64 %wb_count, %wb_count, {1 << 32 | 1};
+                mad.lo.u64 %wb_count, %wb_count, {_ARRIVAL + _ARRIVAL_PER_PHASE}, {_NO_BYTES};
                 st{space}.b64 {barrier}, %wb_count;
             """
         case "inval", _:
             return ""
+        case "expect_tx", [barrier, size]:
+            return _write_update(space, barrier, size, _BYTE)
+        case "complete_tx", [barrier, size]:
+            return _write_update(space, barrier, size, -_BYTE)
         case ("arrive" | "arrive_drop") as kind, [state, barrier, *counts]:
-            step = 1 << 32 | 1 if kind == "arrive_drop" else 1
-            return f"""
-                cvt.u64.u32 %wb_count, {counts[0] if counts else 1};
-                mul.lo.s64 %wb_count, %wb_count, {-step};
-                atom{space}.add.u64 %wb_state, {barrier}, %wb_count;
-                add.u64 %wb_count, %wb_state, %wb_count;
-                shl.b64 %wb_part, %wb_count, 32;
-                setp.eq.u64 %wb_is_last, %wb_part, 0;
-                bfe.u64 %wb_part, %wb_count, 32, 31;
-                or.b64 %wb_part, %wb_part, {_PHASE};
-                @%wb_is_last red{space}.add.u64 {barrier}, %wb_part;
-                mov.b64 {state}, %wb_state;
-            """
+            expect = ""
+            if "expect_tx" in instruction.modifiers:
+                expect = _write_update(space, barrier, counts.pop(), _BYTE)
+            step = _ARRIVAL + _ARRIVAL_PER_PHASE if kind == "arrive_drop" else _ARRIVAL
+            arrive = _write_update(space, barrier, counts[0] if counts else "1", -step)
+            return f"{expect} {arrive} mov.b64 {state}, %wb_state;"
         case "test_wait" | "try_wait", [is_over, barrier, phase, *_]:
             read_phase = f"mov.b64 %wb_state, {phase};"
             if "parity" in instruction.modifiers:
@@ -96,3 +97,22 @@ def _write_expansion(instruction: Instruction) -> str | None:
                 setp.lt.s64 {is_over}, %wb_part, 0;
             """
     return None
+
+
+def _write_update(space: str, barrier: str, count: str, step: int) -> str:
+    """Write PTX that adds `count` steps to a barrier, and starts its next phase if that leaves nothing to wait for.
+
+    The barrier's earlier state is left in `%wb_state`.
+    """
+    return f"""
+        cvt.u64.u32 %wb_count, {count};
+        setp.ne.u64 %wb_is_last, %wb_count, 0;
+        mul.lo.s64 %wb_count, %wb_count, {step};
+        atom{space}.add.u64 %wb_state, {barrier}, %wb_count;
+        add.u64 %wb_count, %wb_state, %wb_count;
+        and.b64 %wb_part, %wb_count, {_AWAITED};
+        setp.eq.and.u64 %wb_is_last, %wb_part, {_NO_BYTES}, %wb_is_last;
+        bfe.u64 %wb_part, %wb_count, {_COUNT_BITS}, {_COUNT_BITS};
+        or.b64 %wb_part, %wb_part, {_PHASE};
+        @%wb_is_last red{space}.add.u64 {barrier}, %wb_part;
+    """

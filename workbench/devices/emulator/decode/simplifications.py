@@ -12,11 +12,24 @@ from workbench.model.errors import Unsupported
 from workbench.ptx import effects
 from workbench.ptx.async_copies import expand_async_copy
 from workbench.ptx.rewrite import Rewrite
-from workbench.ptx.syntax import TYPE_BYTES, Function, Group, Instruction, Register, iter_leaves
-from workbench.ptx.writer import write_operand
+from workbench.ptx.syntax import TYPE_BYTES, Address, Function, Group, Instruction, Register, iter_leaves
+from workbench.ptx.writer import write_operand, write_vector
 
 _Expansion = Callable[[Rewrite, Instruction], None]
 _TF32_ROUNDING = {"rz": "0", "rna": "0x1000"}  # what is added before the low 13 bits are cleared
+# A bulk copy with any other has a tensor map, a reduction, a mask or several destinations.
+_PLAIN_BULK_MODIFIERS = frozenset(
+    {
+        "async",
+        "bulk",
+        "global",
+        "shared",
+        "shared::cta",
+        "shared::cluster",
+        "bulk_group",
+        "mbarrier::complete_tx::bytes",
+    }
+)
 
 
 def simplify_function(function: Function) -> Function:
@@ -55,6 +68,8 @@ def _choose_expansion(instruction: Instruction) -> _Expansion | None:
     elif opcode == "cp":
         if effects.is_ordering(instruction):
             return _do_nothing
+        if "bulk" in modifiers:
+            return _choose_bulk_expansion(instruction)
         if "mbarrier" in modifiers:
             return _arrive_after_copies
         return expand_async_copy if effects.is_async_copy(instruction) else None
@@ -65,6 +80,13 @@ def _choose_expansion(instruction: Instruction) -> _Expansion | None:
     elif opcode == "barrier" and "cluster" in modifiers:
         return _wait_for_cluster if "wait" in modifiers else _do_nothing
     return _BY_OPCODE.get(opcode)
+
+
+def _choose_bulk_expansion(instruction: Instruction) -> _Expansion | None:
+    if "prefetch" in instruction.modifiers:
+        return _do_nothing
+    is_plain = _PLAIN_BULK_MODIFIERS.issuperset(effects.drop_cache_hint(instruction).modifiers)
+    return _copy_in_bulk if is_plain else None
 
 
 def _do_nothing(out: Rewrite, instruction: Instruction) -> None:
@@ -129,6 +151,28 @@ def _split_atomic(out: Rewrite, atomic: Instruction) -> None:
     if atomic.opcode == "atom":
         for result, old in zip(iter_leaves(atomic.operands[0]), olds, strict=False):
             out.emit(f"mov.b{8 * size} {write_operand(result)}, {old.name};")
+
+
+def _copy_in_bulk(out: Rewrite, copy: Instruction) -> None:
+    """Copy 16 bytes at a time, and then report them all to the copy's barrier, if it has one."""
+    target, source, size, *barriers = copy.operands
+    assert isinstance(target, Address) and isinstance(source, Address)
+    spaces = [name.split("::")[0] for name in copy.modifiers if name.startswith(("global", "shared"))]
+    target_space, source_space = spaces
+    write_at, read_at = out.address(target), out.address(source)
+    bytes_left, has_more = out.register("b32"), out.register("pred")
+    values = write_vector([out.register("b32") for _ in range(4)])
+    again = f"$wb_bulk{len(out.registers)}"
+    out.emit(f"mov.b32 {bytes_left}, {write_operand(size)}; setp.gt.s32 {has_more}, {bytes_left}, 0;")
+    with out.only_if(Register(has_more)):
+        out.emit(f"""
+        {again}:
+            ld.{source_space}.v4.b32 {values}, [{read_at}]; st.{target_space}.v4.b32 [{write_at}], {values};
+            add.u64 {read_at}, {read_at}, 16; add.u64 {write_at}, {write_at}, 16;
+            sub.s32 {bytes_left}, {bytes_left}, 16; setp.gt.s32 {has_more}, {bytes_left}, 0;
+            @{has_more} bra {again};""")
+    for barrier in barriers:
+        out.emit(f"mbarrier.complete_tx.shared.b64 {write_operand(barrier)}, {write_operand(size)};")
 
 
 def _arrive_after_copies(out: Rewrite, instruction: Instruction) -> None:

@@ -1,0 +1,28 @@
+"""Features of CUDA C++ that need the emulator's help, in whole programs."""
+
+import shutil
+
+import pytest
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("g++"), reason="nvcc needs g++")]
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_thrust_transforms_with_bulk_copies(gpuwb, tmp_path, command):
+    (tmp_path / "transform.cu").write_text("""
+        #include <cstdio>
+        #include <thrust/device_vector.h>
+        #include <thrust/transform.h>
+        int main() {
+            const int n = 20011;
+            std::vector<int> host(n);
+            for (int i = 0; i < n; i++) host[i] = i;
+            thrust::device_vector<int> in(host), out(n - 1);
+            thrust::transform(in.begin() + 1, in.end(), in.begin(), out.begin(), cuda::std::plus<int>());
+            thrust::copy(out.begin(), out.end(), host.begin());
+            int wrong = 0;
+            for (int i = 0; i < n - 1; i++) wrong += host[i] != 2 * i + 1;
+            printf("%d wrong\\n", wrong);
+        }""")
+    done, run = gpuwb(command, "transform.cu")
+    assert "\n0 wrong\n" in f"\n{done.stderr}" and not run["bugs"] and not run["exit_status"]
