@@ -221,3 +221,44 @@ def test_an_edit_that_may_round_needs_a_tolerance_even_if_every_call_gave_the_sa
     fixer.search(request, device, None, pool, OptionSearch([], print), lambda _: None)
     [fix] = fixer.patch.fixes
     assert (fix.results, fix.in_patch) == ("identical", bool(tolerance))
+
+
+COUNT = """
+@cuda.jit
+def count(a, bins):
+    {index}
+    if i < a.size:
+        cuda.atomic.add(bins, {bin}, 1)
+
+rows = 1 if n == 48 else 4
+bins = np.zeros(4, np.int32)
+{launch}(np.arange(64) % 4, bins)
+assert bins.sum() == 64 * rows
+"""
+
+
+@pytest.mark.parametrize(("kind", "bin"), [("private-histogram", "a[i]"), ("combine-atomics", "0")])
+@pytest.mark.parametrize(
+    ("index", "launch"),
+    [
+        ("i, j = cuda.grid(2)", "go = count[2, (32, rows)]\ngo"),
+        ("i = cuda.grid(1)", "count[2, (32, rows)]"),
+        ("i = cuda.grid(1)", "block = 32 if rows == 1 else (32, rows)\ncount[2, block]"),
+    ],
+    ids=["kernel", "launch", "choice"],
+)
+def test_a_block_that_had_one_row_may_have_more_in_another_run(record, tmp_path, kind, bin, index, launch):
+    shop = record(COUNT.format(index=index, bin=bin, launch=launch))
+    shop.run_edited(tmp_path / "edited", 75, version=shop.propose(kind)[-1].version)
+
+
+@pytest.mark.parametrize(
+    ("index", "launch"),
+    [
+        ("i = cuda.grid(1)", "count[(8, rows), 8]"),
+        ("i = cuda.blockIdx.x", "count[64, rows]"),
+        ("i = cuda.threadIdx.x", "count[rows, 64]"),
+    ],
+)
+def test_a_launch_is_not_changed_on_the_strength_of_a_size_that_was_one_in_this_run(record, index, launch):
+    assert not record(COUNT.format(index=index, bin="a[i]", launch=launch)).propose("block-size")

@@ -291,10 +291,50 @@ def has_fixed_blocks(code: KernelCode) -> bool:
     """Whether the source gives the block of each of a kernel's launches in plain numbers, so that no run has others."""
     try:
         for site in find_sites(code):
-            if not site.uses_definitions:
-                return False
             _, block = read_configuration(site.call(code.version))
-            HostArithmetic(site.file(code.version), {}, uses_definitions=True).evaluate(block)
+            if not site.uses_definitions or read_fixed_value(site.file(code.version), block) is None:
+                return False
     except NotArithmetic:
         return False
     return not find_other_reference(code)
+
+
+def read_fixed_value(file: SourceFile, node: ast.expr) -> Any:
+    """Give the value of a host's expression if the source gives it in plain numbers, and otherwise None."""
+    try:
+        return HostArithmetic(file, {}, uses_definitions=True).evaluate(node)
+    except NotArithmetic:
+        return None
+
+
+def list_configurations(code: KernelCode) -> Iterator[tuple[LaunchSite, ast.expr, ast.expr]]:
+    """Yield each of a kernel's launches that has brackets, with the grid and the block between them."""
+    for site in find_sites(code):
+        if (call := site.call(code.version)) and isinstance(call.func, ast.Subscript):
+            yield site, *read_configuration(call)
+
+
+def count_written_axes(code: KernelCode) -> int:
+    """Count the axes along which the text of a kernel's launches may have several threads, in this run or another."""
+    counts = [1]
+    for site, grid, block in list_configurations(code):
+        host = HostArithmetic(site.file(code.version), site.samples[0].variables, uses_definitions=False)
+        counts += _count_axes_of(host, grid), _count_axes_of(host, block)
+    return max(counts)
+
+
+def _count_axes_of(host: HostArithmetic, node: ast.expr) -> int:
+    """Count the axes of a grid or a block, without those at its end that are always 1."""
+    match node:
+        case ast.Tuple(sizes) | ast.List(sizes):
+            used = (count for count, size in enumerate(sizes, 1) if read_fixed_value(host.file, size) != 1)
+            return max(used, default=1)
+        case ast.IfExp(_, one, other):
+            return max(_count_axes_of(host, one), _count_axes_of(host, other))
+        case ast.Name(name) if definition := find_definition(host.file, name, node):
+            return _count_axes_of(host, definition)
+    try:
+        value = host.evaluate(node)
+    except NotArithmetic:
+        return 1
+    return len(value) if isinstance(value, tuple) else 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Literal, NamedTuple
 
 from workbench.fixing.code import FunctionCode, KernelCode
+from workbench.fixing.launch_sites import count_written_axes
 from workbench.fixing.source import dotted_name, find_all, list_assignments, list_conditions, read_names
 from workbench.fixing.value_types import ArrayValue, KernelTypes, find_cast, is_math_function
 
@@ -76,6 +77,18 @@ def count_axes(function: FunctionCode) -> int:
     return 1 + max((value.axis for value in values if value), default=0)
 
 
+def reads_only_x(code: KernelCode) -> bool:
+    """Whether a kernel and its device functions read no thread number or size along y or z."""
+    other_axes = tuple(prefix + axis for prefix in BY_AXIS for axis in AXES[1:])
+    for function in code.functions:
+        calls = (call for call in find_all(function.body, ast.Call) if function.cuda_name(call) in ("grid", "gridsize"))
+        if uses_cuda(function, other_axes) or not all(
+            call.args and function.constant(call.args[0]) == 1 for call in calls
+        ):
+            return False
+    return not has_opaque_calls(code)
+
+
 def is_geometry(function: FunctionCode, node: ast.expr) -> bool:
     """Whether an expression is, or names, a thread number or a size of the launch."""
     return bool(find_grid_value(function, node)) or function.cuda_name(function.resolve(node)).startswith(GEOMETRY)
@@ -137,10 +150,10 @@ def find_coverage(code: KernelCode) -> Coverage | None:
 
 
 def _launches_only_along(code: KernelCode, axes: Set[int]) -> bool:
-    """Whether no call had several threads along an axis that the kernel ignores, so that they repeated its work."""
+    """Whether no launch can have several threads along an axis that the kernel ignores, which repeat its work."""
     shapes = [facts.shape for facts in code.shape_facts]
     used = max(sum(threads > 1 for threads in shape.threads_by_axis) for shape in shapes)
-    return axes == set(range(len(axes))) and used <= len(axes)
+    return axes == set(range(len(axes))) and max(used, count_written_axes(code)) <= len(axes)
 
 
 def _bounds_stride_loop(function: FunctionCode, use: ast.expr) -> bool:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from workbench.fixing.code import KernelCode
 from workbench.fixing.editor import CannotEdit, Editor
-from workbench.fixing.launch_sites import list_edited_and_recorded_shapes
+from workbench.fixing.launch_sites import count_written_axes, list_edited_and_recorded_shapes
 from workbench.fixing.loops import ArrayUses
 from workbench.fixing.rule import edit_repeatedly
 from workbench.fixing.source import find_all
-from workbench.fixing.threads import AXES, VOTES, is_early_return, uses_cuda
+from workbench.fixing.threads import AXES, VOTES, is_early_return, reads_only_x, uses_cuda
 from workbench.fixing.value_types import ArrayValue, KernelTypes, is_integer
 
 _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {
@@ -92,18 +92,21 @@ def _negate(code: KernelCode, test: ast.expr) -> ast.expr:
     return ast.UnaryOp(ast.Not(), test)
 
 
-def _count_block_axes(code: KernelCode) -> int:
+def is_one_dimensional(code: KernelCode) -> bool:
+    """Whether a kernel, the text of its launches and their shapes in this run all use only the x axis."""
     shapes = list_edited_and_recorded_shapes(code)
-    return 1 if all(shape.block[1:] == shape.grid[1:] == (1, 1) for shape in shapes) else 3
+    is_flat = all(shape.block[1:] == shape.grid[1:] == (1, 1) for shape in shapes)
+    return is_flat and reads_only_x(code) and count_written_axes(code) == 1
 
 
 def write_thread_number(code: KernelCode, cuda: str) -> str:
     """Write a thread's number in its block."""
-    if _count_block_axes(code) == 1:
+    if is_one_dimensional(code):
         return f"{cuda}.threadIdx.x"
     return f"{cuda}.threadIdx.x + {cuda}.blockDim.x * ({cuda}.threadIdx.y + {cuda}.blockDim.y * {cuda}.threadIdx.z)"
 
 
 def write_thread_count(code: KernelCode, cuda: str) -> str:
     """Write the number of threads in a block."""
-    return " * ".join(f"{cuda}.blockDim.{axis}" for axis in AXES[: _count_block_axes(code)])
+    axes = "x" if is_one_dimensional(code) else AXES
+    return " * ".join(f"{cuda}.blockDim.{axis}" for axis in axes)
