@@ -262,3 +262,19 @@ def test_a_block_that_had_one_row_may_have_more_in_another_run(record, tmp_path,
 )
 def test_a_launch_is_not_changed_on_the_strength_of_a_size_that_was_one_in_this_run(record, index, launch):
     assert not record(COUNT.format(index=index, bin="a[i]", launch=launch)).propose("block-size")
+
+
+def test_rounding_a_guarded_kernels_grid_up_is_stated(record):
+    edit = record(SCALE + "scale[n * 20, 1](a)").propose("block-size")[0]
+    assert edit.assumes == "the grid was meant to cover all of a.size"
+
+
+@pytest.mark.parametrize("guard", ["i < a.size - 1", "i + 1 < a.size", "2 * i < len(a)", "i <= a.size // 2"])
+def test_a_grid_that_stops_short_of_a_computed_bound_is_left_alone(record, guard):
+    shop = record(SCALE.replace("i < a.size", guard) + "scale[256, 1](a)")
+    assert all(edit.version.files == edit.version.original for edit in shop.propose("block-size"))
+
+
+def test_a_grid_that_stopped_short_in_a_call_that_was_not_copied_is_left_alone(record):
+    shop = record(SCALE + "for m in [a.size] * 4 + [100] + [a.size] * 4:\n    scale[m, 1](a)")
+    assert all(edit.version.files == edit.version.original for edit in shop.propose("block-size"))

@@ -10,8 +10,8 @@ from workbench.fixing.threads import find_coverage, find_index_names
 from workbench.fixing.value_types import KernelTypes
 
 
-def add_bounds_test(code: KernelCode) -> tuple[KernelCode, list[str]] | None:
-    """Return the kernel with `if i >= a.shape[0]: return` in it, and the lengths that it tests. None if none fits."""
+def add_bounds_test(code: KernelCode) -> KernelCode | None:
+    """Return the kernel with `if i >= a.shape[0]: return` in it, or None if no length fits."""
     main, indices = code.main, find_index_names(code.main)
     lengths = {name: length for name, axis in indices.items() if (length := _find_length(code, name, axis))}
     definitions = [main.file.statement_of(main.stores[name][0]) for name in indices]
@@ -20,7 +20,7 @@ def add_bounds_test(code: KernelCode) -> tuple[KernelCode, list[str]] | None:
     editor, test = Editor(), " or ".join(f"{name} >= {length}" for name, length in lengths.items())
     editor.insert_after(main.file, max(definitions, key=main.body.index), [f"if {test}:", "    return"])
     edited = code.edited(editor)
-    return (edited, list(lengths.values())) if find_coverage(edited) == "guarded" else None
+    return edited if find_coverage(edited) == "guarded" else None
 
 
 def _find_length(code: KernelCode, name: str, axis: int) -> str:

@@ -92,7 +92,9 @@ def rewrite_launches(code: KernelCode, change: Relaunch, needs_all: bool = False
             raise CannotRelaunch(f"{site.place} launches other kernels too")
     # A grid that leaves items out, such as that of a warm-up launch, must keep just the threads that it has.
     partial = list_partial_shapes(code)
-    rigid = [site for site in sites if change.only_reorders or any(item.shape in partial for item in site.samples)]
+    unsampled = partial - {sample.shape for site in sites for sample in site.samples}  # any line may have made those
+    all_rigid = change.only_reorders or bool(unsampled)
+    rigid = [site for site in sites if all_rigid or any(item.shape in partial for item in site.samples)]
     free = [site for site in sites if site not in rigid]
     if rigid and needs_all and not change.swaps_axes:
         raise CannotRelaunch(f"the grid at {rigid[0].place} covers only some of the items")

@@ -48,6 +48,11 @@ class FixRule:
     keeps_meaning: bool = False  # whether it is safe even for a kernel whose results cannot be verified
 
 
+def join_assumptions(*clauses: str) -> str:
+    """Join the clauses that are not empty, to follow "It assumes that"."""
+    return ", and that ".join(filter(None, clauses))
+
+
 def place_of(function: FunctionCode, node: ast.expr | ast.stmt) -> tuple[str, int]:
     """The file and line of a node."""
     return function.file.path, node.lineno

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.fixing.guards import describe_coverage
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.missing_guard import add_bounds_test
 from workbench.fixing.relaunch import Relaunch
@@ -21,10 +22,10 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
     code = use_whole_grid(given.code)
     if not (coverage := find_coverage(code)):
         return
-    needs_all, assumes = code is not given.code, ""
+    needs_all = code is not given.code
     if coverage == "unguarded" and (guarded := add_bounds_test(code)):
-        (code, lengths), coverage = guarded, "guarded"
-        assumes = f"the grid was meant to cover all of {' and '.join(lengths)}"
+        code, coverage = guarded, "guarded"
+    assumes = describe_coverage(code) if coverage == "guarded" else ""
     shapes, rank = list(list_shapes(code)), count_axes(code.main)
     for block in _BLOCKS[rank]:
         if block == shapes[0].block[:rank]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from workbench.fixing.code import FunctionCode, KernelCode
 from workbench.fixing.editor import Editor
-from workbench.fixing.guards import find_largest_value
+from workbench.fixing.guards import describe_coverage, find_largest_value
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
@@ -53,8 +53,7 @@ def make_grid_stride(code: KernelCode) -> Edit | None:
         editor.indent(file, guard, inside[-1])
     else:
         editor.splice(file, file.span(guard)[0], file.text.index(":", file.span(guard.test)[1]), header)
-    assumes = f"the grid was meant to cover all of {ast.unparse(bound)}"
-    return Edit(code.version.edited(editor), "", place_of(main, guard), assumes)
+    return Edit(code.version.edited(editor), "", place_of(main, guard), describe_coverage(code))
 
 
 def _has_thread_for_each_item(code: KernelCode, bound: ast.expr) -> bool:

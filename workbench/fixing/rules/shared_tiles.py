@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from workbench.fixing.editor import Editor
+from workbench.fixing.guards import describe_coverage
 from workbench.fixing.loops import ArrayUse, ArrayUses
 from workbench.fixing.relaunch import Relaunch
 from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
@@ -37,9 +38,9 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         editor = Editor()
         _write_tiled(editor, uses, found, tile)
         title = f"Stage {' and '.join(dict.fromkeys(use.name for use in found.loads))} in {tile}×{tile} shared tiles"
-        edit = Edit(
-            code.version.edited(editor), title, place_of(given.code.main, find_all(given.code.main.body, ast.For)[0])
-        )
+        place = place_of(given.code.main, find_all(given.code.main.body, ast.For)[0])
+        assumes = describe_coverage(code)
+        edit = Edit(code.version.edited(editor), title, place, assumes)
         yield from propose_relaunch(given.code, edit, Relaunch((tile, tile)), needs_all=True)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from workbench.fixing.code import FunctionCode, KernelCode
 from workbench.fixing.editor import Editor
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of
+from workbench.fixing.guards import describe_coverage, list_partial_shapes
+from workbench.fixing.rule import Edit, FixRule, RuleInput, join_assumptions, place_of
 from workbench.fixing.source import as_operand, dotted_name, find_all, is_same
 from workbench.fixing.threads import find_coverage, find_index_names, is_early_return, list_upper_bounds
 
@@ -13,7 +14,11 @@ from workbench.fixing.threads import find_coverage, find_index_names, is_early_r
 def _propose(given: RuleInput) -> Iterator[Edit]:
     code = _use_remainders(given.code)
     main, file = code.main, code.main.file
-    if find_coverage(code) not in ("guarded", "strided"):
+    if (coverage := find_coverage(code)) not in ("guarded", "strided"):
+        return
+    # A grid that stops short reaches other items after the edit, and only a copied call can show that.
+    copied = {call.sample.shape for kernel in code.specialisations for call in kernel.calls}
+    if list_partial_shapes(code) - copied:
         return
     bounds = [
         (value, bound)
@@ -44,7 +49,8 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
                 editor.replace(file, split, f"{name} {'//' if isinstance(split.op, ast.Mod) else '%'} {other}")
             else:
                 editor.replace(file, split, f"{name} % {other}, {name} // {other}")
-        assumes = f"{ast.unparse(total)} is a multiple of {ast.unparse(divisor)}" if total and "//" in other else ""
+        divides = f"{ast.unparse(total)} is a multiple of {ast.unparse(divisor)}" if total and "//" in other else ""
+        assumes = join_assumptions(divides, describe_coverage(code) if coverage == "guarded" else "")
         yield Edit(code.version.edited(editor), f"Split {name} the other way round", place_of(main, uses[-1]), assumes)
 
 

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from workbench.fixing.editor import Editor
+from workbench.fixing.guards import describe_coverage
 from workbench.fixing.launch_sites import has_fixed_blocks, list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, join_assumptions, place_of, propose_relaunch
 from workbench.fixing.source import find_all
 from workbench.fixing.threads import AXES, BY_AXIS, GEOMETRY, WARP_WIDE, find_coverage, has_opaque_calls, uses_cuda
 
@@ -49,7 +50,10 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
             code.version.edited(editor),
             f"Swap the x and {AXES[other]} axes",
             place_of(main, [*tuples, *picks, *attributes][0]),
-            assumes=f"the grid needs at most 65,535 blocks along {AXES[other]}",
+            assumes=join_assumptions(
+                f"the grid needs at most 65,535 blocks along {AXES[other]}",
+                "" if only_reorders else describe_coverage(code),
+            ),
         )
         change = Relaunch(block, tuple(order), only_reorders=only_reorders)
         yield from propose_relaunch(code, edit, change, needs_all=True)
