@@ -26,3 +26,19 @@ def test_thrust_transforms_with_bulk_copies(gpuwb, tmp_path, command):
         }""")
     done, run = gpuwb(command, "transform.cu")
     assert "\n0 wrong\n" in f"\n{done.stderr}" and not run["bugs"] and not run["exit_status"]
+
+
+@pytest.mark.parametrize(("words", "expected"), [([], "8 MiB: null"), (["--", "raise"], "128 MiB: allocated")])
+def test_malloc_keeps_to_the_heap_limit(gpuwb, tmp_path, words, expected):
+    (tmp_path / "heap.cu").write_text("""
+        #include <cstdio>
+        __global__ void take(void **out) { *out = malloc(64 << 20); }
+        int main(int count, char **) {
+            if (count > 1) cudaDeviceSetLimit(cudaLimitMallocHeapSize, 128 << 20);
+            size_t limit; cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize);
+            void **out; cudaMallocManaged(&out, 8);
+            take<<<1, 1>>>(out); cudaDeviceSynchronize();
+            printf("%zu MiB: %s\\n", limit >> 20, *out ? "allocated" : "null");
+        }""")
+    done, _ = gpuwb("run", "heap.cu", *words)
+    assert expected in done.stderr and done.returncode == 0

@@ -239,6 +239,15 @@ def test_threads_can_allocate_and_free(emulator):
     assert emulator.free_bytes() == emulator.info.memory_bytes
 
 
+def test_malloc_returns_null_while_the_heap_is_full(emulator):
+    before = ".extern .func (.param .b64 address) malloc(.param .b64 size); .extern .func free(.param .b64 address);"
+    body = """
+        .param .b64 a; .param .b64 b; st.param.b64 [a], 256; call (b), malloc, (a); ld.param.b64 %d0, [b];
+        setp.ne.u64 %p0, %d0, 0; selp.u32 %r2, 1, 0, %p0; st.global.u32 [%mine0], %r2; bar.sync 0; call free, (b);"""
+    emulator.limit_heap(512)
+    assert run(emulator, body, 2, 3, words(6), before=before)[0].tolist() == [1, 1, 0] * 2
+
+
 @pytest.fixture
 def ticking(monkeypatch):
     """A clock on which a second passes whenever it is read."""

@@ -46,7 +46,6 @@ _NO_OPS = """
 """
 # What may follow a function's name: a version, the mark of --default-stream per-thread, or a file's name.
 _VARIANT = re.compile(r"(_v2)?(_ptsz|_ptds)?$|(?<=__cudaRegisterLinkedBinary)\w+")
-_DEFAULT_LIMITS = {0: 2**10, 1: 2**20, 2: 2**23}  # a thread's stack, printf's buffer and the heap, by `cudaLimit`
 _HostFunction = ctypes.CFUNCTYPE(None, ADDRESS)
 
 
@@ -91,7 +90,7 @@ def _refuse_call(name: str, lines: HostLines) -> None:
 
 
 def _list_device_functions(fake: FakeDriver) -> Functions:
-    driver, limits = fake.functions, dict(_DEFAULT_LIMITS)
+    driver = fake.functions
     return {
         "cudaDriverGetVersion cudaRuntimeGetVersion": (driver["cuDriverGetVersion"], [Out(c_int)]),
         "cudaGetDeviceCount": (driver["cuDeviceGetCount"], [Out(c_int)]),
@@ -102,8 +101,8 @@ def _list_device_functions(fake: FakeDriver) -> Functions:
             [Out(c_int), As(c_int, binding.CUdevice_attribute), c_int],
         ),
         "cudaDeviceCanAccessPeer cudaGetDeviceFlags": (lambda: 0, [Out(c_int)]),
-        "cudaDeviceSetLimit": (limits.__setitem__, [c_int, c_size_t]),
-        "cudaDeviceGetLimit": (lambda limit: limits.get(limit, 0), [Out(c_size_t), c_int]),
+        "cudaDeviceSetLimit": (driver["cuCtxSetLimit"], [c_int, c_size_t]),
+        "cudaDeviceGetLimit": (driver["cuCtxGetLimit"], [Out(c_size_t), c_int]),
         "cudaProfilerStart": (driver["cuProfilerStart"], []),
         "cudaProfilerStop": (driver["cuProfilerStop"], []),
         "gpuwbGetDeviceName": (lambda: keep_text(f"{fake.device.info.name} (emulated)"), [Out(ADDRESS)]),

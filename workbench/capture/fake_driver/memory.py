@@ -18,6 +18,8 @@ from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError
 
 _ALIGNMENT = 256
+_STACK_LIMIT, _PRINTF_LIMIT, _HEAP_LIMIT = range(3)  # as `CUlimit` and `cudaLimit` number them
+_DEFAULT_LIMITS = {_STACK_LIMIT: 2**10, _PRINTF_LIMIT: 2**20, _HEAP_LIMIT: 2**23}  # in bytes
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -56,6 +58,17 @@ class MemoryCalls:
         self._host_blocks: dict[int, NDArray[np.uint8]] = {}  # pinned, mapped and managed allocations
         self._registered: set[int] = set()  # the program's own memory that it has pinned
         self._mapped: set[int] = set()  # host addresses that kernels may use
+        self._limits = dict(_DEFAULT_LIMITS)
+        device.limit_heap(self._limits[_HEAP_LIMIT])
+
+    def cuCtxSetLimit(self, limit: SupportsInt, value: int) -> None:
+        """Set one of the context's limits. Only the heap's has an effect."""
+        self._limits[int(limit)] = value
+        self._device.limit_heap(self._limits[_HEAP_LIMIT])
+
+    def cuCtxGetLimit(self, limit: SupportsInt) -> int:
+        """Return one of the context's limits."""
+        return self._limits.get(int(limit), 0)
 
     def cuMemGetInfo(self) -> tuple[int, int]:
         """Return the modelled GPU's free and total bytes."""

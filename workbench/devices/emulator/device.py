@@ -67,6 +67,10 @@ class Emulator:
         """Return how much of the modelled GPU's memory is still free."""
         return self._memory.free_bytes
 
+    def limit_heap(self, size: int) -> None:
+        """Let kernels hold only so many bytes from `malloc`. Until then, they may use all of the device's memory."""
+        self._memory.heap_limit_bytes = size
+
     def extent(self, address: int) -> tuple[int, int]:
         """Return the address and size of the allocation that holds an address."""
         region = self._memory.region(address)

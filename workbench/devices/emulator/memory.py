@@ -57,6 +57,9 @@ class GlobalMemory:
             _map_zeros(ctypes.sizeof(RegionEntry) * ALLOCATION_SLOTS)
         )
         self._mapped: dict[int, MemoryRegion] = {}
+        self.heap_limit_bytes = capacity_bytes  # for all that kernels have allocated and not freed
+        self._heap_bytes = 0
+        self._in_heap: set[int] = set()  # the addresses of those allocations
         self._next_address = FIRST_ALLOCATION
         self._lock = threading.RLock()  # a finaliser may free memory in the middle of an allocation
 
@@ -90,6 +93,16 @@ class GlobalMemory:
             self.free_bytes -= size
             return address
 
+    def allocate_in_heap(self, size: int) -> int:
+        """Allocate memory for a kernel's `malloc`, and return its address."""
+        with self._lock:
+            if self._heap_bytes + size > self.heap_limit_bytes:
+                raise DeviceError(f"cannot allocate {size:,} bytes: the heap holds {self.heap_limit_bytes:,} in all")
+            address = self.allocate(size)
+            self._in_heap.add(address)
+            self._heap_bytes += size
+            return address
+
     def _set_entry(self, address: int, entry: RegionEntry) -> None:
         """Copy an allocation's entry into the table. Assigning it would make ctypes keep an object for each slot."""
         ctypes.memmove(ctypes.byref(self.table[_find_slot(address)]), ctypes.byref(entry), ctypes.sizeof(entry))
@@ -108,7 +121,11 @@ class GlobalMemory:
             if address < FIRST_ALLOCATION or address not in self.by_base:
                 raise DeviceError(f"cannot free {address:#x}: no allocation starts there")
             self._set_entry(address, RegionEntry())
-            self.free_bytes += self.by_base.pop(address).size
+            size = self.by_base.pop(address).size
+            self.free_bytes += size
+            if address in self._in_heap:
+                self._in_heap.remove(address)
+                self._heap_bytes -= size
 
     def map_host(self, address: int, size: int) -> None:
         """Add this process's own memory as a region, at its own address."""

@@ -69,7 +69,7 @@ def _fail_assertion(caller: _Caller, message: int, *_: int) -> int:
 def _allocate(caller: _Caller, size: int) -> int:
     """Run `malloc`, which returns a null pointer if it cannot allocate."""
     try:
-        return caller.runner.launch.memory.allocate(size)
+        return caller.runner.launch.memory.allocate_in_heap(size)
     except DeviceError:
         return 0
 
