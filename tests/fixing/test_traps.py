@@ -90,7 +90,7 @@ assert out[0] == n + 16
 def test_combined_atomics_suit_a_block_that_is_not_whole_warps_in_another_run(record, tmp_path, which):
     shop = record(TOTAL.format(barrier=""))
     edit = shop.propose("combine-atomics")[which]
-    assert "% 32 != 0" in edited_text(edit) and not edit.assumes
+    assert "% 32 != 0" in edited_text(edit) and "whole warps" not in edit.assumes
     shop.run_edited(tmp_path / "edited", 27, version=edit.version)
 
 
@@ -278,3 +278,36 @@ def test_a_grid_that_stops_short_of_a_computed_bound_is_left_alone(record, guard
 def test_a_grid_that_stopped_short_in_a_call_that_was_not_copied_is_left_alone(record):
     shop = record(SCALE + "for m in [a.size] * 4 + [100] + [a.size] * 4:\n    scale[m, 1](a)")
     assert all(edit.version.files == edit.version.original for edit in shop.propose("block-size"))
+
+
+def test_tiles_say_which_block_they_need_and_which_launches_have_it(record):
+    shop = record("""
+        @cuda.jit
+        def multiply(a, b, c):
+            col, row = cuda.grid(2)
+            if row < c.shape[0] and col < c.shape[1]:
+                s = 0.0
+                for k in range(a.shape[1]):
+                    s += a[row, k] * b[k, col]
+                c[row, col] = s
+
+        multiply[(1, 1), (8, 8)](np.ones((8, 8)), np.ones((8, 8)), np.ones((8, 8)))
+    """)
+    edit = shop.propose("shared-tiles")[1]
+    assert "now needs blocks of 32×32 threads, is launched only from script.py:18" in edit.assumes
+    assert "    # Launch with blocks of 32x32 threads.\n" in edited_text(edit)
+    assert "is launched only from script.py:18" in shop.propose("swap-axes")[0].assumes
+
+
+@pytest.mark.parametrize(
+    ("kind", "bin", "which", "needs"),
+    [
+        ("private-histogram", "a[i]", 0, "one-dimensional"),
+        ("combine-atomics", "0", 0, "whole warps"),
+        ("combine-atomics", "0", 1, "whole warps and one-dimensional"),
+    ],
+)
+def test_atomics_that_need_a_kind_of_block_say_so_in_the_report_and_the_kernel(record, kind, bin, which, needs):
+    edit = record(COUNT.format(index="i = cuda.grid(1)", bin=bin, launch="count[2, 32]")).propose(kind)[which]
+    assert edit.assumes == f"each block is {needs}"
+    assert f"    # Each block must be {needs}.\n" in edited_text(edit)

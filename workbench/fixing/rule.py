@@ -9,6 +9,7 @@ from workbench.fixing.code import FunctionCode, KernelCode, ProgramVersion
 from workbench.fixing.editor import CannotEdit, Editor
 from workbench.fixing.launch_sites import find_sites, list_edited_and_recorded_shapes
 from workbench.fixing.relaunch import MOST_BLOCKS, CannotRelaunch, Relaunch, rewrite_launches
+from workbench.model.formatting import join_names
 
 MOST_REPEATS = 12
 
@@ -51,6 +52,12 @@ class FixRule:
 def join_assumptions(*clauses: str) -> str:
     """Join the clauses that are not empty, to follow "It assumes that"."""
     return ", and that ".join(filter(None, clauses))
+
+
+def describe_launches(code: KernelCode, needs: str) -> str:
+    """Say what an edit assumes if it suits only the launches that it rewrites. `needs` is what any other must have."""
+    places = join_names(site.place for site in find_sites(code))
+    return f"the kernel, which now needs {needs}, is launched only from {places}"
 
 
 def place_of(function: FunctionCode, node: ast.expr | ast.stmt) -> tuple[str, int]:

@@ -99,6 +99,11 @@ def is_one_dimensional(code: KernelCode) -> bool:
     return is_flat and reads_only_x(code) and count_written_axes(code) == 1
 
 
+def write_block_comment(needs: str) -> list[str]:
+    """Write the line that tells a kernel's reader what each block must be, or none if it may be anything."""
+    return [f"# Each block must be {needs}."] if needs else []
+
+
 def write_thread_number(code: KernelCode, cuda: str) -> str:
     """Write a thread's number in its block."""
     if is_one_dimensional(code):

@@ -16,7 +16,9 @@ from workbench.fixing.value_types import KernelTypes
 from workbench.fixing.whole_block import (
     AtomicUpdate,
     find_atomic_updates,
+    is_one_dimensional,
     remove_early_returns,
+    write_block_comment,
     write_thread_count,
     write_thread_number,
 )
@@ -128,10 +130,16 @@ def _sum_in_blocks(code: KernelCode) -> Iterator[Edit]:
             continue
         editor = Editor()
         _combine(editor, whole, scope, template)
-        title = f"Do one atomic for each {scope}"
-        yield Edit(
-            whole.version.edited(editor), title, place, "each block is whole warps" if has_fixed_blocks(code) else ""
-        )
+        title, needs = f"Do one atomic for each {scope}", _describe_block(whole, scope)
+        yield Edit(whole.version.edited(editor), title, place, f"each block is {needs}" if needs else "")
+
+
+def _describe_block(code: KernelCode, scope: str) -> str:
+    """Say what each block must be after the edit, or "" if it may be anything."""
+    needs = ["whole warps"] if has_fixed_blocks(code) else []
+    if scope == "block" and is_one_dimensional(code):
+        needs.append("one-dimensional")
+    return " and ".join(needs)
 
 
 def _find_uniform(code: KernelCode) -> list[AtomicUpdate]:
@@ -155,7 +163,7 @@ def _combine(editor: Editor, code: KernelCode, scope: str, template: str) -> Non
     main, file, types = code.main, code.main.file, KernelTypes(code)
     totals: dict[tuple[str, str, str], str] = {}
     helpers: dict[tuple[str, str], str] = {}
-    endings: list[str] = []
+    endings = write_block_comment(_describe_block(code, scope))
     for update in _find_uniform(code):
         dtype, key = update.array.dtype, (update.name, file.text_of(update.element), update.op)
         if key not in totals:

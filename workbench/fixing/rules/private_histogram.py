@@ -9,14 +9,16 @@ from workbench.fixing.code import KernelCode
 from workbench.fixing.editor import Editor
 from workbench.fixing.launch_sites import list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
+from workbench.fixing.rule import Edit, FixRule, RuleInput, join_assumptions, place_of, propose_relaunch
 from workbench.fixing.rules.items_per_thread import make_grid_stride
 from workbench.fixing.threads import count_axes, find_coverage, uses_cuda
 from workbench.fixing.value_types import KernelTypes
 from workbench.fixing.whole_block import (
     AtomicUpdate,
     find_atomic_updates,
+    is_one_dimensional,
     remove_early_returns,
+    write_block_comment,
     write_thread_count,
     write_thread_number,
 )
@@ -31,17 +33,24 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         return
     names = " and ".join(dict.fromkeys(update.name for update in updates))
     title, place = f"Give each block its own {names} in shared memory", place_of(code.main, updates[0].statement)
-    plain = Edit(_make_private(code).version, title, place)
+    needs = _describe_block(code)
+    plain = Edit(_make_private(code).version, title, place, f"each block is {needs}" if needs else "")
     yield plain
     # Each block adds its whole copy at the end, so few blocks with much work each are best.
     strided = make_grid_stride(code)
     if strided:
-        plain = replace(plain, version=_make_private(code.in_version(strided.version)).version, assumes=strided.assumes)
+        version = _make_private(code.in_version(strided.version)).version
+        plain = replace(plain, version=version, assumes=join_assumptions(plain.assumes, strided.assumes))
     if strided or (find_coverage(code) == "strided" and count_axes(code.main) == 1):
         for most in 1024, 256:
             change = Relaunch((256,), most_blocks=most) if strided else Relaunch((256,), grid=(most,))
             if next(list_shapes(code)) != change.apply(next(list_shapes(code))):
                 yield from propose_relaunch(code, replace(plain, title=f"{title}, in {most} blocks"), change)
+
+
+def _describe_block(code: KernelCode) -> str:
+    """Say what each block must be after the edit, or "" if it may be anything."""
+    return "one-dimensional" if is_one_dimensional(code) else ""
 
 
 def _list_lengths(code: KernelCode, update: AtomicUpdate) -> list[int]:
@@ -70,7 +79,7 @@ def _make_private(code: KernelCode) -> KernelCode:
     cuda, slot = editor.spell(file, "numba.cuda"), main.new_name("slot")
     threads = write_thread_number(code, cuda), write_thread_count(code, cuda)
     copies: dict[str, str] = {}
-    before: list[str] = []
+    before = write_block_comment(_describe_block(code))
     after: list[str] = []
     for update in _find_histogram_updates(code):
         lengths = _list_lengths(code, update)

@@ -9,7 +9,15 @@ from workbench.fixing.editor import Editor
 from workbench.fixing.guards import describe_coverage
 from workbench.fixing.loops import ArrayUse, ArrayUses
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, place_of, propose_relaunch
+from workbench.fixing.rule import (
+    Edit,
+    FixRule,
+    RuleInput,
+    describe_launches,
+    join_assumptions,
+    place_of,
+    propose_relaunch,
+)
 from workbench.fixing.source import assigned_names, dotted_name, find_all, list_conditions, read_names
 from workbench.fixing.threads import AXES, find_coverage, find_index_names, touches_memory, varies_by_thread
 from workbench.fixing.value_types import NUMBERS, KernelTypes, find_cast
@@ -39,7 +47,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
         _write_tiled(editor, uses, found, tile)
         title = f"Stage {' and '.join(dict.fromkeys(use.name for use in found.loads))} in {tile}×{tile} shared tiles"
         place = place_of(given.code.main, find_all(given.code.main.body, ast.For)[0])
-        assumes = describe_coverage(code)
+        assumes = join_assumptions(describe_launches(code, f"blocks of {tile}×{tile} threads"), describe_coverage(code))
         edit = Edit(code.version.edited(editor), title, place, assumes)
         yield from propose_relaunch(given.code, edit, Relaunch((tile, tile)), needs_all=True)
 
@@ -98,7 +106,10 @@ def _write_tiled(editor: Editor, uses: ArrayUses, found: _PairLoop, tile: int) -
     guard, loop, counter, count = found.guard, found.loop, found.counter, file.text_of(found.trip_count)
     indices, cuda, start = find_index_names(main), editor.spell(file, "numba.cuda"), main.new_name("start")
     thread = [main.new_name("tx"), main.new_name("ty")]
-    declarations = [f"{thread[0]}, {thread[1]} = {cuda}.threadIdx.x, {cuda}.threadIdx.y"]
+    declarations = [
+        f"# Launch with blocks of {tile}x{tile} threads.",
+        f"{thread[0]}, {thread[1]} = {cuda}.threadIdx.x, {cuda}.threadIdx.y",
+    ]
     staging: list[str] = []
     tiles: dict[str, str] = {}
     taken: list[str] = []

@@ -7,7 +7,15 @@ from workbench.fixing.editor import Editor
 from workbench.fixing.guards import describe_coverage
 from workbench.fixing.launch_sites import has_fixed_blocks, list_shapes
 from workbench.fixing.relaunch import Relaunch
-from workbench.fixing.rule import Edit, FixRule, RuleInput, join_assumptions, place_of, propose_relaunch
+from workbench.fixing.rule import (
+    Edit,
+    FixRule,
+    RuleInput,
+    describe_launches,
+    join_assumptions,
+    place_of,
+    propose_relaunch,
+)
 from workbench.fixing.source import find_all
 from workbench.fixing.threads import AXES, BY_AXIS, GEOMETRY, WARP_WIDE, find_coverage, has_opaque_calls, uses_cuda
 
@@ -51,6 +59,7 @@ def _propose(given: RuleInput) -> Iterator[Edit]:
             f"Swap the x and {AXES[other]} axes",
             place_of(main, [*tuples, *picks, *attributes][0]),
             assumes=join_assumptions(
+                describe_launches(code, "its launch's axes swapped"),
                 f"the grid needs at most 65,535 blocks along {AXES[other]}",
                 "" if only_reorders else describe_coverage(code),
             ),
