@@ -42,3 +42,17 @@ def test_malloc_keeps_to_the_heap_limit(gpuwb, tmp_path, words, expected):
         }""")
     done, _ = gpuwb("run", "heap.cu", *words)
     assert expected in done.stderr and done.returncode == 0
+
+
+def test_a_kernel_can_allocate_aligned_memory(gpuwb, tmp_path):
+    (tmp_path / "aligned.cu").write_text("""
+        #include <cstdio>
+        __global__ void take() {
+            volatile int *items = (int *)__nv_aligned_device_malloc(64, 4096);
+            items[15] = 7;
+            printf("holds %d at offset %d\\n", items[15], int((size_t)items % 4096));
+            free((void *)items);
+        }
+        int main() { take<<<1, 1>>>(); cudaDeviceSynchronize(); }""")
+    done, run = gpuwb("run", "aligned.cu")
+    assert "holds 7 at offset 0" in done.stderr and (done.returncode, run["bugs"]) == (0, [])

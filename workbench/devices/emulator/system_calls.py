@@ -74,6 +74,11 @@ def _allocate(caller: _Caller, size: int) -> int:
         return 0
 
 
+def _allocate_aligned(caller: _Caller, size: int, alignment: int) -> int:
+    """Run `__nv_aligned_device_malloc`. Every allocation's address is a multiple of more than a heap can hold."""
+    return _allocate(caller, size)
+
+
 def _free(caller: _Caller, address: int) -> int:
     """Run `free`."""
     try:
@@ -88,5 +93,6 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
     "vprintf": _print,
     "__assertfail": _fail_assertion,
     "malloc": _allocate,
+    "__cuda_syscall_aligned_malloc": _allocate_aligned,
     "free": _free,
 }

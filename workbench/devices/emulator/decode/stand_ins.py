@@ -12,7 +12,8 @@ from workbench.ptx.syntax import Function
 
 GRID_SYNC = "cudaCGSynchronize"
 GRID_HANDLE = "cudaCGGetIntrinsicHandle"
-SYSTEM_FUNCTIONS = ("vprintf", "__assertfail", "malloc", "free")  # which `system_calls.py` runs
+# Those that `system_calls.py` runs.
+SYSTEM_FUNCTIONS = ("vprintf", "__assertfail", "malloc", "__cuda_syscall_aligned_malloc", "free")
 WARP_BARRIER = Mnemonic("bar", ("warp",), 0, 1)
 
 
