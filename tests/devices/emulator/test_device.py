@@ -77,9 +77,9 @@ def test_a_vector_load_that_the_compiler_widened_past_a_shared_array_is_no_fault
     assert run(emulator, body, 2, 1, words(2), before=".shared .align 16 .b8 tile[12];")[0].tolist() == [7, 7]
 
 
-def test_endless_recursion_overflows_the_stack(emulator):
+def test_endless_recursion_stops_at_the_emulators_limit(emulator):
     body = "{ .param .b32 a; .param .b64 b; .param .b64 c; st.param.b32 [a], -1; call (c), triangle, (a, b); }"
-    assert "stack overflow" in fault(emulator, body, RECURSIVE)
+    assert "256 calls deep, which is the emulator's limit" in fault(emulator, body, RECURSIVE)
 
 
 def test_the_emulator_goes_on_working_after_a_fault(emulator):
@@ -94,7 +94,6 @@ def test_the_emulator_goes_on_working_after_a_fault(emulator):
         ("min.xorsign.abs.f32 %f0, %f0, %f0;", "min.xorsign.abs.f32"),
         ("txq.width.b32 %r2, [%d0];", "txq.width.b32"),
         ("mov.u32 %r2, %gridid;", "mov.u32 %gridid"),
-        ("bar.sync 1, 64;", "bar.sync"),
     ],
 )
 def test_an_unknown_instruction_is_named_with_its_line(emulator, body, named):
@@ -102,6 +101,12 @@ def test_an_unknown_instruction_is_named_with_its_line(emulator, body, named):
     with pytest.raises(Unsupported) as error:
         emulator.load(ptx, "test", name="blur")
     assert str(error.value) == f"blur: the emulator cannot run the PTX instruction {named}, at example.py:7"
+
+
+@pytest.mark.parametrize("body", ["bar.sync 1, 64;", "bar.arrive 1, 64;", "bar.red.popc.u32 %r2, 1, 64, %p0;"])
+def test_a_barrier_for_part_of_a_block_is_refused_as_a_named_barrier(emulator, body):
+    with pytest.raises(Unsupported, match=r"named barriers, which are for part of a block, .* at example\.py:7"):
+        emulator.load(module(emulator, f"\n.loc 1 7 0\n{body}"), "test")
 
 
 @pytest.mark.parametrize(

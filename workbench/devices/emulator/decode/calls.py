@@ -25,9 +25,8 @@ def expand_recursive_call(block: DecodedBlock, symbols: KernelSymbols, operands:
     call, [after] = block.call, block.successors
     saved = sorted(name for name in block.live_out.difference(call.results) if name.startswith(block.function.prefix))
     frame = f"frame {block.number}", 8 * len(saved)
-    overflow = symbols.add_site(
-        CodeSite(block.function, call.instruction, problem=f"stack overflow, {depths} calls deep")
-    )
+    problem = f"the recursion is {depths} calls deep, which is the emulator's limit. A GPU's depends on its stack size"
+    overflow = symbols.add_site(CodeSite(block.function, call.instruction, problem=problem))
 
     operands.steps = block.steps
     address = operands.locate_local(*frame)

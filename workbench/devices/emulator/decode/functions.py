@@ -154,8 +154,11 @@ class FunctionDecoder:
     def _decode_barrier(self, block: DecodedBlock, barrier: Instruction) -> None:
         """Decode a barrier for a whole block, and the vote that a `bar.red` takes."""
         modifiers, operands = barrier.modifiers, self.operands
-        if "arrive" in modifiers or "cluster" in modifiers or len(barrier.operands) != (3 if "red" in modifiers else 1):
-            raise KeyError("a barrier for part of a block")
+        if "arrive" in modifiers or len(barrier.operands) != (3 if "red" in modifiers else 1):
+            raise Unsupported(
+                "the emulator cannot run named barriers, which are for part of a block, such as the "
+                f"{'.'.join((barrier.opcode, *modifiers))} with a thread count at {name_python_line(barrier.location)}"
+            )
         block.ending = "wb_barrier"
         if "red" in modifiers:
             name, count = _BARRIER_RESULTS[modifiers[modifiers.index("red") + 1]]
