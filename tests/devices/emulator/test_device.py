@@ -77,6 +77,12 @@ def test_a_vector_load_that_the_compiler_widened_past_a_shared_array_is_no_fault
     assert run(emulator, body, 2, 1, words(2), before=".shared .align 16 .b8 tile[12];")[0].tolist() == [7, 7]
 
 
+def test_the_approximate_sine_of_a_zero_keeps_its_sign(emulator):
+    body = "ld.global.f32 %f0, [%mine0]; sin.approx.f32 %f0, %f0; st.global.f32 [%mine0], %f0;"
+    zeros = np.array([0.0, -0.0], np.float32)
+    assert run(emulator, body, 1, 2, zeros)[0].tobytes() == zeros.tobytes()
+
+
 def test_endless_recursion_stops_at_the_emulators_limit(emulator):
     body = "{ .param .b32 a; .param .b64 b; .param .b64 c; st.param.b32 [a], -1; call (c), triangle, (a, b); }"
     assert "256 calls deep, which is the emulator's limit" in fault(emulator, body, RECURSIVE)

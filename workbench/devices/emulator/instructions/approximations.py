@@ -38,18 +38,22 @@ def log2(x: IrValue) -> IrValue:
     return where(x > 0, result, where(x == 0, -math.inf, x.code.constant(math.nan, "f64")))
 
 
-def sin(x: IrValue, phase: float = 0) -> IrValue:
-    """Compute the sine of x + π × phase."""
-    half_turns = x * (1 / math.pi) + phase
+def _sin_pi(half_turns: IrValue) -> IrValue:
+    """Compute the sine of π × half_turns."""
     whole = half_turns.apply("rint")
     angle = (half_turns - whole) * math.pi
     result = angle * _evaluate([(-1) ** n / math.factorial(2 * n + 1) for n in range(9)], angle * angle)
     return where((whole * 0.5).apply("rint") == whole * 0.5, result, -result)
 
 
+def sin(x: IrValue) -> IrValue:
+    """Compute the sine. That of a zero keeps its sign."""
+    return where(x == 0, x, _sin_pi(x * (1 / math.pi)))
+
+
 def cos(x: IrValue) -> IrValue:
     """Compute the cosine."""
-    return sin(x, phase=0.5)
+    return _sin_pi(x * (1 / math.pi) + 0.5)
 
 
 def tanh(x: IrValue) -> IrValue:
