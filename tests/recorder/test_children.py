@@ -3,6 +3,7 @@
 import asyncio
 import io
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -16,6 +17,7 @@ from workbench.analysis.compare.pairs import describe_damage
 from workbench.model.file import load, save
 from workbench.model.replacing import Completeness, completeness
 from workbench.protocol.messages import Scope, Settings
+from workbench.recorder.exits import putting_off_handler
 from workbench.report.bugs import check_report
 from workbench.session.exit_status import decide_exit_status
 from workbench.session.session import Session
@@ -246,15 +248,33 @@ def test_a_child_that_raises_or_exits_with_a_status_has_failed(run_program, meth
 
 
 @pytest.mark.slow
-def test_a_subprocess_fails_only_by_an_exit_that_it_does_not_catch_and_its_files_are_flushed(run_program, tmp_path):
-    profile, _ = run_program(
-        """
-        for ending in "sys.exit('why')", "try: sys.exit(2)\\nexcept SystemExit: pass":
-            source = f"import k, sys; k.go(); log = open('log', 'a'); log.write('x')\\n{ending}"
-            subprocess.run([sys.executable, "-c", source])
-        """
-    )
-    assert ([run.exit_status for run in profile.runs], (tmp_path / "log").read_text()) == ([1, None], "xx")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_that_is_terminated_has_not_failed_whatever_it_caught_or_handles(run_program, method):
+    source = f"""
+        import signal
+        def serve(ready, handles):
+            if handles: signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            try: sys.exit(2)
+            except SystemExit: k.go()
+            ready.set(); time.sleep(600)
+        if __name__ == "__main__":
+            for handles in False, True:
+                context = mp.get_context({method!r})
+                ready = context.Event()
+                context.Process(target=serve, args=[ready, handles], daemon=True).start(); ready.wait()
+    """
+    profile, _ = run_program(source, device="emulator", checking="only")
+    assert [(run.error, run.notes, run.unfinished) for run in profile.runs] == [(None, (), False)] * 2
+
+
+def test_a_signals_handler_is_put_off_until_the_context_ends():
+    events = []
+    before = signal.signal(signal.SIGUSR1, lambda *_: events.append("handled"))
+    with putting_off_handler(signal.SIGUSR1):
+        signal.raise_signal(signal.SIGUSR1)
+        events.append("handed over")
+    signal.signal(signal.SIGUSR1, before)
+    assert events == ["handed over", "handled"]
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ from workbench.recorder.exits import (
     find_uncaught_exception,
     hand_over_before_exits,
     ignore_fork_warning,
+    putting_off_handler,
 )
 from workbench.recorder.handover import send_run
 from workbench.recorder.loading import forget_shadowed_modules
@@ -50,6 +51,7 @@ from workbench.recorder.watchdog import Watchdog, describe_hang
 from workbench.system.threads import start_hidden_thread
 
 TERMINATING_S = 30.0  # the longest that a hand-over may put off a SIGTERM
+_TERMINATED = signal.SIGTERM, 128 + signal.SIGTERM  # the statuses with which handlers of SIGTERM usually exit
 _CATCH_SIGNAL = signal.SIGRTMIN + 8  # has the main thread catch SIGTERM, which no other thread may do
 
 
@@ -155,6 +157,11 @@ class ChildRecorder:
         if _in_main_thread() and signal.getsignal(signal.SIGTERM) == self._terminate:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
+    def _putting_off_programs_sigterm(self) -> contextlib.AbstractContextManager[None]:
+        handler = signal.getsignal(signal.SIGTERM)
+        is_programs = callable(handler) and handler != self._terminate
+        return putting_off_handler(signal.SIGTERM) if is_programs and _in_main_thread() else contextlib.nullcontext()
+
     def _terminate(self, *_: object) -> None:
         """Hand over, and then end by SIGTERM. A hand-over that has begun is left to finish, and ends the process."""
         if signal.getsignal(signal.SIGTERM) != self._terminate:  # the program's own handler has passed the signal on
@@ -194,7 +201,8 @@ class ChildRecorder:
         with self._ending:
             if not self._ended:
                 self._is_handing_over = self._ended = True
-                with contextlib.suppress(Exception):  # the worker reports that the run never came
+                # After an exception, the worker reports that the run never came.
+                with self._putting_off_programs_sigterm(), contextlib.suppress(Exception):
                     self._hand_over(replaced_itself)
                 self._is_handing_over = False
                 self._release_sigterm()
@@ -207,7 +215,7 @@ class ChildRecorder:
         self._send(ChildEnding())
         try:
             recorded = runner.finish(find_uncaught_exception())
-            status = None if recorded.run.error else self._exit_watcher.read_status()
+            status = 0 if recorded.run.error or self._exit_watcher.status in _TERMINATED else self._exit_watcher.status
             recorded.run = replace(recorded.run, replaced_itself=replaced_itself, exit_status=status or None)
             if recorded.kernels or recorded.run.error or status or ALL_SKIPPED in recorded.run.notes:
                 self._report_gpu_use()

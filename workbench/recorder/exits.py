@@ -1,13 +1,13 @@
 """Hooks on the ways in which a recorded process can fork or end."""
 
+import contextlib
 import functools
 import os
+import signal
 import sys
-import threading
 import warnings
 import weakref
-from collections.abc import Callable
-from types import FrameType
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -52,44 +52,43 @@ def hand_over_before_exits(end: "weakref.WeakMethod[Callable[..., None]]") -> No
 
 
 class ExitStatusWatcher:
-    """Learns this process's exit status from its calls of `sys.exit` and `os._exit`, since exit handlers are not told.
+    """Learns the status that `os._exit` or `multiprocessing` exits with, since exit handlers are not told it.
 
-    Make it after `hand_over_before_exits`, so that it knows the status by the time of the hand-over.
+    Any other `sys.exit` may be caught, and so says nothing. Make this after `hand_over_before_exits`, so that it knows
+    the status by the time of the hand-over.
     """
 
     def __init__(self) -> None:
-        self._status: int | None = None
-        self._exited_from: tuple[FrameType, int] | None = None  # the outermost frame and its instruction, at `sys.exit`
-        vars(sys).update(exit=_call_before(sys.exit, weakref.WeakMethod(self._note_exit)))
-        vars(os).update(_exit=_call_before(os._exit, weakref.WeakMethod(self._note_exit_now)))
+        self.status = 0
+        raise_exit, exit_now = sys.exit, os._exit
 
-    def _note_exit(self, status: object) -> None:
-        if threading.current_thread() is threading.main_thread():
-            frame = sys._getframe()
-            while frame.f_back:
-                frame = frame.f_back
-            self._status = status if isinstance(status, int | None) else 1
-            self._exited_from = frame, frame.f_lasti
+        @functools.wraps(raise_exit)
+        def note_and_raise(status: Any = None, /) -> None:
+            caller = sys._getframe().f_back
+            if caller and caller.f_globals.get("__name__") == "multiprocessing.spawn":
+                self.status = status % 256
+            raise_exit(status)
 
-    def _note_exit_now(self, status: int) -> None:
-        self._status, self._exited_from = status, None
+        @functools.wraps(exit_now)
+        def note_and_exit(status: int) -> None:
+            self.status = status % 256
+            exit_now(status)
 
-    def read_status(self) -> int | None:
-        """Return the status with which the process is exiting, or None if that is not known."""
-        if self._exited_from and self._exited_from[0].f_lasti != self._exited_from[1]:  # the program caught the exit
-            return None
-        return self._status and self._status % 256
+        vars(sys).update(exit=note_and_raise)
+        vars(os).update(_exit=note_and_exit)
 
 
-def _call_before(leave: Callable[[Any], None], note: "weakref.WeakMethod[Callable[..., None]]") -> Callable[..., None]:
-    """Wrap a function that exits, so that it first passes its status to `note`."""
-
-    @functools.wraps(leave)
-    def note_and_leave(status: object = None) -> None:
-        call_if_alive(note, status=status)
-        leave(status)
-
-    return note_and_leave
+@contextlib.contextmanager
+def putting_off_handler(number: int) -> Iterator[None]:
+    """Run the program's handler of a signal only after this context, since it may raise. It needs the main thread."""
+    handler, arrived = signal.getsignal(number), []
+    signal.signal(number, lambda *_: arrived.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(number)
 
 
 def ignore_fork_warning() -> None:

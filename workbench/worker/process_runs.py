@@ -34,16 +34,16 @@ def split_by_process(program: Run, program_pid: int, children: Children) -> tupl
     """
     used = list(filter(_has_results, children.processes))
     program = _note_missing_children(_note_exec(program, children.followed_exec), children)
+    # A child keeps its number whatever --skip leaves of the others.
+    if numbered := [child for child in children.processes if _has_results(child) or _was_skipped(child)]:
+        program = replace(program, notes=tuple(note for note in program.notes if note != NO_KERNELS))
     if not used:
         return program, []
-    program = replace(program, notes=tuple(note for note in program.notes if note != NO_KERNELS))
     has_own_run = bool(program.kernels or program.error or program.thread_errors or program.replaced_itself)
     cards = {child.received.packed.run.device.card for child in used if child.received}
     if program.kernels:
         cards.add(program.device.card)
     runs = []
-    # A child keeps its number whatever --skip leaves of the others.
-    numbered = [child for child in children.processes if _has_results(child) or _was_skipped(child)]
     names = zip(numbered, _name_processes(numbered, program_pid, has_own_run), strict=True)
     for number, (child, name) in enumerate(((child, name) for child, name in names if _has_results(child)), 1):
         run = replace(
@@ -96,7 +96,9 @@ def _finish_run(child: ChildProcess, program: Run) -> Run:
         run = _note_exec(run, child.followed_exec)
         if packed.interrupted and program.stopped:
             run = replace(run, error=None, error_message=None)
-        if run.exit_status and not program.stopped:
+        if program.stopped:
+            run = replace(run, exit_status=None)
+        elif run.exit_status:
             run = replace(run, error=f"the process exited with status {run.exit_status}")
         if packed.fault:
             run = replace(run, error=packed.fault, error_message=None)
@@ -139,6 +141,6 @@ def _note_missing_children(run: Run, children: Children) -> Run:
         listed = join_names(list(dict.fromkeys(cause.partition("\n")[0] for cause in causes)))
         notes.append(f"{len(causes)} of its child processes failed before any launch was recorded: {listed}.")
     may_lack_kernels = run.may_lack_kernels or bool(notes)
-    if skipped := sum(map(_was_skipped, children.processes)):
+    if skipped := sum(ALL_SKIPPED in each.notes and not (each.error or each.exit_status) for each in empty):
         notes.append(f"{skipped} of its child processes ended before --skip had passed.")
     return replace(run, notes=(*run.notes, *notes), may_lack_kernels=may_lack_kernels)
