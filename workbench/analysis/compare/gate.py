@@ -7,7 +7,7 @@ from typing import Literal
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.pairs import Pair, describe_damage
 from workbench.analysis.compare.ratio import Ratio
-from workbench.analysis.compare.running_time import RunningTime
+from workbench.analysis.compare.running_time import LEAST_RUNS_FOR_MEAN, RunningTime
 from workbench.analysis.compare.times import Side
 from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Run
@@ -80,7 +80,10 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
     if is_first_look and found.is_host_bound and _may_be_busy_host(found, most):
         return True
     busy = 1 if is_first_look and not found.is_host_bound else 1 + found.disturbance
-    if ratio.low / busy > most:
+    # After a few runs, a change need not clear the limit by the whole allowance, which a small one never does.
+    has_many_runs = min(found.run_counts) >= LEAST_RUNS_FOR_MEAN
+    margin = find_smallest_caught(found, limit) + ratio.uncertainty
+    if ratio.low / busy > most or (has_many_runs and ratio.value / busy > 1 + margin):
         return False
     slowest = max(ratio.value, found.mean_ratio)
     if slowest > most or slowest * busy > most + found.allowance:
