@@ -169,6 +169,33 @@ def test_a_shared_scalar_that_every_thread_writes_is_not_cured_by_a_barrier(gpuw
 
 @needs_compiler
 @pytest.mark.slow
+def test_a_debug_builds_copies_of_empty_structs_and_a_ticket_lock_are_right(gpuwb, tmp_path):
+    (tmp_path / "main.cu").write_text(
+        """#include <cooperative_groups/reduce.h>
+        #include <cuda/atomic>
+        namespace cg = cooperative_groups;
+        __global__ void add(int *a) {
+            a[3 + threadIdx.x] = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), 1.f, cg::plus<float>());
+        }
+        __global__ void queue(int *a) {
+            cuda::atomic_ref<int, cuda::thread_scope_device> next(a[1]), serving(a[2]);
+            for (int mine = next++; serving.load() != mine;);
+            a[0] += 1;
+            serving++;
+        }
+        int main() {
+            int *a; cudaMallocManaged(&a, 256); cudaMemset(a, 0, 256);
+            KERNEL<<<1, 32>>>(a); cudaDeviceSynchronize();
+            return a[0] + a[3] != 32;
+        }"""
+    )
+    for flags in ("-DKERNEL=add -G", "-DKERNEL=queue"):
+        done, run = gpuwb("check", "main.cu", "--nvcc", flags)
+        assert (done.returncode, run["bugs"], run.get("unchecked")) == (0, [], None)
+
+
+@needs_compiler
+@pytest.mark.slow
 def test_nvccs_errors_are_shown_as_they_are(gpuwb, tmp_path):
     (tmp_path / "typo.cu").write_text("int main() { return missing; }")
     done, _ = gpuwb("run", "typo.cu")

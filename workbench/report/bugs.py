@@ -17,9 +17,9 @@ from workbench.report.run import run_notices, short_run_name
 
 BugSource = Mapping[str, Mapping[int, str]]
 FEWER_CHECKS = (
-    "Outside Numba, three things are not found: an index that leaves its row but stays in its array, a read of an "
-    "unwritten local array, and threads that skip a barrier and never come to another, unless it is in a C++ kernel "
-    "that has no return."
+    "Outside Numba, three things are not found: an index that leaves its row but stays in its array, or among the "
+    "thread's local arrays; a read of an unwritten local array; and threads that skip a barrier and never come to "
+    "another, unless it is in a C++ kernel that has no return."
 )
 OPTIMISED_AWAY = "A bug whose accesses nvcc has optimised away is found only if --nvcc has -G."
 
@@ -98,7 +98,7 @@ def _count_bugs(runs: Sequence[Run]) -> Text:
     work = f" in {launches:,} {'launch' if launches == 1 else 'launches'} of {plural(len(names), 'kernel')}"
     if count:
         return Text(f"{plural(count, 'bug')} found{work if launches else ''}.", "bold red")
-    if failed := [run for run in runs if run.error is not None]:
+    if failed := [run for run in runs if run.error is not None and not (run.process and run.stopped)]:
         culprit = "a child process" if all(run.process for run in failed) else "the program"
         return Text(f"No bugs found{work}, but {culprit} failed.", "bold yellow")
     if has_unchecked_process(runs):

@@ -105,7 +105,10 @@ def _end_polling(lanes: RunningLanes, place: IrValue, landing: IrValue) -> None:
     warp.seen, warp.seen_before, warp.iterations = 0, seen, iterations
     warp.has_spun |= is_spinning.to("u64")
     warp.is_watched = (iterations % _WATCH_PERIOD >= _WATCH_PERIOD - 2) | (warp.has_spun != 0)
-    with lanes.code.when(is_spinning | ((seen != 0) & (iterations % _PATIENT_ITERATIONS == 0)), likely=False):
+    # After that many, it lets its own warp's lanes run often, since one of them may hold the lock that it wants.
+    holds_up_lanes = (iterations > _PATIENT_ITERATIONS) & (warp.live != lanes.mask)
+    is_due = (iterations % _PATIENT_ITERATIONS == 0) | (holds_up_lanes & (iterations % _WATCH_PERIOD == 0))
+    with lanes.code.when(is_spinning | ((seen != 0) & is_due), likely=False):
         _wait("spinning")(lanes, place, landing)
     _jump(lanes, place, landing)
 

@@ -251,7 +251,7 @@ class CheckPlan:
                 field=_name_field(pointer, access.width_bytes),
                 source=self.sources.index(source),
             )
-            _note_in_regions(planned[instruction])
+            _note_in_regions(planned[instruction], follows_locals=bool(self.markers) or not self.lines.is_cpp)
         return planned
 
     def _find_updates(
@@ -379,11 +379,11 @@ def _may_be_padding(pointer: MarkedPointer | None, width_bytes: int) -> bool:
     return bool(pointer.marker.padding >> pointer.offset & (1 << width_bytes) - 1)
 
 
-def _note_in_regions(access: CheckedAccess) -> None:
-    """Tell the regions that an access may reach about it."""
+def _note_in_regions(access: CheckedAccess, follows_locals: bool) -> None:
+    """Tell the regions that an access may reach about it. C++ copies unwritten locals, such as empty structs."""
     for region in access.regions:
         if access.kind:
             region.kinds.add(access.kind)
-        region.is_read |= access.needs_written
+        region.is_read |= access.needs_written and (follows_locals or region.space != "local")
         region.is_written |= access.writes
         region.granule_bytes = min(region.granule_bytes, access.width_bytes)
