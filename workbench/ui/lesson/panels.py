@@ -12,6 +12,7 @@ from workbench.model.profile import Profile
 from workbench.report.formatting import format_params
 from workbench.ui.kernel_list import EntryKey, Listing
 from workbench.ui.lesson.edit_panel import make_edit_spec
+from workbench.ui.pages.compare_state import chosen_pair
 from workbench.ui.panels import overlays, pairs
 from workbench.ui.panels.ablation import ABLATION
 from workbench.ui.panels.clocks import CLOCKS
@@ -83,6 +84,9 @@ class LessonPanels:
             start = next((row for row, line in enumerate(lines) if choice.start in line.plain), 0)
             if choice.panel in ("ablations", "differences", "times") and len(names) == 2 and all(names):
                 drawing = replace(drawing, detail=f"A: {names[0]} · B: {names[1]}")
+            if choice.panel in ("compared", "differences") and (pair := chosen_pair(context.view)):
+                parts = dict.fromkeys([overlays.name_scope(pair), drawing.detail])
+                drawing = replace(drawing, detail=" · ".join(parts))
             caption = "" if choice.panel in _WITH_KEYS else drawing.caption
             return replace(drawing, lines=drawing.lines[start:], items=drawing.items[start:], caption=caption)
 

@@ -32,8 +32,13 @@ def _ablations(context: PanelContext, pair: Pair) -> Drawing:
     return Drawing(lines, words.kernel_names(pair.lead))
 
 
+def name_scope(pair: Pair) -> str:
+    """Say what a pair's times and counts cover."""
+    return "a call" if pair.baseline.kernel else "all calls"
+
+
 def _differences(context: PanelContext, pair: Pair) -> Drawing:
-    scope = "a call" if pair.baseline.kernel else "all calls"
+    scope = name_scope(pair)
     if not (rows := words.difference_cells(pair)):
         return Drawing(wrap(words.no_differences(pair), context.width, QUIET), scope)
     heading, *lines = table(words.DIFFERENCE_HEADINGS, rows, words.DIFFERENCE_ALIGN, context.width)
