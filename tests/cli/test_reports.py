@@ -213,8 +213,15 @@ def test_the_recorded_fix_is_saved_as_a_report_or_a_profile(call):
     assert "forward" in Path("fix.md").read_text() and load(Path("fix.gpuwb")).runs[0].patch
 
 
+def test_runs_of_one_name_are_named_by_their_files(call):
+    for name, runs in {"old": [run()], "new": [run(), run(id="2", name="other")]}.items():
+        save(profile(*runs), Path(f"{name}.gpuwb"))
+    opened = json.loads(call("open", "old.gpuwb", "new.gpuwb", "--format", "json")[1])["runs"]
+    assert [each["name"] for each in opened] == ["heat.py file=old.gpuwb", "heat.py file=new.gpuwb", "other"]
+
+
 @pytest.mark.parametrize("format", ["text", "markdown", "html"])
-def test_runs_of_one_name_from_two_files_are_numbered(call, format):
+def test_runs_that_still_have_one_name_are_numbered(call, format):
     out = call("open", str(MD), str(MD), "--format", format)[1].replace("`", "")
     assert ("defaults #1" in out, "defaults #2" in out) == (True, True)
 

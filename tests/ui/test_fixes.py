@@ -126,7 +126,7 @@ async def test_a_real_program_is_fixed_with_just_the_ticked_edit(script, clockwo
     source = LiveSource("GPU", Workload([RunJob("heat.py", arguments=["64"])], Settings(python=clockwork)))
     async with watching(source) as user:
         await user.until(lambda: not source.busy)
-        await user.press("f", "enter")
+        await user.press("f", *"1e-5", "enter")
         await user.sees("Patched run", "space ticks")
         first, *others = source.profile.runs[0].patch.fixes
         assert first.kind == "powers" and any(fix.in_patch for fix in others)

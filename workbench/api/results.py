@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.analysis.program.weighting import WEIGHTS, Weight
 from workbench.analysis.summary import KernelSummary, ProfileSummary
 from workbench.api.arguments import read_path
-from workbench.importers import join_imports
 from workbench.model.errors import UsageError
 from workbench.model.fixes import Patch
 from workbench.model.profile import Profile, Run
 from workbench.model.replacing import explain_not_replaced, save_without_loss
-from workbench.model.selection import merge
 from workbench.model.suffixes import REPORT_SUFFIXES, SharedFormat
 from workbench.report import sharing, tables
 from workbench.report.components.grid import render_to_string
@@ -22,7 +20,7 @@ from workbench.report.files import describe_saved_report, save_report
 from workbench.report.fixes import fix_report, fix_table, patch_text
 from workbench.report.tables import Document, tidy_data
 from workbench.report.text import profile_text
-from workbench.session.options import read_profile
+from workbench.session.options import read_profiles
 from workbench.session.patch_files import apply_patch
 
 if TYPE_CHECKING:
@@ -37,8 +35,7 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str], weight: We
     """Open profiles or other profilers' files, as `gpuwb open` does. `"FILE:NAME"` picks a run or a kernel."""
     check_weight(weight)
     names = [read_path(each, "load") for each in (path, *more)]
-    profiles = map(read_profile, map(os.path.expanduser, names))
-    return Results(join_imports(merge(profiles)), weight, recorded=True)
+    return Results(read_profiles(list(map(os.path.expanduser, names))), weight, recorded=True)
 
 
 def check_weight(weight: str | None) -> None:

@@ -27,7 +27,7 @@ from workbench.cli.present import OutputOptions, present
 from workbench.model.errors import WorkbenchError
 from workbench.model.fixable import check_fixable
 from workbench.model.recordings import recorded_search, recording, recordings
-from workbench.model.selection import merge, select_kernels
+from workbench.model.selection import select_kernels
 from workbench.model.study import MODULE_PREFIX
 from workbench.session.jobs import FIXING, FixJob, RunJob, TuneJob, Workload, list_compare_jobs
 from workbench.session.options import (
@@ -35,7 +35,7 @@ from workbench.session.options import (
     check_kernel_patterns,
     check_recording,
     choose_check_device,
-    read_profile,
+    read_profiles,
     read_scope,
     read_seconds,
     read_settings,
@@ -218,10 +218,8 @@ def open_profiles(
     no_mouse: NoMouseOption = False,
 ) -> None:
     """View saved profiles, or the output of nvprof, ncu, nsys or the legacy profiler, or a table of kernels."""
-    from workbench.importers import join_imports
-
     options.check_output(output)
-    profile = join_imports(merge(map(read_profile, files)))
+    profile = read_profiles(files)
     if kernel:
         scope = read_scope(skip=None, duration=None, kernels=kernel)
         check_kernel_patterns(scope, profile.runs)

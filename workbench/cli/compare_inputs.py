@@ -10,7 +10,7 @@ from sample_kernels import SAMPLES
 from workbench.analysis.compare.inputs import CompareInput, CompareInputs
 from workbench.importers import read_file
 from workbench.model.errors import UsageError
-from workbench.model.names import decode_path
+from workbench.model.names import name_paths_apart
 from workbench.model.profile import Profile
 from workbench.model.recordings import recording
 from workbench.model.selection import keep_kernels, merge, select
@@ -42,7 +42,7 @@ def read_compare_inputs(operands: Sequence[str], recorded: bool, output: Path | 
     """
     files, picks = _read_files(operands, recorded, output)
     targets = {index: operand for index, operand in enumerate(operands) if index not in picks}
-    labels = dict(zip(targets, _name_apart(list(targets.values())), strict=True))
+    labels = dict(zip(targets, name_paths_apart(list(targets.values())), strict=True))
     target_names = {*labels.values(), *(PurePath(target).name for target in targets.values())}
     prefixes = _choose_prefixes(files, target_names)
     saved = merge(_prefix_runs(profile, prefixes[file]) for file, profile in files.items())
@@ -100,31 +100,11 @@ def _apply_scope(profile: Profile, scope: Scope) -> Profile:
     return replace(profile, runs=tuple(runs), interleaved=())
 
 
-def _name_apart(paths: Sequence[str]) -> list[str]:
-    """Name each path with as few of its folders as tell it from the others. Equal paths also get a number."""
-    all_parts = [_split_path(path) for path in paths]
-    names = []
-    for number, parts in enumerate(all_parts, 1):
-        others = [other for other in all_parts if other != parts]
-        depth = 1
-        while depth < len(parts) and any(other[-depth:] == parts[-depth:] for other in others):
-            depth += 1
-        name = "/".join(parts[-depth:])
-        names.append(f"#{number} {name}" if all_parts.count(parts) > 1 else name)
-    return names
-
-
-def _split_path(text: str) -> tuple[str, ...]:
-    """Split a path into its folders and its name, without the root."""
-    path = PurePath(decode_path(text))
-    return path.parts[1:] if path.is_absolute() else path.parts
-
-
 def _choose_prefixes(files: dict[str, Profile], target_names: set[str]) -> dict[str, str]:
     """Choose what goes before the names of each file's runs: its name if another operand has the same target."""
     targets = {file: {run.target for run in profile.runs} for file, profile in files.items()}
     prefixes = {}
-    for file, name in zip(files, _name_apart(list(files)), strict=True):
+    for file, name in zip(files, name_paths_apart(list(files)), strict=True):
         elsewhere = target_names.union(*(targets[other] for other in files if other != file))
         prefixes[file] = f"{name}:" if targets[file] & elsewhere else ""
     return prefixes

@@ -1,8 +1,10 @@
-"""Readable names for C++ and Numba kernels."""
+"""Readable names for C++ and Numba kernels, and for files."""
 
 import functools
 import os
 import re
+from collections.abc import Sequence
+from pathlib import PurePath
 
 from pycxxfilt import itanium_demangle
 
@@ -147,3 +149,23 @@ def decode_path(path: str) -> str:
     Bytes that are not UTF-8 become escapes, since neither a profile nor JSON can hold them.
     """
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def name_paths_apart(paths: Sequence[str]) -> list[str]:
+    """Name each path with as few of its folders as tell it from the others. Equal paths also get a number."""
+    all_parts = [_split_path(path) for path in paths]
+    names = []
+    for number, parts in enumerate(all_parts, 1):
+        others = [other for other in all_parts if other != parts]
+        depth = 1
+        while depth < len(parts) and any(other[-depth:] == parts[-depth:] for other in others):
+            depth += 1
+        name = "/".join(parts[-depth:])
+        names.append(f"#{number} {name}" if all_parts.count(parts) > 1 else name)
+    return names
+
+
+def _split_path(text: str) -> tuple[str, ...]:
+    """Split a path into its folders and its name, without the root."""
+    path = PurePath(decode_path(text))
+    return path.parts[1:] if path.is_absolute() else path.parts

@@ -5,14 +5,18 @@ import os
 import re
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from workbench.model.changes import read_change
 from workbench.model.errors import UsageError, WorkbenchError
 from workbench.model.formatting import join_names
+from workbench.model.names import name_paths_apart
 from workbench.model.profile import Lines, Profile, Run
-from workbench.model.selection import select
+from workbench.model.selection import merge, select
 from workbench.model.suffixes import CUDA_SUFFIX
 from workbench.protocol.messages import Checking, Scope, Settings
 
@@ -149,7 +153,27 @@ def check_recording(settings: Settings, has_inputs: bool) -> None:
         )
 
 
-def read_profile(argument: str) -> Profile:
+def read_profiles(arguments: Sequence[str]) -> Profile:
+    """Read several `FILE[:NAME]` into one profile. Runs of one name from different files get their files' names too."""
+    from workbench.importers import join_imports
+
+    profiles = list(map(_read_profile, arguments))
+    paths = [str(split_name(argument)[0]) for argument in arguments]
+    distinct = list(dict.fromkeys(paths))
+    labels = dict(zip(distinct, name_paths_apart(distinct), strict=True))
+    merged = merge(profiles)
+    sources = (labels[path] for path, profile in zip(paths, profiles, strict=True) for _ in profile.runs)
+    file_of = dict(zip((run.id for run in merged.runs), sources, strict=True))
+    joined = join_imports(merged)
+    file_counts = Counter(name for name, _ in {(run.name, file_of[run.id]) for run in joined.runs})
+    runs = (
+        replace(run, name=f"{run.name} file={file_of[run.id]}") if file_counts[run.name] > 1 else run
+        for run in joined.runs
+    )
+    return replace(joined, runs=tuple(runs))
+
+
+def _read_profile(argument: str) -> Profile:
     """Read the profile that `FILE` names, or the runs or kernels of it that `FILE:NAME` picks."""
     from workbench.importers import read_file
 

@@ -13,7 +13,7 @@ from workbench.ptx.loaded_pointers import uses_loaded_pointers
 from workbench.ptx.passes.checking.plan import CheckPlan
 from workbench.ptx.syntax import Symbol
 
-_HEAP_FUNCTIONS = Symbol("malloc"), Symbol("free")
+_HEAP_FUNCTIONS = Symbol("malloc"), Symbol("__cuda_syscall_aligned_malloc"), Symbol("free")
 
 
 def require_rehearsable(plan: CheckPlan) -> None:
