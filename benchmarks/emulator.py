@@ -27,7 +27,7 @@ from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.parser import parse
 from workbench.ptx.passes.counting import EXAMPLE_WORDS, SEEN_BITS, STRIPES, instrument
 
-WARM_UP_S = 1
+WARM_UP_S = 3  # a checked kernel can still be compiling hot blocks in its fourth launch
 read_clock = time.perf_counter
 
 
