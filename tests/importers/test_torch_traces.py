@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pytest
 
@@ -68,6 +69,12 @@ def test_kernels_are_in_the_ranges_that_launched_them_and_the_backward_pass_in_t
 def test_another_thread_does_not_borrow_the_main_threads_range(opened):
     [run] = opened(TRACE.replace("autograd::engine::evaluate_function: SumBackward0", "serve"))
     assert (ranges(run)["ProfilerStep#"], run.kernels[1].texts) == ((2, {}), {"operator": "aten::sum"})
+
+
+@pytest.mark.parametrize("path", ["code/model.py", "profile.py"])
+def test_a_users_file_may_have_the_name_of_a_standard_module(opened, path):
+    [run] = opened(re.sub(r'"[^"]*model\.py', f'"{path}', TRACE))
+    assert run.kernels[0].texts["Python function"] == f"forward ({path.rpartition('/')[2]}:12)"
 
 
 def test_kernels_name_their_operators_and_the_users_functions(opened):

@@ -21,7 +21,8 @@ _FRAME = re.compile(r"(?P<path>[^<].*\.py|<ipython-input-[\w-]+>)\((?P<line>\d+)
 # Some versions leave a path's backslashes unescaped, so that JSON reads them with the next letter.
 _FROM_WINDOWS = str.maketrans({"\\": "/", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r", "\t": "/t"})
 _LIBRARY_PATH = re.compile(r"(?:site|dist)-packages/|/lib/python\d|torchinductor_", re.IGNORECASE)
-_LIBRARIES = sys.stdlib_module_names | {"torch", "triton", "typing_extensions"}
+# A trace's paths are cut at `sys.path`. The three that are left out are far more often the user's files or folders.
+_LIBRARIES = (sys.stdlib_module_names - {"code", "profile", "trace"}) | {"torch", "triton", "typing_extensions"}
 
 
 class _Spans:
