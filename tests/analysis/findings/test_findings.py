@@ -128,6 +128,13 @@ def test_low_occupancy_names_its_cause(threads, resources, cause):
     assert by_kind(profiled)["occupancy"].title.endswith(cause)
 
 
+def test_no_cap_is_suggested_if_shared_memory_allows_no_more_blocks_either():
+    profiled = replace(heavy(), shape=Shape((65536, 1, 1), (384, 1, 1), 200_000), resources=Resources(106))
+    found = by_kind(profiled)["occupancy"]
+    assert found.title.endswith("registers and shared memory")
+    assert "would allow" not in found.evidence and "--what-if" not in found.advice
+
+
 def test_a_launch_bound_kernel_is_told_to_start_fewer_blocks():
     metrics = {"time_ns": Figure(44_000, "measured"), "empty_launch_ns": Figure(40_000, "measured")}
     found = by_kind(kernel(metrics=metrics, ablation=Ablation("launch", "")))

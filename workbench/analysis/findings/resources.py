@@ -27,6 +27,8 @@ def occupancy(case: KernelEvidence) -> Iterator[Finding]:
         return
     sm = architecture(case.device)
     title = f"Occupancy is limited by {_LIMITERS[fit.limiter]}"
+    if _has_two_limits(fit):
+        title += " and shared memory"
     evidence = (
         f"An SM holds {fit.blocks_per_sm} of at most {sm.max_blocks_per_sm} blocks: "
         f"{fit.blocks_per_sm * shape.threads_per_block:,} of {sm.max_warps_per_sm * WARP_SIZE:,} threads, "
@@ -46,6 +48,11 @@ def occupancy(case: KernelEvidence) -> Iterator[Finding]:
         yield case.finding("occupancy", title, evidence, advice, None, estimate, case.dram_bound())
 
 
+def _has_two_limits(fit: Occupancy) -> bool:
+    """Say whether shared memory allows no more blocks than the registers that limit them."""
+    return fit.limiter == "registers" and fit.limits.get("shared") == fit.blocks_per_sm
+
+
 def _advise_more_blocks(
     case: KernelEvidence, fit: Occupancy, shape: Shape, resources: Resources
 ) -> tuple[str, str, float]:
@@ -54,13 +61,18 @@ def _advise_more_blocks(
     shared_bytes = resources.static_shared_bytes + shape.dynamic_shared_bytes
     if fit.limiter == "blocks":
         return "", "Use larger blocks, such as 128 or 256 threads.", 1
+    shared = f" Each block takes {format_value(shared_bytes, 'bytes')} of shared memory"
     if fit.limiter == "shared":
-        advice = "Use smaller shared arrays, or more threads in a block for the same ones."
-        return f" Each block takes {format_value(shared_bytes, 'bytes')} of shared memory.", advice, 1
+        return f"{shared}.", "Use smaller shared arrays, or more threads in a block for the same ones.", 1
     evidence = (
         f" At {resources.registers} a thread they take {fit.registers_per_sm:,} "
         f"of {architecture(device).registers_per_sm:,} registers."
     )
+    if _has_two_limits(fit):
+        advice = (
+            "Another block needs both fewer registers and smaller shared arrays. A cap alone would only add spills."
+        )
+        return f"{evidence}{shared}, which allows no more either.", advice, 1
     cap = register_limit(device, threads, blocks)
     if not cap or cap < LEAST_REGISTERS:
         return evidence, "Use smaller blocks, or keep fewer values alive at once.", 1
