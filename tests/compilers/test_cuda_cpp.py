@@ -266,8 +266,8 @@ def test_a_kernel_may_be_left_early_by_a_return_or_a_macro(tmp_path):
 
 
 def test_a_built_program_is_sent_to_nsys():
-    with pytest.raises(UsageError, match=r"nsys profile .* && gpuwb open report\.sqlite"):
-        parse_target(sys.executable, ())
+    with pytest.raises(UsageError, match=r"nsys profile .* 1 'a b' && gpuwb open report\.sqlite"):
+        parse_target(sys.executable, ("1", "a b"))
 
 
 @needs_compiler

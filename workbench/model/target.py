@@ -45,7 +45,7 @@ def parse_target(text: str, arguments: Sequence[str]) -> Target:
     file, colon, function = text.rpartition(":")
     if not colon or Path(text).is_file():
         file, function = text, ""
-    _check_is_source(file)
+    _check_is_source(file, arguments)
     if file.endswith(NOTEBOOK_SUFFIX):
         if function:
             raise UsageError(
@@ -62,7 +62,7 @@ def parse_target(text: str, arguments: Sequence[str]) -> Target:
     return Target("script", file, arguments=tuple(arguments))
 
 
-def _check_is_source(file: str) -> None:
+def _check_is_source(file: str, arguments: Sequence[str]) -> None:
     """Raise, with what to do instead, unless a file is a notebook, a .cu file or something for Python to run."""
     if not Path(file).is_file():
         raise UsageError(f"{file} is neither a file nor a sample; the samples are {', '.join(SAMPLES)}")
@@ -75,7 +75,7 @@ def _check_is_source(file: str) -> None:
     if file.endswith(CPP_SUFFIXES):
         raise UsageError(f'a CUDA C++ program is named by a .cu file, as in: gpuwb run kernels.cu --nvcc "{file}"')
     if _is_executable(Path(file)):
-        command = shlex.quote(str(Path(file).absolute()))
+        command = shlex.join([str(Path(file).absolute()), *arguments])
         raise UsageError(
             f"{file} is a built program. Give its .cu file instead, or record it with Nsight Systems and open that: "
             f"nsys profile --export=sqlite -o report {command} && gpuwb open report.sqlite"
