@@ -56,3 +56,28 @@ def test_a_kernel_can_allocate_aligned_memory(gpuwb, tmp_path):
         int main() { take<<<1, 1>>>(); cudaDeviceSynchronize(); }""")
     done, run = gpuwb("run", "aligned.cu")
     assert "holds 7 at offset 0" in done.stderr and (done.returncode, run["bugs"]) == (0, [])
+
+
+def list_sectors(run, metric):
+    return [(kernel["name"], kernel["calls"], kernel["metrics"][metric]["value"]) for kernel in run["kernels"]]
+
+
+def test_a_replay_has_the_constants_that_its_own_call_had(gpuwb):
+    _, run = gpuwb("run", "variables.cu")
+    assert sorted(list_sectors(run, "gld_transactions")) == [("copy_queued_rows", 1, 4000), ("sum_rows", 4, 4000)]
+
+
+def test_static_kernels_of_one_name_and_shape_are_kept_apart(gpuwb, tmp_path):
+    (tmp_path / "main.cu").write_text("""
+        void fill_densely(float *out);
+        static __global__ void fill(float *out) { out[threadIdx.x * 8] = 1; }
+        int main() {
+            float *out; cudaMalloc(&out, 2048);
+            for (int call = 0; call < 5; call++) fill<<<1, 64>>>(out);
+            fill_densely(out);
+        }""")
+    (tmp_path / "dense.cu").write_text("""
+        static __global__ void fill(float *out) { out[threadIdx.x] = 2; }
+        void fill_densely(float *out) { fill<<<1, 64>>>(out); }""")
+    _, run = gpuwb("run", "main.cu", "--nvcc", "dense.cu")
+    assert list_sectors(run, "gst_transactions") == [("fill", 5, 64), ("fill", 1, 8)]

@@ -85,11 +85,11 @@ class PlainTimer:
     def __getattr__(self, name):
         return getattr(self.device, name)
 
-    def prepare(self, kernel, shape, params):
-        return lambda: self.device.launch(kernel, shape, params)
+    def prepare(self, replay, kernel, extra=(), shape=None):
+        return lambda: self.device.launch(kernel, shape or replay.captured.shape, (*replay.launch.params, *extra))
 
     def original(self, replay):
-        return self.prepare(replay.launch.original, replay.captured.shape, replay.launch.params)
+        return self.prepare(replay, replay.launch.original)
 
     def sample(self, replay, starts, *_):
         for start in starts.values():

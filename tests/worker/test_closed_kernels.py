@@ -25,7 +25,7 @@ SHAPE, BUFFERS = Shape((1, 1, 1), (1, 1, 1)), (range(2**40, 2**40 + 4), range(2*
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr("workbench.measure.changed_buffers.module_header", lambda _: HEADER)
+    monkeypatch.setattr("workbench.measure.changed_memory.module_header", lambda _: HEADER)
     return Timer(Emulator("H100"))
 
 

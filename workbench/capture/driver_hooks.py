@@ -58,6 +58,12 @@ class _DriverKernel(WatchedKernel):
         super().__init__(captured, kernel.loaded, _SizeGrowth())
         self._code, self._ptx, self._checker = code, kernel.ptx, hooks.checker
 
+    def use_module_of(self, kernel: FakeKernel) -> None:
+        """Turn to another module's variables, if the same code has been loaded again."""
+        if kernel.code is not self._code:
+            self._code, self.original = cast(PtxCode, kernel.code), kernel.loaded
+            vars(self).pop("_variables", None)
+
     def describe(self, params: Call, stream: object) -> Call:
         return params
 
@@ -105,9 +111,10 @@ def watch_driver(fake: FakeDriver, hooks: LaunchHooks) -> Iterator[None]:
             return
         describe = call_details.get()
         details = describe() if describe else CallDetails(*name_and_signature(kernel.entry))
-        key = kernel, shape
-        known = hooks.watched.get(key) or hooks.watch(key, _DriverKernel(kernel, shape, details, hooks))
+        key = kernel.entry, kernel.ptx, shape
+        known = hooks.watched.get(key) or hooks.watch_under_own_name(key, _DriverKernel(kernel, shape, details, hooks))
         watched = cast(_DriverKernel, known)
+        watched.use_module_of(kernel)
         note_details(watched.captured, details)
         arguments = find_arguments(params, details, functools.partial(_find_allocation, fake.device))
         call = Call(tuple(params), arguments, refusal="it is a cooperative launch" if is_cooperative else None)

@@ -6,6 +6,7 @@ number than before; and any asked for through `CapturedKernel.next_wanted`. Larg
 
 import abc
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -17,6 +18,7 @@ from workbench.capture.launch import NO_CALL, CapturedKernel, Snapshot
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, LaunchStopped, LoadedKernel
 from workbench.model.errors import Unsupported
+from workbench.model.profile import Shape
 
 if TYPE_CHECKING:
     from workbench.capture.call_log import CallLog
@@ -109,6 +111,7 @@ class LaunchHooks:
         self.names: dict[str, str] = {}  # of the Python function behind each entry
         self.aliases: dict[int, str] = {}  # of the kernels that have one, by the correlation id of each launch
         self.watched: dict[Hashable, WatchedKernel] = {}  # by a key of its adapter's
+        self.namesakes: Counter[tuple[str, Shape]] = Counter()  # the driver's kernels of each entry and shape
         self._emulator = None if isinstance(device, Gpu) else cast("Emulator", device)
 
     @property
@@ -119,6 +122,7 @@ class LaunchHooks:
     def forget(self) -> None:
         """Drop all that has been captured."""
         self.watched.clear()
+        self.namesakes.clear()
         self.last = None
         if self.on_forget:
             self.on_forget()
@@ -137,6 +141,14 @@ class LaunchHooks:
         """Start watching a kernel at a new launch shape, unless another thread has just done so."""
         self.names[watched.captured.alias or watched.captured.entry] = watched.captured.name
         return cast(_Watched, self.watched.setdefault(key, watched))
+
+    def watch_under_own_name(self, key: Hashable, watched: _Watched) -> _Watched:
+        """Start watching a kernel, and give it an alias if other code has had its entry and shape."""
+        captured = watched.captured
+        if count := self.namesakes[captured.entry, captured.shape]:
+            captured.alias = f"{captured.entry} {count + 1}"
+        self.namesakes[captured.entry, captured.shape] += 1
+        return self.watch(key, watched)
 
     def admits(self) -> bool:
         """Whether to record the launch that is starting. Adapters need ask only while `asking` is set."""
@@ -199,6 +211,7 @@ class LaunchHooks:
         """Copy a call's arrays and its kernel's code, or raise `Unsupported`."""
         snapshot = self.copier.snapshot(watched.captured.entry, watched.original, call)
         watched.export()  # now, since modules are unloaded as Python exits, before the run is handed over
+        watched.captured.exports[snapshot] = watched.captured.ptx, watched.captured.binary
         return snapshot
 
     def _is_worth_copying(self, watched: WatchedKernel, call: Call, params: Any) -> bool:

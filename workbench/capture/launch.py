@@ -7,7 +7,7 @@ import contextlib
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,6 +118,10 @@ class CapturedKernel:
     calls: int = 0
     snapshots: dict[int, Snapshot] = field(default_factory=dict)  # by the call's position, from 0
     unplaced: dict[int, Snapshot] = field(default_factory=dict)  # by correlation id, until the trace gives the position
+    # Its `ptx` and `binary` as they were at each snapshot. They hold the values of its module's variables.
+    exports: weakref.WeakKeyDictionary[Snapshot, tuple[Callable[[], str], Binary | None]] = field(
+        default_factory=weakref.WeakKeyDictionary
+    )
     refusal: str = "none of its calls was copied"  # why the latest call that was wanted has no snapshot
     next_wanted: int = 0  # the position of the next call to be copied, whatever its arguments
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
@@ -135,6 +139,11 @@ class CapturedKernel:
         self.next_wanted = 0
         if self.on_wanted:
             self.on_wanted()
+
+    def as_at(self, snapshot: Snapshot) -> "CapturedKernel":
+        """Return it with the values that its module's variables had when a snapshot was taken."""
+        ptx, binary = self.exports[snapshot]
+        return replace(self, ptx=ptx, binary=binary)
 
     @property
     def key(self) -> tuple[str, Shape]:

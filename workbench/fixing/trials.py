@@ -224,7 +224,7 @@ class TrialMaker:
 
 def _launch(replay: Replay) -> None:
     replay.launch.restore()
-    replay.launch.device.launch(replay.launch.original, replay.captured.shape, replay.launch.params)
+    replay.run()
     replay.launch.device.synchronize()
 
 

@@ -224,7 +224,8 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
             refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
         elif best := item.choose_call():
             sampled, typical_ns = best
-            call = ChosenCall(captured, captured.snapshots[sampled.call - 1], sampled, typical_ns)
+            snapshot = captured.snapshots[sampled.call - 1]
+            call = ChosenCall(captured.as_at(snapshot), snapshot, sampled, typical_ns)
             chosen += 1
         else:
             refusal = captured.refusal

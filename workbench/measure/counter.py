@@ -104,7 +104,7 @@ class Counter:
         kernel = self.build.result()
         device.fill(memory.address, 0, memory.size)
         launch.restore()
-        device.launch(kernel, self.replay.captured.shape, (*launch.params, *extra, *encode_words(*params)))
+        self.replay.run(kernel, (*extra, *encode_words(*params)))
 
         table, examples, seen = np.split(device.read(table_at, sum(sizes[:3])), [sizes[0], sizes[0] + sizes[1]])
         lanes = examples.view(np.uint64).reshape(-1, WARP_SIZE, EXAMPLE_WORDS)[:, :, :WARP_SIZE]

@@ -1,21 +1,23 @@
 """A captured kernel, made ready for the experiments."""
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.capture.launch import CapturedKernel, Launch
+from workbench.capture.launch import CapturedKernel, Launch, device_copy
 from workbench.devices.gpu.driver import Gpu, GpuKernel
 from workbench.devices.interface import LoadedKernel
-from workbench.measure.changed_buffers import find_changed_buffers
-from workbench.model.errors import Unsupported
+from workbench.measure.changed_memory import find_changed_buffers, find_changed_variables
+from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import Line, ListedInstruction
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.line_numbers import assign_lines
+from workbench.ptx.linking import extract_kernel
 from workbench.ptx.parser import parse
 from workbench.ptx.sass import Sass, disassemble, number_instructions
 from workbench.ptx.scrub import Sources
@@ -104,12 +106,43 @@ class Replay:
             read = self.program.buffers_touched("load", "atomic")
             written = self.program.buffers_touched("store", "atomic")
         except Unsupported:
-            return (
-                find_changed_buffers(self.launch, self.captured.shape)
-                if self.no_ptx
-                else range(len(self.launch.buffers))
-            )
+            return find_changed_buffers(self.launch, self.run) if self.no_ptx else range(len(self.launch.buffers))
         return sorted(read & written)
+
+    @cached_property
+    def carried_variables(self) -> dict[str, int]:
+        """The sizes of the module's variables through which one replay could change the work of the next."""
+        if self.no_ptx:
+            values = self.captured.binary.variables if self.captured.binary else {}
+            changed = find_changed_variables(self.launch, self.captured.shape, values) if values else []
+            return {name: len(values[name]) for name in changed}
+        try:
+            names = self.program.variables_touched("load", "atomic") & self.program.variables_touched("store", "atomic")
+        except Unsupported:
+            used = extract_kernel(self.module, self.captured.entry).variables
+            names = {item.name for item in used if item.space == "global"}
+        return {item.name: item.size_bytes for item in self.module.variables if item.name in names}
+
+    def keeping_variables(self, kernel: LoadedKernel, start: Callable[[], None]) -> Callable[[], None]:
+        """Have a launch of one of its binaries put the carried variables back afterwards. Each binary has its own."""
+        device, sizes = self.launch.device, {}
+        for name, size in self.carried_variables.items():
+            with contextlib.suppress(DeviceError):  # the linker drops those that nothing uses
+                sizes[kernel.global_address(name)] = size
+        copies = {address: device_copy(device, range(address, address + size)) for address, size in sizes.items()}
+
+        def start_and_restore() -> None:
+            start()
+            for address, copy in copies.items():
+                device.copy(address, copy.address, copy.size)
+
+        return start_and_restore if copies else start
+
+    def run(self, kernel: LoadedKernel | None = None, extra: Sequence[bytes] = ()) -> None:
+        """Launch one of its binaries, or else the program's own, on the buffers as they are now."""
+        launch, kernel = self.launch, kernel or self.launch.original
+        start = functools.partial(launch.device.launch, kernel, self.captured.shape, (*launch.params, *extra))
+        self.keeping_variables(kernel, start)()
 
     @property
     def follows_stored_pointers(self) -> bool:

@@ -1,7 +1,7 @@
 """Times launches by replaying them, with the GPU's own timestamps."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -105,9 +105,16 @@ class Timer:
         """A launch that evicts everything else from L2."""
         return self.reader(2.25)[0]
 
+    def prepare(
+        self, replay: Replay, kernel: LoadedKernel, extra: Sequence[bytes] = (), shape: Shape | None = None
+    ) -> Start:
+        """Prepare a replay's launch with one of its binaries, and any parameters that a pass has added."""
+        start = self.gpu.prepare(kernel, shape or replay.captured.shape, (*replay.launch.params, *extra))
+        return replay.keeping_variables(kernel, start)
+
     def original(self, replay: Replay) -> Start:
         """Prepare a replay's launch with the binary that the program itself used."""
-        return self.gpu.prepare(replay.launch.original, replay.captured.shape, replay.launch.params)
+        return self.prepare(replay, replay.launch.original)
 
     def settle(
         self, replay: Replay, starts: Mapping[LaunchKey, Start], cache: Cache, about_ns: float

@@ -171,7 +171,7 @@ def _make_replay_sampler(variants: Sequence[WorkVariant], timer: Timer, cache: C
     for number, variant in enumerate(variants):
         for position, (replay, about_ns, call_count) in enumerate(variant.replays or ()):
             if variant.rebuild and variant.rebuild.replay is replay:
-                start = timer.gpu.prepare(variant.rebuild.load(timer), replay.captured.shape, replay.launch.params)
+                start = timer.prepare(replay, variant.rebuild.load(timer))
             else:
                 start = timer.original(replay)
             launches[number, position] = TimedLaunch(replay, start, about_ns)

@@ -133,7 +133,7 @@ def _launch_once(
                 checksums.append(_checksum(device.read(buffer.start, len(buffer))))
             if at in stored and at not in read:
                 poison_device(device, buffer)
-        device.launch(binary, replay.captured.shape, launch.params)
+        replay.run(binary)
         for at in in_argument_order:
             if at not in stored:
                 continue

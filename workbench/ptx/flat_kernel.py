@@ -11,7 +11,7 @@ from workbench.ptx.accesses import Access, Pointers, find_pointers_in
 from workbench.ptx.cfg import Flow
 from workbench.ptx.inlining import inline_calls
 from workbench.ptx.jump_tables import lower_jump_tables
-from workbench.ptx.syntax import Address, Function, Instruction, Label, Module, Statement, Symbol
+from workbench.ptx.syntax import Address, Function, Instruction, Label, Module, Statement, Symbol, iter_leaves
 from workbench.ptx.unmodelled import TEXTURES, UnmodelledFeature, find_unmodelled
 from workbench.ptx.wmma import lower_wmma
 from workbench.ptx.writer import write
@@ -143,6 +143,16 @@ class FlatKernel:
             return set(range(len(self.buffers)))
         accesses = (access for access in self.accesses.values() if access.kind in kinds)
         return {buffer for access in accesses for buffer in access.buffers(len(self.buffers))}
+
+    def variables_touched(self, *kinds: str) -> set[str]:
+        """Find the module's global variables that accesses of these kinds may reach."""
+        operands = (leaf for item in self.function.instructions for part in item.operands for leaf in iter_leaves(part))
+        used = {leaf.name for leaf in operands if isinstance(leaf, Symbol)}
+        names = {item.name for item in self.module.variables if item.space == "global" and item.name in used}
+        if any(self.accesses[item].kind in kinds for item in self.unfollowed):
+            return names
+        accesses = (access for access in self.accesses.values() if access.kind in kinds)
+        return names & {region.name for access in accesses for region in access.regions or ()}
 
     def changed(self, function: Function) -> "FlatKernel":
         """Return the same launch with a rewritten function."""

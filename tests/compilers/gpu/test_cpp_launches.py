@@ -67,3 +67,9 @@ def test_a_cluster_launch_is_replayed_in_its_clusters(profiled):
     assert profiled.results["cluster"] == "2.5"
     assert_replayed(kernel)
     assert count_sectors(kernel) == (SECTORS // 2, SECTORS // 2)
+
+
+def test_every_replay_has_the_variables_that_its_call_had(tmp_path):
+    profiled = gpuwb(tmp_path, "run", PROGRAMS.parents[1] / "programs" / "variables.cu")
+    assert count_sectors(profiled.find_kernel("sum_rows")) == (4000, 4)
+    assert_replayed(profiled.find_kernel("copy_queued_rows"))

@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import functools
 import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from ctypes import c_size_t
 from typing import NamedTuple
@@ -68,7 +67,6 @@ class DriverHooks:
         self._functions: dict[int, _Function] = {}  # by handle
         self._ignored: set[int] = set()  # the handles of numba-cuda's and gpuwb's own kernels
         self._graphs: dict[int, list[_GraphNode]] = {}  # by executable graph, until its first recorded launch
-        self._namesakes: Counter[tuple[str, Shape]] = Counter()  # the kernels of each entry and shape
         self._only_named: dict[int, CapturedKernel] = {}  # by tag: those that are reported only to give their alias
         self._lock, self._answering = threading.RLock(), False
 
@@ -76,7 +74,7 @@ class DriverHooks:
         """Have every kernel's next launch count as its first. It takes no lock, since its caller holds the run's."""
         self._callback.clear_slots()
         self._callback.keep_to_context(0)
-        for known in self._functions, self._ignored, self._namesakes, self._only_named:
+        for known in self._functions, self._ignored, self._only_named:
             known.clear()
 
     def receive(self, callback_id: int, address: int, tag: int) -> None:
@@ -210,11 +208,7 @@ class DriverHooks:
         code = self._functions[launch.handle].code
         key = code.function.entry, code.cubin, launch.shape  # a graph's node has another handle than its launch had
         if not (kernel := self._hooks.watched.get(key)):
-            kernel, namesakes = DriverKernel(self._gpu, code, launch), (code.function.entry, launch.shape)
-            if count := self._namesakes[namesakes]:
-                kernel.captured.alias = f"{code.function.entry} {count + 1}"
-            self._namesakes[namesakes] += 1
-            self._hooks.watch(key, kernel)
+            kernel = self._hooks.watch_under_own_name(key, DriverKernel(self._gpu, code, launch))
         assert isinstance(kernel, DriverKernel)
         kernel.code, kernel.original = code, code.function.loaded  # the same cubin may have been loaded again
         return kernel
@@ -251,7 +245,7 @@ class DriverHooks:
         seen = {item.captured.key for item in self._hooks.watched.values() if item.captured.calls}
         for launch in list_graph_launches(driver.CUgraph(graph)):
             key = describe_function(launch.handle).entry, launch.shape
-            if key in seen and key not in self._namesakes:  # it is numba-cuda's
+            if key in seen and key not in self._hooks.namesakes:  # it is numba-cuda's
                 continue
             kernel = self._find_kernel(launch)
             if self._hooks.call_log and kernel.captured.compiler == NUMBA_MLIR:

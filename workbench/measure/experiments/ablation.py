@@ -157,11 +157,11 @@ class AblationVariants:
         notes = []
         for name, matcher in self.matchers.items():
             matched = matcher.result()
-            starts[name] = timer.gpu.prepare(matched.kernel, matched.shape, replay.launch.params + ablation_checks.ZERO)
+            starts[name] = timer.prepare(replay, matched.kernel, ablation_checks.ZERO, matched.shape)
             if not matched.has_same_occupancy and name in ("memory", "math"):
                 notes.append(f"The {name} variant could not be held to the kernel's occupancy.")
         if self.rebuilt:
-            starts["rebuilt"] = timer.gpu.prepare(self.rebuilt.result(), replay.captured.shape, replay.launch.params)
+            starts["rebuilt"] = timer.prepare(replay, self.rebuilt.result())
         if "skeleton" in starts:  # last, so that the whole and its rebuild both follow a variant that leaves L2 alone
             starts["skeleton"] = starts.pop("skeleton")
         medians = {name: found.median_ns for name, found in timer.settle(replay, starts, cache, about_ns).items()}

@@ -102,11 +102,11 @@ class DoubledWork(Generic[Part]):
         self._avoid_spills()
         require_overlap(replay, [item for builds in self._builds.values() for item in builds.with_more_math], self._cap)
         shadows, distances = self._make_shadows()
-        params = replay.launch.params + encode_words(0, *(distance % 2**64 for distance in distances))
+        extra = encode_words(0, *(distance % 2**64 for distance in distances))
         starts: dict[Future[LoadedKernel], Start] = {}
         variants = (item for builds in self._builds.values() for item in (builds.doubled, builds.placebo))
         for build in dict.fromkeys([self._plain, *variants]):
-            starts[build] = timer.gpu.prepare(build.result(), replay.captured.shape, params)
+            starts[build] = timer.prepare(replay, build.result(), extra)
         rounds = max(1, min(MOST_ROUNDS, int(TIMING_NS / (2 * about_ns * len(starts)))))
         samples_ns = timer.sample(replay, starts, cache, rounds, about_ns)
         del shadows

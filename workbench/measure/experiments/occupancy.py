@@ -55,7 +55,7 @@ class LifetimeProbe:
         block_warps = shape.warps // shape.blocks
         table = Allocation(gpu, 16 * min(shape.warps, MAX_RECORDED_WARPS))
         gpu.fill(table.address, 0, table.size)
-        start = gpu.prepare(matched.kernel, matched.shape, self.replay.launch.params + encode_words(table.address))
+        start = timer.prepare(self.replay, matched.kernel, encode_words(table.address), matched.shape)
         timer.sample(self.replay, {"probed": start}, cache, 2, about_ns)  # the first also loads the code
         whole_blocks_bytes = table.size - table.size % (16 * block_warps)
         lifetimes = gpu.read(table.address, whole_blocks_bytes).view(np.int64)

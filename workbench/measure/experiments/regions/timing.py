@@ -58,9 +58,7 @@ def _read_clocks(replay: Replay, lines: Lines, kernel: Kernel, timer: Timer) -> 
     require_overlap(replay, [program], matched.max_registers or replay.captured.max_registers)
     warp_step = math.ceil(shape.warps / MOST_WARPS) | 1  # odd, so that the sample goes through a block's warps
     table = Allocation(gpu, 8 * ROW_WORDS * math.ceil(shape.warps / warp_step))
-    launch = gpu.prepare(
-        matched.kernel, matched.shape, replay.launch.params + encode_words(0, table.address, warp_step)
-    )
+    launch = timer.prepare(replay, matched.kernel, encode_words(0, table.address, warp_step), matched.shape)
 
     def start() -> None:
         gpu.fill(table.address, 0, table.size)

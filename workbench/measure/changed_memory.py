@@ -1,4 +1,6 @@
-"""Finds which buffers a launch changes, by making it. It serves kernels whose PTX cannot tell."""
+"""Finds which buffers and variables a launch changes, by making it. It serves kernels whose PTX cannot tell."""
+
+from collections.abc import Callable, Mapping
 
 from workbench.capture.launch import Allocation, Launch
 from workbench.model.profile import Shape
@@ -21,15 +23,28 @@ next:
 }"""
 
 
-def find_changed_buffers(launch: Launch, shape: Shape) -> list[int]:
-    """List the positions of the buffers whose contents differ after the launch."""
+def find_changed_buffers(launch: Launch, start: Callable[[], None]) -> list[int]:
+    """List the positions of the buffers whose contents differ after `start` has made the launch."""
     device, flags = launch.device, Allocation(launch.device, len(launch.buffers) + 1)
     comparer = device.load(module_header(device.info.compute_capability) + _COMPARE, "gpuwb_compare")
     device.fill(flags.address, 0, flags.size)
     launch.restore()
-    device.launch(launch.original, shape, launch.params)
+    start()
     for at, (buffer, before) in enumerate(zip(launch.buffers, launch.snapshots, strict=True)):
         grid = Shape((min(_MOST_BLOCKS, len(buffer) // _THREADS + 1), 1, 1), (_THREADS, 1, 1))
         words = buffer.start, before.address, len(buffer), flags.address + at
         device.launch(comparer, grid, [word.to_bytes(8, "little") for word in words])
     return [at for at, differs in enumerate(device.read(flags.address, flags.size)) if differs]
+
+
+def find_changed_variables(launch: Launch, shape: Shape, values: Mapping[str, bytes]) -> list[str]:
+    """List the variables that the launch changes from these values, and give them the values back."""
+    device, changed = launch.device, []
+    launch.restore()
+    device.launch(launch.original, shape, launch.params)
+    for name, value in values.items():
+        address = launch.original.global_address(name)
+        if device.read(address, len(value)).tobytes() != value:
+            device.write(address, value)
+            changed.append(name)
+    return changed
