@@ -172,9 +172,11 @@ def test_three_runs_decide_on_a_quiet_host_and_more_are_needed_on_a_busy_one(ste
     assert judge(early, *[late, early] * 6) == (result, False)
 
 
-def test_a_steady_regression_a_little_over_the_limit_settles_before_the_last_round():
+@pytest.mark.parametrize("is_baseline_saved", [False, True])
+def test_a_steady_regression_a_little_over_the_limit_settles_before_the_last_round(is_baseline_saved):
     def is_open(reruns):
-        before, after = (add_reruns(stepping_run(step_ms), *[step_ms] * reruns) for step_ms in (10, 10.8))
+        before = add_reruns(stepping_run(10), *[10] * (0 if is_baseline_saved else reruns))
+        after = add_reruns(stepping_run(10.8), *[10.8] * reruns)
         return needs_more_runs(make_pair(before, after), 0.05)
 
     assert (is_open(2), is_open(4)) == (True, False)

@@ -81,7 +81,7 @@ def needs_more_runs(pair: Pair, limit: float) -> bool:
         return True
     busy = 1 if is_first_look and not found.is_host_bound else 1 + found.disturbance
     # After a few runs, a change need not clear the limit by the whole allowance, which a small one never does.
-    has_many_runs = min(found.run_counts) >= LEAST_RUNS_FOR_MEAN
+    has_many_runs = max(found.run_counts) >= LEAST_RUNS_FOR_MEAN  # a saved profile is never run again
     margin = find_smallest_caught(found, limit) + ratio.uncertainty
     if ratio.low / busy > most or (has_many_runs and ratio.value / busy > 1 + margin):
         return False
