@@ -187,6 +187,24 @@ def test_running_a_function_again_replaces_its_childrens_runs(run_program):
 
 
 @pytest.mark.slow
+def test_a_child_that_failed_before_the_program_was_stopped_has_still_failed(run_program):
+    profile, _ = run_program(
+        """
+        import numpy as np
+        k.go()
+        if not os.fork(): k.go(); os._exit(np.int64(2))
+        os.wait()
+        while True: k.go(); time.sleep(0.1)
+        """,
+        device="emulator",
+        scope=Scope(duration_s=10),
+    )
+    program, child = profile.runs
+    assert (program.error, bool(program.stopped)) == (None, True)
+    assert (child.cause, child.unfinished) == ("the process exited with status 2", False)
+
+
+@pytest.mark.slow
 def test_duration_stops_a_child_and_analyses_it(run_program):
     profile, _ = run_program(
         """

@@ -50,7 +50,7 @@ from workbench.recorder.thread_errors import take_thread_errors
 from workbench.recorder.watchdog import Watchdog, describe_hang
 from workbench.system.threads import start_hidden_thread
 
-TERMINATING_S = 30.0  # the longest that a hand-over may put off a SIGTERM
+TERMINATING_S = 30.0  # the longest that a hand-over may put off a SIGTERM that the program does not handle
 _TERMINATED = signal.SIGTERM, 128 + signal.SIGTERM  # the statuses with which handlers of SIGTERM usually exit
 _CATCH_SIGNAL = signal.SIGRTMIN + 8  # has the main thread catch SIGTERM, which no other thread may do
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import os
 import signal
 import sys
@@ -71,10 +72,11 @@ class ExitStatusWatcher:
 
         @functools.wraps(exit_now)
         def note_and_exit(status: int) -> None:
-            self.status = status % 256
+            self.status = operator.index(status) % 256
             exit_now(status)
 
-        vars(sys).update(exit=note_and_raise)
+        if "--multiprocessing-fork" in sys.orig_argv:  # which marks a child of `multiprocessing.spawn`
+            vars(sys).update(exit=note_and_raise)
         vars(os).update(_exit=note_and_exit)
 
 

@@ -47,6 +47,7 @@ class _PackedRun(msgspec.Struct, frozen=True):
     problem: str  # for which they were returned
     lacking: str  # why some of what was returned could not be read
     editable: EditableProgram | None
+    stopped_s: float
 
 
 def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") -> None:
@@ -65,6 +66,7 @@ def send_run(channel: Channel, recorded: "RecordedRun", runner: "TargetRunner") 
         str(results.inputs),
         results.lacking,
         editable,
+        recorded.stopped_s,
     )
     contents = [
         _read_whole(source.call.snapshot)

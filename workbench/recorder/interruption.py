@@ -1,5 +1,6 @@
 """Stops the running program as Ctrl-C would: through its own signal handler, or else with a `KeyboardInterrupt`."""
 
+import math
 import os
 import signal
 import threading
@@ -24,10 +25,10 @@ class Interrupter:
 
     def __init__(self, is_gpu_busy: Callable[[], bool]) -> None:
         self.reason: str | None = None  # why the program is being stopped
+        self.requested_s = math.inf  # when, on the monotonic clock that all processes share
         self.stops_children = False  # whether its process group is the program's own
         self.is_running = False  # whether the program may be interrupted
         self._is_gpu_busy = is_gpu_busy
-        self._requested_s = 0.0
         self._handled_s: float | None = None  # when the program's own handler was called
         self._raised_s: float | None = None  # when its main thread last got `Stopped`
         self._exit_after_s: float | None = None
@@ -42,7 +43,7 @@ class Interrupter:
     def request(self, reason: str, or_exit: bool = False) -> None:
         """Ask for the program to be stopped. With `or_exit`, the process exits if it is stuck waiting for the GPU."""
         if not self.reason:
-            self._requested_s = time.monotonic()
+            self.requested_s = time.monotonic()
             self.reason = reason
         if or_exit:
             self._exit_after_s = time.monotonic() + HUNG_S
@@ -71,7 +72,7 @@ class Interrupter:
             if in_main:
                 self._call_handler(number)
                 return
-            if time.monotonic() - self._requested_s < HANDLER_S:  # only the main thread can run a handler
+            if time.monotonic() - self.requested_s < HANDLER_S:  # only the main thread can run a handler
                 return
         if in_main:
             self._interrupt_children()

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import math
 import os
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -45,6 +46,7 @@ class RecordedRun:
     failure: Failure | None = None  # if the target raised
     interrupted: bool = False  # a KeyboardInterrupt ended it, which may be gpuwb's
     editable: tuple[EditableProgram, list[Snapshot]] | None = None  # if fixes will be tried
+    stopped_s: float = math.inf  # when gpuwb stopped it, on the monotonic clock
 
 
 class TargetRunner:
@@ -216,7 +218,8 @@ class TargetRunner:
             kernels = [_leave_unmeasured(traced.kernel(ended=True)) for traced in traced_kernels]
         else:
             kernels = choose_calls(traced_kernels, run, "the GPU faulted" if fault else None)
-        return RecordedRun(run, kernels, fault, results, failure, interrupted, editable)
+        stopped_s = run_recorder.interrupter.requested_s
+        return RecordedRun(run, kernels, fault, results, failure, interrupted, editable, stopped_s)
 
     def release(self) -> None:
         """Let go of the target's objects, so that Python can finalise them at exit."""

@@ -98,7 +98,7 @@ def _count_bugs(runs: Sequence[Run]) -> Text:
     work = f" in {launches:,} {'launch' if launches == 1 else 'launches'} of {plural(len(names), 'kernel')}"
     if count:
         return Text(f"{plural(count, 'bug')} found{work if launches else ''}.", "bold red")
-    if failed := [run for run in runs if run.error is not None and not (run.process and run.stopped)]:
+    if failed := [run for run in runs if run.error is not None]:
         culprit = "a child process" if all(run.process for run in failed) else "the program"
         return Text(f"No bugs found{work}, but {culprit} failed.", "bold yellow")
     if has_unchecked_process(runs):

@@ -1,6 +1,7 @@
 """Receives the runs of a program's Python children, while the program runs."""
 
 import contextlib
+import math
 import os
 import socket
 import threading
@@ -49,7 +50,8 @@ class ChildProcess:
     latest: Run | None = None  # as it was last reported
     received: "ReceivedRun | None" = None
     failure: Failure | None = None
-    is_ending: bool = False
+    ending_s: float = math.inf  # when it began to end, on the monotonic clock
+    was_stopped: bool = False  # whether it was still running when gpuwb stopped the program
     was_left_running: bool = False
     followed_exec: bool = False  # it called exec, and the new program was recorded too
     finished: threading.Event = field(default_factory=threading.Event)  # it has handed over, or has gone
@@ -81,17 +83,22 @@ class ChildListener:
         with self._lock:
             self._children = Children([child for child in self._children.processes if not child.finished.is_set()])
 
-    def collect(self, was_stopped: bool) -> Children:
-        """Return the children of a run that has ended. Those that are handing over are waited for, and no others."""
+    def collect(self, stopped_s: float = math.inf) -> Children:
+        """Return the children of a run that has ended. Those that are handing over are waited for, and no others.
+
+        `stopped_s` is when gpuwb stopped the program, if it did.
+        """
+        was_stopped = stopped_s < math.inf
         notice_by_s = time.monotonic() + (STOPPING_S if was_stopped else NOTICE_S)
         for child in list(self._children.processes):
             child.finished.wait(max(0, notice_by_s - time.monotonic()))
-            if child.is_ending:
+            if child.ending_s < math.inf:
                 child.finished.wait(HAND_OVER_S)
         with self._lock:
             children, self._children = self._children, Children()
         for child in children.processes:
             child.was_left_running = not child.finished.is_set()
+            child.was_stopped = was_stopped and child.ending_s > stopped_s
         return children
 
     def close(self) -> None:
@@ -144,7 +151,7 @@ class ChildListener:
                     case RunGrew(run):
                         child.latest = replace(run, timeline=None)
                     case ChildEnding():
-                        child.is_ending = True
+                        child.ending_s = min(child.ending_s, time.monotonic())
                     case HandOver() as message:
                         child.received = ReceivedRun.read(message, channel)
                         self._drop_surplus_arrays()

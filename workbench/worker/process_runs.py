@@ -94,9 +94,9 @@ def _finish_run(child: ChildProcess, program: Run) -> Run:
         packed = child.received.packed
         run = replace(packed.run, kernels=tuple(item.kernel for item in packed.kernels))
         run = _note_exec(run, child.followed_exec)
-        if packed.interrupted and program.stopped:
+        if packed.interrupted and child.was_stopped:
             run = replace(run, error=None, error_message=None)
-        if program.stopped:
+        if child.was_stopped:
             run = replace(run, exit_status=None)
         elif run.exit_status:
             run = replace(run, error=f"the process exited with status {run.exit_status}")
@@ -135,12 +135,14 @@ def _note_missing_children(run: Run, children: Children) -> Run:
             f"gpuwb could not record {children.unrecorded} of its child processes that had a CUDA library loaded. "
             "A child is recorded only in the same Python environment as the program, and if CUPTI starts there."
         )
-    empty = [child.received.packed.run for child in children.processes if child.received and not _has_results(child)]
-    causes = [each.error or f"exit status {each.exit_status}" for each in empty if each.error or each.exit_status]
-    if causes and not run.stopped:
+    empty = [
+        (child, child.received.packed.run) for child in children.processes if child.received and not _has_results(child)
+    ]
+    failed = [each for child, each in empty if (each.error or each.exit_status) and not child.was_stopped]
+    if causes := [each.error or f"exit status {each.exit_status}" for each in failed]:
         listed = join_names(list(dict.fromkeys(cause.partition("\n")[0] for cause in causes)))
         notes.append(f"{len(causes)} of its child processes failed before any launch was recorded: {listed}.")
     may_lack_kernels = run.may_lack_kernels or bool(notes)
-    if skipped := sum(ALL_SKIPPED in each.notes and not (each.error or each.exit_status) for each in empty):
+    if skipped := sum(ALL_SKIPPED in each.notes and not (each.error or each.exit_status) for _, each in empty):
         notes.append(f"{skipped} of its child processes ended before --skip had passed.")
     return replace(run, notes=(*run.notes, *notes), may_lack_kernels=may_lack_kernels)

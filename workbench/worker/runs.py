@@ -195,7 +195,7 @@ class RunMaker:
         received, process.received = process.received, None
         if isinstance(reply, Failure) and (reply.kind == "usage" or not received):
             failed = replace(request.run, error=reply.error)
-            self._report_traces(split_by_process(failed, process.pid, process.children.collect(was_stopped=False))[1])
+            self._report_traces(split_by_process(failed, process.pid, process.children.collect())[1])
             raise RunFailed(reply)
         assert received
         try:
@@ -204,7 +204,7 @@ class RunMaker:
             kernels = tuple(item.kernel for item in received.packed.kernels)
             self._send(RunChanged(replace(received.packed.run, kernels=kernels, unfinished=True)))
             raise
-        children = process.children.collect(was_stopped=bool(own.run.stopped))
+        children = process.children.collect(received.packed.stopped_s)
         own_run, child_runs = split_by_process(own.run, process.pid, children)
         if not own_run and not received.packed.fault:
             return None, None, child_runs
