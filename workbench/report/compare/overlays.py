@@ -11,6 +11,7 @@ from workbench.analysis.compare.pairs import Pair
 from workbench.analysis.compare.times import Side
 from workbench.analysis.summary import KernelSummary
 from workbench.model.formatting import format_value
+from workbench.model.names import name_parts
 from workbench.model.profile import Figure, Line, Profile
 from workbench.report.compare.pairs import A_STYLE, B_STYLE
 from workbench.report.components.ablation import Times, longest_time_ns, time_bar
@@ -186,12 +187,21 @@ def settings_changes(pair: Pair) -> Iterator[str]:
     if old and new and old.shape and new.shape and old.shape != new.shape:
         yield f"{format_shape(old.shape)} → {format_shape(new.shape)}"
     if old and new and old.signature and new.signature and old.signature != new.signature:
-        types = [(a, b) for a, b in zip(*(_types(kernel.signature) for kernel in (old, new)), strict=False) if a != b]
-        yield ", ".join(dict.fromkeys(f"{a} → {b}" for a, b in types)) or f"({old.signature}) → ({new.signature})"
+        yield _describe_type_changes(old.signature, new.signature)
+
+
+def _describe_type_changes(old: str, new: str) -> str:
+    """Name the types that differ between two signatures, or give both whole if their types do not pair up."""
+    old_types, new_types = _types(old), _types(new)
+    pairs = zip(old_types, new_types, strict=True) if len(old_types) == len(new_types) else []
+    changes = ", ".join(dict.fromkeys(f"{one} → {other}" for one, other in pairs if one != other))
+    return changes or " → ".join(text if text.endswith(")") else f"({text})" for text in (old, new))
 
 
 def _types(signature: str) -> list[str]:
-    """Split a signature into its types, but not at the commas within an array's brackets."""
+    """Split a signature into its types, but not at the commas within an array's brackets. A C++ one loses its name."""
+    if signature.endswith(")") and (parts := name_parts(signature)):
+        signature = parts[2]
     return [each.replace("\0", ", ") for each in signature.replace(", :", "\0:").split(", ")]
 
 
