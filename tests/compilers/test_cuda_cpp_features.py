@@ -81,3 +81,67 @@ def test_static_kernels_of_one_name_and_shape_are_kept_apart(gpuwb, tmp_path):
         void fill_densely(float *out) { fill<<<1, 64>>>(out); }""")
     _, run = gpuwb("run", "main.cu", "--nvcc", "dense.cu")
     assert list_sectors(run, "gst_transactions") == [("fill", 5, 64), ("fill", 1, 8)]
+
+
+def run_source(gpuwb, folder, source, *words):
+    (folder / "program.cu").write_text("#include <initializer_list>\n" + source)
+    done, run = gpuwb("run", "program.cu", *words)
+    assert done.returncode == 0, done.stderr
+    return {kernel["name"]: kernel for kernel in run["kernels"]}
+
+
+def test_large_variables_are_copied_and_count_in_the_footprint(gpuwb, tmp_path):
+    source = """
+        const int n = 1 << 22;
+        __device__ float in[n], out[n];
+        __global__ void fill() { in[blockIdx.x * 256 + threadIdx.x] = 1; }
+        __global__ void copy() { int i = blockIdx.x * 256 + threadIdx.x; if (in[i] == 1) out[i] = 2; }
+        int main() { fill<<<n / 256, 256>>>(); copy<<<n / 256, 256>>>(); }"""
+    metrics = run_source(gpuwb, tmp_path, source)["copy"]["metrics"]
+    assert [metrics[name]["value"] for name in ("read_footprint_bytes", "footprint_bytes")] == [2**24, 2**25]
+
+
+def test_a_replay_is_refused_if_it_could_not_have_the_variables(gpuwb, tmp_path):
+    source = """
+        __device__ char huge[65 << 20];
+        __device__ int count;
+        __global__ void use_huge() { huge[threadIdx.x] = 1; }
+        __global__ void use_twice(int *same, int *out) { *same = 5; __syncthreads(); *out = count; }
+        __global__ void use_as_argument(int *same) { *same = 6; }
+        int main() {
+            int *same, *out; cudaGetSymbolAddress((void **)&same, count); cudaMalloc(&out, 4);
+            use_huge<<<1, 1>>>(); use_twice<<<1, 1>>>(same, out); use_as_argument<<<1, 1>>>(same);
+        }"""
+    kernels = run_source(gpuwb, tmp_path, source)
+    assert "65 MiB of variables" in kernels["use_huge"]["missing"]["counting"]
+    assert "both by name and through an argument" in kernels["use_twice"]["missing"]["counting"]
+    assert "counting" not in kernels["use_as_argument"]["missing"]
+
+
+def test_only_a_kernel_that_frees_what_it_allocates_is_timed(gpuwb, tmp_path, clockwork):
+    source = """
+        __global__ void take(int **slot) { *slot = (int *)malloc(64); }
+        __global__ void give_back(int **slot) { free(*slot); }
+        __global__ void borrow() { volatile int *own = (int *)malloc(64); *own = 1; free((void *)own); }
+        int main() {
+            int **slot; cudaMalloc(&slot, 8);
+            take<<<1, 1>>>(slot); give_back<<<1, 1>>>(slot); borrow<<<1, 1>>>();
+        }"""
+    kernels = run_source(gpuwb, tmp_path, source, "--python", clockwork)
+    assert "fill the device's heap" in kernels["take"]["missing"]["replay"]
+    assert "another launch allocated" in kernels["give_back"]["missing"]["replay"]
+    assert kernels["borrow"]["timings"]
+
+
+def test_a_late_call_with_a_much_larger_number_is_replayed_and_told_to_hoist_its_load(gpuwb, tmp_path):
+    source = """
+        __global__ void fill(int *out, const int *value, int rows) {
+            for (int row = 0; row < rows; row++) out[row * 32 + threadIdx.x] = *value;
+        }
+        int main() {
+            int *out, *value; cudaMalloc(&out, 128000); cudaMalloc(&value, 4); cudaMemset(value, 0, 4);
+            for (int rows : {1, 1, 1000, 1, 1}) fill<<<1, 32>>>(out, value, rows);
+        }"""
+    kernel = run_source(gpuwb, tmp_path, source)["fill"]
+    assert kernel["metrics"]["gst_transactions"]["value"] == 4000
+    assert any("before the loop" in finding["advice"] for finding in kernel["findings"])

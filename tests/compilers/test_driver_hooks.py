@@ -29,6 +29,7 @@ def watched(monkeypatch):
     monkeypatch.setattr(DriverFunction, "layout", [])
     monkeypatch.setattr(LoadedCubins, "find", lambda _, function: b"cubin %d" % function.owners)
     monkeypatch.setattr(DriverKernel, "export", lambda _: None)
+    monkeypatch.setattr(DriverKernel, "locate_variables", lambda _: {})
     cupti.callback.receiver = driver_hooks.DriverHooks(hooks, gpu, cupti.callback).receive
     return cupti, hooks, gpu.is_building_graph
 

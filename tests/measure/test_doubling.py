@@ -80,7 +80,5 @@ def test_a_variant_that_spills_is_interleaved_or_else_marked(replay_of, monkeypa
     if not can_interleave:
         monkeypatch.setattr(doubled_work, "double", lambda *given, **named: double(*given[:4], **named))
     monkeypatch.setattr(doubled_work, "fills_device", lambda *_: True)
-    timer = SimpleNamespace(
-        gpu=SimpleNamespace(prepare=lambda *_: None), sample=lambda _, starts, *rest: {build: [1] for build in starts}
-    )
+    timer = SimpleNamespace(prepare=lambda *_: None, sample=lambda _, starts, *rest: {build: [1] for build in starts})
     assert doubled_work.DoubledWork(replay, {"math": arithmetic}).time(timer, "cold", 1000).spilling == spilling

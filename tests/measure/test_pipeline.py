@@ -72,9 +72,6 @@ def test_an_experiment_that_lacks_what_it_needs_says_why_and_the_others_go_on(pr
 class SteadyTimer:
     """Takes the place of a `Timer`, and says that every launch takes a microsecond."""
 
-    def __init__(self):
-        self.gpu = self
-
     def prepare(self, *_):
         return None
 

@@ -6,7 +6,6 @@ import pytest
 from tests.clockwork import Timer
 from workbench.capture.launch import CapturedKernel, Snapshot, without_ptx
 from workbench.devices.emulator import Emulator
-from workbench.devices.interface import Binary
 from workbench.measure.counter import Counter
 from workbench.measure.replay import Replay
 from workbench.model.profile import Shape
@@ -34,19 +33,22 @@ def clock(monkeypatch):
     return Timer(Emulator("H100"))
 
 
-def open_replay(device, is_closed=False):
+def open_replay(device, ptx=lambda: HEADER + QUEUE):
     loaded = device.load(HEADER + QUEUE, "drain")
     values = {"next": (40).to_bytes(4, "little"), "last": (1000).to_bytes(4, "little")}
-    ptx = without_ptx("no PTX") if is_closed else lambda: HEADER + QUEUE
-    binary = Binary(b"", loaded.resources, 0, {}, values)
-    captured = CapturedKernel("drain", "drain", "", SHAPE, loaded.resources, None, ptx, binary, False)
+    captured = CapturedKernel("drain", "drain", "", SHAPE, loaded.resources, None, ptx, None, False)
     params = (BUFFER.start.to_bytes(8, "little"),)
-    return Replay(captured, Snapshot(device, loaded, params, (BUFFER,), ("out",), (np.zeros(4, np.uint8),)).open())
+    snapshot = Snapshot(device, loaded, params, (BUFFER,), ("out",), (np.zeros(4, np.uint8),), variables=values)
+    return Replay(captured, snapshot.open())
 
 
-@pytest.mark.parametrize("is_closed", [False, True])
-def test_every_timed_replay_finds_the_queue_full(clock, is_closed):
-    replay = open_replay(clock.gpu.emulator, is_closed)
+@pytest.mark.parametrize(
+    "ptx",
+    [lambda: HEADER + QUEUE, lambda: HEADER + ".unheard_of x;" + QUEUE, without_ptx("no PTX")],
+    ids=["with PTX", "with PTX that cannot be read", "closed"],
+)
+def test_every_timed_replay_finds_the_queue_full(clock, ptx):
+    replay = open_replay(clock.gpu.emulator, ptx)
     for _ in range(3):
         [time_ns] = clock.sample(replay, {"whole": clock.original(replay)}, "cold", 1, 1000)["whole"]
         assert time_ns > 7 * ITEMS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workbench.ptx.linking import link, set_initial_values
+from workbench.ptx.linking import link
 from workbench.ptx.parser import parse
 from workbench.ptx.writer import write_instruction
 
@@ -53,11 +53,3 @@ def test_a_definition_beats_a_weak_one_and_a_declaration(order):
 def test_a_private_function_does_not_satisfy_another_modules_declaration():
     linked = parse(link([module(".extern .func step();"), module(".func step() { ret; }")]))
     assert linked.functions["step"].body is None
-
-
-def test_variables_can_start_with_the_hosts_bytes():
-    text = module(".global .u32 count = 7; .const .f64 table[2] = {1.0, 2.0}; .global .u8 other = 3;")
-    count, table, other = parse(set_initial_values(text, {"count": b"\1\2\0\0", "table": bytes(16)})).variables
-    assert (count.initializer, count.size_bytes, count.align) == ("{1, 2}", 4, 4)
-    assert (table.initializer, table.size_bytes, table.align) == (None, 16, 8)
-    assert other.initializer == "3"

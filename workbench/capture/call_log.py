@@ -97,7 +97,8 @@ class CallLog:
         if self._copying and (reasons[0] in logged.copies or len(logged.copies) < MOST_COPIES):
             try:
                 with self._copying():
-                    snapshot = self._copier.snapshot(captured.entry, watched.original, watched.describe(params, stream))
+                    call = watched.describe(params, stream)
+                    snapshot = self._copier.snapshot(captured.entry, watched.original, call, watched.read_variables)
                 logged.copies[reasons[0]] = _Copy(captured, captured.calls, sample, snapshot)
             except Unsupported as error:
                 logged.refusal = str(error)

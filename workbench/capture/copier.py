@@ -6,7 +6,10 @@ import os
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
 
 from workbench.capture.call import Call
 from workbench.capture.launch import Snapshot, device_copy
@@ -22,6 +25,9 @@ CHEAP_BYTES = 2**24  # a copy of so few stalls no loop
 HOST_BYTES_PER_S = 2e9  # about the rate of a copy to new pageable memory
 # Past a specialisation's first few, copying may take this many seconds, and then this share of the run.
 ESSENTIAL, FREE_S, TIME_SHARE = 4, 1.0, 0.05
+
+ReadMemory = Callable[[int, int], NDArray[np.uint8]]  # given an address and a size
+ReadVariables = Callable[[Call, ReadMemory], dict[str, bytes]]
 
 
 class Copier:
@@ -61,10 +67,10 @@ class Copier:
             many = "so many kernels" if is_optional else "so many launch shapes"
             raise Unsupported(f"copying the arrays of {many} would have slowed the program")
 
-    def snapshot(self, entry: str, original: LoadedKernel, call: Call) -> Snapshot:
-        """Copy the buffers of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
+    def snapshot(self, entry: str, original: LoadedKernel, call: Call, read_variables: ReadVariables) -> Snapshot:
+        """Copy the memory of a launch that is about to start. Raises `Unsupported` with the reason if it may not."""
         with self.charging():
-            return self._take_snapshot(entry, original, call)
+            return self._take_snapshot(entry, original, call, read_variables)
 
     @contextlib.contextmanager
     def charging(self) -> Iterator[None]:
@@ -75,7 +81,7 @@ class Copier:
         finally:
             self._spent_s = spent_s + time.monotonic() - started_s
 
-    def _take_snapshot(self, entry: str, original: LoadedKernel, call: Call) -> Snapshot:
+    def _take_snapshot(self, entry: str, original: LoadedKernel, call: Call, read_variables: ReadVariables) -> Snapshot:
         device = self.device
         self.require_time(entry)
         if reason := find_foreign_launch(device, call.stream) or call.refusal:
@@ -88,6 +94,7 @@ class Copier:
             raise Unsupported(f"a copy of its {size / 1e6:,.0f} MB of arrays would take too much of the host's memory")
         try:
             read = functools.partial(device.read, stream=stream) if isinstance(device, Gpu) else device.read
+            variables = read_variables(call, read)
             copies = tuple(
                 device_copy(device, buffer, stream) if place == "device" else read(buffer.start, len(buffer))
                 for buffer in buffers
@@ -95,9 +102,10 @@ class Copier:
         except (DeviceError, MemoryError) as error:
             raise Unsupported(f"its arrays could not be copied: {error}") from error
         fixed = frozenset(buffer for buffer in buffers if any(item.start in buffer for item in call.compiled_in))
-        snapshot = Snapshot(device, original, call.params, buffers, call.names, copies, fixed, call.dtypes)
-        self._add_to_budget(place, -size)
-        weakref.finalize(snapshot, self._add_to_budget, place, size).atexit = False
+        snapshot = Snapshot(device, original, call.params, buffers, call.names, copies, fixed, call.dtypes, variables)
+        for budget, held_bytes in (place, size), ("host", sum(map(len, variables.values()))):
+            self._add_to_budget(budget, -held_bytes)
+            weakref.finalize(snapshot, self._add_to_budget, budget, held_bytes).atexit = False
         self._held.add(snapshot)
         self._made[entry] += 1
         return snapshot

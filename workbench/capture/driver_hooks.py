@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import operator
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
@@ -14,28 +16,43 @@ from workbench.capture.checking.stored_pointers import NOT_FOLLOWED, follow_poin
 from workbench.capture.fake_driver import FakeDriver
 from workbench.capture.fake_driver.kernels import FakeKernel
 from workbench.capture.fake_driver.modules import PtxCode
-from workbench.capture.hooks import GrowthWatcher, LaunchHooks, WatchedKernel
-from workbench.capture.launch import CapturedKernel
+from workbench.capture.hooks import GROWTH, SMALL, GrowthWatcher, LaunchHooks, WatchedKernel
+from workbench.capture.launch import CapturedKernel, locate_variables
 from workbench.devices.emulator import Emulator
 from workbench.model.errors import DeviceError
 from workbench.model.names import demangle, name_and_signature
 from workbench.model.profile import Shape
-from workbench.ptx.linking import list_plain_variables, set_initial_values
+from workbench.ptx.linking import list_plain_variables
+from workbench.ptx.syntax import Variable
 
-GROWTH = 2  # an array has grown once it is over so many times its largest so far
+_NUMBER_FORMATS = {
+    "f32": "f",
+    "f64": "d",
+    **{sign + "32": "i" for sign in "bsu"},
+    **{sign + "64": "q" for sign in "bsu"},
+}
+_LEAST_ADDRESS = 2**40
 
 
-class _SizeGrowth(GrowthWatcher):
-    """Notices a call whose buffers are much larger than any before."""
+class _Growth(GrowthWatcher):
+    """Notices a call whose buffers, or any of whose numbers, are much larger than before."""
 
-    def __init__(self) -> None:
-        self._largest_bytes = 0
+    def __init__(self, params: Sequence[Variable]) -> None:
+        numbers = ((at, item) for at, item in enumerate(params) if item.count is None and item.type in _NUMBER_FORMATS)
+        self._formats = {at: struct.Struct(_NUMBER_FORMATS[item.type]) for at, item in numbers}
+        self._limits: list[float] = [0, *[SMALL] * len(self._formats)]
 
     def has_grown(self, params: Call) -> bool:
-        return params.size > GROWTH * self._largest_bytes
+        return any(map(operator.gt, self._read_sizes(params), self._limits))
 
     def accept(self, params: Call) -> None:
-        self._largest_bytes = max(self._largest_bytes, params.size)
+        self._limits = [
+            max(old, GROWTH * size) for old, size in zip(self._limits, self._read_sizes(params), strict=True)
+        ]
+
+    def _read_sizes(self, call: Call) -> list[float]:
+        numbers = (form.unpack_from(call.params[at])[0] for at, form in self._formats.items())
+        return [call.size, *(number if number < _LEAST_ADDRESS else 0 for number in numbers)]
 
 
 class _DriverKernel(WatchedKernel):
@@ -55,7 +72,7 @@ class _DriverKernel(WatchedKernel):
             has_tables=details.has_tables,
             compiler=code.source.compiler,
         )
-        super().__init__(captured, kernel.loaded, _SizeGrowth())
+        super().__init__(captured, kernel.loaded, _Growth(parse_cached(kernel.ptx).functions[kernel.entry].params))
         self._code, self._ptx, self._checker = code, kernel.ptx, hooks.checker
 
     def use_module_of(self, kernel: FakeKernel) -> None:
@@ -68,9 +85,10 @@ class _DriverKernel(WatchedKernel):
         return params
 
     def export(self) -> None:
-        read = self._code.device.read
-        if values := {name: read(place.start, len(place)).tobytes() for name, place in self._variables.items()}:
-            self.captured.ptx = functools.cache(functools.partial(set_initial_values, self._ptx, values))
+        pass
+
+    def locate_variables(self) -> dict[str, range]:
+        return self._variables
 
     def prepare_check(self, call: Call) -> LaunchToCheck:
         captured = self.captured
@@ -92,11 +110,8 @@ class _DriverKernel(WatchedKernel):
     @functools.cached_property
     def _variables(self) -> dict[str, range]:
         """The addresses of its module's variables, which the host and other kernels may set."""
-        places = {}
-        for variable in list_plain_variables(parse_cached(self._ptx)):
-            address = self._code.variables.global_address(variable.name)
-            places[variable.name] = range(address, address + variable.size_bytes)
-        return places
+        plain = list_plain_variables(parse_cached(self._ptx))
+        return locate_variables(self.original, {variable.name: variable.size_bytes for variable in plain})
 
 
 @contextlib.contextmanager

@@ -7,18 +7,20 @@ number than before; and any asked for through `CapturedKernel.next_wanted`. Larg
 import abc
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from workbench.capture.call import Call
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.program import ProgramChecker
-from workbench.capture.copier import CHEAP_BYTES, Copier
-from workbench.capture.launch import NO_CALL, CapturedKernel, Snapshot
+from workbench.capture.copier import CHEAP_BYTES, Copier, ReadMemory
+from workbench.capture.launch import NO_CALL, CapturedKernel, Snapshot, list_words
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Device, LaunchStopped, LoadedKernel
 from workbench.model.errors import Unsupported
-from workbench.model.profile import Shape
+from workbench.model.profile import CLOSED, Shape
+from workbench.ptx.linking import extract_kernel
+from workbench.ptx.parser import parse
 
 if TYPE_CHECKING:
     from workbench.capture.call_log import CallLog
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 FIRST_CALLS = 16  # of a kernel, whose lines are noted
 WARM_UP_CALLS = 4
+GROWTH, SMALL = 2, 16  # a number has grown once it is over both so many times its largest so far, and this
+MOST_VARIABLE_BYTES = 2**26  # of one module. Every build of a kernel has its own copy
 
 
 class HookObserver:
@@ -81,7 +85,27 @@ class WatchedKernel(abc.ABC):
 
     @abc.abstractmethod
     def export(self) -> None:
-        """Give `captured` the kernel's code and variables as they are now."""
+        """Give `captured` the binary that a GPU runs, with the options that it has now."""
+
+    @abc.abstractmethod
+    def locate_variables(self) -> Mapping[str, range]:
+        """Find the addresses of its module's variables that the host or a kernel may have set."""
+
+    def read_variables(self, call: Call, read: ReadMemory) -> dict[str, bytes]:
+        """Copy its module's variables as a call finds them. Raises `Unsupported` if a replay could not have them."""
+        places = self.locate_variables()
+        if (size := sum(map(len, places.values()))) > MOST_VARIABLE_BYTES:
+            raise Unsupported(
+                f"its module has {size >> 20:,} MiB of variables, and at most {MOST_VARIABLE_BYTES >> 20} are copied. "
+                "Pass large arrays as arguments"
+            )
+        words = [word for param in call.params for word in list_words(param)] if places else []
+        given = {name for name, place in places.items() if any(word in place for word in words)}
+        if given and self.captured.compiler != CLOSED:
+            used = extract_kernel(parse(self.captured.ptx()), self.captured.entry).variables
+            if any(variable.name in given for variable in used):
+                raise Unsupported("it uses one of its module's variables both by name and through an argument")
+        return {name: read(place.start, len(place)).tobytes() for name, place in places.items()}
 
     @abc.abstractmethod
     def prepare_check(self, call: Call) -> LaunchToCheck:
@@ -209,9 +233,8 @@ class LaunchHooks:
 
     def take_snapshot(self, watched: WatchedKernel, call: Call) -> Snapshot:
         """Copy a call's arrays and its kernel's code, or raise `Unsupported`."""
-        snapshot = self.copier.snapshot(watched.captured.entry, watched.original, call)
+        snapshot = self.copier.snapshot(watched.captured.entry, watched.original, call, watched.read_variables)
         watched.export()  # now, since modules are unloaded as Python exits, before the run is handed over
-        watched.captured.exports[snapshot] = watched.captured.ptx, watched.captured.binary
         return snapshot
 
     def _is_worth_copying(self, watched: WatchedKernel, call: Call, params: Any) -> bool:

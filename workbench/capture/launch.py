@@ -7,13 +7,13 @@ import contextlib
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.devices.interface import Binary, Device, LoadedKernel
-from workbench.model.errors import Unsupported
+from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import NUMBA, Resources, Shape
 
 POINTER_BYTES = 8
@@ -41,6 +41,7 @@ class Launch:
     snapshots: tuple[Allocation, ...]  # each buffer as it was before the launch
     memory: tuple[Allocation | None, ...]  # None for an array whose address is compiled in, and so is the program's
     dtypes: Mapping[int, str] = field(default_factory=dict)  # by buffer, in the order of the arguments; "" if mixed
+    variables: Mapping[str, bytes] = field(default_factory=dict)  # of its module, as they were before the launch
 
     @property
     def held_bytes(self) -> int:
@@ -50,9 +51,8 @@ class Launch:
     def as_snapshot(self) -> "Snapshot":
         """Return it as a snapshot, which can be packed or opened again."""
         compiled_in = frozenset(buffer for buffer, memory in zip(self.buffers, self.memory, strict=True) if not memory)
-        return Snapshot(
-            self.device, self.original, self.params, self.buffers, self.names, self.snapshots, compiled_in, self.dtypes
-        )
+        parts = self.params, self.buffers, self.names, self.snapshots, compiled_in, self.dtypes, self.variables
+        return Snapshot(self.device, self.original, *parts)
 
     def restore(self, buffers: Iterable[int] | None = None) -> None:
         """Put these buffers, or all, back as they were before the launch."""
@@ -72,7 +72,7 @@ class Launch:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """One call's parameters, and its buffers as they were before it ran."""
+    """One call's parameters, and its buffers and its module's variables as they were before it ran."""
 
     device: Device
     original: LoadedKernel
@@ -82,6 +82,7 @@ class Snapshot:
     copies: tuple[Allocation | NDArray[np.uint8], ...]
     compiled_in: frozenset[range] = frozenset()
     dtypes: Mapping[int, str] = field(default_factory=dict)
+    variables: Mapping[str, bytes] = field(default_factory=dict)
 
     def open(self) -> Launch:
         """Make it ready to replay. Each buffer gets a new place with the same alignment, and its pointers are moved."""
@@ -97,8 +98,8 @@ class Snapshot:
                 snapshots.append(Allocation(device, len(old)))
                 device.write(snapshots[-1].address, copy.data)
         params = relocate_params(self.params, moved)
-        buffers = tuple(moved.values())
-        return Launch(device, self.original, params, buffers, self.names, tuple(snapshots), tuple(memory), self.dtypes)
+        parts = tuple(moved.values()), self.names, tuple(snapshots), tuple(memory), self.dtypes, self.variables
+        return Launch(device, self.original, params, *parts)
 
 
 @dataclass(eq=False)
@@ -118,10 +119,6 @@ class CapturedKernel:
     calls: int = 0
     snapshots: dict[int, Snapshot] = field(default_factory=dict)  # by the call's position, from 0
     unplaced: dict[int, Snapshot] = field(default_factory=dict)  # by correlation id, until the trace gives the position
-    # Its `ptx` and `binary` as they were at each snapshot. They hold the values of its module's variables.
-    exports: weakref.WeakKeyDictionary[Snapshot, tuple[Callable[[], str], Binary | None]] = field(
-        default_factory=weakref.WeakKeyDictionary
-    )
     refusal: str = "none of its calls was copied"  # why the latest call that was wanted has no snapshot
     next_wanted: int = 0  # the position of the next call to be copied, whatever its arguments
     work: list[int] = field(default_factory=list)  # the emulator's steps in each call
@@ -139,11 +136,6 @@ class CapturedKernel:
         self.next_wanted = 0
         if self.on_wanted:
             self.on_wanted()
-
-    def as_at(self, snapshot: Snapshot) -> "CapturedKernel":
-        """Return it with the values that its module's variables had when a snapshot was taken."""
-        ptx, binary = self.exports[snapshot]
-        return replace(self, ptx=ptx, binary=binary)
 
     @property
     def key(self) -> tuple[str, Shape]:
@@ -191,6 +183,21 @@ def device_copy(device: Device, buffer: range, stream: int = 0) -> Allocation:
     copy = Allocation(device, len(buffer))
     device.copy(copy.address, buffer.start, len(buffer), stream)
     return copy
+
+
+def locate_variables(kernel: LoadedKernel, sizes: Mapping[str, int]) -> dict[str, range]:
+    """Find the addresses of these variables in a kernel's module. The linker drops those that nothing uses."""
+    places = {}
+    for name, size in sizes.items():
+        with contextlib.suppress(DeviceError):
+            places[name] = range(address := kernel.global_address(name), address + size)
+    return places
+
+
+def write_variables(device: Device, kernel: LoadedKernel, values: Mapping[str, bytes]) -> None:
+    """Give the variables of a kernel's module these values."""
+    for name, place in locate_variables(kernel, {name: len(value) for name, value in values.items() if value}).items():
+        device.write(place.start, values[name])
 
 
 def relocate_address(value: int, moved: Mapping[range, range]) -> int:

@@ -16,6 +16,7 @@ from workbench.capture.launch import (
     relocate_address,
     relocate_params,
     without_ptx,
+    write_variables,
 )
 from workbench.devices.interface import Binary, Device
 from workbench.model.errors import Unsupported, without_folders
@@ -44,6 +45,7 @@ class PackedLaunch(Struct, frozen=True):
     names: tuple[str, ...]
     compiled_in: tuple[int, ...]  # the positions of the buffers whose addresses are in the code
     dtypes: dict[int, str]
+    variables: dict[str, bytes]
     no_ptx: str = ""  # why it has none
     compiler: str = NUMBA
     is_from_graph: bool = False
@@ -78,6 +80,7 @@ def pack_launch(captured: CapturedKernel, snapshot: Snapshot) -> PackedLaunch:
         names=snapshot.names,
         compiled_in=tuple(at for at, buffer in enumerate(snapshot.buffers) if buffer in snapshot.compiled_in),
         dtypes=dict(snapshot.dtypes),
+        variables=dict(snapshot.variables),
         no_ptx=no_ptx,
         compiler=captured.compiler,
         is_from_graph=captured.is_from_graph,
@@ -109,6 +112,7 @@ def unpack_launch(
         if lines:
             linecache.cache[path] = 0, None, lines, path
     original = device.load(ptx, packed.entry, packed.max_registers, packed.name, None if moved else packed.binary)
+    write_variables(device, original, packed.variables)
     captured = CapturedKernel(
         packed.entry,
         packed.name,
@@ -132,6 +136,7 @@ def unpack_launch(
         tuple(contents),
         frozenset(moved.values()),
         packed.dtypes,
+        packed.variables,
     )
     return captured, snapshot
 

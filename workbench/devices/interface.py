@@ -33,7 +33,6 @@ class Binary(Struct, frozen=True):
     resources: Resources
     carveout: int  # its preference between L1 and shared memory
     limits: dict[int, int]  # of the context, by `CUlimit`
-    variables: dict[str, bytes]  # of its module, that the host has set
     cluster: tuple[int, ...] = ()  # the blocks along each axis of a cluster, if it was launched in clusters
 
 

@@ -224,8 +224,7 @@ def choose_calls(joined: list[TracedKernel], run: Run, obstacle: str | None = No
             refusal = obstacle or f"only a run's {MOST_ANALYSED} largest kernels are replayed"
         elif best := item.choose_call():
             sampled, typical_ns = best
-            snapshot = captured.snapshots[sampled.call - 1]
-            call = ChosenCall(captured.as_at(snapshot), snapshot, sampled, typical_ns)
+            call = ChosenCall(captured, captured.snapshots[sampled.call - 1], sampled, typical_ns)
             chosen += 1
         else:
             refusal = captured.refusal

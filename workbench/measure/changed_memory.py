@@ -1,8 +1,8 @@
 """Finds which buffers and variables a launch changes, by making it. It serves kernels whose PTX cannot tell."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from workbench.capture.launch import Allocation, Launch
+from workbench.capture.launch import Allocation, Launch, locate_variables, write_variables
 from workbench.model.profile import Shape
 from workbench.ptx.ptxas import module_header
 
@@ -37,14 +37,13 @@ def find_changed_buffers(launch: Launch, start: Callable[[], None]) -> list[int]
     return [at for at, differs in enumerate(device.read(flags.address, flags.size)) if differs]
 
 
-def find_changed_variables(launch: Launch, shape: Shape, values: Mapping[str, bytes]) -> list[str]:
-    """List the variables that the launch changes from these values, and give them the values back."""
-    device, changed = launch.device, []
+def find_changed_variables(launch: Launch, shape: Shape) -> list[str]:
+    """List the module's variables that the launch changes, and give them their values back."""
+    device, values, changed = launch.device, launch.variables, {}
     launch.restore()
     device.launch(launch.original, shape, launch.params)
-    for name, value in values.items():
-        address = launch.original.global_address(name)
-        if device.read(address, len(value)).tobytes() != value:
-            device.write(address, value)
-            changed.append(name)
-    return changed
+    for name, place in locate_variables(launch.original, {name: len(value) for name, value in values.items()}).items():
+        if device.read(place.start, len(place)).tobytes() != values[name]:
+            changed[name] = values[name]
+    write_variables(device, launch.original, changed)
+    return list(changed)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.capture.launch import Allocation
+from workbench.capture.launch import Allocation, locate_variables
 from workbench.measure.replay import Replay, encode_words
 from workbench.model.errors import Unsupported
 from workbench.model.profile import SECTOR_BYTES, WARP_SIZE
@@ -92,7 +92,10 @@ class Counter:
         launch, slots, sites = self.replay.launch, self.instrumented.slots, self.instrumented.examples
         device = launch.device
         stride = math.ceil(8 * len(slots) / 128) * 128  # each stripe starts on a cache line of its own
-        spans = [range(buffer.start // SECTOR_BYTES, -(-buffer.stop // SECTOR_BYTES)) for buffer in launch.buffers]
+        kernel = self.build.result()
+        variables = locate_variables(kernel, self.instrumented.variables)
+        buffers = *launch.buffers, *(variables.get(name, range(0)) for name in self.instrumented.variables)
+        spans = [range(buffer.start // SECTOR_BYTES, -(-buffer.stop // SECTOR_BYTES)) for buffer in buffers]
         # Each buffer has a map with two bytes for each sector: whether it was read, and whether it was written.
         map_sizes = [0 if self.depth == "blocks" else 2 * len(span) for span in spans]
         sizes = [STRIPES * stride, 8 * len(sites) * WARP_SIZE * EXAMPLE_WORDS, 1 << SEEN_BITS, *map_sizes]
@@ -101,7 +104,6 @@ class Counter:
         params = [table_at, stride, examples_at, seen_at]
         for span, map_at in zip(spans, maps_at, strict=False):
             params += span.start, len(span), map_at
-        kernel = self.build.result()
         device.fill(memory.address, 0, memory.size)
         launch.restore()
         self.replay.run(kernel, (*extra, *encode_words(*params)))

@@ -9,12 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.capture.launch import CapturedKernel, Launch, device_copy
+from workbench.capture.launch import CapturedKernel, Launch, device_copy, locate_variables, write_variables
 from workbench.devices.gpu.driver import Gpu, GpuKernel
 from workbench.devices.interface import LoadedKernel
 from workbench.measure.changed_memory import find_changed_buffers, find_changed_variables
-from workbench.model.errors import DeviceError, Unsupported
+from workbench.model.errors import Unsupported
 from workbench.model.profile import Line, ListedInstruction
+from workbench.ptx.effects import HEAP_FUNCTIONS
 from workbench.ptx.flat_kernel import FlatKernel
 from workbench.ptx.line_numbers import assign_lines
 from workbench.ptx.linking import extract_kernel
@@ -77,7 +78,15 @@ class Replay:
     @property
     def may_fault(self) -> bool:
         """Whether it may need memory that was not copied, or inputs that were gone, with nothing to show that."""
-        return bool(self.no_ptx) or self.captured.is_from_graph
+        return bool(self.no_ptx or self.captured.is_from_graph or self.heap_calls)
+
+    @cached_property
+    def heap_calls(self) -> frozenset[str]:
+        """Which of the device heap's functions it may call."""
+        with contextlib.suppress(Unsupported):
+            if any(name in self.captured.ptx() for name in HEAP_FUNCTIONS):  # which spares most kernels the search
+                return HEAP_FUNCTIONS.intersection(extract_kernel(self.module, self.captured.entry).functions)
+        return frozenset()
 
     @cached_property
     def sources(self) -> Sources:
@@ -106,30 +115,26 @@ class Replay:
             read = self.program.buffers_touched("load", "atomic")
             written = self.program.buffers_touched("store", "atomic")
         except Unsupported:
-            return find_changed_buffers(self.launch, self.run) if self.no_ptx else range(len(self.launch.buffers))
+            if not self.no_ptx:
+                return range(len(self.launch.buffers))
+            return find_changed_buffers(self.launch, self._prepare(self.launch.original))
         return sorted(read & written)
 
     @cached_property
     def carried_variables(self) -> dict[str, int]:
         """The sizes of the module's variables through which one replay could change the work of the next."""
-        if self.no_ptx:
-            values = self.captured.binary.variables if self.captured.binary else {}
-            changed = find_changed_variables(self.launch, self.captured.shape, values) if values else []
-            return {name: len(values[name]) for name in changed}
         try:
             names = self.program.variables_touched("load", "atomic") & self.program.variables_touched("store", "atomic")
         except Unsupported:
-            used = extract_kernel(self.module, self.captured.entry).variables
-            names = {item.name for item in used if item.space == "global"}
+            values = self.launch.variables
+            changed = find_changed_variables(self.launch, self.captured.shape) if values else []
+            return {name: len(values[name]) for name in changed}
         return {item.name: item.size_bytes for item in self.module.variables if item.name in names}
 
     def keeping_variables(self, kernel: LoadedKernel, start: Callable[[], None]) -> Callable[[], None]:
         """Have a launch of one of its binaries put the carried variables back afterwards. Each binary has its own."""
-        device, sizes = self.launch.device, {}
-        for name, size in self.carried_variables.items():
-            with contextlib.suppress(DeviceError):  # the linker drops those that nothing uses
-                sizes[kernel.global_address(name)] = size
-        copies = {address: device_copy(device, range(address, address + size)) for address, size in sizes.items()}
+        device, places = self.launch.device, locate_variables(kernel, self.carried_variables).values()
+        copies = {place.start: device_copy(device, place) for place in places}
 
         def start_and_restore() -> None:
             start()
@@ -140,9 +145,12 @@ class Replay:
 
     def run(self, kernel: LoadedKernel | None = None, extra: Sequence[bytes] = ()) -> None:
         """Launch one of its binaries, or else the program's own, on the buffers as they are now."""
-        launch, kernel = self.launch, kernel or self.launch.original
+        self._prepare(kernel or self.launch.original, extra)()
+
+    def _prepare(self, kernel: LoadedKernel, extra: Sequence[bytes] = ()) -> Callable[[], None]:
+        launch = self.launch
         start = functools.partial(launch.device.launch, kernel, self.captured.shape, (*launch.params, *extra))
-        self.keeping_variables(kernel, start)()
+        return self.keeping_variables(kernel, start)
 
     @property
     def follows_stored_pointers(self) -> bool:
@@ -188,6 +196,7 @@ class Replay:
 
     def _load(self, ptx: str, max_registers: int | None) -> LoadedKernel:
         kernel = self.launch.device.load(ptx, self.captured.entry, max_registers)
+        write_variables(self.launch.device, kernel, self.launch.variables)
         if isinstance(kernel, GpuKernel) and self.captured.binary:
             kernel.cluster = self.captured.binary.cluster
             if isinstance(self.launch.device, Gpu):

@@ -23,6 +23,7 @@ from workbench.ptx.syntax import (
 from workbench.ptx.unmodelled import find_unmodelled
 
 POINTER_BYTES = 8
+LIBDEVICE_TABLE = "__cudart"  # starts the name of each
 MATRIX_ROW_BYTES, MATRIX_ROWS = 16, 8  # of each matrix that an `ldmatrix` or `stmatrix` moves
 _KINDS: dict[str, AccessKind] = {
     **{"ld": "load", "ldu": "load", "ldmatrix": "load", "st": "store", "stmatrix": "store"},
@@ -52,7 +53,7 @@ class Access:
         """Whether it reads one of libdevice's coefficient tables, which is part of the arithmetic."""
         if not self.regions:
             return False
-        return all(str(region.name).startswith("__cudart") for region in self.regions)
+        return all(str(region.name).startswith(LIBDEVICE_TABLE) for region in self.regions)
 
     def buffers(self, count: int) -> list[int]:
         """List which of a launch's `count` buffers it may touch."""

@@ -11,6 +11,7 @@ ENDS_THREAD = frozenset({"ret", "exit", "trap"})
 JUMPS = ENDS_THREAD | {"bra"}
 ORDERING = frozenset({"bar", "barrier", "membar", "fence", "nanosleep", "griddepcontrol", "pmevent"})
 TAKES_CARRY = ("addc", "subc", "madc")
+HEAP_FUNCTIONS = frozenset({"malloc", "__cuda_syscall_aligned_malloc", "free"})
 CLOCKS = ("%clock", "%globaltimer")
 CACHE_HINT = "L2::cache_hint"  # an access with this modifier has a cache policy as its last operand
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from workbench.model.errors import Unsupported
 from workbench.model.metrics import GLOBAL_LOADS, GLOBAL_STORES
 from workbench.ptx import effects, tensor_cores
-from workbench.ptx.accesses import Access, Pointers, find_pointers_in
+from workbench.ptx.accesses import LIBDEVICE_TABLE, Access, Pointers, find_pointers_in
 from workbench.ptx.cfg import Flow
 from workbench.ptx.inlining import inline_calls
 from workbench.ptx.jump_tables import lower_jump_tables
@@ -145,9 +145,11 @@ class FlatKernel:
         return {buffer for access in accesses for buffer in access.buffers(len(self.buffers))}
 
     def variables_touched(self, *kinds: str) -> set[str]:
-        """Find the module's global variables that accesses of these kinds may reach."""
+        """Find the module's global variables that accesses of these kinds may reach, apart from libdevice's tables."""
         operands = (leaf for item in self.function.instructions for part in item.operands for leaf in iter_leaves(part))
-        used = {leaf.name for leaf in operands if isinstance(leaf, Symbol)}
+        used = {
+            leaf.name for leaf in operands if isinstance(leaf, Symbol) and not leaf.name.startswith(LIBDEVICE_TABLE)
+        }
         names = {item.name for item in self.module.variables if item.space == "global" and item.name in used}
         if any(self.accesses[item].kind in kinds for item in self.unfollowed):
             return names

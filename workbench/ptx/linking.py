@@ -98,21 +98,6 @@ def list_plain_variables(module: Module) -> list[Variable]:
     ]
 
 
-def set_initial_values(text: str, values: Mapping[str, bytes]) -> str:
-    """Rewrite a module so that these variables start with these bytes."""
-    module = parse(text)
-
-    def initialise(variable: Variable) -> Variable:
-        if variable.name not in values:
-            return variable
-        data = values[variable.name]
-        initializer = "{" + ", ".join(map(str, data.rstrip(b"\0"))) + "}" if any(data) else None
-        align = variable.align or variable.size_bytes // (variable.count or 1)
-        return replace(variable, type="b8", align=align, count=len(data), initializer=initializer)
-
-    return write(replace(module, variables=tuple(map(initialise, module.variables))), with_callers=True)
-
-
 def _list_symbols(module: Module) -> set[str]:
     """List the names of a module's functions and of its variables that outlast a call."""
     inner = [variable for function in module.functions.values() for variable in function.variables]

@@ -149,6 +149,8 @@ def reuse(case: KernelEvidence) -> Iterator[Finding]:
     updates = any(("load", array) in here for kind, array in here if kind == "store")
     if updates and 4 * case.lines[line]["gst_requests"] > case.lines[line]["gld_requests"]:
         advice = "Keep a running result in a variable, and store it once after the loop."
+    elif 0 < case["read_footprint_bytes"] <= 2 * SECTOR_BYTES:
+        advice = "Read the value into a variable before the loop. The compiler cannot, if a store might change it."
     # The math-only variant is no bound here: with the loads goes their index arithmetic, and loops may then unroll.
     title, estimate = "A block loads the same data many times", min(1 - 1 / times, case.estimate_side("memory", [line]))
     yield case.finding("reuse", title, evidence, advice, line, estimate, case.same_grid_bounds(), "memory")

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from workbench.capture.launch import Allocation, allocate_like
 from workbench.devices.interface import Device
 from workbench.model.errors import Unsupported
+from workbench.ptx.effects import HEAP_FUNCTIONS
 from workbench.ptx.loaded_pointers import uses_loaded_pointers
 from workbench.ptx.passes.checking.plan import CheckPlan
 from workbench.ptx.syntax import Symbol
-
-_HEAP_FUNCTIONS = Symbol("malloc"), Symbol("__cuda_syscall_aligned_malloc"), Symbol("free")
 
 
 def require_rehearsable(plan: CheckPlan) -> None:
@@ -21,7 +20,7 @@ def require_rehearsable(plan: CheckPlan) -> None:
     if plan.writes_elsewhere and uses_loaded_pointers(plan.function):
         raise Unsupported("it may write through pointers that are stored in memory")
     calls = (item for item in plan.function.instructions if item.opcode == "call")
-    if any(operand in _HEAP_FUNCTIONS for call in calls for operand in call.operands):
+    if any(Symbol(name) in call.operands for call in calls for name in HEAP_FUNCTIONS):
         raise Unsupported("it allocates or frees memory, which could not be undone")
 
 

@@ -10,19 +10,20 @@ from workbench.capture.call import Call
 from workbench.capture.call_details import CallDetails, call_details, find_arguments, note_details
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.stored_pointers import loads_pointers
+from workbench.capture.copier import ReadMemory
 from workbench.capture.embedded_ptx import find_embedded_source
 from workbench.capture.gpu_driver.functions import DriverFunction, LoadedCubins
 from workbench.capture.gpu_driver.launches import DriverLaunch
 from workbench.capture.gpu_driver.memory import MemoryMap, any_holds_pointers, holds_pointers
 from workbench.capture.hooks import WatchedKernel
 from workbench.capture.kernel_sources import KernelSource, find_kernel_source
-from workbench.capture.launch import CapturedKernel, without_ptx
+from workbench.capture.launch import CapturedKernel, locate_variables, without_ptx
 from workbench.devices.gpu.driver import Gpu
 from workbench.model.errors import Unsupported
 from workbench.model.names import name_and_signature
 from workbench.model.profile import CLOSED
 from workbench.ptx.cubin import list_variables
-from workbench.ptx.linking import keep_kernel, list_plain_variables, set_initial_values
+from workbench.ptx.linking import keep_kernel, list_plain_variables
 from workbench.ptx.parser import parse
 
 NO_PTX = "its library comes without PTX, which counts, ablation, line times and checks need"
@@ -53,7 +54,7 @@ class KernelCode:
     @functools.cached_property
     def variables(self) -> dict[str, range]:
         """The addresses of its module's variables, which the host and other kernels may set."""
-        return self.function.loaded.locate_variables(_list_variables(self.cubin))
+        return locate_variables(self.function.loaded, _list_variables(self.cubin))
 
 
 class DriverKernel(WatchedKernel):
@@ -61,7 +62,6 @@ class DriverKernel(WatchedKernel):
 
     def __init__(self, gpu: Gpu, code: KernelCode, launch: DriverLaunch) -> None:
         self.code, self._gpu, self._launch = code, gpu, launch
-        self._stream = 0  # of the latest call that was described
         function, source = code.function, code.source
         name, signature = name_and_signature(function.entry)
         self._plain_details = CallDetails(
@@ -90,7 +90,7 @@ class DriverKernel(WatchedKernel):
     def describe(self, params: Sequence[bytes] | Call, stream: int) -> Call:
         if isinstance(params, Call):
             return params
-        details, self._stream = self.read_details(), stream
+        details = self.read_details()
         note_details(self.captured, details)
         refusal = self.code.refusal or ("it is a cooperative launch" if self._launch.is_cooperative else None)
         arguments = (
@@ -110,16 +110,20 @@ class DriverKernel(WatchedKernel):
             raise Unsupported(STORED_POINTERS)
 
     def export(self) -> None:
-        binary = self._gpu.export(self.original, self.code.cubin, self.code.variables, self._stream)
-        values = binary.variables
-        if any(map(holds_pointers, values.values())):  # counting finds where those that the host has set lead
-            if self.captured.compiler == CLOSED:
-                raise Unsupported(STORED_POINTERS)
-            plain = {variable.name for variable in list_plain_variables(parse(self.code.read_ptx()))}
-            values = {name: data for name, data in values.items() if name in plain}
-        self.captured.binary = replace(binary, variables=values, cluster=self._launch.cluster)
-        if values:
-            self.captured.ptx = functools.cache(lambda: set_initial_values(self.code.read_ptx(), values))
+        self.captured.binary = replace(self._gpu.export(self.original, self.code.cubin), cluster=self._launch.cluster)
+
+    def locate_variables(self) -> dict[str, range]:
+        return self.code.variables
+
+    def read_variables(self, call: Call, read: ReadMemory) -> dict[str, bytes]:
+        values = super().read_variables(call, read)
+        if not any(map(holds_pointers, values.values())):
+            return values
+        if self.captured.compiler == CLOSED:
+            raise Unsupported(STORED_POINTERS)
+        # The driver sets the others itself. Counting finds where the pointers that the host has set lead.
+        plain = {variable.name for variable in list_plain_variables(parse(self.code.read_ptx()))}
+        return {name: data for name, data in values.items() if name in plain}
 
     def prepare_check(self, call: Call) -> LaunchToCheck:
         captured, ptx = self.captured, self.code.read_ptx()

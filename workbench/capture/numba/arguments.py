@@ -10,10 +10,8 @@ from numba.cuda.args import ArgHint
 
 from workbench.capture.array_params import ADDRESS_AT, ITEM_BYTES_AT, LENGTHS_AT, SIZE_AT
 from workbench.capture.call import Argument, span
-from workbench.capture.hooks import GrowthWatcher
+from workbench.capture.hooks import GROWTH, SMALL, GrowthWatcher
 from workbench.capture.signatures import name_arguments, number_repeats, write_signature
-
-GROWTH, SMALL = 2, 16  # a number has grown once it is over both so many times its largest so far, and this
 
 
 class Arguments:

@@ -5,7 +5,7 @@ import functools
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any, Literal
 from unittest import mock
@@ -16,11 +16,12 @@ from numba.cuda.cudadrv import devicearray, devices, driver
 from numba.cuda.cudadrv.linkable_code import CUSource, LinkableCode, PTXSource
 from numba.cuda.descriptor import cuda_target
 
+from workbench.capture.launch import locate_variables
 from workbench.capture.numba.line_info import add_line_info
 from workbench.devices.gpu.driver import Gpu
 from workbench.devices.interface import Binary, Device, LoadedKernel
 from workbench.model.errors import WorkbenchError
-from workbench.ptx.linking import link, list_plain_variables, set_initial_values
+from workbench.ptx.linking import link, list_plain_variables
 from workbench.ptx.parser import parse
 
 _EXTERN = re.compile(r"\.extern\s+\.(?:func|global|const)\b")
@@ -77,29 +78,14 @@ def name_linked_file(file: Any) -> str:
 
 
 def export_binary(device: Device, kernel: LoadedKernel, library: Any) -> Binary | None:
-    """The binary that ran on a GPU. A set-up callback of the user's may have set its module's variables."""
-    if not isinstance(device, Gpu):
-        return None
-    return device.export(kernel, bytes(library.get_cubin().code), _list_set_up_variables(library))
+    """Return the binary that ran on a GPU."""
+    return device.export(kernel, bytes(library.get_cubin().code)) if isinstance(device, Gpu) else None
 
 
-def export_ptx(device: Device, library: Any) -> Callable[[], str]:
-    """Return a function that gives a library's PTX, in which a set-up callback's variables start as they are now."""
-    values = {}
-    for name in _list_set_up_variables(library):
-        with contextlib.suppress(driver.CudaAPIError):  # the linker drops those that nothing uses
-            pointer, size = library.get_cufunc().module.get_global_symbol(name)
-            values[name] = device.read(int(pointer.device_pointer), size).tobytes()
-    if not values:
-        return functools.partial(running_ptx, library)
-    return functools.cache(lambda: set_initial_values(running_ptx(library), values))
-
-
-def _list_set_up_variables(library: Any) -> list[str]:
-    """List the variables of a library's module that a set-up callback of the user's may have set."""
-    if not has_user_setup(library):
-        return []
-    return [variable.name for variable in list_plain_variables(parse(running_ptx(library)))]
+def locate_set_up_variables(kernel: LoadedKernel, library: Any) -> dict[str, range]:
+    """Find the variables of a library's module that a set-up callback of the user's may have set."""
+    plain = list_plain_variables(parse(running_ptx(library))) if has_user_setup(library) else []
+    return locate_variables(kernel, {variable.name: variable.size_bytes for variable in plain})
 
 
 def has_user_setup(library: Any) -> bool:

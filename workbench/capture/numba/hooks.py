@@ -18,7 +18,13 @@ from workbench.capture.launch import CapturedKernel
 from workbench.capture.numba.arguments import Arguments, Growth
 from workbench.capture.numba.calls import describe_call
 from workbench.capture.numba.checking import forget_checked_kernels, prepare_check, watch_memory
-from workbench.capture.numba.compiled import cache_function_lookups, export_binary, export_ptx, has_tables, running_ptx
+from workbench.capture.numba.compiled import (
+    cache_function_lookups,
+    export_binary,
+    has_tables,
+    locate_set_up_variables,
+    running_ptx,
+)
 from workbench.capture.numba.driver_patches import replace_driver_function, watch_driver_function
 from workbench.capture.numba.specialisation import NumbaSpecialisation
 from workbench.devices.gpu.driver import Gpu
@@ -66,7 +72,9 @@ class _NumbaKernel(WatchedKernel):
 
     def export(self) -> None:
         self.captured.binary = export_binary(self.device, self.original, self.kernel._codelibrary)
-        self.captured.ptx = export_ptx(self.device, self.kernel._codelibrary)
+
+    def locate_variables(self) -> dict[str, range]:
+        return locate_set_up_variables(self.original, self.kernel._codelibrary)
 
     def prepare_check(self, call: Call) -> LaunchToCheck:
         return prepare_check(self.kernel, self.function, self.captured.shape, call)

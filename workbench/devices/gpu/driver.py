@@ -7,7 +7,7 @@ import hashlib
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,16 +44,6 @@ class GpuKernel:
     function: Any
     resources: Resources
     cluster: tuple[int, ...] = ()  # as in `Binary`
-
-    def locate_variables(self, names: Iterable[str]) -> dict[str, range]:
-        """Find the addresses of some of its module's variables. The linker drops those that nothing uses."""
-        module = call(driver.cuFuncGetModule, self.function)
-        places = {}
-        for name in names:
-            status, start, size = driver.cuModuleGetGlobal(module, name.encode())
-            if not status:
-                places[name] = range(int(start), int(start) + size)
-        return places
 
     def global_address(self, name: str) -> int:
         """Return the address of one of its module's variables."""
@@ -252,22 +242,18 @@ class Gpu:
             for limit in map(driver.CUlimit, binary.limits):
                 if binary.limits[limit] > call(driver.cuCtxGetLimit, limit):
                     driver.cuCtxSetLimit(limit, binary.limits[limit])  # the heap cannot grow once it has been used
-            for variable, data in binary.variables.items():
-                self.write(int(call(driver.cuModuleGetGlobal, module, variable.encode())), data)
         return kernel
 
     def _unload(self, module: Any) -> None:
         if not self._disconnected:
             driver.cuModuleUnload(module)
 
-    def export(self, kernel: LoadedKernel, cubin: bytes, variables: Iterable[str], stream: int | None = None) -> Binary:
-        """Gather what another process needs to load a kernel as it is here, with these module variables' values."""
+    def export(self, kernel: LoadedKernel, cubin: bytes) -> Binary:
+        """Gather what another process needs to load a kernel as it is here."""
         assert isinstance(kernel, GpuKernel)
-        places = kernel.locate_variables(variables)
-        values = {name: self.read(place.start, len(place), stream).tobytes() for name, place in places.items()}
         carveout = call(driver.cuFuncGetAttribute, _CARVEOUT, kernel.function)
         limits = {int(limit): int(call(driver.cuCtxGetLimit, limit)) for limit in _LIMITS}
-        return Binary(cubin, kernel.resources, carveout, limits, values)
+        return Binary(cubin, kernel.resources, carveout, limits)
 
     def adopt(self, handle: int, resources: Resources) -> GpuKernel:
         """Wrap a kernel that something else loaded, given its CUkernel."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from workbench.analysis import statistics
+from workbench.measure.counter import UncapturedMemory
 from workbench.measure.profiler import ExperimentInputs, KernelProfiler
 from workbench.measure.replay import Replay
 from workbench.measure.timing import Timer
@@ -18,6 +19,10 @@ def time_replay(profiler: KernelProfiler, replay: Replay, inputs: ExperimentInpu
     """Time the replay in both cache states, and take as its time the one nearer the traced calls."""
     timer, traced_ns = inputs.timer, profiler.traced_ns
     assert timer
+    if replay.heap_calls == {"free"}:
+        raise UncapturedMemory("it frees memory that another launch allocated")
+    if replay.heap_calls and "free" not in replay.heap_calls:
+        raise UncapturedMemory("it keeps what it allocates, so replays would fill the device's heap")
     starts = {"whole": timer.original(replay)}
     timings = {cache: timer.settle(replay, starts, cache, traced_ns)["whole"] for cache in _CACHES}
     cache = _choose_cache(timings, traced_ns)

@@ -1,8 +1,8 @@
 """The counting pass: a kernel that computes what the original does, and counts what each warp did.
 
 The first active lane of a warp adds to a table of 64-bit counters. The table has `STRIPES` copies, chosen by
-warp, so that the atomics do not queue. A map with two bytes for each sector of each buffer, read and
-written, gives the footprint.
+warp, so that the atomics do not queue. A map with two bytes for each sector of each buffer and global
+variable, read and written, gives the footprint.
 """
 
 from collections.abc import Callable, Hashable, Set
@@ -34,13 +34,14 @@ class InstrumentedKernel:
     """A kernel with counters added, and where each counter lies in the table.
 
     After the original's, it takes these parameters: the table's address, the bytes in one stripe, the addresses of the
-    examples and of the first block's sectors, then for each buffer its first sector, its number of sectors and its
-    map's address.
+    examples and of the first block's sectors, then for each buffer and each of `variables` its first sector, its number
+    of sectors and its map's address.
     """
 
     program: FlatKernel
     slots: dict[Slot, int]
     examples: dict[Slot, int]  # each access and space's position among the examples
+    variables: dict[str, int]  # the sizes of the module's global variables that it may touch
 
 
 def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = frozenset()) -> InstrumentedKernel:
@@ -63,7 +64,7 @@ def instrument(program: FlatKernel, depth: Depth = "all", forbidden: Set[str] = 
             if depth == "all" and statement is block.branch:
                 out.count_divergence(block.branch)
             out.keep([statement])
-    return InstrumentedKernel(program.changed(out.finish()), out.slots, out.examples)
+    return InstrumentedKernel(program.changed(out.finish()), out.slots, out.examples, out.mapped_variables)
 
 
 class _Counting(Rewrite):
@@ -77,6 +78,10 @@ class _Counting(Rewrite):
         self.slots: dict[Slot, int] = {}
         self.examples: dict[Slot, int] = {}
         self.buffer_count, self.detailed = len(program.buffers), detailed
+        touched = program.variables_touched("load", "store", "atomic")
+        self.mapped_variables = {
+            item.name: item.size_bytes for item in program.module.variables if item.name in touched
+        }
         self.has_match = program.module.architecture >= OLDEST_WITH_MATCH
         scratch = {
             "b32": "active before lane firsts a b key phase",
@@ -87,7 +92,7 @@ class _Counting(Rewrite):
             for name in names.split():
                 self.register(kind, name)
         table, stride, *_ = map(self.parameter, ("table", "stride", "examples", "seen"))
-        for buffer in range(self.buffer_count):
+        for buffer in range(self.buffer_count + len(self.mapped_variables)):
             for name in ("start", "sectors", "map"):
                 self.parameter(f"{name}{buffer}")
         self.emit("""
@@ -242,9 +247,11 @@ class _Counting(Rewrite):
             self.emit(f"@!%wb_found st.global.b64 {self.locate_counter(site, 'stray')}, 1; @!%wb_found ret;")
 
     def mark_footprint(self, access: Access) -> None:
-        """Mark `%wb_sector` as read or written in its buffer's map, and set `%wb_found` if it is in a buffer."""
+        """Mark `%wb_sector` as read or written in its buffer's or variable's map, and set `%wb_found` if it has one."""
         self.emit("mov.pred %wb_found, 0;")
-        for buffer in access.buffers(self.buffer_count):
+        reached = self.mapped_variables if access.regions is None else {region.name for region in access.regions}
+        variables = (at for at, name in enumerate(self.mapped_variables, self.buffer_count) if name in reached)
+        for buffer in (*access.buffers(self.buffer_count), *variables):
             self.emit(f"""
                 sub.u64 %wb_index, %wb_sector, %wb_start{buffer};
                 setp.lt.u64 %wb_inside, %wb_index, %wb_sectors{buffer};
