@@ -187,10 +187,10 @@ def settings_changes(pair: Pair) -> Iterator[str]:
     if old and new and old.shape and new.shape and old.shape != new.shape:
         yield f"{format_shape(old.shape)} → {format_shape(new.shape)}"
     if old and new and old.signature and new.signature and old.signature != new.signature:
-        yield _describe_type_changes(old.signature, new.signature)
+        yield describe_type_changes(old.signature, new.signature)
 
 
-def _describe_type_changes(old: str, new: str) -> str:
+def describe_type_changes(old: str, new: str) -> str:
     """Name the types that differ between two signatures, or give both whole if their types do not pair up."""
     old_types, new_types = _types(old), _types(new)
     pairs = zip(old_types, new_types, strict=True) if len(old_types) == len(new_types) else []
