@@ -122,7 +122,9 @@ def _describe_kernel(kernel: KernelTrials, patch: Patch) -> Iterator[RenderableT
     if kernel.refusal:
         yield indent(text(f"Nothing was tried: {kernel.refusal}."))
     elif idle := [kind for kind in kernel.tried if all(fix.kind != kind for fix in fixes)]:
-        yield indent(text(f"Tried, with no gain or with other results: {join_names(idle, most=len(idle))}.", "dim"))
+        yield indent(
+            text(f"Tried, with no gain, other results or a new bug: {join_names(idle, most=len(idle))}.", "dim")
+        )
     elif not fixes:
         yield indent(text("None of gpuwb's edits applies to it."))
     if fixes:
