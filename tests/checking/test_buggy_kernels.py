@@ -37,6 +37,20 @@ def reversal_without_a_barrier():
     kernel[1, 64](count(64))
 
 
+@expect("bounds", array="steps", index=(3,), length=3)
+def loop_past_the_end_of_a_tuple():
+    steps = -1, 0, 1
+
+    @cuda.jit
+    def kernel(a, out):
+        t, total = cuda.threadIdx.x, 0
+        for k in range(-3, 4):
+            total += a[t % 30 + 1 + steps[k]]  # bug
+        out[t] = total
+
+    kernel[1, 32](count(32), zeros(32))
+
+
 @expect("race", space="shared")
 def tile_refilled_with_the_same_values_too_soon():
     @cuda.jit

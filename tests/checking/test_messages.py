@@ -103,3 +103,8 @@ def test_an_axis_of_the_launch_that_the_index_ignores_is_pointed_out(check):
 
     [bug] = check(lambda: kernel[1, (32, 2)](ramp(32)))
     assert suggest_cure(bug).startswith("These threads have the same x")
+
+
+def test_a_bug_in_numbas_own_kernel_says_whose_the_name_is(check):
+    [bug] = check(lambda: cuda.reduce(lambda a, b: a + b)(cuda.device_array(256)))
+    assert not bug.lines and "Numba's own code" in describe_bug(bug)

@@ -12,6 +12,10 @@ _KIND_ORDER = ("barrier", "bounds", "race", "uninitialized")  # a bug of an earl
 _SCOPE_ORDER = ("grid", "block", "warp", None)
 _SCOPES = {"warp": "within a warp", "block": "between warps", "grid": "between blocks"}
 _VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates", "index": "indexes"}
+_IN_NUMBAS_KERNEL = (
+    "This is Numba's own code, as for a ufunc, a reduction or a transpose. The name is Numba's too, and may be of a "
+    "slice of your array."
+)
 _TWICE_IN_A_LOOP = "A loop needs two: one after the writes, and one after the reads."
 
 
@@ -121,7 +125,13 @@ def summarise_bug(bug: Bug) -> str:
 
 
 def describe_bug(bug: Bug) -> str:
-    """Say in one sentence what happened, with the threads, the lines and the element."""
+    """Say what happened, with the threads, the lines and the element."""
+    if bug.lines or bug.compiler or bug.is_cpp:
+        return _describe_event(bug)
+    return f"{_describe_event(bug)} {_IN_NUMBAS_KERNEL}"
+
+
+def _describe_event(bug: Bug) -> str:
     thread, other = bug.thread, bug.other
     who, element, verb = _name_thread(thread, bug).capitalize(), _name_element(bug), _VERBS.get(thread.action)
     where = _name_line(thread.line, None)
