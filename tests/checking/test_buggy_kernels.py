@@ -51,6 +51,16 @@ def loop_past_the_end_of_a_tuple():
     kernel[1, 32](count(32), zeros(32))
 
 
+@expect("bounds", array="weights", index=(3,))
+def more_threads_than_a_tuple_has_items():
+    @cuda.jit
+    def kernel(out, weights):
+        t = cuda.threadIdx.x
+        out[t] = weights[t]  # bug
+
+    kernel[1, 4](zeros(4), (1, 2, 3))
+
+
 @expect("race", space="shared")
 def tile_refilled_with_the_same_values_too_soon():
     @cuda.jit

@@ -13,8 +13,8 @@ _SCOPE_ORDER = ("grid", "block", "warp", None)
 _SCOPES = {"warp": "within a warp", "block": "between warps", "grid": "between blocks"}
 _VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates", "index": "indexes"}
 _IN_NUMBAS_KERNEL = (
-    "This is Numba's own code, as for a ufunc, a reduction or a transpose. The name is Numba's too, and may be of a "
-    "slice of your array."
+    "If this is Numba's own code, as for a ufunc, a reduction or a transpose, the name is Numba's too, and may be of "
+    "a slice of your array."
 )
 _TWICE_IN_A_LOOP = "A loop needs two: one after the writes, and one after the reads."
 

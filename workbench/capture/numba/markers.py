@@ -119,14 +119,20 @@ def _mark(builder: Any, array_type: Any, pointer: Any, indices: Sequence[tuple[A
 def _mark_tuple_index(lower: Any, statement: Any) -> None:
     """Mark a variable index into a tuple, since Numba silently ends a thread whose index is outside it."""
     item = getattr(statement, "value", None)
-    if not (isinstance(item, ir.expr_types) and item.op == "getitem" and is_users_file(statement.loc.filename)):
+    if not (isinstance(item, ir.expr_types) and is_users_file(statement.loc.filename)):
         return
-    owner, index_type = lower.typeof(item.value.name), lower.typeof(item.index.name)
+    if item.op == "getitem":
+        variable = item.index
+    elif item.op == "static_getitem" and isinstance(item.index, property):  # Numba takes threadIdx.x for a constant
+        variable = item.index_var
+    else:
+        return
+    owner, index_type = lower.typeof(item.value.name), lower.typeof(variable.name)
     if not (isinstance(owner, types.BaseTuple) and isinstance(index_type, types.Integer)):
         return
     builder, length = lower.builder, cgutils.intp_t(len(owner))
     lower.debuginfo.mark_location(builder, lower._adjust_line_if_prologue(lower.loc.line))
-    index = lower.context.cast(builder, lower.loadvar(item.index.name), index_type, types.intp)
+    index = lower.context.cast(builder, lower.loadvar(variable.name), index_type, types.intp)
     wrapped = builder.select(cgutils.is_neg_int(builder, index), builder.add(index, length), index)
     opcode = write_element_opcode(name_indexed_array(lower.func_ir, statement), 0)
     builder._insert(_ElementMarker(builder.block, cgutils.voidptr_t(None), opcode, [(wrapped, length, 0)]))
