@@ -145,3 +145,24 @@ def test_a_late_call_with_a_much_larger_number_is_replayed_and_told_to_hoist_its
     kernel = run_source(gpuwb, tmp_path, source)["fill"]
     assert kernel["metrics"]["gst_transactions"]["value"] == 4000
     assert any("before the loop" in finding["advice"] for finding in kernel["findings"])
+
+
+def test_a_call_through_a_pointer_is_not_taken_for_another_kernels_malloc(gpuwb, tmp_path, clockwork):
+    source = """
+        __device__ int twice(int x) { return 2 * x; }
+        __device__ int thrice(int x) { return 3 * x; }
+        __device__ int (*operations[])(int) = {twice, thrice};
+        __global__ void take(void **slot) { *slot = malloc(64); }
+        __global__ void apply(int *out) { out[threadIdx.x] = operations[threadIdx.x % 2](5); }
+        int main() { int *out; cudaMalloc(&out, 128); apply<<<1, 32>>>(out); }"""
+    assert run_source(gpuwb, tmp_path, source, "--python", clockwork)["apply"]["timings"]
+
+
+def test_a_pointer_variable_that_may_have_moved_is_not_followed(gpuwb, tmp_path):
+    source = """
+        __device__ int few[1] = {1}, many[1] = {1000};
+        __device__ int *bounds = few;
+        __global__ void repoint() { bounds = many; }
+        __global__ void fill(int *out) { for (int row = 0; row < *bounds; row++) out[row] = few[0]; }
+        int main() { int *out; cudaMalloc(&out, 4000); repoint<<<1, 1>>>(); fill<<<1, 1>>>(out); }"""
+    assert "follows a pointer" in run_source(gpuwb, tmp_path, source)["fill"]["missing"]["counting"]

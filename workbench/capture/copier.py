@@ -103,7 +103,9 @@ class Copier:
             raise Unsupported(f"its arrays could not be copied: {error}") from error
         fixed = frozenset(buffer for buffer in buffers if any(item.start in buffer for item in call.compiled_in))
         snapshot = Snapshot(device, original, call.params, buffers, call.names, copies, fixed, call.dtypes, variables)
-        for budget, held_bytes in (place, size), ("host", sum(map(len, variables.values()))):
+        if variables and snapshot.variable_bytes > self._left["host"]:
+            raise Unsupported("a copy of its variables would take too much of the host's memory")
+        for budget, held_bytes in (place, size), ("host", snapshot.variable_bytes):
             self._add_to_budget(budget, -held_bytes)
             weakref.finalize(snapshot, self._add_to_budget, budget, held_bytes).atexit = False
         self._held.add(snapshot)

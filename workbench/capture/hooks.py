@@ -91,19 +91,22 @@ class WatchedKernel(abc.ABC):
     def locate_variables(self) -> Mapping[str, range]:
         """Find the addresses of its module's variables that the host or a kernel may have set."""
 
+    def list_used_variables(self) -> set[str]:
+        """List the variables that its PTX names. That may have to be compiled again, so ask only if need be."""
+        return {variable.name for variable in extract_kernel(parse(self.captured.ptx()), self.captured.entry).variables}
+
     def read_variables(self, call: Call, read: ReadMemory) -> dict[str, bytes]:
         """Copy its module's variables as a call finds them. Raises `Unsupported` if a replay could not have them."""
         places = self.locate_variables()
         if (size := sum(map(len, places.values()))) > MOST_VARIABLE_BYTES:
             raise Unsupported(
-                f"its module has {size >> 20:,} MiB of variables, and at most {MOST_VARIABLE_BYTES >> 20} are copied. "
+                f"it has {size >> 20:,} MiB of variables, and at most {MOST_VARIABLE_BYTES >> 20} are copied. "
                 "Pass large arrays as arguments"
             )
-        words = [word for param in call.params for word in list_words(param)] if places else []
-        given = {name for name, place in places.items() if any(word in place for word in words)}
-        if given and self.captured.compiler != CLOSED:
-            used = extract_kernel(parse(self.captured.ptx()), self.captured.entry).variables
-            if any(variable.name in given for variable in used):
+        if places and self.captured.compiler != CLOSED:
+            words = [word for param in call.params for word in list_words(param)]
+            given = {name for name, place in places.items() if any(word in place for word in words)}
+            if given and not given.isdisjoint(self.list_used_variables()):
                 raise Unsupported("it uses one of its module's variables both by name and through an argument")
         return {name: read(place.start, len(place)).tobytes() for name, place in places.items()}
 
@@ -225,8 +228,8 @@ class LaunchHooks:
                 self._make_room(captured.entry)
             try:
                 with self.observer.copying():
-                    captured.snapshots[captured.calls] = self.take_snapshot(watched, call)
-                if call.size <= CHEAP_BYTES:  # the work may depend on the arrays' contents
+                    snapshot = captured.snapshots[captured.calls] = self.take_snapshot(watched, call)
+                if call.size + snapshot.variable_bytes <= CHEAP_BYTES:  # the work may depend on the arrays' contents
                     captured.next_wanted = (1 << (captured.calls + 1).bit_length()) - 1
             except Unsupported as error:
                 captured.refusal = str(error)

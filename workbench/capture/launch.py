@@ -84,6 +84,11 @@ class Snapshot:
     dtypes: Mapping[int, str] = field(default_factory=dict)
     variables: Mapping[str, bytes] = field(default_factory=dict)
 
+    @property
+    def variable_bytes(self) -> int:
+        """The size of its variables' values, which are in the host's memory."""
+        return sum(map(len, self.variables.values()))
+
     def open(self) -> Launch:
         """Make it ready to replay. Each buffer gets a new place with the same alignment, and its pointers are moved."""
         device, moved, snapshots = self.device, {}, []

@@ -82,10 +82,11 @@ class Replay:
 
     @cached_property
     def heap_calls(self) -> frozenset[str]:
-        """Which of the device heap's functions it may call."""
+        """Which of the device heap's functions it may call. Through a pointer, that is all of them."""
         with contextlib.suppress(Unsupported):
             if any(name in self.captured.ptx() for name in HEAP_FUNCTIONS):  # which spares most kernels the search
-                return HEAP_FUNCTIONS.intersection(extract_kernel(self.module, self.captured.entry).functions)
+                used = extract_kernel(self.module, self.captured.entry)
+                return HEAP_FUNCTIONS if used is self.module else HEAP_FUNCTIONS.intersection(used.functions)
         return frozenset()
 
     @cached_property
@@ -195,12 +196,14 @@ class Replay:
         return _ASSEMBLERS.submit(self._load, program.text(), max_registers)
 
     def _load(self, ptx: str, max_registers: int | None) -> LoadedKernel:
-        kernel = self.launch.device.load(ptx, self.captured.entry, max_registers)
-        write_variables(self.launch.device, kernel, self.launch.variables)
-        if isinstance(kernel, GpuKernel) and self.captured.binary:
-            kernel.cluster = self.captured.binary.cluster
-            if isinstance(self.launch.device, Gpu):
-                self.launch.device.prefer_shared(kernel, self.captured.binary.carveout)
+        device, binary = self.launch.device, self.captured.binary
+        kernel = device.load(ptx, self.captured.entry, max_registers)
+        with device.loading if isinstance(device, Gpu) else contextlib.nullcontext():
+            write_variables(device, kernel, self.launch.variables)
+        if isinstance(kernel, GpuKernel) and binary:
+            kernel.cluster = binary.cluster
+            if isinstance(device, Gpu):
+                device.prefer_shared(kernel, binary.carveout)
         return kernel
 
 

@@ -10,7 +10,7 @@ from workbench.capture.call import Call
 from workbench.capture.call_details import CallDetails, call_details, find_arguments, note_details
 from workbench.capture.checking.launch_to_check import LaunchToCheck
 from workbench.capture.checking.stored_pointers import loads_pointers
-from workbench.capture.copier import ReadMemory
+from workbench.capture.copier import CHEAP_BYTES, ReadMemory
 from workbench.capture.embedded_ptx import find_embedded_source
 from workbench.capture.gpu_driver.functions import DriverFunction, LoadedCubins
 from workbench.capture.gpu_driver.launches import DriverLaunch
@@ -113,7 +113,10 @@ class DriverKernel(WatchedKernel):
         self.captured.binary = replace(self._gpu.export(self.original, self.code.cubin), cluster=self._launch.cluster)
 
     def locate_variables(self) -> dict[str, range]:
-        return self.code.variables
+        places = self.code.variables  # of the whole cubin
+        if self.captured.compiler == CLOSED or sum(map(len, places.values())) <= CHEAP_BYTES:
+            return places
+        return {name: places[name] for name in self.list_used_variables() & places.keys()}
 
     def read_variables(self, call: Call, read: ReadMemory) -> dict[str, bytes]:
         values = super().read_variables(call, read)

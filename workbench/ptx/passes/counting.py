@@ -249,7 +249,8 @@ class _Counting(Rewrite):
     def mark_footprint(self, access: Access) -> None:
         """Mark `%wb_sector` as read or written in its buffer's or variable's map, and set `%wb_found` if it has one."""
         self.emit("mov.pred %wb_found, 0;")
-        reached = self.mapped_variables if access.regions is None else {region.name for region in access.regions}
+        # A stored pointer may lead to a variable only because the replay has the pointer's first value.
+        reached = {region.name for region in access.regions or ()}
         variables = (at for at, name in enumerate(self.mapped_variables, self.buffer_count) if name in reached)
         for buffer in (*access.buffers(self.buffer_count), *variables):
             self.emit(f"""
