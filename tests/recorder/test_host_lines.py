@@ -50,6 +50,18 @@ def test_the_innermost_line_of_the_working_thread_comes_first(body, clockwork, t
     assert run.steady.steps
 
 
+def test_a_wait_for_a_pool_is_not_charged_to_a_thread_outside_it(clockwork, tmp_path):
+    body = """
+from concurrent.futures import ThreadPoolExecutor
+threading.Thread(target=lambda: time.sleep(600), daemon=True).start()
+with ThreadPoolExecutor(1) as pool:
+    def prepare(): pool.submit(time.sleep, 0.02).result()
+    loop()
+"""
+    run = profile_of(body, Settings(python=clockwork), tmp_path)
+    assert max(run.host_lines, key=lambda line: line.cost_ns).function == "prepare"
+
+
 def test_skip_counts_the_launches_of_other_libraries(clockwork, tmp_path):
     body = """
 from tests.clockwork import Clockwork

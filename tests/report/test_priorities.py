@@ -74,6 +74,9 @@ def test_host_lines_and_kernels_are_ranked_together_by_steady_time():
     [
         (host_line(), "time.sleep(0.003)", "host-work", "Remove the sleep"),
         (host_line(), "np.savetxt(log, readings)", "host-work", "Write less often"),
+        (host_line(), "batch = ready.get()", "host-work", "waits for another thread"),
+        (host_line(), "asyncio.run(main())", "host-work", "create_task"),
+        (host_line(), "parts = load_balance(cells)", "host-work", "Compute it on the GPU"),
         (host_line(allocation_ns=500 * MS), "w = cuda.device_array(n)", "allocation", "cuda.device_array once"),
         (host_line(allocation_ns=500 * MS), "w = cp.empty(n)", "allocation", "cp.empty once"),
         (host_line(launch_ns=500 * MS), "y = torch.sin(x)", "launches", "torch.compile"),

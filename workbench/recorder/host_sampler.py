@@ -173,13 +173,23 @@ class HostSampler:
             self._switch_s = sys.getswitchinterval()
 
     def _choose_thread(self, main: PythonStack) -> tuple[int, HostSite]:
-        """The main thread and its site, or if it only waits for other threads, the first of those with a site."""
+        """The main thread and its site, or if it only waits for other threads, the first of those with a site.
+
+        A future is awaited only from a pool's threads.
+        """
         site = self.finder.find_site(main)
         if site is NOWHERE or any(_is_joining(code) for code, _ in main[:2]):
+            awaits_pool = _is_in_pool(main[:2])
             for thread in list_threads():
-                if thread != self._main and (other := self.finder.find_site(read_stack(thread))) is not NOWHERE:
+                stack = read_stack(thread) if thread != self._main else []
+                if (other := self.finder.find_site(stack)) is not NOWHERE and (_is_in_pool(stack) or not awaits_pool):
                     return thread, other
         return self._main, site
+
+
+def _is_in_pool(stack: PythonStack) -> bool:
+    """Whether any of these frames is of `concurrent.futures`."""
+    return any("/concurrent/futures/" in code.co_filename for code, _ in stack)
 
 
 def _is_joining(code: CodeType) -> bool:

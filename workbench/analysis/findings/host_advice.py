@@ -52,7 +52,16 @@ _HOST_WORK_ADVICE = {
     r"\b(print|save\w*|write\w*|dump\w*|tofile|to_csv|flush)\(": (
         "Write less often, or in a binary format, or hand the writing to another thread."
     ),
-    r"\b(load\w*|read\w*|imread|fromfile|genfromtxt)\(": "Read the data before the loop, or ahead in another thread.",
+    r"\b(load(s|txt|mat|_(data|batch|image|file|frame)\w*)?|read\w*|imread|fromfile|genfromtxt)\(": (
+        "Read the data before the loop, or ahead in another thread."
+    ),
+    r"\basyncio\.run\(|\brun_(until_complete|forever)\(": (
+        "The event loop is waiting for an await, whose own line cannot be seen. Start the next step's awaits earlier, "
+        "with asyncio.create_task."
+    ),
+    r"\.(get|result|wait|join|recv)\((timeout=[^()]*)?\)": (
+        "If it waits for another thread or process, make that faster, use more of them, or have it work further ahead."
+    ),
     r"\bfor\b.*\bin\b": "Replace the Python loop with a kernel or an array operation, or move it out of the step.",
 }
 _OTHER_HOST_WORK = "Compute it on the GPU, do it less often, or launch the next kernels first so that the two overlap."
