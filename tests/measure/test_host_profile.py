@@ -213,6 +213,22 @@ def test_steps_that_gpuwb_disturbed_are_left_out(program):
     assert (steady.steps, steady.step_ns) == (26, 4 * MS)
 
 
+@pytest.mark.parametrize("copy_ns", [0, 5 * MS], ids=["as in a rerun", "with copies"])
+def test_a_rare_costly_step_counts_and_keeps_its_place_though_gpuwb_copied_in_it(program, copy_ns):
+    for step in range(66):
+        if step in (2, 4, 8, 41):
+            program.copy_for_gpuwb(2, copy_ns)
+        play_step(program, 203 * MS if step == 41 else 3 * MS)
+    assert program.finish().steady.step_samples_ns == (4 * MS,) * 20 + (104 * MS,) + (4 * MS,) * 11
+
+
+def test_pauses_after_a_warm_up_and_before_a_last_evaluation_are_not_steps(program):
+    for step in range(106):
+        play_step(program, 1000 * MS if step in (4, 104) else 3 * MS)
+    steady = program.finish().steady
+    assert (steady.steps, steady.step_ns) == (99, 4 * MS)
+
+
 def test_a_program_without_a_loop_is_taken_from_its_first_work_to_its_last(program):
     program.work(1, 50 * MS)
     program.launch(2, "first", MS)

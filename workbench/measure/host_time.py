@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from workbench.analysis.program.overlap import shared_ns, split_at_idle
 from workbench.devices.gpu.driver_calls import DriverCall
 from workbench.measure.spans import Spans, Times
-from workbench.measure.steady_state import SteadyPart, sample_steps
+from workbench.measure.steady_state import SteadyPart
 from workbench.model.host import HostCall, LineCopies, Steady
 from workbench.model.timeline import COPIES, HOST, is_kernel
 
@@ -201,8 +201,9 @@ def _measure_gpu_use(chunks: Sequence[bytes], part: SteadyPart, samples: HostSam
         copies_ns=copies_ns,
         idle_ns=part.spans.total_ns - work_ns,
         steps=len(part.steps_ns),
-        step_samples_ns=sample_steps(part.steps_ns),
+        step_samples_ns=part.samples_ns,
         loop_steps=part.loop_steps,
+        median_step_ns=int(np.median(part.steps_ns)) if len(part.steps_ns) else 0,
     )
     return _GpuUse(steady, in_kernels_ns / GLIMPSE_NS, in_work_ns / GLIMPSE_NS, exposed_ns)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.analysis.program.overlap import split_at_idle
 from workbench.analysis.program.totals import group_indices
@@ -14,7 +15,9 @@ from workbench.model.timeline import HOST, Activity, Events
 
 LEAST_CALLS = 4  # of a kernel that marks the steps: one step to warm up, and two whole ones
 MOST_OF_THE_WORK = 0.7  # of the launches and of the GPU's time must lie in a loop, for its step to be the program's
-OUTLIER = 3  # times the longest later step: an early step that took so long was still setting up
+OUTLIER = 3  # times the longest step in the middle: an early or a last step that took so long is not the loop's
+LAST_STEPS = 3
+LONG_STEP_NS = 10_000_000  # the after-effects of gpuwb's copying never add so much
 SAMPLES = 32
 
 
@@ -23,6 +26,7 @@ class SteadyPart(NamedTuple):
 
     spans: Spans
     steps_ns: Times  # each step's time; empty if no step was found
+    samples_ns: tuple[int, ...] = ()
     loop_steps: int = 0  # with those that are not steady
 
 
@@ -133,19 +137,34 @@ def _keep_steady_steps(edges_ns: Times, overhead_spans: Spans, setting_up: Spans
     starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
     steps_ns = ends_ns - starts_ns - overhead_spans.covered_ns(starts_ns, ends_ns)
     has_first_call = np.diff(np.searchsorted(np.sort(first_calls_ns), edges_ns)) > 0
+    early, is_disturbed = max(3, len(steps_ns) // 10), steps_ns < ends_ns - starts_ns
+    if len(steps_ns) > early:  # a rare kernel is copied at most of its calls, whose steps may be the costly ones
+        is_disturbed[early:] &= steps_ns[early:] < max(LONG_STEP_NS, OUTLIER * np.median(steps_ns))
     kept = np.ones(len(steps_ns), bool)
-    for unusual in (has_first_call, setting_up.covered_ns(starts_ns, ends_ns) > 0, steps_ns < ends_ns - starts_ns):
+    for unusual in (has_first_call, setting_up.covered_ns(starts_ns, ends_ns) > 0, is_disturbed):
         if np.count_nonzero(kept & ~unusual) >= max(1, np.count_nonzero(kept) / 4):
             kept &= ~unusual
-    early = max(3, len(steps_ns) // 10)
+    _drop_slow_ends(steps_ns, kept, early)
+    spans = Spans.merge(starts_ns[kept], ends_ns[kept]).without(overhead_spans)
+    return SteadyPart(spans, steps_ns[kept], _sample_steps(steps_ns, kept))
+
+
+def _drop_slow_ends(steps_ns: Times, kept: NDArray[np.bool_], early: int) -> None:
+    """Drop the steps up to the end of the setting up, and those from a pause before a last use of the same kernels."""
+    if (middle_ns := steps_ns[early:-LAST_STEPS][kept[early:-LAST_STEPS]]).size >= early:
+        for slow in np.flatnonzero(steps_ns[-LAST_STEPS:] > max(LONG_STEP_NS, OUTLIER * middle_ns.max()))[:1]:
+            kept[slow - LAST_STEPS :] = False
     if (later_ns := steps_ns[early:][kept[early:]]).size >= early:
         for slow in np.flatnonzero(steps_ns[:early] > OUTLIER * later_ns.max())[-1:]:
             kept[: slow + 1] = False
-    return SteadyPart(Spans.merge(starts_ns[kept], ends_ns[kept]).without(overhead_spans), steps_ns[kept])
 
 
-def sample_steps(steps_ns: Times) -> tuple[int, ...]:
-    """The mean step in each of a few equal runs of steps."""
-    if not len(steps_ns):
+def _sample_steps(steps_ns: Times, kept: NDArray[np.bool_]) -> tuple[int, ...]:
+    """The mean step in each of a few equal runs of steps.
+
+    A step that was dropped counts as the median, so that a sample is of the same steps in every run of the program.
+    """
+    if not kept.any():
         return ()
-    return tuple(int(part.mean()) for part in np.array_split(steps_ns, min(SAMPLES, len(steps_ns))))
+    filled_ns = np.where(kept, steps_ns, np.median(steps_ns[kept])) if len(kept) > SAMPLES else steps_ns[kept]
+    return tuple(int(part.mean()) for part in np.array_split(filled_ns, min(SAMPLES, len(filled_ns))))

@@ -182,6 +182,16 @@ def test_a_steady_regression_a_little_over_the_limit_settles_before_the_last_rou
     assert (is_open(2), is_open(4)) == (True, False)
 
 
+@pytest.mark.parametrize(("outer_ms", "span", "ratio"), [(2, "whole", 1.5), (6, "step", 1)], ids=["turns", "steps"])
+def test_more_turns_of_an_inner_loop_are_slower_and_more_steps_with_checkpoints_are_not(outer_ms, span, ratio):
+    def make_run(steps, outer_ms):
+        made = stepping_run(2 + outer_ms, steps, lines=[(5, "assemble()", outer_ms, {})])
+        return replace(made, steady=replace(made.steady, median_step_ns=2 * MS))
+
+    found = make_pair(make_run(150, 6), make_run(450, outer_ms)).running_time
+    assert (found.span, found.ratio.value) == (span, approx(ratio, rel=0.02))
+
+
 def test_three_slow_runs_prove_no_regression_if_they_differ_among_themselves():
     assert needs_more_runs(make_pair(add_reruns(stepping_run(10), 15, 10), add_reruns(stepping_run(13), 19, 16)), 0.05)
 

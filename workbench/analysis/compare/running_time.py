@@ -32,6 +32,7 @@ STUDY_LOOP_NS = 100_000_000
 STUDY_UNCERTAINTY = 0.03
 
 UNEVEN_STEPS = 1.25  # the mean step over the median: above it, slow steps are part of the program, and the mean is used
+LARGE_SHARE = 0.1  # of the steady time
 LEAST_RUNS_FOR_MEAN = 5  # of each program: so many leave few stalls, and the mean then counts every cost that recurs
 FAST_SHARE = 0.1  # of a run's steps: a busy host seldom slows them all
 # On a busy host, even the least of so many runs may be too long by as much as a typical run exceeds it.
@@ -95,7 +96,32 @@ def have_same_step(one: Run, two: Run) -> bool:
     if math.isclose(_count_loop_steps(one.steady), _count_loop_steps(two.steady), rel_tol=0.05):
         return True
     # Fewer steps may each do more, as when a call for each row becomes a call for the matrix.
-    return _list_launch_sizes(one, names) == _list_launch_sizes(two, names)
+    return _list_launch_sizes(one, names) == _list_launch_sizes(two, names) and not _is_inner_loop(one, two)
+
+
+def _is_inner_loop(one: Run, two: Run) -> bool:
+    """Say whether two runs' steps are the turns of an inner loop, as those of a solver that converges sooner in one.
+
+    Then a few steps hold the outer loop's work, and that work does not grow with their number.
+    """
+    assert one.steady and two.steady
+    is_uneven = any(0 < UNEVEN_STEPS * each.median_step_ns < (each.step_ns or 0) for each in (one.steady, two.steady))
+    if not is_uneven or any(run.stopped or run.skipped_s for run in (one, two)):
+        return False
+    first, second = _add_up_work(one, one.steady), _add_up_work(two, two.steady)
+    growth = abs(math.log(_count_loop_steps(two.steady) / _count_loop_steps(one.steady)))
+    return any(abs(math.log(second[key] / first[key])) < growth / 3 for key in first.keys() & second.keys())
+
+
+def _add_up_work(run: Run, steady: Steady) -> dict[str, float]:
+    """Give the whole loop's time in each kernel and each host line that has a large share of it, by name or source."""
+    totals_ns: dict[str, float] = defaultdict(float)
+    for kernel in run.kernels:
+        totals_ns[kernel.name] += steady.kernels_ns.get(kernel.id, 0)
+    for line in run.host_lines:
+        totals_ns[run.host_source.get(line.file, {}).get(line.line, "").strip()] += line.cost_ns
+    scale = scale_to_span(steady, "whole")
+    return {key: scale * time_ns for key, time_ns in totals_ns.items() if time_ns > LARGE_SHARE * steady.time_ns}
 
 
 def scale_to_span(steady: Steady, span: TimeSpan) -> float:
@@ -237,7 +263,8 @@ def _combine_runs(runs: Sequence[Steady], choose: Callable[[Iterable[int]], int]
         by_time = {run.time_ns // max(run.steps, 1): run for run in runs}
         return by_time[choose(by_time)]
     samples_ns = tuple(map(choose, zip(*(run.step_samples_ns for run in runs), strict=True)))
-    return structs.replace(first, step_samples_ns=samples_ns, time_ns=round(statistics.fmean(samples_ns) * first.steps))
+    time_ns = round(first.time_ns * sum(samples_ns) / sum(first.step_samples_ns))
+    return structs.replace(first, step_samples_ns=samples_ns, time_ns=time_ns)
 
 
 def _estimate_from_fast_steps(steady: Steady, span: TimeSpan) -> float:
