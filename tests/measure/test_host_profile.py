@@ -229,6 +229,17 @@ def test_pauses_after_a_warm_up_and_before_a_last_evaluation_are_not_steps(progr
     assert (steady.steps, steady.step_ns) == (99, 4 * MS)
 
 
+@pytest.mark.parametrize(("kernel_ms", "host_ms", "slow_steps"), [(200, 1, 1), (1, 200, 3)])
+def test_last_steps_stay_in_if_their_kernels_are_long_or_several_are_slow(program, kernel_ms, host_ms, slow_steps):
+    for step in range(24):
+        is_slow = step >= 23 - slow_steps
+        program.launch(2, "move", kernel_ms * MS if is_slow else MS)
+        program.synchronize(3)
+        program.work(4, host_ms * MS if is_slow else MS)
+    steady = program.finish().steady
+    assert (steady.steps, steady.slow_steps) == (22, slow_steps)
+
+
 def test_a_program_without_a_loop_is_taken_from_its_first_work_to_its_last(program):
     program.work(1, 50 * MS)
     program.launch(2, "first", MS)

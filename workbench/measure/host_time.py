@@ -203,7 +203,7 @@ def _measure_gpu_use(chunks: Sequence[bytes], part: SteadyPart, samples: HostSam
         steps=len(part.steps_ns),
         step_samples_ns=part.samples_ns,
         loop_steps=part.loop_steps,
-        median_step_ns=int(np.median(part.steps_ns)) if len(part.steps_ns) else 0,
+        slow_steps=part.count_slow_steps(),
     )
     return _GpuUse(steady, in_kernels_ns / GLIMPSE_NS, in_work_ns / GLIMPSE_NS, exposed_ns)
 

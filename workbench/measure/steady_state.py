@@ -17,7 +17,8 @@ LEAST_CALLS = 4  # of a kernel that marks the steps: one step to warm up, and tw
 MOST_OF_THE_WORK = 0.7  # of the launches and of the GPU's time must lie in a loop, for its step to be the program's
 OUTLIER = 3  # times the longest step in the middle: an early or a last step that took so long is not the loop's
 LAST_STEPS = 3
-LONG_STEP_NS = 10_000_000  # the after-effects of gpuwb's copying never add so much
+LONG_STEP_NS = 10_000_000  # a step must take so long, and longer than any copying in it, to be slow for its own work
+RARE_SHARE = 0.1  # of the steps
 SAMPLES = 32
 
 
@@ -28,6 +29,13 @@ class SteadyPart(NamedTuple):
     steps_ns: Times  # each step's time; empty if no step was found
     samples_ns: tuple[int, ...] = ()
     loop_steps: int = 0  # with those that are not steady
+
+    def count_slow_steps(self) -> int:
+        """Count the steps that took over twice the median, or give 0 if they hold under a tenth of the time."""
+        if not len(self.steps_ns):
+            return 0
+        slow_ns = self.steps_ns[self.steps_ns > 2 * np.median(self.steps_ns)]
+        return len(slow_ns) if 10 * slow_ns.sum() >= self.steps_ns.sum() else 0
 
 
 @dataclass
@@ -82,7 +90,7 @@ def find_steady_part(
         if len(marker_ids) == 1:
             edges_ns = edges_ns[:: _count_calls_in_step(first_lines.get(marker_ids[0], ()))]
         firsts_ns = np.array([found.first_ns for found in calls.values()])
-        part = _keep_steady_steps(edges_ns[1:], overhead_spans, setting_up, firsts_ns)
+        part = _keep_steady_steps(edges_ns[1:], overhead_spans, setting_up, firsts_ns, chunks)
         if part.spans.total_ns:
             return part._replace(loop_steps=len(edges_ns))
     spans = Spans.merge(work_ns[:1], work_ns[-1:]).without(left_out)
@@ -132,31 +140,49 @@ def _count_calls_in_step(lines: Sequence[Hashable]) -> int:
     return next((period for period in periods if lines[period:] == lines[:-period]), 1)
 
 
-def _keep_steady_steps(edges_ns: Times, overhead_spans: Spans, setting_up: Spans, first_calls_ns: Times) -> SteadyPart:
+def _keep_steady_steps(
+    edges_ns: Times, overhead_spans: Spans, setting_up: Spans, first_calls_ns: Times, chunks: Sequence[bytes]
+) -> SteadyPart:
     """Drop the steps that were setting up, or that gpuwb disturbed. What happens in most steps is part of the loop."""
     starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
-    steps_ns = ends_ns - starts_ns - overhead_spans.covered_ns(starts_ns, ends_ns)
+    overheads_ns = overhead_spans.covered_ns(starts_ns, ends_ns)
+    steps_ns = ends_ns - starts_ns - overheads_ns
     has_first_call = np.diff(np.searchsorted(np.sort(first_calls_ns), edges_ns)) > 0
-    early, is_disturbed = max(3, len(steps_ns) // 10), steps_ns < ends_ns - starts_ns
+    early, is_disturbed = max(3, len(steps_ns) // 10), overheads_ns > 0
     if len(steps_ns) > early:  # a rare kernel is copied at most of its calls, whose steps may be the costly ones
-        is_disturbed[early:] &= steps_ns[early:] < max(LONG_STEP_NS, OUTLIER * np.median(steps_ns))
+        is_long = steps_ns > np.maximum(overheads_ns, max(LONG_STEP_NS, OUTLIER * np.median(steps_ns)))
+        if is_long.mean() < RARE_SHARE:
+            is_disturbed[early:] &= ~is_long[early:]
     kept = np.ones(len(steps_ns), bool)
     for unusual in (has_first_call, setting_up.covered_ns(starts_ns, ends_ns) > 0, is_disturbed):
         if np.count_nonzero(kept & ~unusual) >= max(1, np.count_nonzero(kept) / 4):
             kept &= ~unusual
-    _drop_slow_ends(steps_ns, kept, early)
+    pause = _find_last_pause(steps_ns, kept, early)
+    if pause is not None and 2 * _measure_gpu_work(chunks, *edges_ns[pause : pause + 2]) < steps_ns[pause]:
+        kept[pause:] = False
+    if (later_ns := steps_ns[early:][kept[early:]]).size >= early:
+        for slow in np.flatnonzero(steps_ns[:early] > OUTLIER * later_ns.max())[-1:]:
+            kept[: slow + 1] = False
     spans = Spans.merge(starts_ns[kept], ends_ns[kept]).without(overhead_spans)
     return SteadyPart(spans, steps_ns[kept], _sample_steps(steps_ns, kept))
 
 
-def _drop_slow_ends(steps_ns: Times, kept: NDArray[np.bool_], early: int) -> None:
-    """Drop the steps up to the end of the setting up, and those from a pause before a last use of the same kernels."""
-    if (middle_ns := steps_ns[early:-LAST_STEPS][kept[early:-LAST_STEPS]]).size >= early:
-        for slow in np.flatnonzero(steps_ns[-LAST_STEPS:] > max(LONG_STEP_NS, OUTLIER * middle_ns.max()))[:1]:
-            kept[slow - LAST_STEPS :] = False
-    if (later_ns := steps_ns[early:][kept[early:]]).size >= early:
-        for slow in np.flatnonzero(steps_ns[:early] > OUTLIER * later_ns.max())[-1:]:
-            kept[: slow + 1] = False
+def _find_last_pause(steps_ns: Times, kept: NDArray[np.bool_], early: int) -> int | None:
+    """Find a lone long step among the last few, such as the wait before a final evaluation with the same kernels."""
+    middle_ns = steps_ns[early:-LAST_STEPS][kept[early:-LAST_STEPS]]
+    if middle_ns.size < early:
+        return None
+    slow = np.flatnonzero(steps_ns[-LAST_STEPS:] > max(LONG_STEP_NS, OUTLIER * middle_ns.max()))
+    return len(steps_ns) - LAST_STEPS + int(slow[0]) if len(slow) == 1 else None
+
+
+def _measure_gpu_work(chunks: Sequence[bytes], start_ns: int, end_ns: int) -> int:
+    """Add up the time of the kernels and copies that start in a span."""
+    total_ns = 0
+    for events in split_at_idle(chunks):
+        is_inside = (events["start_ns"] >= start_ns) & (events["start_ns"] < end_ns) & (events["stream"] != HOST)
+        total_ns += int(events["duration_ns"][is_inside].sum())
+    return total_ns
 
 
 def _sample_steps(steps_ns: Times, kept: NDArray[np.bool_]) -> tuple[int, ...]:

@@ -33,7 +33,7 @@ class Steady(Struct, frozen=True, omit_defaults=True):
     steps: int = 0  # that `time_ns` holds
     step_samples_ns: tuple[int, ...] = ()  # the mean step in each of up to 32 equal runs of steps, oldest first
     loop_steps: int = 0  # that the program made, with those that were left out of `steps`
-    median_step_ns: int = 0
+    slow_steps: int = 0  # that took over twice the median, if they hold a tenth of `time_ns`
 
     @property
     def step_ns(self) -> float | None:

@@ -175,14 +175,14 @@ class HostSampler:
     def _choose_thread(self, main: PythonStack) -> tuple[int, HostSite]:
         """The main thread and its site, or if it only waits for other threads, the first of those with a site.
 
-        A future is awaited only from a pool's threads.
+        If it waits for a future and there is a pool, only the pool's threads count.
         """
         site = self.finder.find_site(main)
         if site is NOWHERE or any(_is_joining(code) for code, _ in main[:2]):
-            awaits_pool = _is_in_pool(main[:2])
-            for thread in list_threads():
-                stack = read_stack(thread) if thread != self._main else []
-                if (other := self.finder.find_site(stack)) is not NOWHERE and (_is_in_pool(stack) or not awaits_pool):
+            stacks = {thread: read_stack(thread) for thread in list_threads() if thread != self._main}
+            in_pools = {thread: stack for thread, stack in stacks.items() if _is_in_pool(stack)}
+            for thread, stack in (in_pools if in_pools and _is_in_pool(main[:2]) else stacks).items():
+                if (other := self.finder.find_site(stack)) is not NOWHERE:
                     return thread, other
         return self._main, site
 

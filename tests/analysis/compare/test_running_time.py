@@ -182,14 +182,20 @@ def test_a_steady_regression_a_little_over_the_limit_settles_before_the_last_rou
     assert (is_open(2), is_open(4)) == (True, False)
 
 
-@pytest.mark.parametrize(("outer_ms", "span", "ratio"), [(2, "whole", 1.5), (6, "step", 1)], ids=["turns", "steps"])
-def test_more_turns_of_an_inner_loop_are_slower_and_more_steps_with_checkpoints_are_not(outer_ms, span, ratio):
-    def make_run(steps, outer_ms):
-        made = stepping_run(2 + outer_ms, steps, lines=[(5, "assemble()", outer_ms, {})])
-        return replace(made, steady=replace(made.steady, median_step_ns=2 * MS))
-
-    found = make_pair(make_run(150, 6), make_run(450, outer_ms)).running_time
-    assert (found.span, found.ratio.value) == (span, approx(ratio, rel=0.02))
+@pytest.mark.parametrize(
+    ("slow_steps", "result"),
+    [((30, 30), "undecided"), ((10, 30), "regression"), ((1, 1), "regression")],
+    ids=["an inner loop", "checkpoints", "one stall"],
+)
+def test_a_slower_step_decides_nothing_if_fewer_steps_hold_as_many_slow_ones(slow_steps, result):
+    runs = stepping_run(4, 450), stepping_run(8, 150)
+    before, after = (
+        replace(made, steady=replace(made.steady, slow_steps=count))
+        for made, count in zip(runs, reversed(slow_steps), strict=True)
+    )
+    check = gate(comparison([before], [after]), 0.05).checks[0]
+    assert check.result == result
+    assert result == "regression" or "A step takes 2.00× the time, and the whole loop 0.67×" in check.reason
 
 
 def test_three_slow_runs_prove_no_regression_if_they_differ_among_themselves():

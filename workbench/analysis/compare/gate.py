@@ -7,7 +7,7 @@ from typing import Literal
 from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.pairs import Pair, describe_damage
 from workbench.analysis.compare.ratio import Ratio
-from workbench.analysis.compare.running_time import LEAST_RUNS_FOR_MEAN, RunningTime
+from workbench.analysis.compare.running_time import LEAST_RUNS_FOR_MEAN, RunningTime, describe_inner_loop
 from workbench.analysis.compare.times import Side
 from workbench.model.formatting import format_value, join_names
 from workbench.model.profile import Run
@@ -61,7 +61,8 @@ def gate(comparison: Comparison, limit: float) -> Gate:
     checks += map(_check_unpaired, comparison.alone)
     if not any(check.side.kernel for check in checks):
         checks += (GateCheck(pair.other, "undecided", "neither run has a kernel to check") for pair in comparison.pairs)
-    reasons = dict.fromkeys(pair.no_running_time for pair in comparison.pairs if pair.no_running_time)
+    given = {"", *(check.reason for check in checks)}
+    reasons = dict.fromkeys(pair.no_running_time for pair in comparison.pairs if pair.no_running_time not in given)
     return Gate(limit, checks, [f"The running time was not checked: {reason}." for reason in reasons])
 
 
@@ -112,6 +113,8 @@ def _check_pair(pair: Pair, limit: float) -> Iterator[GateCheck]:
     yield from (_check_incomplete(run) for run in runs if run.may_lack_kernels and not run.left_out)
     if pair.running_time:
         yield _check_running_time(pair, pair.running_time, limit)
+    elif pair.no_running_time and (reason := describe_inner_loop(*runs)):
+        yield GateCheck(pair.other, "undecided", reason)
     if not damaged and (reason := _describe_timed_cut(runs)):
         yield GateCheck(pair.other, "skipped", f"{reason}, so only their kernels are checked", pair)
     else:

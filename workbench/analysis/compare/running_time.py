@@ -32,7 +32,7 @@ STUDY_LOOP_NS = 100_000_000
 STUDY_UNCERTAINTY = 0.03
 
 UNEVEN_STEPS = 1.25  # the mean step over the median: above it, slow steps are part of the program, and the mean is used
-LARGE_SHARE = 0.1  # of the steady time
+LEAST_SLOW_STEPS = 3  # fewer may be stalls of the host
 LEAST_RUNS_FOR_MEAN = 5  # of each program: so many leave few stalls, and the mean then counts every cost that recurs
 FAST_SHARE = 0.1  # of a run's steps: a busy host seldom slows them all
 # On a busy host, even the least of so many runs may be too long by as much as a typical run exceeds it.
@@ -67,6 +67,8 @@ def compare_running_times(baseline: Run, other: Run) -> RunningTime | str:
     one, two = baseline.steady, other.steady
     if not (one and two):
         return _describe_missing_steady_state(other if one else baseline)
+    if reason := describe_inner_loop(baseline, other):
+        return reason
     span: TimeSpan = "step" if have_same_step(baseline, other) else "whole"
     if span == "whole" and (reason := _describe_unequal_wholes(baseline, other)):
         return reason
@@ -96,32 +98,27 @@ def have_same_step(one: Run, two: Run) -> bool:
     if math.isclose(_count_loop_steps(one.steady), _count_loop_steps(two.steady), rel_tol=0.05):
         return True
     # Fewer steps may each do more, as when a call for each row becomes a call for the matrix.
-    return _list_launch_sizes(one, names) == _list_launch_sizes(two, names) and not _is_inner_loop(one, two)
+    return _list_launch_sizes(one, names) == _list_launch_sizes(two, names)
 
 
-def _is_inner_loop(one: Run, two: Run) -> bool:
-    """Say whether two runs' steps are the turns of an inner loop, as those of a solver that converges sooner in one.
+def describe_inner_loop(baseline: Run, other: Run) -> str:
+    """Say why neither a step nor the whole loop is known to be the fair measure of two runs, or return "".
 
-    Then a few steps hold the outer loop's work, and that work does not grow with their number.
+    That is if they make different numbers of steps, but about as many slow ones. The steps may then be the turns of an
+    inner loop, as in a solver that converges sooner, or else one run is longer and writes as many snapshots.
     """
-    assert one.steady and two.steady
-    is_uneven = any(0 < UNEVEN_STEPS * each.median_step_ns < (each.step_ns or 0) for each in (one.steady, two.steady))
-    if not is_uneven or any(run.stopped or run.skipped_s for run in (one, two)):
-        return False
-    first, second = _add_up_work(one, one.steady), _add_up_work(two, two.steady)
-    growth = abs(math.log(_count_loop_steps(two.steady) / _count_loop_steps(one.steady)))
-    return any(abs(math.log(second[key] / first[key])) < growth / 3 for key in first.keys() & second.keys())
-
-
-def _add_up_work(run: Run, steady: Steady) -> dict[str, float]:
-    """Give the whole loop's time in each kernel and each host line that has a large share of it, by name or source."""
-    totals_ns: dict[str, float] = defaultdict(float)
-    for kernel in run.kernels:
-        totals_ns[kernel.name] += steady.kernels_ns.get(kernel.id, 0)
-    for line in run.host_lines:
-        totals_ns[run.host_source.get(line.file, {}).get(line.line, "").strip()] += line.cost_ns
-    scale = scale_to_span(steady, "whole")
-    return {key: scale * time_ns for key, time_ns in totals_ns.items() if time_ns > LARGE_SHARE * steady.time_ns}
+    one, two = baseline.steady, other.steady
+    if not (one and two and one.step_ns and two.step_ns and min(one.slow_steps, two.slow_steps) >= LEAST_SLOW_STEPS):
+        return ""
+    counts = _count_loop_steps(one), _count_loop_steps(two)
+    growth, step_ratio = counts[1] / counts[0], two.step_ns / one.step_ns
+    is_level = abs(math.log(two.slow_steps / one.slow_steps)) < abs(math.log(growth)) / 3
+    if not is_level or math.isclose(*counts, rel_tol=0.1) or not have_same_step(baseline, other):
+        return ""
+    return (
+        f"the runs make {counts[0]:,} and {counts[1]:,} steps but about as many slow ones, so the steps may be an "
+        f"inner loop's. A step takes {step_ratio:.2f}× the time, and the whole loop {step_ratio * growth:.2f}×"
+    )
 
 
 def scale_to_span(steady: Steady, span: TimeSpan) -> float:

@@ -214,7 +214,7 @@ def source_lines(pair: Pair) -> list[Text]:
             tuple(item.text for item in code.machine) for key in keys if (code := pair.profile.code.get(key or ""))
         }
         differs = len(listings) > 1 and all(listings)
-        same = "The source is the same" + (", but the SASS differs." if differs else ".")
+        same = "The kernels' source is the same" + (", but the SASS differs." if differs else ".")
         return [*lines, Text("There is not source for both." if changes is None else same, "dim")]
     indent = min((len(line) - len(line.lstrip()) for _, _, line in changes if line), default=0)
     for sign, place, line in changes:
