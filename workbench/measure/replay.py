@@ -125,12 +125,13 @@ class Replay:
     def carried_variables(self) -> dict[str, int]:
         """The sizes of the module's variables through which one replay could change the work of the next."""
         try:
-            names = self.program.variables_touched("load", "atomic") & self.program.variables_touched("store", "atomic")
+            read = self.program.variables_touched("load", "atomic")
+            written = self.program.variables_touched("store", "atomic")
         except Unsupported:
             values = self.launch.variables
             changed = find_changed_variables(self.launch, self.captured.shape) if values else []
             return {name: len(values[name]) for name in changed}
-        return {item.name: item.size_bytes for item in self.module.variables if item.name in names}
+        return {name: size for name, size in read.items() if name in written}
 
     def keeping_variables(self, kernel: LoadedKernel, start: Callable[[], None]) -> Callable[[], None]:
         """Have a launch of one of its binaries put the carried variables back afterwards. Each binary has its own."""

@@ -144,17 +144,17 @@ class FlatKernel:
         accesses = (access for access in self.accesses.values() if access.kind in kinds)
         return {buffer for access in accesses for buffer in access.buffers(len(self.buffers))}
 
-    def variables_touched(self, *kinds: str) -> set[str]:
-        """Find the module's global variables that accesses of these kinds may reach, apart from libdevice's tables."""
+    def variables_touched(self, *kinds: str) -> dict[str, int]:
+        """Give the size of each global variable that accesses of these kinds may reach, except libdevice's tables."""
         operands = (leaf for item in self.function.instructions for part in item.operands for leaf in iter_leaves(part))
-        used = {
+        names = {
             leaf.name for leaf in operands if isinstance(leaf, Symbol) and not leaf.name.startswith(LIBDEVICE_TABLE)
         }
-        names = {item.name for item in self.module.variables if item.space == "global" and item.name in used}
-        if any(self.accesses[item].kind in kinds for item in self.unfollowed):
-            return names
-        accesses = (access for access in self.accesses.values() if access.kind in kinds)
-        return names & {region.name for access in accesses for region in access.regions or ()}
+        if not any(self.accesses[item].kind in kinds for item in self.unfollowed):
+            accesses = (access for access in self.accesses.values() if access.kind in kinds)
+            names &= {region.name for access in accesses for region in access.regions or ()}
+        variables = self.module.variables
+        return {item.name: item.size_bytes for item in variables if item.space == "global" and item.name in names}
 
     def changed(self, function: Function) -> "FlatKernel":
         """Return the same launch with a rewritten function."""

@@ -22,9 +22,11 @@ from workbench.capture.numba.markers import marked_ptx
 from workbench.devices.gpu.driver import Gpu
 from workbench.model.errors import DeviceError, Unsupported
 from workbench.model.profile import Shape
+from workbench.ptx.accesses import LIBDEVICE_TABLE
 from workbench.ptx.linking import list_plain_variables
 
-_COMPILERS_TABLES = ("_cudapy_cmem", "__conststring__", "__cudart", "$")  # parts of names that two builds may reuse
+# Parts of names that two builds may reuse.
+_COMPILERS_TABLES = ("_cudapy_cmem", "__conststring__", LIBDEVICE_TABLE, "$")
 
 
 def prepare_check(kernel: Any, function: Any, shape: Shape, call: Call) -> LaunchToCheck:

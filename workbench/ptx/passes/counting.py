@@ -78,10 +78,7 @@ class _Counting(Rewrite):
         self.slots: dict[Slot, int] = {}
         self.examples: dict[Slot, int] = {}
         self.buffer_count, self.detailed = len(program.buffers), detailed
-        touched = program.variables_touched("load", "store", "atomic")
-        self.mapped_variables = {
-            item.name: item.size_bytes for item in program.module.variables if item.name in touched
-        }
+        self.mapped_variables = program.variables_touched("load", "store", "atomic")
         self.has_match = program.module.architecture >= OLDEST_WITH_MATCH
         scratch = {
             "b32": "active before lane firsts a b key phase",
