@@ -7,7 +7,7 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType
 
 import numpy as np
@@ -179,9 +179,12 @@ class HostSampler:
         """
         site = self.finder.find_site(main)
         if site is NOWHERE or any(_is_joining(code) for code, _ in main[:2]):
-            stacks = {thread: read_stack(thread) for thread in list_threads() if thread != self._main}
-            in_pools = {thread: stack for thread, stack in stacks.items() if _is_in_pool(stack)}
-            for thread, stack in (in_pools if in_pools and _is_in_pool(main[:2]) else stacks).items():
+            stacks: Iterable[tuple[int, PythonStack]]
+            stacks = ((thread, read_stack(thread)) for thread in list_threads() if thread != self._main)
+            if _is_in_pool(main[:2]):
+                stacks = list(stacks)
+                stacks = [(thread, stack) for thread, stack in stacks if _is_in_pool(stack)] or stacks
+            for thread, stack in stacks:
                 if (other := self.finder.find_site(stack)) is not NOWHERE:
                     return thread, other
         return self._main, site
